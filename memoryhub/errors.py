@@ -1,0 +1,48 @@
+"""Why a request was refused, in words that a person can act on."""
+
+
+class Refusal(Exception):
+    """Raised by domain functions. Pages show the message; the API also sends the code and status."""
+
+    code = "refused"
+    status = 400
+
+    def __init__(self, message: str, *, code: str | None = None) -> None:
+        super().__init__(message)
+        self.message = message
+        self.code = code or self.code
+
+
+class Invalid(Refusal):
+    """The input is wrong."""
+
+    code = "invalid"
+    status = 400
+
+
+class Forbidden(Refusal):
+    """Someone else may do this, but not this actor."""
+
+    code = "forbidden"
+    status = 403
+
+
+class NotFound(Refusal):
+    """It does not exist, or the actor may not know that it does."""
+
+    code = "not_found"
+    status = 404
+
+
+class Conflict(Refusal):
+    """Not possible in the present state."""
+
+    code = "conflict"
+    status = 409
+
+
+class TooLarge(Refusal):
+    """Past one of `memoryhub.limits`."""
+
+    code = "too_large"
+    status = 413
