@@ -1,0 +1,3 @@
+from memoryhub.ops.cli import main
+
+main()

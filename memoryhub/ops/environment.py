@@ -1,0 +1,27 @@
+"""Settings read only the environment. This fills in what the user left unset."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from memoryhub.ops import postgres
+from memoryhub.ops.home import Home
+
+
+def fill_in(home: Home) -> None:
+    # Absolute, because child processes start in another folder.
+    os.environ["MEMORYHUB_HOME"] = str(home.path)
+    os.environ.setdefault("DJANGO_SETTINGS_MODULE", "memoryhub.settings")
+    if not os.environ.get("MEMORYHUB_SECRET_KEY"):
+        os.environ["MEMORYHUB_SECRET_KEY"] = home.secret_key()
+
+
+@contextmanager
+def database(home: Home) -> Iterator[postgres.Server | None]:
+    """Make DATABASE_URL good for the length of the block. Yields the embedded server, if that is used."""
+    if os.environ.get("DATABASE_URL"):
+        yield None
+        return
+    with postgres.running(home) as server:
+        os.environ["DATABASE_URL"] = server.url
+        yield server
