@@ -1,0 +1,249 @@
+"""What an output must satisfy. Check types carry promptfoo's names and meanings."""
+
+import json
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+from memoryhub import limits
+from memoryhub.errors import Invalid, TooLarge
+from memoryhub.text.deadlines import Deadline
+from memoryhub.text.decoding import require_storable
+from memoryhub.text.patterns import compile_pattern, matches
+from memoryhub.text.schemas import conforms, require_schema
+from memoryhub.text.structured import as_text, load_json, load_yaml
+
+RUBRIC = "llm-rubric"
+GRADING_SECONDS = 5.0
+
+# For each kind of check, its label and that of its `not-` form.
+_LABELS = {
+    "equals": ("Equals", "Does not equal"),
+    "contains": ("Contains", "Does not contain"),
+    "icontains": ("Contains (any case)", "Does not contain (any case)"),
+    "contains-any": ("Contains one of", "Contains none of"),
+    "icontains-any": ("Contains one of (any case)", "Contains none of (any case)"),
+    "contains-all": ("Contains all of", "Lacks one of"),
+    "icontains-all": ("Contains all of (any case)", "Lacks one of (any case)"),
+    "starts-with": ("Starts with", "Does not start with"),
+    "regex": ("Matches the regex", "Does not match the regex"),
+    "is-json": ("Is JSON", "Is not JSON"),
+    "contains-json": ("Contains JSON", "Contains no JSON"),
+    RUBRIC: ("Meets the rubric", "Does not meet the rubric"),
+}
+CHECK_TYPES: dict[str, str] = {
+    prefix + kind: label
+    for kind, labels in _LABELS.items()
+    for prefix, label in zip(("", "not-"), labels, strict=True)
+}
+
+
+@dataclass(frozen=True)
+class Check:
+    """`value` is text; a list of texts for `-any` and `-all`; a JSON schema or None for `-json`."""
+
+    type: str
+    value: Any = None
+
+    @property
+    def kind(self) -> str:
+        return self.type.removeprefix("not-")
+
+    @property
+    def negated(self) -> bool:
+        return self.type.startswith("not-")
+
+    def as_dict(self) -> dict[str, Any]:
+        return {"type": self.type} if self.value is None else {"type": self.type, "value": self.value}
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    """A check that ran out of time or depth is not `decided`, and has not passed, in either form."""
+
+    check: Check
+    passed: bool
+    decided: bool = True
+
+
+def parse_check(raw: object) -> Check:
+    """Validate `{type, value}`."""
+    if not isinstance(raw, dict) or not isinstance(raw.get("type"), str):
+        raise Invalid('A check needs a type, as in {"type": "contains", "value": "30 days"}.')
+    require_storable(raw)
+    if unknown := [name for name in raw if name not in ("type", "value")]:
+        raise Invalid(f"A check has only a type and a value. Remove {str(unknown[0])[:60]!r}.")
+    check = Check(raw["type"], raw.get("value"))
+    if check.type not in CHECK_TYPES:
+        raise Invalid(
+            f"{check.type[:60]!r} is not a check type. Use one of {', '.join(_LABELS)}, "
+            "with or without not- before it."
+        )
+    if check.kind == "equals" and isinstance(check.value, dict | list):
+        # promptfoo compares these as JSON. Saying so keeps the value of `equals` plain text.
+        return parse_check({"type": check.type.replace("equals", "is-json"), "value": {"const": check.value}})
+    if check.kind.endswith("-json"):
+        return Check(check.type, _parse_schema(check.value))
+    if _takes_list(check.type):
+        return Check(check.type, _parse_texts(check.type, check.value))
+    text = _parse_text(check.type, check.value)
+    if check.kind == "regex":
+        compile_pattern(text)
+    return Check(check.type, text)
+
+
+def check_from_text(type: str, text: str) -> Check:
+    """Read a form field. A list is one item a line, or a JSON array of texts."""
+    value: object = text
+    if _takes_list(type):
+        value = _list_from_text(text)
+    return parse_check({"type": type, "value": value})
+
+
+def check_as_text(check: Check) -> str:
+    """The value as one form field, which `check_from_text` reads back."""
+    if isinstance(check.value, list) and _list_from_text(lines := "\n".join(check.value)) == check.value:
+        return lines
+    return as_text(check.value)
+
+
+def is_vote_only(checks: Sequence[Check]) -> bool:
+    """Whether code has nothing to check, so that people must decide."""
+    return all(check.kind == RUBRIC for check in checks)
+
+
+def rubrics(checks: Sequence[Check]) -> list[str]:
+    """What a reviewer should look for."""
+    return [
+        f"This must not be true: {check.value}" if check.negated else check.value
+        for check in checks
+        if check.kind == RUBRIC
+    ]
+
+
+def describe(check: Check) -> str:
+    """A phrase such as: Contains “30 days”."""
+    label = CHECK_TYPES[check.type]
+    if check.kind.endswith("-json"):
+        return f"{label} that fits a schema" if check.value else label
+    texts = check.value if _takes_list(check.type) else [check.value]
+    quoted = " ".join(", ".join(f"“{text}”" for text in texts).split())
+    return f"{label} {quoted if len(quoted) <= 80 else quoted[:78] + '…”'}"
+
+
+def grade(checks: Sequence[Check], output: str) -> list[CheckResult]:
+    """Apply the code checks to an output. Rubrics are left out."""
+    deadline = Deadline(GRADING_SECONDS)
+    return [_grade(check, output, deadline) for check in checks if check.kind != RUBRIC]
+
+
+def _takes_list(type: str) -> bool:
+    return type.endswith(("-any", "-all"))
+
+
+def _parse_text(type: str, value: object) -> str:
+    if isinstance(value, dict | list):
+        raise Invalid(f"The value of {type} must be text. For several texts, use an -any or -all check.")
+    if not (text := as_text(value)).strip():
+        raise Invalid(f"The value of {type} is empty. Say what to look for.")
+    return text
+
+
+def _parse_texts(type: str, value: object) -> list[str]:
+    if isinstance(value, str):
+        value = [item.strip() for item in value.split(",") if item.strip()]
+    items = value if isinstance(value, list) and value else [value or None]
+    if len(items) > limits.BATCH_ITEMS:
+        raise TooLarge(f"{type} takes at most {limits.BATCH_ITEMS:,} texts.")
+    if any(isinstance(item, dict | list) for item in items):
+        raise Invalid(f"The value of {type} must be a list of texts.")
+    return [_parse_text(type, item) for item in items]
+
+
+def _parse_schema(value: object) -> dict[str, Any] | None:
+    if isinstance(value, str):
+        try:
+            value = load_json(value)
+        except Invalid:
+            value = load_yaml(str(value))
+    if value is None:
+        return None
+    if not isinstance(value, dict):
+        raise Invalid('The value must be a JSON schema, such as {"required": ["id"]}, or be left empty.')
+    require_schema(value)
+    return value or None
+
+
+def _list_from_text(text: str) -> list[str]:
+    with suppress(Invalid, TooLarge):
+        value = load_json(text)
+        if isinstance(value, list) and all(isinstance(item, str) for item in value):
+            return value
+    return [line.strip() for line in text.splitlines() if line.strip()]
+
+
+def _grade(check: Check, output: str, deadline: Deadline) -> CheckResult:
+    try:
+        deadline.check()
+        return CheckResult(check, passed=_holds(check.kind, check.value, output, deadline) != check.negated)
+    except (Invalid, TooLarge, RecursionError):
+        return CheckResult(check, passed=False, decided=False)
+
+
+def _holds(kind: str, value: Any, output: str, deadline: Deadline) -> bool:
+    match kind:
+        case "equals":
+            return bool(output.strip() == value.strip())
+        case "starts-with":
+            return output.startswith(value)
+        case "regex":
+            return matches(value, output)
+        case "is-json" | "contains-json":
+            found = _whole_json(output) if kind == "is-json" else _embedded_json(output, value, deadline)
+            return any(value is None or conforms(item, value, deadline) for item in found)
+    texts = value if _takes_list(kind) else [value]
+    if kind.startswith("icontains"):
+        texts, output = [text.lower() for text in texts], output.lower()
+    quantifier: Callable[[Iterator[bool]], bool] = any if kind.endswith("-any") else all
+    return quantifier(_occurs(text, output, deadline) for text in texts)
+
+
+def _occurs(text: str, output: str, deadline: Deadline) -> bool:
+    deadline.check()
+    return text in output
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise ValueError(f"{name} is not JSON")
+
+
+# Python refuses to read very long integers, which are JSON all the same.
+_JSON = json.JSONDecoder(
+    parse_constant=_refuse_constant,
+    parse_int=lambda digits: int(digits) if len(digits) < 300 else float(digits),
+)
+_OBJECT_START = re.compile(r'\{\s*+["}]')
+_ARRAY_START = re.compile(r"\[")
+
+
+def _whole_json(output: str) -> list[object]:
+    try:
+        return [_JSON.decode(output)]
+    except ValueError:
+        return []
+
+
+def _embedded_json(output: str, schema: dict[str, Any] | None, deadline: Deadline) -> Iterator[object]:
+    # Arrays count only when asked for: a citation such as [1] is one.
+    opening = _ARRAY_START if schema and schema.get("type") == "array" else _OBJECT_START
+    position = 0
+    while start := opening.search(output, position):
+        deadline.check()
+        try:
+            value, position = _JSON.raw_decode(output, start.start())
+        except ValueError:
+            position = start.start() + 1
+        else:
+            yield value

@@ -1,0 +1,152 @@
+"""A case as plain data, before it is stored: its shape, its identity and its place in the split."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+from memoryhub import limits
+from memoryhub.errors import Invalid, TooLarge
+from memoryhub.evals.checks import Check, parse_check
+from memoryhub.text.decoding import require_storable
+from memoryhub.text.folding import fold
+from memoryhub.text.places import located
+from memoryhub.text.structured import as_text
+
+KEY_LENGTH = 100
+FIELDS = ("key", "role", "input", "expected", "checks")
+SPEAKERS = ("system", "user", "assistant")
+
+Input = str | list[dict[str, str]]
+
+
+class Role(StrEnum):
+    TRAIN = "train"
+    SOURCE = "source"
+    HOLDOUT = "holdout"
+    PROBE = "probe"
+    SAFETY = "safety"
+
+
+@dataclass(frozen=True)
+class CaseSpec:
+    key: str
+    role: Role | None
+    input: Input
+    expected: str = ""
+    checks: tuple[Check, ...] = ()
+
+    def as_dict(self) -> dict[str, Any]:
+        """The shape that `parse_case` reads."""
+        return {
+            "key": self.key,
+            "role": self.role and self.role.value,
+            "input": self.input,
+            "expected": self.expected,
+            "checks": [check.as_dict() for check in self.checks],
+        }
+
+
+def parse_case(raw: object) -> CaseSpec:
+    """Validate `{key?, role?, input, expected?, checks?}`."""
+    if not isinstance(raw, dict):
+        raise Invalid('A case must be an object, such as {"input": "Can I return this?"}.')
+    require_storable(raw)
+    if unknown := [name for name in raw if name not in FIELDS]:
+        raise Invalid(f"A case has no field {str(unknown[0])[:60]!r}. Its fields are {', '.join(FIELDS)}.")
+    # Before the checks are parsed, so that the limit bounds that work too.
+    if sum(len(as_text(value).encode()) for value in raw.values()) > limits.CASE_BYTES:
+        raise TooLarge(f"A case may hold at most {limits.CASE_BYTES // limits.MIB} MiB. Shorten it.")
+    input = _parse_input(raw.get("input"))
+    return CaseSpec(
+        key=_parse_key(raw.get("key")) or default_key(input),
+        role=_parse_role(raw.get("role")),
+        input=input,
+        expected=as_text(raw.get("expected")),
+        checks=_parse_checks(raw.get("checks")),
+    )
+
+
+def as_messages(input: Input) -> list[dict[str, str]]:
+    """The input as chat messages, which the caller may change."""
+    if isinstance(input, str):
+        return [{"role": "user", "content": input}]
+    return [dict(message) for message in input]
+
+
+def input_text(input: Input) -> str:
+    """The text itself, or a transcript of the messages."""
+    match as_messages(input):
+        case [{"role": "user", "content": text}]:
+            return text
+        case messages:
+            return "\n\n".join(f"{each['role'].capitalize()}: {each['content']}" for each in messages)
+
+
+def fingerprint(input: Input) -> str:
+    """The same for inputs that differ only in case, width or spacing."""
+    folded = [[message["role"], fold(message["content"])] for message in as_messages(input)]
+    return hashlib.sha256(json.dumps(folded).encode()).hexdigest()
+
+
+def default_key(input: Input) -> str:
+    return f"case-{fingerprint(input)[:12]}"
+
+
+def split_role(input: Input, holdout_percent: int) -> Role:
+    """Train or holdout, by the input alone: no order, file or second import can move a case across."""
+    return Role.HOLDOUT if int(fingerprint(input), 16) % 100 < holdout_percent else Role.TRAIN
+
+
+def _parse_key(raw: object) -> str:
+    if isinstance(raw, dict | list | bool):
+        raise Invalid("A key must be text.")
+    key = as_text(raw).strip()
+    if len(key) > KEY_LENGTH:
+        raise Invalid(f"A key may have at most {KEY_LENGTH} characters. Shorten {key[:30]!r}….")
+    if len(key.splitlines()) > 1:
+        raise Invalid(f"A key must fit on one line. Change {key!r}.")
+    return key
+
+
+def _parse_role(raw: object) -> Role | None:
+    name = fold(as_text(raw))
+    try:
+        return Role(name) if name else None
+    except ValueError:
+        raise Invalid(f"{name[:60]!r} is not a role. Use one of {', '.join(Role)}.") from None
+
+
+def _parse_input(raw: object) -> Input:
+    if isinstance(raw, list):
+        messages = [_parse_message(number, message) for number, message in enumerate(raw, 1)]
+        if not any(message["role"] == "user" and fold(message["content"]) for message in messages):
+            raise Invalid("The input has no user message with text in it. Add one.")
+        return messages
+    if raw is not None and not isinstance(raw, str):
+        raise Invalid("The input must be text, or a list of chat messages.")
+    if not raw or not fold(raw):
+        raise Invalid("The input is empty. Write what the model is asked.")
+    return raw
+
+
+def _parse_message(number: int, raw: object) -> dict[str, str]:
+    match raw:
+        case {"role": role, "content": str(content), **rest} if role in SPEAKERS and not rest:
+            return {"role": role, "content": content}
+    raise Invalid(f"Message {number} must have only a role ({', '.join(SPEAKERS)}) and text as its content.")
+
+
+def _parse_checks(raw: object) -> tuple[Check, ...]:
+    if raw is None:
+        return ()
+    if not isinstance(raw, list):
+        raise Invalid('The checks must be a list, such as [{"type": "contains", "value": "30 days"}].')
+    if len(raw) > limits.BATCH_ITEMS:
+        raise TooLarge(f"A case may have at most {limits.BATCH_ITEMS:,} checks. Split it.")
+    checks = []
+    for number, check in enumerate(raw, 1):
+        with located(f"Check {number}"):
+            checks.append(parse_check(check))
+    return tuple(checks)

@@ -1,0 +1,73 @@
+"""Statistics for two arms run on the same cases.
+
+A win is a case that only the candidate passes, and a loss one that only the baseline passes. `n` counts all
+scored cases, those on which the arms agree included.
+"""
+
+import math
+from statistics import NormalDist
+
+_NORMAL = NormalDist()
+
+
+def sign_test(wins: int, losses: int) -> float:
+    """The exact one-sided p-value: how often a fair coin would win at least this many times."""
+    tosses = wins + losses
+    ways = total = 1
+    for lost in range(losses):
+        ways = ways * (tosses - lost) // (lost + 1)
+        total += ways
+    return total / (1 << tosses)
+
+
+def least_wins(alpha: float) -> int:
+    """The fewest wins that are significant, with no loss."""
+    return math.ceil(-math.log2(alpha))
+
+
+def gain_interval(wins: int, losses: int, n: int, confidence: float = 0.95) -> tuple[float, float]:
+    """Tango's score interval for the candidate's pass rate minus the baseline's."""
+    if n == 0:
+        return -1.0, 1.0
+    z = _NORMAL.inv_cdf((1 + confidence) / 2)
+    # Swapping the arms mirrors the interval.
+    return _lower_bound(wins, losses, n, z), -_lower_bound(losses, wins, n, z)
+
+
+def is_non_inferior(wins: int, losses: int, n: int, *, margin: float, alpha: float = 0.05) -> bool:
+    """Whether the cases rule out that the candidate's pass rate is lower by `margin` or more."""
+    return n > 0 and _exceeds(wins, losses, n, gain=-margin, z=_NORMAL.inv_cdf(1 - alpha))
+
+
+def cases_needed(wins: int, losses: int, n: int, *, alpha: float = 0.05) -> int | None:
+    """About how many cases in all would make the gain significant, if wins and losses kept their rates."""
+    if wins <= losses:
+        return None
+    if sign_test(wins, losses) <= alpha:
+        return n
+    # The normal approximation with continuity correction, (lead * d - 1) / sqrt(d) = z, solved for the
+    # number d of cases on which the arms differ.
+    lead = (wins - losses) / (wins + losses)
+    z = _NORMAL.inv_cdf(1 - alpha)
+    differing = math.ceil(((z + math.sqrt(z * z + 4 * lead)) / (2 * lead)) ** 2)
+    differing = max(differing, least_wins(alpha), wins + losses + 1)
+    return math.ceil(differing * n / (wins + losses))
+
+
+def _exceeds(wins: int, losses: int, n: int, *, gain: float, z: float) -> bool:
+    """Whether Tango's statistic for a true gain of `gain` is above `z`."""
+    b = -(wins + losses) + (2 * n - wins + losses) * gain
+    loss_rate = (math.sqrt(max(0, b * b + 8 * n * losses * gain * (1 - gain))) - b) / (4 * n)
+    variance = n * (2 * loss_rate + gain * (1 - gain))
+    return wins - losses - n * gain > z * math.sqrt(max(0, variance))
+
+
+def _lower_bound(wins: int, losses: int, n: int, z: float) -> float:
+    low, high = -1.0, (wins - losses) / n
+    while high - low > 1e-12:
+        middle = (low + high) / 2
+        if _exceeds(wins, losses, n, gain=middle, z=z):
+            low = middle
+        else:
+            high = middle
+    return low
