@@ -12,6 +12,9 @@ def fill_in(home: Home) -> None:
     # Absolute, because child processes start in another folder.
     os.environ["MEMORYHUB_HOME"] = str(home.path)
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "memoryhub.settings")
+    os.environ.setdefault("PYTHONUNBUFFERED", "1")
+    # Celery says this in ten lines at every start. Its worry is pickled messages, and ours are JSON.
+    os.environ.setdefault("PYTHONWARNINGS", "ignore:You're running the worker with superuser privileges")
     if not os.environ.get("MEMORYHUB_SECRET_KEY"):
         os.environ["MEMORYHUB_SECRET_KEY"] = home.secret_key()
 

@@ -50,6 +50,9 @@ SETTINGS = {
     "max_connections": 200,
     "timezone": "UTC",
     "log_checkpoints": "off",
+    # Keep users' data out of the log: no failed statements, no offending rows.
+    "log_min_error_statement": "panic",
+    "log_error_verbosity": "terse",
 }
 
 
@@ -195,7 +198,8 @@ class Server:
             install = unprivileged.copy_for_everyone(INSTALL, scratch / "programs")
             if unprivileged.WORKING_FOLDER.exists():
                 address = unprivileged.WORKING_FOLDER
-        with self.log_file.open("w") as log:
+        # A restart adds to the log, which says why the last one ended.
+        with self.log_file.open("a" if self._child else "w") as log:
             return subprocess.Popen(
                 [install / "bin" / program, "-D", address, *options],
                 cwd=data,

@@ -1,0 +1,37 @@
+PORT ?= 8000
+PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.11; do \
+	$$name -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$name && break; done)
+
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
+
+.PHONY: install demo test lint
+
+install: .venv/installed
+
+demo: .venv/installed
+	@exec $(BIN)/memoryhub demo --port $(PORT)
+
+test: .venv/installed-dev
+	@$(BIN)/python -m tests.support.browser
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(BIN)/pip:
+	$(if $(PYTHON),,$(error MemoryHub needs Python 3.11 or newer. Install it, or name it with PYTHON=/path/to/python))
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing MemoryHub into .venv"
+	@$(INSTALL) .
+	@touch $@
+
+.venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing MemoryHub and its development tools into .venv"
+	@$(INSTALL) '.[dev]'
+	@touch .venv/installed $@

@@ -1,0 +1,92 @@
+# Needs MEMORYHUB_SECRET_KEY and POSTGRES_PASSWORD in .env: see docs/operating.md.
+name: memoryhub
+
+x-memoryhub: &memoryhub
+  build: .
+  init: true
+  restart: unless-stopped
+  environment:
+    MEMORYHUB_SECRET_KEY: ${MEMORYHUB_SECRET_KEY:?put a long random value in .env}
+    MEMORYHUB_BUILTIN_URL: http://model:8001/v1
+    MEMORYHUB_HOSTS: ${MEMORYHUB_HOSTS:-}
+    MEMORYHUB_HTTPS: ${MEMORYHUB_HTTPS:-}
+    CELERY_BROKER_URL: redis://redis:6379/0
+    DATABASE_URL: postgresql://memoryhub@postgres:5432/memoryhub
+    # Apart from the URL, so that it needs no escaping.
+    PGPASSWORD: ${POSTGRES_PASSWORD:?put a long random value in .env}
+  depends_on:
+    migrate:
+      condition: service_completed_successfully
+    redis:
+      condition: service_healthy
+
+x-often: &often
+  interval: 5s
+  timeout: 5s
+  retries: 12
+
+services:
+  migrate:
+    <<: *memoryhub
+    command: manage migrate --no-input
+    restart: "no"
+    depends_on:
+      postgres:
+        condition: service_healthy
+
+  web:
+    <<: *memoryhub
+    command: web --host 0.0.0.0
+    ports:
+      - 127.0.0.1:${PORT:-8000}:8000
+    healthcheck:
+      <<: *often
+      test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:8000/healthz')"]
+
+  worker:
+    <<: *memoryhub
+    command: worker
+
+  beat:
+    <<: *memoryhub
+    command: beat
+
+  # Nothing waits for it: the site works without the built-in model.
+  model:
+    build: .
+    init: true
+    restart: unless-stopped
+    command: model --host 0.0.0.0
+    volumes:
+      - model:/home/memoryhub
+    healthcheck:
+      <<: *often
+      test: [CMD, python, -c, "import socket; socket.create_connection(('127.0.0.1', 8001))"]
+
+  postgres:
+    image: pgvector/pgvector:pg18
+    restart: unless-stopped
+    command: postgres --max_connections=200
+    environment:
+      POSTGRES_USER: memoryhub
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?put a long random value in .env}
+      POSTGRES_INITDB_ARGS: --locale-provider=builtin --builtin-locale=C.UTF-8 --encoding=UTF8
+    volumes:
+      - postgres:/var/lib/postgresql
+    healthcheck:
+      <<: *often
+      # Over TCP: while the image sets a new database up, only its socket answers.
+      test: [CMD, pg_isready, --host=127.0.0.1, --username=memoryhub]
+
+  # It carries only ids, and a sweep queues again whatever is lost, so it keeps nothing on disk.
+  redis:
+    image: redis:8-alpine
+    restart: unless-stopped
+    command: [redis-server, --save, ""]
+    healthcheck:
+      <<: *often
+      test: [CMD, redis-cli, ping]
+
+volumes:
+  model:
+  postgres:

@@ -1,0 +1,48 @@
+"""The command line of each process that makes up a running MemoryHub."""
+
+import sys
+
+# -P keeps the working folder off the import path, where a user's own `skills` would shadow ours.
+PYTHON = [sys.executable, "-P", "-m"]
+CELERY = [*PYTHON, "celery", "--quiet", "-A", "memoryhub.celery"]
+
+
+def web(host: str, port: int) -> list[str]:
+    return [
+        *PYTHON,
+        "granian",
+        "--interface=wsgi",
+        f"--host={host}",
+        f"--port={port}",
+        "--workers=2",
+        # As many as a process has database connections.
+        "--blocking-threads=16",
+        "--no-ws",
+        "--log-level=error",
+        "memoryhub.wsgi:application",
+    ]
+
+
+def worker() -> list[str]:
+    # Threads, because tasks spend their time waiting for a model.
+    return [
+        *CELERY,
+        "worker",
+        "--pool=threads",
+        "--concurrency=8",
+        "--without-gossip",
+        "--without-heartbeat",
+        "--without-mingle",
+    ]
+
+
+def beat() -> list[str]:
+    return [*CELERY, "beat"]
+
+
+def model(host: str, port: int) -> list[str]:
+    return [*PYTHON, "memoryhub.llm.builtin", "--host", host, "--port", str(port)]
+
+
+def manage(*arguments: str) -> list[str]:
+    return [*PYTHON, "memoryhub.ops", "manage", *arguments]
