@@ -148,7 +148,7 @@ class _YamlBuilder:
     def _value(self, event: Any, depth: int) -> Any:
         self.line = event.start_mark.line + 1
         if isinstance(event, yaml.AliasEvent):
-            return self._alias(event.anchor)
+            return self._alias(str(event.anchor))
         if event.tag not in _YAML_TAGS:
             raise Invalid(f"The tag {event.tag[:60]!r} is not supported. If it is text, put it in quotes.")
         size_before = self.size

@@ -1,9 +1,8 @@
-"""Read the cells of an XLSX workbook as text, without letting a small file unpack into a huge one."""
+"""Read the cells of an XLSX workbook as text."""
 
 import datetime
 import io
 import re
-import zipfile
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -17,10 +16,9 @@ from memoryhub import limits
 from memoryhub.errors import Invalid, Refusal, TooLarge
 from memoryhub.text.decoding import require_storable
 from memoryhub.text.places import located
+from memoryhub.text.zips import is_zip, open_zip
 
 _MAX_CELLS = 2_000_000
-_MAX_PACKING_RATIO = 100
-_ZIP = b"PK\x03\x04"
 _OLD_OFFICE = b"\xd0\xcf\x11\xe0"
 _PLAIN_FORMAT = re.compile(r"(?P<whole>0{1,20})(?:\.(?P<decimals>0{1,20}))?(?P<percent>%?)")
 
@@ -35,15 +33,15 @@ class Sheet:
 
 
 def is_workbook(data: bytes) -> bool:
-    return data.startswith((_ZIP, _OLD_OFFICE))
+    return is_zip(data) or data.startswith(_OLD_OFFICE)
 
 
 def read_sheets(data: bytes) -> list[Sheet]:
     """The visible sheets that hold anything."""
     if data.startswith(_OLD_OFFICE):
         raise Invalid("This is an old .xls file, or one with a password. Save it as .xlsx without one.")
+    open_zip(data).close()  # Refuses a bomb, which openpyxl would unpack.
     try:
-        _require_modest_size(data)
         # Twice: a formula that was never calculated looks like an empty cell among the values.
         with closing(_open(data, values=True)) as values, closing(_open(data, values=False)) as formulas:
             return [sheet for sheet in _sheets(values, formulas) if sheet.rows]
@@ -52,15 +50,6 @@ def read_sheets(data: bytes) -> list[Sheet]:
     except Exception as error:
         # openpyxl has no error of its own: damage surfaces as whatever zip, XML or its own code raises.
         raise Invalid("This is not a readable XLSX workbook. Save it again as .xlsx, or as CSV.") from error
-
-
-def _require_modest_size(data: bytes) -> None:
-    # The declared sizes can be trusted, since zipfile reads no further.
-    with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        unpacked = sum(member.file_size for member in archive.infolist())
-    allowed = min(limits.UPLOAD_BYTES, max(4 * limits.MIB, _MAX_PACKING_RATIO * len(data)))
-    if unpacked > allowed:
-        raise TooLarge(f"The workbook unpacks to more than {allowed // limits.MIB} MiB. Save it as CSV.")
 
 
 def _open(data: bytes, *, values: bool) -> openpyxl.Workbook:

@@ -1,0 +1,111 @@
+"""Work out which column of a table, or field of a JSON record, holds what."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from memoryhub.errors import Invalid
+from memoryhub.evals.formats.drafts import listed
+from memoryhub.text.folding import fold
+
+# Names as `plain_name` spells them, the likeliest first.
+INPUT = (
+    *("input", "question", "prompt", "query", "text", "instruction", "request", "utterance", "message"),
+    *("task", "problem", "userinput", "usermessage", "输入", "问题", "提问"),
+)
+# Names that mean a reference answer wherever they stand.
+REFERENCE = (
+    *("expected", "expectedoutput", "expectedanswer", "expectedresponse", "expectedresult", "reference"),
+    *("referenceanswer", "groundtruth", "correctanswer", "ideal", "gold", "answer"),
+    *("期望输出", "预期输出", "参考答案", "标准答案", "答案"),
+)
+EXPECTED = (
+    *REFERENCE,
+    "label",
+    "target",
+    "output",
+    "response",
+    "completion",
+    "intent",
+    "回答",
+    "输出",
+    "标签",
+)
+ID = ("id", "caseid", "testid", "编号")
+_KNOWN = {*INPUT, *EXPECTED, *ID, "key", "role", "messages", "checks", "shouldtrigger"}
+
+
+@dataclass(frozen=True)
+class ImportOptions:
+    """The columns override the guess; an `expected_column` of "" means none.
+
+    `expected_as` is a check type to make from the reference answer, for cases that have no code check.
+    """
+
+    input_column: str | None = None
+    expected_column: str | None = None
+    expected_as: str | None = None
+
+
+class UnknownColumns(Invalid):
+    """The input column cannot be guessed. A person can choose it from `columns`."""
+
+    def __init__(self, message: str, *, columns: list[str]) -> None:
+        super().__init__(message, code="unknown_columns")
+        self.columns = columns
+
+
+def plain_name(name: str) -> str:
+    """The same for `Expected Output`, `expected_output` and `expectedOutput`."""
+    return re.sub(r"[\W_]+", "", fold(name))
+
+
+def is_known(name: str) -> bool:
+    return plain_name(name) in _KNOWN or name.startswith("__")
+
+
+def find(columns: Iterable[str], *names: str) -> str | None:
+    """The column that has the first of these names."""
+    spelled = {plain_name(column): column for column in reversed(list(columns))}
+    return next((spelled[name] for name in names if name in spelled), None)
+
+
+def chosen(name: str, columns: list[str]) -> str:
+    """The column that a person asked for."""
+    for column in columns:
+        if fold(column) == fold(name):
+            return column
+    raise UnknownColumns(
+        f"There is no column {listed([name])}. Choose from {listed(columns)}.", columns=columns
+    )
+
+
+def input_column(columns: list[str], options: ImportOptions) -> str:
+    if options.input_column:
+        return chosen(options.input_column, columns)
+    candidates = [column for column in columns if plain_name(column) in INPUT]
+    if len(candidates) > 1:
+        raise UnknownColumns(
+            f"Each of {listed(candidates)} could be the input. Choose one, or join them in one column.",
+            columns=columns,
+        )
+    if column := find(columns, *INPUT, "messages"):
+        return column
+    raise UnknownColumns(
+        f"None of the columns {listed(columns)} is known as the input. Choose one, or name it 'input'.",
+        columns=columns,
+    )
+
+
+def expected_column(
+    columns: list[str], options: ImportOptions, *, input: str | None, names: tuple[str, ...] = EXPECTED
+) -> str | None:
+    if options.expected_column is None:
+        return find((column for column in columns if column != input), *names)
+    column = chosen(options.expected_column, columns) if options.expected_column else None
+    if column is not None and column == input:
+        raise UnknownColumns(
+            f"{listed([column])} cannot be both the input and the reference answer. Choose another.",
+            columns=columns,
+        )
+    return column

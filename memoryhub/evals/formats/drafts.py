@@ -1,0 +1,47 @@
+"""What every format's reader hands back: cases as the file has them, not yet validated."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from memoryhub.text.structured import as_text
+
+
+@dataclass(frozen=True)
+class Draft:
+    """`fields` has the shape that `parse_case` reads, and `place` says where it stood.
+
+    `label` is what the file calls the case. Unlike a key, it need not be unique.
+    """
+
+    place: str
+    fields: dict[str, Any]
+    label: str = ""
+
+    @property
+    def has_key(self) -> bool:
+        return bool(as_text(self.fields.get("key")).strip())
+
+
+@dataclass(frozen=True)
+class ColumnMap:
+    """The columns that a person may choose from, and those in use."""
+
+    columns: list[str] = field(default_factory=list)
+    input_column: str | None = None
+    expected_column: str | None = None
+
+
+@dataclass(frozen=True)
+class Source:
+    """`drafts` is lazy, since a small file can describe very many. `warnings` grows as they are read."""
+
+    format: str
+    drafts: Iterable[Draft]
+    warnings: list[str]
+    column_map: ColumnMap = field(default_factory=ColumnMap)
+
+
+def listed(names: Iterable[str]) -> str:
+    """Names from a file, for a message."""
+    return ", ".join(repr(name if len(name) <= 60 else name[:59] + "…") for name in names)

@@ -1,0 +1,153 @@
+"""Read a file of cases: all of it, or none of it and the reason."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import PurePath
+
+from memoryhub import limits
+from memoryhub.errors import Invalid, TooLarge
+from memoryhub.evals.checks import is_vote_only, parse_check
+from memoryhub.evals.formats.columns import ImportOptions, UnknownColumns, is_known
+from memoryhub.evals.formats.documents import read_document, read_json_lines
+from memoryhub.evals.formats.drafts import Draft, Source
+from memoryhub.evals.formats.promptfoo_table import is_promptfoo_table, read_promptfoo_table
+from memoryhub.evals.formats.records import read_records
+from memoryhub.evals.formats.skill_creator import refuse_trigger_list
+from memoryhub.evals.specs import CaseSpec, fingerprint, parse_case
+from memoryhub.text.deadlines import Deadline
+from memoryhub.text.decoding import decode
+from memoryhub.text.folding import fold
+from memoryhub.text.places import located
+from memoryhub.text.structured import load_json, load_yaml
+from memoryhub.text.tables import read_table
+from memoryhub.text.workbooks import is_workbook
+from memoryhub.text.zips import unzipped
+
+__all__ = ["EXPECTED_AS", "ImportOptions", "Reading", "UnknownColumns", "read_cases"]
+
+EXPECTED_AS = ("equals", "contains", "icontains")
+_READING_SECONDS = 60
+# A line that ends one object, and a next line that starts another.
+_JSON_LINES = re.compile(r"\s*+\{[^\r\n]*\}[ \t]*+[\r\n]\s*+\{")
+_YAML = re.compile(r"^(?:tests|prompts|cases|evals):|\A(?:---\s+)?- \w+:", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """`columns` is empty when there is nothing to map. `warnings` names all that was not honoured."""
+
+    format: str
+    cases: list[CaseSpec]
+    columns: list[str]
+    input_column: str | None
+    expected_column: str | None
+    warnings: list[str]
+
+
+def read_cases(filename: str, data: bytes, options: ImportOptions = ImportOptions()) -> Reading:  # noqa: B008
+    if len(data) > limits.UPLOAD_BYTES:
+        raise TooLarge(f"The file is larger than {limits.UPLOAD_BYTES // limits.MIB} MiB. Split it.")
+    if options.expected_as and options.expected_as not in EXPECTED_AS:
+        raise Invalid(f"A reference answer can become one of these checks: {', '.join(EXPECTED_AS)}.")
+    source = _source(*unzipped(filename, data), options)
+    cases = _distinct(_parsed(source, options), source.warnings)
+    warnings = list(dict.fromkeys(source.warnings))
+    if not cases:
+        raise Invalid(" ".join(["The file holds no cases that can be imported.", *warnings[:10]]))
+    used = source.column_map
+    return Reading(source.format, cases, used.columns, used.input_column, used.expected_column, warnings)
+
+
+def _source(filename: str, data: bytes, options: ImportOptions) -> Source:
+    suffix = PurePath(filename).suffix.lower()
+    if suffix in (".csv", ".tsv") or is_workbook(data):
+        return _table_source(data, options)
+    text = decode(data)
+    if not text.strip():
+        raise Invalid("The file is empty.")
+    if suffix in (".yaml", ".yml"):
+        return read_document("YAML", load_yaml(text), options)
+    start = text.lstrip()[0]
+    if _JSON_LINES.match(text) or (suffix in (".jsonl", ".ndjson") and start != "["):
+        return read_json_lines(text, options)
+    if suffix == ".json" or start in "[{":
+        return read_document("JSON", load_json(text), options)
+    if _YAML.search(text):
+        return read_document("YAML", load_yaml(text), options)
+    return _table_source(data, options)
+
+
+def _table_source(data: bytes, options: ImportOptions) -> Source:
+    table = read_table(data, is_known=is_known, max_rows=limits.CASES_PER_SKILL)
+    refuse_trigger_list(table.header)
+    if is_promptfoo_table(table):
+        source = read_promptfoo_table(table, options)
+    else:
+        records = [(f"{table.unit} {row.number}", row.cells) for row in table.rows]
+        source = read_records(table.format, table.header, records, options)
+    source.warnings[:0] = table.warnings
+    return source
+
+
+def _parsed(source: Source, options: ImportOptions) -> Iterator[tuple[Draft, CaseSpec]]:
+    # Templates, defaults and list variables let a small file describe any amount of work.
+    deadline, size = Deadline(_READING_SECONDS), 0
+    for count, draft in enumerate(source.drafts, 1):
+        with located(draft.place):
+            case = parse_case(draft.fields)
+            if options.expected_as and case.expected.strip() and is_vote_only(case.checks):
+                check = parse_check({"type": options.expected_as, "value": case.expected.strip()})
+                case = replace(case, checks=(*case.checks, check))
+        deadline.check()
+        size += len(_content(case))
+        if count > limits.CASES_PER_SKILL or size > limits.UPLOAD_BYTES:
+            raise TooLarge(
+                f"The file makes more than {limits.CASES_PER_SKILL:,} cases or "
+                f"{limits.UPLOAD_BYTES // limits.MIB} MiB of them. Split it."
+            )
+        yield draft, case
+
+
+def _distinct(parsed: Iterator[tuple[Draft, CaseSpec]], warnings: list[str]) -> list[CaseSpec]:
+    """Merge repeats, and give each case that is left a key of its own."""
+    by_key: dict[str, tuple[str, CaseSpec]] = {}
+    place_of_content: dict[str, str] = {}
+    place_of_input: dict[str, str] = {}
+    for draft, case in parsed:
+        content = hashlib.sha256(_content(case).encode()).hexdigest()
+        input = fingerprint(case.input)
+        if draft.has_key:
+            is_repeat = case.key in by_key and by_key[case.key][1] == case
+        else:
+            is_repeat = content in place_of_content
+            key = _labelled_key(draft.label, input) or case.key
+            case = replace(case, key=f"{key}-{content[:8]}" if key in by_key else key)
+        if is_repeat:
+            warnings.append(
+                f"{draft.place} repeats {place_of_content[content].lower()}, and was merged with it."
+            )
+            continue
+        if case.key in by_key:
+            first = by_key[case.key][0].lower()
+            raise Invalid(f"{draft.place} has the key {case.key!r}, as {first} does. Change one of them.")
+        if input in place_of_input:
+            warnings.append(
+                f"{draft.place} has the same input as {place_of_input[input].lower()}. Both were kept."
+            )
+        by_key[case.key] = draft.place, case
+        place_of_content.setdefault(content, draft.place)
+        place_of_input.setdefault(input, draft.place)
+    return [case for _, case in by_key.values()]
+
+
+def _content(case: CaseSpec) -> str:
+    return json.dumps(case.as_dict() | {"key": None}, sort_keys=True, ensure_ascii=False)
+
+
+def _labelled_key(label: str, input_fingerprint: str) -> str:
+    """Every file counts 1, 2, 3, so a label alone would make two files overwrite each other."""
+    slug = "-".join(re.findall(r"\w+", fold(label[:200])))[:60].rstrip("-")
+    return slug and f"{slug}-{input_fingerprint[:12]}"

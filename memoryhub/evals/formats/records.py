@@ -1,0 +1,63 @@
+"""Cases that stand one to a row or one to a JSON object, our own exports among them."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from memoryhub.errors import Invalid
+from memoryhub.evals.formats.columns import ID, ImportOptions, expected_column, find, input_column
+from memoryhub.evals.formats.drafts import ColumnMap, Draft, Source, listed
+from memoryhub.text.places import located
+from memoryhub.text.structured import as_text, load_json
+
+# Where it stood, and its values by column.
+Record = tuple[str, dict[str, Any]]
+
+
+def read_records(format: str, columns: list[str], records: list[Record], options: ImportOptions) -> Source:
+    input = input_column(columns, options)
+    expected = expected_column(columns, options, input=input)
+    free = [column for column in columns if column not in (input, expected)]
+    layout = {
+        "messages" if input == find(columns, "messages") else "input": input,
+        "expected": expected,
+        "label": find(free, *ID),
+    }
+    for name in ("key", "role", "messages", "checks"):
+        layout.setdefault(name, find(free, name))
+
+    warnings = []
+    if unused := [column for column in columns if column not in layout.values()]:
+        warnings.append(f"These columns were not imported: {listed(unused)}.")
+    drafts = _drafts(records, {name: column for name, column in layout.items() if column}, warnings)
+    return Source(format, drafts, warnings, ColumnMap(columns, input, expected))
+
+
+def _drafts(records: list[Record], layout: dict[str, str], warnings: list[str]) -> Iterator[Draft]:
+    for place, record in records:
+        fields = {name: record.get(column) for name, column in layout.items()}
+        label = as_text(fields.pop("label", None))
+        with located(place):
+            fields["checks"] = _structured(fields.get("checks"), "checks")
+            messages = _structured(fields.pop("messages", None), "messages")
+            if messages and as_text(fields.get("input")).strip():
+                raise Invalid("This case has both an input and messages. Keep one.")
+        match messages:
+            # Fine-tuning files end each conversation with the answer, which the model must not be shown.
+            case [*asked, {"role": "assistant", "content": answer}] if "expected" not in layout:
+                fields |= {"input": asked, "expected": answer}
+                warnings.append("Where messages end with the assistant's, that became the reference answer.")
+            case None if isinstance(fields.get("input"), int | float):
+                fields["input"] = as_text(fields["input"])
+            case None | []:
+                pass
+            case _:
+                fields["input"] = messages
+        yield Draft(place, fields, label)
+
+
+def _structured(value: object, name: str) -> Any:
+    """In a table, a list is written as JSON."""
+    if not isinstance(value, str):
+        return value
+    with located(f"The {name} must be a JSON list. Inside the cell"):
+        return load_json(value) if value.strip() else None
