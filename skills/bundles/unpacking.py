@@ -1,0 +1,233 @@
+"""List the files of an untrusted zip or tar in bounded time and memory. Nothing touches the disk."""
+
+import io
+import re
+import stat
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from memoryhub import limits
+from memoryhub.errors import Invalid, TooLarge
+from skills.bundles.bundle import check_inside, quoted
+
+ENTRIES = 50_000
+NAME_LENGTH = 1024
+TAR_HEADER_BYTES = 64 * 1024
+PAX_RECORDS = 32
+
+_ZIP_ENCRYPTED = 0x1
+_ZIP_UTF8 = 0x800
+_GZIP = b"\x1f\x8b"
+_DAMAGE = (
+    EOFError,
+    NotImplementedError,
+    OSError,
+    OverflowError,
+    ValueError,
+    tarfile.TarError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
+
+
+@dataclass(frozen=True)
+class Member:
+    path: str
+    data: bytes
+    executable: bool
+
+
+def is_archive(data: bytes) -> bool:
+    return _is_zip(data) or data.startswith(_GZIP) or data[257:263] in (b"ustar\0", b"ustar ")
+
+
+def unpack(data: bytes) -> list[Member]:
+    """The archive's regular files, without what macOS and Git leave beside them."""
+    try:
+        return list(_zip_members(data) if _is_zip(data) else _tar_members(data))
+    except _DAMAGE as error:
+        raise Invalid("The archive is damaged or incomplete. Pack it again, as a zip or tar.gz.") from error
+
+
+def _is_zip(data: bytes) -> bool:
+    return data.startswith((b"PK\x03\x04", b"PK\x05\x06"))
+
+
+def _zip_members(data: bytes) -> Iterator[Member]:
+    # ZipFile builds an object for every directory record, whatever count the archive declares.
+    if data.count(b"PK\x01\x02") > ENTRIES:
+        raise _too_many_entries()
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        entries = [(path, info) for info in archive.infolist() if (path := _zip_path(info))]
+        _check_unpacked(sum(info.file_size for _, info in entries))
+        if sum(info.compress_size for _, info in entries) > len(data):
+            raise zipfile.BadZipFile("entries overlap")
+        for path, info in entries:
+            with archive.open(info) as file:
+                # A bare read() inflates the whole stream before it notices that the size was a lie.
+                content = file.read(info.file_size + 1)
+            if len(content) != info.file_size:
+                raise zipfile.BadZipFile("wrong size")
+            yield Member(path, content, executable=bool(info.external_attr >> 16 & stat.S_IXUSR))
+
+
+def _zip_path(info: zipfile.ZipInfo) -> str | None:
+    """Where the entry belongs, or None when it is no file of the skill."""
+    name = info.orig_filename
+    if not info.flag_bits & _ZIP_UTF8:
+        name = _decode_name(name.encode("cp437"))
+    path = _wanted_path(name)
+    kind = stat.S_IFMT(info.external_attr >> 16)
+    if path is None or kind == stat.S_IFDIR:
+        return None
+    if kind not in (0, stat.S_IFREG):
+        raise _not_a_file(path)
+    if name.endswith(("/", "\\")):
+        return None
+    if info.flag_bits & _ZIP_ENCRYPTED:
+        raise Invalid(f"{quoted(path)} is encrypted. Pack the archive again without a password.")
+    # zipfile puts no bound on what one block of bzip2 or LZMA grows to.
+    if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise Invalid(f"{quoted(path)} uses an unusual compression method. Zip it again with Deflate.")
+    return path
+
+
+def _tar_members(data: bytes) -> Iterator[Member]:
+    """Walk the headers ourselves.
+
+    TarFile takes a damaged header for the end of the archive, and reads extended headers and
+    sparse maps of any size before its caller can object.
+    """
+    stream = io.BufferedReader(_Gunzip(data)) if data.startswith(_GZIP) else io.BytesIO(data)
+    unpacked = 0
+    long_name = b""
+    for _ in range(ENTRIES + 1):
+        block = _read_blocks(stream, tarfile.BLOCKSIZE)
+        if not any(block):
+            _check_tar_end(stream)
+            return
+        header = tarfile.TarInfo.frombuf(block, "utf-8", "surrogateescape")
+        unpacked += max(header.size, 0)
+        _check_unpacked(unpacked)
+        if header.type in (tarfile.XHDTYPE, tarfile.XGLTYPE, tarfile.GNUTYPE_LONGNAME):
+            long_name = _read_long_name(stream, header) or long_name
+            continue
+        path = _wanted_path(_decode_name(long_name or header.name.encode(errors="surrogateescape")))
+        long_name = b""
+        if header.isdir():
+            continue
+        if path and header.type not in (tarfile.REGTYPE, tarfile.AREGTYPE):
+            raise _not_a_file(path)
+        content = _read_blocks(stream, header.size)
+        if path:
+            yield Member(path, content, executable=bool(header.mode & stat.S_IXUSR))
+    raise _too_many_entries()
+
+
+class _Gunzip(io.RawIOBase):
+    """One gzip stream. GzipFile would go on through millions of empty ones, or of padding bytes."""
+
+    def __init__(self, data: bytes) -> None:
+        self._source = io.BytesIO(data)
+        self._inflater = zlib.decompressobj(wbits=16 + zlib.MAX_WBITS)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        while not self._inflater.eof:
+            packed = self._inflater.unconsumed_tail or self._source.read(64 * 1024)
+            if chunk := self._inflater.decompress(packed, len(buffer)):
+                buffer[: len(chunk)] = chunk
+                return len(chunk)
+            if not packed:
+                raise EOFError
+        return 0
+
+
+def _read_blocks(stream: io.BufferedIOBase, size: int) -> bytes:
+    if size < 0 or len(content := stream.read(size)) < size:
+        raise EOFError
+    stream.read(-size % tarfile.BLOCKSIZE)
+    return content
+
+
+def _check_tar_end(stream: io.BufferedIOBase) -> None:
+    # Only padding may follow. Reading it to the end also has gzip verify its checksum.
+    if stream.read(limits.MIB).strip(b"\0") or stream.read(1):
+        raise tarfile.ReadError("data after the end")
+
+
+def _read_long_name(stream: io.BufferedIOBase, header: tarfile.TarInfo) -> bytes:
+    """The name, if any, that an extended header gives the next entry."""
+    if header.size > TAR_HEADER_BYTES:
+        raise _header_too_large()
+    content = _read_blocks(stream, header.size)
+    if header.type == tarfile.GNUTYPE_LONGNAME:
+        return content.rstrip(b"\0")
+    records = dict(_pax_records(content))
+    if any(key.startswith(b"GNU.sparse.") for key in records):
+        raise Invalid("The archive holds a sparse file. Pack it again without --sparse.")
+    return records.get(b"path", b"")
+
+
+def _pax_records(content: bytes) -> Iterator[tuple[bytes, bytes]]:
+    """Each record reads `LENGTH key=value\\n`, and its length counts all of that."""
+    for _ in range(PAX_RECORDS):
+        if not content:
+            return
+        length = int(content[: content.index(b" ", 0, 8)])
+        key, value = content[: length - 1].partition(b" ")[2].split(b"=", 1)
+        yield key, value
+        content = content[length:]
+    raise _header_too_large()
+
+
+def _decode_name(raw: bytes) -> str:
+    """Archivers that do not say which encoding they use write the one of their system."""
+    with suppress(UnicodeDecodeError):
+        return raw.decode()
+    # An accent between ASCII letters is often valid GBK too; Chinese comes in runs of high bytes.
+    if re.search(rb"[\x80-\xff]{2}", raw):
+        with suppress(UnicodeDecodeError):
+            return raw.decode("gbk")
+    return raw.decode("cp437")
+
+
+def _wanted_path(name: str) -> str | None:
+    name = name.replace("\\", "/")
+    check_inside(name)
+    if len(name) > NAME_LENGTH or name.count("/") > limits.NESTING:
+        raise Invalid(f"The path {quoted(name)} is too long or too deeply nested. Shorten it.")
+    parts = [part for part in name.split("/") if part not in ("", ".")]
+    if any(part in ("__MACOSX", ".DS_Store", ".git") or part.startswith("._") for part in parts):
+        return None
+    return "/".join(parts) or None
+
+
+def _check_unpacked(size: int) -> None:
+    if size > limits.UPLOAD_BYTES:
+        raise TooLarge(
+            f"The archive unpacks to more than the limit of {limits.UPLOAD_BYTES // limits.MIB} MiB "
+            f"({limits.BUNDLE_BYTES // limits.MIB} MiB for each skill). Leave out its largest files."
+        )
+
+
+def _too_many_entries() -> TooLarge:
+    return TooLarge(f"The archive has more than the limit of {ENTRIES:,} entries. Pack only the skills.")
+
+
+def _header_too_large() -> TooLarge:
+    return TooLarge(
+        f"The archive has an extended header over the limit of {TAR_HEADER_BYTES // 1024} KiB or "
+        f"{PAX_RECORDS} records. Pack it again without extended attributes, or as a zip."
+    )
+
+
+def _not_a_file(path: str) -> Invalid:
+    return Invalid(f"{quoted(path)} is a link, a device or a sparse file. Replace it with an ordinary file.")
