@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from memoryhub.ops import postgres
 from memoryhub.ops.home import Home
@@ -11,6 +12,9 @@ from memoryhub.ops.home import Home
 def fill_in(home: Home) -> None:
     # Absolute, because child processes start in another folder.
     os.environ["MEMORYHUB_HOME"] = str(home.path)
+    for name in ("MEMORYHUB_MODEL_CACHE", "MEMORYHUB_MODEL_SOURCE"):
+        if folder := os.environ.get(name):
+            os.environ[name] = str(Path(folder).expanduser().absolute())
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "memoryhub.settings")
     os.environ.setdefault("PYTHONUNBUFFERED", "1")
     # Celery says this in ten lines at every start. Its worry is pickled messages, and ours are JSON.

@@ -49,11 +49,11 @@ def serve(home: Home, port: int, *, when_ready: str) -> None:
 
         if not os.environ.get("MEMORYHUB_BUILTIN_URL"):
             model_port = stack.enter_context(_builtin_address(home))
-            children.keep("built-in model", programs.model(HOST, model_port))
+            children.keep("built-in model", programs.model(HOST, model_port), quiet=True)
         # Again, as time has passed: granian would quietly share the port with another granian.
         _check_free(port)
         children.keep("web server", programs.web(HOST, port))
-        children.keep("worker", programs.worker())
+        children.keep("worker", programs.worker(), quiet=True)
         children.keep("scheduler", programs.beat())
 
         slow_after = time.monotonic() + SLOW_START_SECONDS

@@ -30,8 +30,9 @@ def next_pause(last_pause: float, uptime: float) -> float:
 class _Kept:
     name: str
     command: list[str]
-    process: subprocess.Popen[bytes] | None = None
-    start_at: float = 0.0
+    quiet: bool
+    process: subprocess.Popen[bytes] | None
+    start_at: float
     pause: float = 0.0
 
 
@@ -42,19 +43,24 @@ class Supervisor:
         self._processes: list[subprocess.Popen[bytes]] = []
         self._kept: list[_Kept] = []
 
-    def start(self, command: list[str]) -> subprocess.Popen[bytes]:
-        """Run a command once."""
-        # A session each: Ctrl-C reaches only us, and a child's own children can be stopped with it.
+    def start(self, command: list[str], *, quiet: bool = False) -> subprocess.Popen[bytes]:
+        """Run a command once. Of a quiet one, only standard error is shown."""
         process = subprocess.Popen(
-            command, cwd=self._folder, stdin=subprocess.DEVNULL, start_new_session=True
+            command,
+            cwd=self._folder,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL if quiet else None,
+            # Ctrl-C reaches only us, and a child's own children can be stopped with it.
+            start_new_session=True,
         )
         self._processes.append(process)
         self._report(each.pid for each in self._processes)
         return process
 
-    def keep(self, name: str, command: list[str]) -> None:
+    def keep(self, name: str, command: list[str], *, quiet: bool = False) -> None:
         """Run a command, and again whenever it ends."""
-        self._kept.append(_Kept(name, command, self.start(command), start_at=time.monotonic()))
+        process = self.start(command, quiet=quiet)
+        self._kept.append(_Kept(name, command, quiet, process, start_at=time.monotonic()))
 
     def tend(self) -> None:
         """Notice who has ended and restart who is due. Call this often."""
@@ -64,7 +70,7 @@ class Supervisor:
         for kept in self._kept:
             if kept.process is None:
                 if now >= kept.start_at:
-                    kept.process = self.start(kept.command)
+                    kept.process = self.start(kept.command, quiet=kept.quiet)
             elif (status := kept.process.returncode) is not None:
                 kept.pause = next_pause(kept.pause, uptime=now - kept.start_at)
                 kept.process, kept.start_at = None, now + kept.pause

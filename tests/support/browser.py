@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from django.db import connections
 from playwright.sync_api import sync_playwright
 
 NAMES = ["chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome"]
@@ -40,6 +41,8 @@ def browser(monkeypatch):
             (pytest.fail if _in_ci() else pytest.skip)(MISSING)
         with playwright.chromium.launch(executable_path=path, args=QUIET) as chromium:
             yield chromium
+        # Django opened a connection for the loop alone, and cannot reach it once the loop is gone.
+        connections.close_all()
 
 
 @pytest.hookimpl(tryfirst=True)

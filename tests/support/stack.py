@@ -43,7 +43,8 @@ class Stack:
         self.environment = {
             name: value
             for name, value in os.environ.items()
-            if not name.startswith(("MEMORYHUB_", "DJANGO_", "DATABASE_URL", "CELERY_"))
+            if name.startswith("MEMORYHUB_MODEL_")
+            or not name.startswith(("MEMORYHUB_", "DJANGO_", "DATABASE_URL", "CELERY_"))
         } | {"MEMORYHUB_HOME": str(self.home)}
         self._log = folder / "serve.log"
 
