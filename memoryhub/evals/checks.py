@@ -11,6 +11,7 @@ from memoryhub import limits
 from memoryhub.errors import Invalid, TooLarge
 from memoryhub.text.deadlines import Deadline
 from memoryhub.text.decoding import require_storable
+from memoryhub.text.folding import fold
 from memoryhub.text.patterns import compile_pattern, matches
 from memoryhub.text.schemas import conforms, require_schema
 from memoryhub.text.structured import as_text, load_json, load_yaml
@@ -75,7 +76,7 @@ def parse_check(raw: object) -> Check:
     require_storable(raw)
     if unknown := [name for name in raw if name not in ("type", "value")]:
         raise Invalid(f"A check has only a type and a value. Remove {str(unknown[0])[:60]!r}.")
-    check = Check(raw["type"], raw.get("value"))
+    check = Check(fold(raw["type"]), raw.get("value"))
     if check.type not in CHECK_TYPES:
         raise Invalid(
             f"{check.type[:60]!r} is not a check type. Use one of {', '.join(_LABELS)}, "

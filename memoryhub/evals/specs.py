@@ -9,6 +9,7 @@ from typing import Any
 from memoryhub import limits
 from memoryhub.errors import Invalid, TooLarge
 from memoryhub.evals.checks import Check, parse_check
+from memoryhub.text.deadlines import Deadline
 from memoryhub.text.decoding import require_storable
 from memoryhub.text.folding import fold
 from memoryhub.text.places import located
@@ -17,6 +18,8 @@ from memoryhub.text.structured import as_text
 KEY_LENGTH = 100
 FIELDS = ("key", "role", "input", "expected", "checks")
 SPEAKERS = ("system", "user", "assistant")
+# Compiling a thousand large regexes or schemas would take minutes.
+_PARSING_SECONDS = 5
 
 Input = str | list[dict[str, str]]
 
@@ -146,7 +149,9 @@ def _parse_checks(raw: object) -> tuple[Check, ...]:
     if len(raw) > limits.BATCH_ITEMS:
         raise TooLarge(f"A case may have at most {limits.BATCH_ITEMS:,} checks. Split it.")
     checks = []
+    deadline = Deadline(_PARSING_SECONDS)
     for number, check in enumerate(raw, 1):
         with located(f"Check {number}"):
+            deadline.check()
             checks.append(parse_check(check))
     return tuple(checks)

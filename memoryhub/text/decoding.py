@@ -22,6 +22,7 @@ _MARKS = {
 }
 _SAMPLE = 64 * 1024
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+_FENCE = re.compile(r"```\w*(?=[\r\n])")
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19\x1c-\x1f]")
 # Western text has an accent or two inside a word; Chinese has longer runs, or a pair that stands alone.
 _IDEOGRAPHIC_RUN = re.compile(rb"[\x80-\xff]{3,}|(?<![A-Za-z])[\xa1-\xfe]{2}(?![A-Za-z])")
@@ -33,6 +34,14 @@ def decode(data: bytes) -> str:
     if "\0" in text:
         line = line_at(text, text.index("\0"))
         raise Invalid(f"Line {line} holds a NUL character, which text cannot. Remove it and save as UTF-8.")
+    return text
+
+
+def unfenced(text: str) -> str:
+    """Remove the Markdown fence around a file that was copied from a chat. Lines keep their numbers."""
+    opening = _FENCE.match(text)
+    if opening and (closed := text.rstrip()).endswith("\n```"):
+        return closed[opening.end() :].removesuffix("```")
     return text
 
 
@@ -96,7 +105,7 @@ def _encoding(data: bytes) -> str:
 
 def _unmarked_utf16(sample: bytes) -> str | None:
     readings = {name: sample.decode(name, "replace") for name in ("UTF-16-LE", "UTF-16-BE")}
-    encoding = max(readings, key=lambda name: _count_ascii(readings[name]))
+    encoding = max(readings, key=lambda name: (readings[name].count("\n"), _count_ascii(readings[name])))
     text = readings[encoding]
     # ASCII with a stray NUL also decodes as UTF-16, into ideographs.
     if sample.isascii() and not _CONTROL.search(sample.replace(b"\0", b"")):
@@ -117,6 +126,9 @@ def _is_mostly_utf8(data: bytes) -> bool:
     """True for damaged UTF-8 too, which another encoding would accept and garble."""
     text = data.decode("UTF-8", "ignore")
     damaged = len(data) - len(text.encode())
+    # A few words of GBK can pass for damaged UTF-8, but then they are flawless as Chinese.
+    if damaged and "\ufffd" not in data.decode("GB2312", "replace"):
+        return False
     return len(text) - _count_ascii(text) >= damaged
 
 

@@ -14,6 +14,8 @@ from memoryhub.errors import Invalid, TooLarge
 from memoryhub.text.deadlines import Deadline
 from memoryhub.text.patterns import compile_pattern, matches
 
+_MAX_LENGTH = 20_000
+_CHECKING_SECONDS = 5
 _DIALECTS = {
     "draft-04": jsonschema.Draft4Validator,
     "draft-06": jsonschema.Draft6Validator,
@@ -28,6 +30,9 @@ _UNSUPPORTED = ("$schema", "$dynamicRef", "$recursiveRef", "unevaluatedItems", "
 
 def require_schema(schema: dict[str, Any]) -> None:
     """Refuse a schema that is malformed, or that `conforms` could not apply safely."""
+    if len(json.dumps(schema, ensure_ascii=False)) > _MAX_LENGTH:
+        raise TooLarge(f"A JSON schema may have at most {_MAX_LENGTH:,} characters. Shorten it.")
+    deadline = Deadline(_CHECKING_SECONDS)
     dialect, body = _split(schema)
     specification = specification_with(dialect.META_SCHEMA["$schema"])
     root = specification.create_resource(body)
@@ -39,6 +44,7 @@ def require_schema(schema: dict[str, Any]) -> None:
             part, resolver = pending.pop()
             if not isinstance(part.contents, dict) or id(part.contents) in seen:
                 continue
+            deadline.check()
             seen.add(id(part.contents))
             _require_supported(part.contents)
             pending += [(child, resolver.in_subresource(child)) for child in part.subresources()]

@@ -13,7 +13,7 @@ from openpyxl.utils import get_column_letter
 
 from memoryhub import limits
 from memoryhub.errors import Invalid, TooLarge
-from memoryhub.text.decoding import decode, storable
+from memoryhub.text.decoding import decode, storable, unfenced
 from memoryhub.text.folding import fold
 from memoryhub.text.workbooks import is_workbook, read_sheets
 
@@ -63,7 +63,7 @@ def read_table(
     """Read a table, whatever its encoding and separator. Names that `is_known` help to find the header."""
     if is_workbook(data):
         return _read_workbook(data, is_known, max_rows)
-    text = decode(data)
+    text = unfenced(decode(data))
     if declared := _DECLARED_DELIMITER.match(text):
         delimiter, text = declared[1], text[declared.end() :]
     else:
@@ -124,10 +124,13 @@ def _first_lines(text: str, delimiter: str) -> list[_Line]:
 def _fit(lines: list[_Line], is_known: Callable[[str], bool]) -> tuple[int, int, int]:
     """How much like a table these lines are: known names first, then rows as wide as the header."""
     if not lines:
-        return 0, 0, 0
+        return 0, 0, 1
     start = _header_index(lines, is_known)
     header = lines[start][1]
-    even_rows = sum(len(cells) == len(header) > 1 for _, cells in lines[start:])
+    even_rows = sum(len(cells) == len(header) for _, cells in lines[start:])
+    if len(header) == 1:
+        # Any separator makes one column. The best is one that splits no row.
+        even_rows -= len(lines) - start
     return _count_known(header, is_known), even_rows, len(header)
 
 
@@ -149,7 +152,8 @@ def _header_index(lines: list[_Line], is_known: Callable[[str], bool]) -> int:
         is_below_title = above < widths[index] and (above <= 1 or after_gap or known > 0)
         if not is_below_title and not (known > 1 and _count_known(lines[0][1], is_known) == 0):
             return -1, False
-        return known, widths[index] >= usual_width or widths[index] == len(cells) - 1 > 0
+        # A data frame's header starts with a blank, above the row numbers.
+        return known, widths[index] + (not cells[0].strip()) >= usual_width
 
     return max(range(len(lines)), key=likelihood)
 
@@ -196,6 +200,8 @@ def _table(
         if cells == names and len(columns) > 1:
             warnings.append(f"{unit} {number} repeats the header, and was skipped.")
             continue
+        if format != "XLSX" and len(cells) <= max(columns):
+            warnings.append(f"{unit} {number} has fewer cells than the header. The rest were read as empty.")
         rows.append(Row(number, {name: cells[at] if at < len(cells) else "" for at, name in columns.items()}))
     return Table(format, unit, list(columns.values()), rows, warnings)
 

@@ -10,6 +10,7 @@ from decimal import Decimal
 from typing import Any
 
 import openpyxl
+from openpyxl.utils import column_index_from_string
 from openpyxl.utils.escape import unescape
 
 from memoryhub import limits
@@ -20,6 +21,7 @@ from memoryhub.text.zips import is_zip, open_zip
 
 _MAX_CELLS = 2_000_000
 _OLD_OFFICE = b"\xd0\xcf\x11\xe0"
+_MERGED_RANGE = re.compile(rb'mergeCell ref="([A-Z]+)([0-9]+):[A-Z]+([0-9]+)"')
 _PLAIN_FORMAT = re.compile(r"(?P<whole>0{1,20})(?:\.(?P<decimals>0{1,20}))?(?P<percent>%?)")
 
 
@@ -66,8 +68,11 @@ def _sheets(values: Any, formulas: Any) -> Iterator[Sheet]:
         # Some programs declare too small a range, and openpyxl would stop at it.
         shown.reset_dimensions()
         written.reset_dimensions()
-        for number, (cells, sources) in enumerate(zip(shown.rows, written.rows, strict=True), 1):
-            texts = [_cell_text(cell, source, sheet) for cell, source in zip(cells, sources, strict=True)]
+        rows = (
+            [_cell_text(cell, source, sheet) for cell, source in zip(cells, sources, strict=True)]
+            for cells, sources in zip(shown.rows, written.rows, strict=True)
+        )
+        for number, texts in enumerate(_filled_down(rows, _merges(shown)), 1):
             cells_left -= len(texts) or 1
             text_left -= sum(map(len, texts))
             if cells_left < 0 or text_left < 0:
@@ -78,6 +83,29 @@ def _sheets(values: Any, formulas: Any) -> Iterator[Sheet]:
             if any(map(str.strip, texts)):
                 sheet.rows.append((number, texts))
         yield sheet
+
+
+def _merges(sheet: Any) -> dict[tuple[int, int], int]:
+    """For the (row, column) at which a merged range starts, its last row."""
+    # In read-only mode openpyxl does not report these, and otherwise it makes an object for each cell.
+    with sheet._get_source() as source:
+        found = _MERGED_RANGE.findall(source.read())
+    return {(int(top), column_index_from_string(left.decode())): int(end) for left, top, end in found}
+
+
+def _filled_down(rows: Iterator[list[str]], merges: dict[tuple[int, int], int]) -> Iterator[list[str]]:
+    """A cell merged over several rows is stored in the first, and meant for each."""
+    carried: dict[int, tuple[str, int]] = {}
+    for number, texts in enumerate(rows, 1):
+        if merges and any(texts):
+            carried = {column: merged for column, merged in carried.items() if merged[1] >= number}
+            for column, (text, _) in carried.items():
+                texts += [""] * (column - len(texts))
+                texts[column - 1] = text
+            for column, text in enumerate(texts, 1):
+                if (number, column) in merges:
+                    carried[column] = text, merges[number, column]
+        yield texts
 
 
 def _cell_text(cell: Any, source: Any, sheet: Sheet) -> str:

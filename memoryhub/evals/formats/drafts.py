@@ -6,6 +6,9 @@ from typing import Any
 
 from memoryhub.text.structured import as_text
 
+# Templates, references and defaults let a small file describe any amount of work.
+READING_SECONDS = 60
+
 
 @dataclass(frozen=True)
 class Draft:

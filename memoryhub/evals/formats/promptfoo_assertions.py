@@ -6,7 +6,8 @@ from typing import Any
 from memoryhub.errors import Invalid
 from memoryhub.evals.checks import CHECK_TYPES, RUBRIC, Check, parse_check
 from memoryhub.evals.formats.drafts import listed
-from memoryhub.evals.formats.templates import render, require_plain
+from memoryhub.evals.formats.templates import Variables, require_plain
+from memoryhub.text.folding import fold
 
 # promptfoo reads a cell that starts with no type of its own as text to equal. Its other types are listed
 # so that `similar: Hello` is named as unsupported, while `Note: Hello` stays text.
@@ -36,10 +37,10 @@ def from_shorthand(cell: str) -> dict[str, Any]:
     return {"type": "equals", "value": cell}
 
 
-def to_check(assertion: object, variables: dict[str, Any]) -> Check:
+def to_check(assertion: object, variables: Variables) -> Check:
     if not isinstance(assertion, dict) or not isinstance(type := assertion.get("type"), str):
         raise Invalid("It has no type.")
-    if type not in CHECK_TYPES:
+    if fold(type) not in CHECK_TYPES:
         raise Invalid(f"{listed([type])} checks cannot be run here.")
     if others := [name for name in assertion if name not in _HARMLESS]:
         raise Invalid(f"This {type} check depends on {listed(others)}, which cannot be applied here.")
@@ -53,14 +54,15 @@ def require_inline(value: object) -> None:
         raise Invalid(f"{listed([value])} is outside this file.")
 
 
-def _filled(value: object, variables: dict[str, Any]) -> object:
+def _filled(value: object, variables: Variables) -> object:
     if isinstance(value, list):
         return [_filled(item, variables) for item in value]
     if not isinstance(value, str):
+        variables.text(value)  # A schema counts toward the size of the case too.
         return value
     require_inline(value)
     require_plain(value)
-    text, missing = render(value, variables)
+    text, missing = variables.fill(value)
     if missing:
         raise Invalid(f"It needs {listed(missing)}, which the test does not set.")
     return text

@@ -9,11 +9,12 @@ from typing import Any
 from memoryhub import limits
 from memoryhub.errors import Invalid, TooLarge
 from memoryhub.evals.formats.columns import REFERENCE, find
-from memoryhub.evals.formats.drafts import Draft, Source, listed
+from memoryhub.evals.formats.drafts import READING_SECONDS, Draft, Source, listed
 from memoryhub.evals.formats.promptfoo_assertions import require_inline
 from memoryhub.evals.formats.promptfoo_tests import PromptfooTest, drafts_of
 from memoryhub.evals.formats.templates import require_plain, variables_in
 from memoryhub.evals.specs import Input, as_messages, parse_case
+from memoryhub.text.deadlines import Deadline
 from memoryhub.text.structured import as_text, load_json
 
 _CONFIG_FIELDS = {"description", "prompts", "tests", "defaultTest", "assertionTemplates", "$schema"}
@@ -45,6 +46,7 @@ class _Part:
 class _Config:
     root: dict[str, Any]
     warnings: list[str] = field(default_factory=list)
+    deadline: Deadline = field(default_factory=lambda: Deadline(READING_SECONDS))
 
     def drafts(self) -> Iterator[Draft]:
         prompt = self._prompt()
@@ -63,6 +65,8 @@ class _Config:
 
     @contextmanager
     def _left_out(self, place: str) -> Iterator[None]:
+        """Turn a refusal of one part into a warning."""
+        self.deadline.check()
         try:
             yield
         except Invalid as refusal:

@@ -8,10 +8,9 @@ from typing import Any
 from memoryhub.errors import Invalid
 from memoryhub.evals.formats.drafts import Draft, listed
 from memoryhub.evals.formats.promptfoo_assertions import require_inline, to_check
-from memoryhub.evals.formats.templates import render
+from memoryhub.evals.formats.templates import Variables
 from memoryhub.evals.specs import Input, as_messages
 from memoryhub.text.places import located
-from memoryhub.text.structured import as_text
 
 
 @dataclass(frozen=True)
@@ -32,18 +31,19 @@ class PromptfooTest:
 
 
 def drafts_of(test: PromptfooTest, warnings: list[str]) -> Iterator[Draft]:
-    for variables in _combinations(test):
+    for values in _combinations(test):
         try:
-            for value in variables.values():
+            for value in values.values():
                 require_inline(value)
         except Invalid as refusal:
             warnings.append(f"{test.place} was left out: {refusal.message}")
             return
+        variables = Variables(values)
         with located(test.place):
             fields = {
                 "role": test.role,
                 "input": _input(test, variables, warnings),
-                "expected": variables.get(test.reference or ""),
+                "expected": values.get(test.reference or ""),
                 "checks": list(_checks(test, variables, warnings)),
             }
         yield Draft(test.place, fields, test.label)
@@ -59,9 +59,9 @@ def _combinations(test: PromptfooTest) -> Iterator[dict[str, Any]]:
         yield dict(zip(test.variables, values, strict=True))
 
 
-def _input(test: PromptfooTest, variables: dict[str, Any], warnings: list[str]) -> Input:
+def _input(test: PromptfooTest, variables: Variables, warnings: list[str]) -> Input:
     if test.prompt is None:
-        texts = {name: as_text(variables[name]) for name in test.shown}
+        texts = {name: variables.text(variables.values[name]) for name in test.shown}
         lines = [
             f"{name}: {text}" if len(texts) > 1 else text for name, text in texts.items() if text.strip()
         ]
@@ -69,7 +69,7 @@ def _input(test: PromptfooTest, variables: dict[str, Any], warnings: list[str]) 
 
     messages = as_messages(test.prompt)
     for message in messages:
-        message["content"], missing = render(message["content"], variables)
+        message["content"], missing = variables.fill(message["content"])
         if missing:
             warnings.append(
                 f"{test.place} does not set {listed(missing)}, which was left empty in the prompt."
@@ -79,7 +79,7 @@ def _input(test: PromptfooTest, variables: dict[str, Any], warnings: list[str]) 
     return messages[0]["content"] if isinstance(test.prompt, str) else messages
 
 
-def _checks(test: PromptfooTest, variables: dict[str, Any], warnings: list[str]) -> Iterator[dict[str, Any]]:
+def _checks(test: PromptfooTest, variables: Variables, warnings: list[str]) -> Iterator[dict[str, Any]]:
     for place, assertion in test.assertions:
         try:
             yield to_check(assertion, variables).as_dict()

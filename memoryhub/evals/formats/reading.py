@@ -12,13 +12,13 @@ from memoryhub.errors import Invalid, TooLarge
 from memoryhub.evals.checks import is_vote_only, parse_check
 from memoryhub.evals.formats.columns import ImportOptions, UnknownColumns, is_known
 from memoryhub.evals.formats.documents import read_document, read_json_lines
-from memoryhub.evals.formats.drafts import Draft, Source
+from memoryhub.evals.formats.drafts import READING_SECONDS, Draft, Source
 from memoryhub.evals.formats.promptfoo_table import is_promptfoo_table, read_promptfoo_table
 from memoryhub.evals.formats.records import read_records
 from memoryhub.evals.formats.skill_creator import refuse_trigger_list
 from memoryhub.evals.specs import CaseSpec, fingerprint, parse_case
 from memoryhub.text.deadlines import Deadline
-from memoryhub.text.decoding import decode
+from memoryhub.text.decoding import decode, unfenced
 from memoryhub.text.folding import fold
 from memoryhub.text.places import located
 from memoryhub.text.structured import load_json, load_yaml
@@ -29,7 +29,6 @@ from memoryhub.text.zips import unzipped
 __all__ = ["EXPECTED_AS", "ImportOptions", "Reading", "UnknownColumns", "read_cases"]
 
 EXPECTED_AS = ("equals", "contains", "icontains")
-_READING_SECONDS = 60
 # A line that ends one object, and a next line that starts another.
 _JSON_LINES = re.compile(r"\s*+\{[^\r\n]*\}[ \t]*+[\r\n]\s*+\{")
 _YAML = re.compile(r"^(?:tests|prompts|cases|evals):|\A(?:---\s+)?- \w+:", re.MULTILINE)
@@ -65,7 +64,7 @@ def _source(filename: str, data: bytes, options: ImportOptions) -> Source:
     suffix = PurePath(filename).suffix.lower()
     if suffix in (".csv", ".tsv") or is_workbook(data):
         return _table_source(data, options)
-    text = decode(data)
+    text = unfenced(decode(data))
     if not text.strip():
         raise Invalid("The file is empty.")
     if suffix in (".yaml", ".yml"):
@@ -93,8 +92,7 @@ def _table_source(data: bytes, options: ImportOptions) -> Source:
 
 
 def _parsed(source: Source, options: ImportOptions) -> Iterator[tuple[Draft, CaseSpec]]:
-    # Templates, defaults and list variables let a small file describe any amount of work.
-    deadline, size = Deadline(_READING_SECONDS), 0
+    deadline, size = Deadline(READING_SECONDS), 0
     for count, draft in enumerate(source.drafts, 1):
         with located(draft.place):
             case = parse_case(draft.fields)
@@ -149,5 +147,6 @@ def _content(case: CaseSpec) -> str:
 
 def _labelled_key(label: str, input_fingerprint: str) -> str:
     """Every file counts 1, 2, 3, so a label alone would make two files overwrite each other."""
+    label = label.removesuffix(".0")  # A data frame writes the id 1 as 1.0.
     slug = "-".join(re.findall(r"\w+", fold(label[:200])))[:60].rstrip("-")
     return slug and f"{slug}-{input_fingerprint[:12]}"

@@ -1,6 +1,7 @@
 """The part of promptfoo's template language that needs no interpreter: `{{name}}` and `{{name.field}}`."""
 
 import re
+from dataclasses import dataclass
 from typing import Any
 
 from memoryhub import limits
@@ -22,23 +23,31 @@ def variables_in(template: str) -> set[str]:
     return {path.partition(".")[0] for path in _VARIABLE.findall(template)}
 
 
-def render(template: str, variables: dict[str, Any]) -> tuple[str, list[str]]:
-    """The text, and the names that had no value. Those are left empty, as promptfoo leaves them."""
-    missing: dict[str, None] = {}
-    size = 0
+@dataclass
+class Variables:
+    """The values of one test. It counts what is made of them, so that no case can grow without bound."""
 
-    def fill(placeholder: re.Match[str]) -> str:
-        nonlocal size
-        value: Any = variables
-        for name in placeholder[1].split("."):
-            if not isinstance(value, dict) or name not in value:
-                missing[placeholder[1]] = None
-                return ""
-            value = value[name]
+    values: dict[str, Any]
+    spent: int = 0
+
+    def text(self, value: object) -> str:
         text = as_text(value)
-        size += len(text)
-        if size > limits.CASE_BYTES:
-            raise TooLarge(f"The template grows past {limits.CASE_BYTES // limits.MIB} MiB. Shorten it.")
+        self.spent += len(text)
+        if self.spent > limits.CASE_BYTES:
+            raise TooLarge(f"The case grows past {limits.CASE_BYTES // limits.MIB} MiB. Shorten it.")
         return text
 
-    return _VARIABLE.sub(fill, template), list(missing)
+    def fill(self, template: str) -> tuple[str, list[str]]:
+        """The text, and the names that had no value. Those are left empty, as promptfoo leaves them."""
+        missing: dict[str, None] = {}
+
+        def value_of(placeholder: re.Match[str]) -> str:
+            value: Any = self.values
+            for name in placeholder[1].split("."):
+                if not isinstance(value, dict) or name not in value:
+                    missing[placeholder[1]] = None
+                    return ""
+                value = value[name]
+            return self.text(value)
+
+        return _VARIABLE.sub(value_of, self.text(template)), list(missing)
