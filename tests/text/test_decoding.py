@@ -24,7 +24,7 @@ def test_unicode_is_read_without_its_mark(text, encoding):
 
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
 @pytest.mark.parametrize(
-    "text", ["a", "input\nhi", *WESTERN, *CHINESE[1:], "вопрос,ответ\n", "well done 🙂\n", "a\n────\n"]
+    "text", ["a", "input\nhi", *WESTERN, *CHINESE[1:], "вопрос,ответ\n", "well done 🙂\n", "é\n────\n"]
 )
 def test_utf16_is_recognised_without_a_mark(text, encoding):
     assert decode(text.encode(encoding)) == text
