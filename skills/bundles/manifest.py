@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import yaml
@@ -14,10 +15,13 @@ from skills.bundles.bundle import SKILL_MD, Bundle, quoted
 from skills.bundles.frontmatter import Frontmatter
 
 NAME_LENGTH = 64
+SLIPS_LISTED = 10
 FIELD_LENGTHS = {"description": 1024, "compatibility": 500}
 STANDARD_FIELDS = {"name", "description", "license", "compatibility", "metadata", "allowed-tools"}
 
 _NAME = re.compile(r"[a-z0-9]+(?:-[a-z0-9]+)*")
+# What a word processor or a Chinese keyboard puts after a key.
+_LOOKALIKE = re.compile(r"^[a-z-]++:?([\xa0\u3000\uff1a])", re.MULTILINE)
 _NOT_STRICT_YAML = {
     yaml.FlowMappingStartToken: "a {…} mapping",
     yaml.FlowSequenceStartToken: "a […] list",
@@ -107,7 +111,7 @@ def _yaml_error(front: Frontmatter) -> str | None:
 
 
 def _yaml_problems(front: Frontmatter) -> Iterator[Problem]:
-    for slip in frontmatter.slips(front):
+    for slip in islice(frontmatter.slips(front), SLIPS_LISTED):
         yield Problem(
             "unquoted_colon",
             f"Line {slip.line} is invalid YAML, because its value holds a colon, so clients skip this skill. "
@@ -115,6 +119,9 @@ def _yaml_problems(front: Frontmatter) -> Iterator[Problem]:
             blocking=True,
         )
     if error := _yaml_error(frontmatter.without_slips(front)):
+        if lookalike := _LOOKALIKE.search(front.yaml):
+            line = front.first_line + front.yaml.count("\n", 0, lookalike.start())
+            error += f" Line {line} has U+{ord(lookalike[1]):04X} where YAML needs a plain colon and space."
         yield Problem("invalid_yaml", f"The frontmatter cannot be read. {error}", blocking=True)
 
 
@@ -174,7 +181,7 @@ def _field_problems(fields: dict[str, Any]) -> Iterator[Problem]:
         if isinstance(value := fields.get(key), str) and len(value) > limit:
             yield Problem(
                 f"long_{key}",
-                f"The {key} has {len(value):,} characters, and the specification allows {limit:,}. Shorten it.",
+                f"The {key} has {len(value):,} characters, and the limit is {limit:,}. Shorten it.",
             )
     if isinstance(fields.get("compatibility"), list | dict):
         yield Problem("invalid_compatibility", "`compatibility` must be text. Write it as a sentence.")

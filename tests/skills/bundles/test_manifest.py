@@ -84,6 +84,12 @@ def test_invalid_yaml_names_the_line_of_the_file_and_spares_the_other_fields():
     assert (manifest.name, manifest.description) == ("refunds", "Refunds.")
 
 
+@pytest.mark.parametrize(("separator", "named"), [(":\xa0", "U+00A0"), ("：", "U+FF1A")])
+def test_a_character_that_only_looks_like_yaml_is_named(separator, named):
+    problem = read_manifest(skill(f"name: refunds\ndescription{separator}Refunds.")).problems[0]
+    assert f"Line 3 has {named}" in problem.message
+
+
 def test_an_unquoted_colon_is_read_and_its_fix_is_offered():
     manifest = read_manifest(skill("name: refunds\ndescription: Use when: refunds"))
     [problem] = manifest.problems

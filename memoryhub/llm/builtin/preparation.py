@@ -1,0 +1,94 @@
+"""Get the model ready in the background, on first use, and say how far that is."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+from memoryhub.errors import Refusal
+from memoryhub.llm.builtin import MODEL_NAME
+
+if TYPE_CHECKING:
+    from memoryhub.llm.builtin.engine import Engine
+
+Report = Callable[[str], None]
+
+RETRY_SECONDS = 10
+
+logger = logging.getLogger(__name__)
+
+
+class NotReady(Refusal):
+    """The model cannot answer yet."""
+
+    code = "model_not_ready"
+    status = 503
+
+
+@dataclass(frozen=True)
+class Status:
+    state: Literal["preparing", "ready", "failed"]
+    detail: str
+
+
+def load_engine(report: Report) -> "Engine":
+    # Imported here because they take seconds and memory, and many installations never use this model.
+    from memoryhub.llm.builtin.cache import converted_model
+    from memoryhub.llm.builtin.engine import Engine
+
+    folder = converted_model(report)
+    report("Loading the built-in model.")
+    try:
+        return Engine(folder)
+    except Exception as error:  # tokenizers raises nothing more specific.
+        raise NotReady(
+            f"The built-in model could not be loaded ({error}). Delete {folder} to have it prepared again."
+        ) from error
+
+
+class Preparation:
+    def __init__(
+        self, load: Callable[[Report], "Engine"] = load_engine, clock: Callable[[], float] = time.monotonic
+    ) -> None:
+        self._load = load
+        self._clock = clock
+        self._lock = threading.Lock()
+        self._status: Status | None = None
+        self._engine: Engine | None = None
+        self._retry_at = 0.0
+
+    def status(self) -> Status:
+        """Answers at once. Starts the work if it has not begun, or failed a while ago."""
+        with self._lock:
+            if self._status is None or (self._status.state == "failed" and self._clock() >= self._retry_at):
+                self._status = Status("preparing", "Preparing the built-in model.")
+                threading.Thread(target=self._prepare, name="prepare-model", daemon=True).start()
+            return self._status
+
+    def engine(self) -> "Engine":
+        status = self.status()
+        if self._engine is None:
+            raise NotReady(status.detail)
+        return self._engine
+
+    def _prepare(self) -> None:
+        try:
+            self._engine = self._load(lambda detail: self._set(Status("preparing", detail)))
+        except NotReady as failure:
+            logger.warning(failure.message)
+            self._fail(failure.message)
+        except Exception as error:
+            logger.exception("The built-in model could not be prepared.")
+            self._fail(f"The built-in model could not be prepared ({error!r}). See the server's log.")
+        else:
+            self._set(Status("ready", f"{MODEL_NAME} is ready."))
+
+    def _fail(self, detail: str) -> None:
+        self._retry_at = self._clock() + RETRY_SECONDS
+        self._set(Status("failed", detail))
+
+    def _set(self, status: Status) -> None:
+        with self._lock:
+            self._status = status

@@ -1,0 +1,93 @@
+"""The three routes, on the standard library's server: it starts at once, and the model sets the pace."""
+
+import json
+import logging
+import selectors
+import socket
+from contextlib import suppress
+from dataclasses import asdict
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler
+from socketserver import ThreadingTCPServer
+from typing import Any
+
+from memoryhub.errors import Invalid, NotFound, Refusal
+from memoryhub.limits import MIB
+from memoryhub.llm.builtin import MODEL_NAME
+from memoryhub.llm.builtin.chat import as_completion, read_chat
+from memoryhub.llm.builtin.preparation import RETRY_SECONDS, NotReady, Preparation
+
+BODY_BYTES = 32 * MIB
+
+logger = logging.getLogger(__name__)
+
+
+class Server(ThreadingTCPServer):
+    # Not HTTPServer, which looks up its own host name before it listens: that can take seconds.
+    allow_reuse_address = True
+    daemon_threads = True
+    request_queue_size = 128
+
+    def __init__(self, address: tuple[str, int], preparation: Preparation) -> None:
+        super().__init__(address, _Handler)
+        self.preparation = preparation
+        self.url = f"http://{address[0]}:{self.server_address[1]}/v1"
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: Server
+    timeout = 30
+
+    def do_GET(self) -> None:
+        self._answer()
+
+    def do_POST(self) -> None:
+        self._answer()
+
+    def log_message(self, format: str, *args: Any) -> None:
+        logger.debug(format, *args)
+
+    def _answer(self) -> None:
+        # A client that has gone, or never finished its request, is owed nothing.
+        with suppress(ConnectionError, TimeoutError):
+            try:
+                self._send(HTTPStatus.OK, self._route())
+            except Refusal as refusal:
+                self._send(refusal.status, {"error": {"code": refusal.code, "message": refusal.message}})
+
+    def _route(self) -> dict[str, Any]:
+        preparation = self.server.preparation
+        match self.command, self.path.partition("?")[0].rstrip("/"):
+            case "GET", "/v1/status":
+                return asdict(preparation.status())
+            case "GET", "/v1/models":
+                model = {"id": MODEL_NAME, "object": "model", "created": 0, "owned_by": "HuggingFaceTB"}
+                return {"object": "list", "data": [model]}
+            case "POST", "/v1/chat/completions":
+                chat = read_chat(self._body())
+                return as_completion(preparation.engine().reply(chat, abandoned=self._client_left))
+        raise NotFound("No such route. Use POST /v1/chat/completions, GET /v1/models or GET /v1/status.")
+
+    def _body(self) -> bytes:
+        length = self.headers.get("Content-Length", "")
+        if not length.isdecimal() or len(length) > 12 or int(length) > BODY_BYTES:
+            raise Invalid(f"Send a body of at most {BODY_BYTES // MIB} MiB, with its Content-Length.")
+        return self.rfile.read(int(length))
+
+    def _client_left(self) -> bool:
+        with selectors.DefaultSelector() as selector:
+            selector.register(self.connection, selectors.EVENT_READ)
+            try:
+                return bool(selector.select(timeout=0)) and not self.connection.recv(1, socket.MSG_PEEK)
+            except ConnectionError:
+                return True
+
+    def _send(self, status: int, payload: dict[str, Any]) -> None:
+        body = json.dumps(payload).encode()
+        self.send_response(status)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(body)))
+        if status == NotReady.status:
+            self.send_header("Retry-After", str(RETRY_SECONDS))
+        self.end_headers()
+        self.wfile.write(body)
