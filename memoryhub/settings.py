@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import dj_database_url
-from psycopg.conninfo import make_conninfo
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from memoryhub import limits
 
@@ -18,12 +18,7 @@ ASSETS = PACKAGE if (PACKAGE / "templates").is_dir() else PACKAGE.parent
 
 SECRET_KEY = os.environ.get("MEMORYHUB_SECRET_KEY", "")
 DEBUG = os.environ.get("MEMORYHUB_DEBUG") == "1"
-ALLOWED_HOSTS = [
-    "127.0.0.1",
-    "localhost",
-    "[::1]",
-    *os.environ.get("MEMORYHUB_HOSTS", "").replace(",", " ").split(),
-]
+ALLOWED_HOSTS = ["127.0.0.1", "localhost", "[::1]", *os.environ.get("MEMORYHUB_HOSTS", "").replace(",", " ").split()]
 BUILTIN_MODEL_URL = os.environ.get("MEMORYHUB_BUILTIN_URL", "http://127.0.0.1:8001/v1")
 
 if os.environ.get("MEMORYHUB_HTTPS") == "1":
@@ -33,7 +28,6 @@ if os.environ.get("MEMORYHUB_HTTPS") == "1":
 INSTALLED_APPS = [
     "django.contrib.auth",
     "django.contrib.contenttypes",
-    "django.contrib.humanize",
     "django.contrib.messages",
     "django.contrib.sessions",
     "django.contrib.staticfiles",
@@ -60,6 +54,8 @@ INSTALLED_APPS = [
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
+    "memoryhub.middleware.strict_headers",
+    "memoryhub.middleware.refuse_unusable",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
@@ -97,15 +93,18 @@ CELERY_BROKER_URL = os.environ.get("CELERY_BROKER_URL") or "pgmq://"
 if CELERY_BROKER_URL == "pgmq://":
     CELERY_BROKER_TRANSPORT_OPTIONS = {
         # The keyword form: pgmq drops `?host=` from a URI and silently tries localhost.
-        "conn_string": make_conninfo(os.environ.get("DATABASE_URL", "")),
+        "conn_string": make_conninfo("", **conninfo_to_dict(os.environ.get("DATABASE_URL", ""))),
         "init_extension": False,
         "use_notify": True,
+        # A long poll holds a lock that keeps each process's first message waiting for seconds.
+        "wait_time_seconds": 0,
         "visibility_timeout": 60,
     }
 CELERY_TASK_IGNORE_RESULT = True
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 CELERY_BEAT_SCHEDULE = {
     "sweep-evaluations": {"task": "skills.tasks.sweep_evaluations", "schedule": 5, "options": {"expires": 5}},
+    "forget-uploads": {"task": "memoryhub.web.tasks.forget_uploads", "schedule": 3600},
     "forget-replies": {"task": "memoryhub.api.tasks.forget_replies", "schedule": 3600},
 }
 
@@ -114,8 +113,7 @@ CELERY_BEAT_SCHEDULE = {
 AUTH_USER_MODEL = "accounts.User"
 AUTHENTICATION_BACKENDS = ["axes.backends.AxesStandaloneBackend", "django.contrib.auth.backends.ModelBackend"]
 AUTH_PASSWORD_VALIDATORS = [
-    {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
-    for name in ("MinimumLength", "CommonPassword")
+    {"NAME": f"django.contrib.auth.password_validation.{name}Validator"} for name in ("MinimumLength", "CommonPassword")
 ]
 LOGIN_URL = LOGOUT_REDIRECT_URL = "sign-in"
 LOGIN_REDIRECT_URL = "home"
@@ -138,13 +136,46 @@ TEMPLATES = [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
+                "memoryhub.web.pages.project_context",
             ],
+            "builtins": ["memoryhub.web.tags", "django.contrib.humanize.templatetags.humanize"],
         },
     }
 ]
+FORM_RENDERER = "memoryhub.web.forms.Renderer"
 STATIC_URL = "/static/"
 STATICFILES_DIRS = [ASSETS / "static"]
 WHITENOISE_USE_FINDERS = True
+
+# API
+
+REST_FRAMEWORK = {
+    "DEFAULT_AUTHENTICATION_CLASSES": ["memoryhub.api.protocol.BearerAuthentication"],
+    "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated"],
+    "DEFAULT_PARSER_CLASSES": ["memoryhub.api.protocol.StorableJSONParser", "rest_framework.parsers.MultiPartParser"],
+    "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
+    "DEFAULT_CONTENT_NEGOTIATION_CLASS": "memoryhub.api.protocol.IgnoreAccept",
+    "DEFAULT_PAGINATION_CLASS": "memoryhub.api.protocol.Pagination",
+    "DEFAULT_METADATA_CLASS": None,
+    "DEFAULT_SCHEMA_CLASS": "memoryhub.api.schema.Schema",
+    "EXCEPTION_HANDLER": "memoryhub.api.protocol.handle_error",
+    "PAGE_SIZE": 100,
+    "TEST_REQUEST_DEFAULT_FORMAT": "json",
+}
+SPECTACULAR_SETTINGS = {
+    "TITLE": "MemoryHub API",
+    "DESCRIPTION": "Send `Authorization: Bearer TOKEN`. Tokens are made under Settings.",
+    "VERSION": "1",
+    "SCHEMA_PATH_PREFIX": r"/api/v1(/projects/\{project\}(?=/.))?",
+    "COMPONENT_SPLIT_REQUEST": True,
+    "SERVE_INCLUDE_SCHEMA": False,
+    "ENUM_NAME_OVERRIDES": {
+        "MemberRole": "memoryhub.accounts.models.Role",
+        "CaseRole": "memoryhub.evals.models.ROLE_CHOICES",
+        "EvaluationStatus": "memoryhub.evals.models.Status",
+        "TrialStatus": "memoryhub.evals.models.TrialStatus",
+    },
+}
 
 LOGGING = {
     "version": 1,
@@ -152,5 +183,9 @@ LOGGING = {
     "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
     "handlers": {"console": {"class": "logging.StreamHandler", "formatter": "plain"}},
     "root": {"handlers": ["console"], "level": "WARNING"},
-    "loggers": {"django.request": {"level": "ERROR"}, "axes": {"level": "ERROR"}},
+    "loggers": {
+        "django.request": {"level": "ERROR"},
+        "axes": {"level": "ERROR"},
+        "kombu.connection": {"level": "ERROR"},
+    },
 }

@@ -1,3 +1,23 @@
 """Every route."""
 
-urlpatterns: list = []
+from django.http import HttpRequest, HttpResponse
+from django.urls import include, path
+
+from memoryhub.errors import Invalid, NotFound
+from memoryhub.middleware import refusal_response
+from memoryhub.ops.health import healthz
+
+urlpatterns = [
+    path("healthz", healthz, name="healthz"),
+    path("api/v1/", include("memoryhub.api.urls")),
+    path("", include("memoryhub.web.urls")),
+]
+
+
+def handler400(request: HttpRequest, exception: Exception) -> HttpResponse:
+    advice = "It may be too large, or sent to a host name that is not in MEMORYHUB_HOSTS."
+    return refusal_response(request, Invalid(f"The request could not be read. {advice}"))
+
+
+def handler404(request: HttpRequest, exception: Exception) -> HttpResponse:
+    return refusal_response(request, NotFound("There is nothing at this address."))

@@ -1,5 +1,93 @@
+import uuid
+
 from django.contrib.auth.models import AbstractUser
+from django.db import models
+from django.db.models.functions import Lower
+from django.utils import timezone
+
+from memoryhub.records import Record
+
+
+class Role(models.TextChoices):
+    VIEWER = "viewer"
+    AUTHOR = "author"
+    REVIEWER = "reviewer"
+    ADMIN = "admin"
+    AGENT = "agent", "Agent (machine)"
+    RUNNER = "runner", "Runner (machine)"
+
+
+MACHINE_ROLES = frozenset({Role.AGENT, Role.RUNNER})
+
+
+class Scope(models.TextChoices):
+    READ = "read", "Read: changes nothing"
+    WRITE = "write", "Write: safe to hand to an agent"
+    REVIEW = "review", "Review: also votes, decides and reads holdout cases"
 
 
 class User(AbstractUser):
-    pass
+    """A person or a machine account. What it may do is in its memberships."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
+    is_machine = models.BooleanField(default=False)
+    is_demo = models.BooleanField(default=False)
+    added_by = models.ForeignKey("self", null=True, blank=True, on_delete=models.PROTECT, related_name="+")
+
+    class Meta:
+        constraints = [models.UniqueConstraint(Lower("username"), name="accounts_one_user_a_name")]
+
+    def __str__(self) -> str:
+        return f"{self.username} (demo)" if self.is_demo else self.username
+
+
+class Project(Record):
+    slug = models.SlugField(unique=True, help_text="Part of every address. It cannot be changed later.")
+    name = models.CharField(max_length=100)
+    solo_mode = models.BooleanField(default=False)
+    is_demo = models.BooleanField(default=False)
+
+    class Meta:
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return self.slug
+
+
+class Membership(Record):
+    project = models.ForeignKey(Project, on_delete=models.CASCADE, related_name="memberships")
+    user = models.ForeignKey(User, on_delete=models.CASCADE, related_name="memberships")
+    role = models.CharField(max_length=16, choices=Role)
+
+    class Meta:
+        ordering = ["user__username"]
+        constraints = [models.UniqueConstraint(fields=["project", "user"], name="accounts_one_role_a_project")]
+
+    def __str__(self) -> str:
+        return str(self.user)
+
+
+class Token(Record):
+    """An API credential. Only its hash is stored."""
+
+    user = models.ForeignKey(User, on_delete=models.CASCADE, related_name="tokens")
+    # Without a project, it works wherever its owner is a member.
+    project = models.ForeignKey(Project, null=True, blank=True, on_delete=models.CASCADE, related_name="+")
+    name = models.CharField(max_length=100, help_text="Where it will be used, so you know when to revoke it.")
+    scope = models.CharField(max_length=16, choices=Scope, default=Scope.WRITE)
+    digest = models.CharField(max_length=64, unique=True)
+    hint = models.CharField(max_length=8)
+    expires_at = models.DateTimeField(null=True, blank=True)
+    revoked_at = models.DateTimeField(null=True, blank=True)
+
+    class Meta:
+        ordering = ["-created_at"]
+
+    def __str__(self) -> str:
+        return f"token {self.hint}… of {self.user}"
+
+    @property
+    def status(self) -> str:
+        if self.revoked_at:
+            return "revoked"
+        return "expired" if self.expires_at and self.expires_at <= timezone.now() else "active"

@@ -1,0 +1,99 @@
+"""Who is acting, and what their role and token let them do."""
+
+from dataclasses import dataclass
+from enum import Enum
+from uuid import UUID
+
+from memoryhub.accounts.models import Membership, Project, Role, Scope, User
+from memoryhub.audit.models import Channel
+from memoryhub.errors import Forbidden, NotFound
+
+_ADMINS = frozenset({Role.ADMIN})
+_REVIEWERS = _ADMINS | {Role.REVIEWER}
+_AUTHORS = _REVIEWERS | {Role.AUTHOR}
+_PEOPLE = _AUTHORS | {Role.VIEWER}
+
+
+class Right(Enum):
+    """What can be done, the roles that may do it, and the least token scope that it takes."""
+
+    READ = "read skills and their totals", _PEOPLE | {Role.AGENT}, Scope.READ
+    INSPECT = "read unpublished text, comments and the audit log", _PEOPLE, Scope.READ
+    READ_CASES = "read cases and outputs", _AUTHORS, Scope.READ
+    SUBMIT = "submit versions", _AUTHORS | {Role.AGENT}, Scope.WRITE
+    AUTHOR = "edit cases, start evaluations and comment", _AUTHORS, Scope.WRITE
+    REVIEW = "vote, decide and manage holdout, probe and safety cases", _REVIEWERS, Scope.REVIEW
+    CONFIGURE = "manage endpoints", _ADMINS, Scope.WRITE
+    # These take the review scope because each is a way to a decision: a new member, a looser policy.
+    GOVERN = "manage members, policy and other people's tokens", _ADMINS, Scope.REVIEW
+    OWN_TOKENS = "manage tokens", _PEOPLE, Scope.REVIEW
+
+    def __init__(self, phrase: str, roles: frozenset[Role], scope: Scope) -> None:
+        self.phrase, self.roles, self.scope = phrase, roles, scope
+
+
+@dataclass(frozen=True)
+class Actor:
+    """Someone at work in one project. Every domain function that changes something takes one."""
+
+    project: Project
+    channel: Channel
+    user: User | None
+    role: Role | None
+    # A browser session has every scope.
+    scope: Scope = Scope.REVIEW
+
+    @classmethod
+    def of(cls, user: User, slug: str, channel: Channel, scope: Scope = Scope.REVIEW) -> "Actor":
+        member = Membership.objects.select_related("project").filter(user=user, project__slug=slug).first()
+        if member is None:
+            raise NotFound(f"There is no project “{slug}”, or you are not a member of it.")
+        return cls(member.project, channel, user, Role(member.role), scope)
+
+    @classmethod
+    def console(cls, project: Project) -> "Actor":
+        """Whoever runs a management command. They hold the database, so they count as an admin."""
+        return cls(project, Channel.CONSOLE, user=None, role=Role.ADMIN)
+
+    @classmethod
+    def system(cls, project: Project, channel: Channel = Channel.WORKER) -> "Actor":
+        """MemoryHub itself. It has no role, so it can take only the steps that no person may."""
+        return cls(project, channel, user=None, role=None)
+
+    @property
+    def id(self) -> UUID | None:
+        return self.user.id if self.user else None
+
+    @property
+    def name(self) -> str:
+        if self.user:
+            return str(self.user)
+        return "MemoryHub" if self.is_system else "Server console"
+
+    @property
+    def project_id(self) -> UUID:
+        return self.project.id
+
+    @property
+    def is_system(self) -> bool:
+        return self.role is None
+
+    @property
+    def account(self) -> User:
+        """The user, for work that must bear a name."""
+        if self.user is None:
+            raise Forbidden("This needs a signed-in account.")
+        return self.user
+
+    def role_allows(self, right: Right) -> bool:
+        """Whether the person could do it, with this token or another."""
+        return self.role in right.roles
+
+    def can(self, right: Right) -> bool:
+        return self.role_allows(right) and Scope.values.index(self.scope) >= Scope.values.index(right.scope)
+
+    def require(self, right: Right) -> None:
+        if not self.role_allows(right):
+            raise Forbidden(f"The {self.role or 'system'} role may not {right.phrase}. Ask a project admin.")
+        if not self.can(right):
+            raise Forbidden(f"To {right.phrase}, use a token made with the {right.scope} scope.", code="scope")

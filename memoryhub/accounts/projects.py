@@ -1,0 +1,70 @@
+"""Make projects, and change how they work."""
+
+from dataclasses import replace
+
+from django.db import transaction
+
+from memoryhub.accounts.access import Actor, Right
+from memoryhub.accounts.members import add_member
+from memoryhub.accounts.models import Project, Role, User
+from memoryhub.audit import chain
+from memoryhub.audit.models import Channel
+from memoryhub.errors import Conflict
+from memoryhub.validation import validate
+
+DEFAULT_SLUG = "default"
+
+
+@transaction.atomic
+def create_project(slug: str, name: str, *, actor: Actor) -> Project:
+    """An admin of one project may start another, and becomes its admin."""
+    actor.require(Right.GOVERN)
+    project, created = _get_or_create(Project(slug=slug, name=name), actor)
+    if not created:
+        raise Conflict(f"The address “{slug}” is taken. Choose another.")
+    add_member(actor.account.username, Role.ADMIN, actor=replace(actor, project=project))
+    return project
+
+
+@transaction.atomic
+def ensure_project(slug: str = DEFAULT_SLUG, *, is_demo: bool = False) -> Project:
+    """The project of that slug, made by the server itself if need be."""
+    project = Project(slug=slug, name=slug.replace("-", " ").capitalize(), is_demo=is_demo)
+    return _get_or_create(project, Actor.console(project))[0]
+
+
+def needs_first_admin() -> bool:
+    return not User.objects.filter(memberships__role=Role.ADMIN, is_demo=False).exists()
+
+
+def create_first_admin(username: str, password: str) -> User:
+    project = ensure_project()
+    with transaction.atomic():
+        # Two visitors to a new server must not both become its admin.
+        Project.objects.select_for_update(no_key=True).get(id=project.id)
+        if not needs_first_admin():
+            raise Conflict("This server has an admin already. Sign in instead.")
+        if User.objects.filter(username__iexact=username).exists():
+            raise Conflict(f"The name “{username}” is taken. Choose another.")
+        actor = replace(Actor.console(project), channel=Channel.WEB)
+        return add_member(username, Role.ADMIN, password=password, actor=actor).user
+
+
+@transaction.atomic
+def set_solo_mode(enabled: bool, *, actor: Actor, reason: str = "") -> None:
+    """Let people approve their own versions, or stop them."""
+    actor.require(Right.GOVERN)
+    actor.project.solo_mode = enabled
+    if Project.objects.filter(id=actor.project_id).exclude(solo_mode=enabled).update(solo_mode=enabled):
+        before, after = ("team", "solo") if enabled else ("solo", "team")
+        chain.record(actor, "project.mode", actor.project, from_state=before, to_state=after, reason=reason)
+
+
+def _get_or_create(wanted: Project, actor: Actor) -> tuple[Project, bool]:
+    validate(wanted)
+    project, created = Project.objects.get_or_create(
+        slug=wanted.slug, defaults={"name": wanted.name, "is_demo": wanted.is_demo}
+    )
+    if created:
+        chain.record(replace(actor, project=project), "project.create", project)
+    return project, created

@@ -1,0 +1,98 @@
+"""Issue, check and revoke API tokens."""
+
+import hashlib
+import secrets
+from dataclasses import replace
+from datetime import timedelta
+
+from django.db import transaction
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+
+from memoryhub.accounts.access import Actor, Right
+from memoryhub.accounts.models import Project, Scope, Token, User
+from memoryhub.audit import chain
+from memoryhub.audit.models import Channel
+from memoryhub.errors import Forbidden, Invalid, NotFound
+from memoryhub.validation import validate
+
+PREFIX = "mh_"
+MOST_DAYS = 3650
+
+
+def visible_tokens(actor: Actor) -> QuerySet[Token]:
+    """The tokens that work in this project: all of them for an admin, otherwise one's own."""
+    actor.require(Right.OWN_TOKENS)
+    tokens = Token.objects.select_related("user").filter(
+        Q(project=actor.project) | Q(project=None), user__memberships__project=actor.project
+    )
+    return tokens if actor.can(Right.GOVERN) else tokens.filter(user=actor.account)
+
+
+@transaction.atomic
+def issue_token(
+    owner: User, *, name: str, scope: Scope, actor: Actor, days: int | None = None, everywhere: bool = False
+) -> tuple[Token, str]:
+    """Make a token, and return it with its secret, which cannot be had again."""
+    actor.require(Right.OWN_TOKENS if owner == actor.user else Right.GOVERN)
+    if actor.channel != Channel.CONSOLE:
+        if everywhere:
+            raise Forbidden("A token for every project can be made only at the server's console.")
+        # An admin with a colleague's token could approve their own version in that colleague's name.
+        if owner != actor.user and not owner.is_machine:
+            raise Forbidden(f"Only {owner} can make tokens that act as {owner}.")
+    if owner.is_machine and scope == Scope.REVIEW:
+        raise Invalid("Machines do not review. Give this token the read or the write scope.")
+    secret = PREFIX + secrets.token_urlsafe(32)
+    token = Token(
+        user=owner,
+        project=None if everywhere else actor.project,
+        name=name,
+        scope=scope,
+        digest=_digest(secret),
+        hint=secret[:8],
+        expires_at=timezone.now() + timedelta(days=days) if days else None,
+    )
+    validate(token)
+    token.save()
+    _record(token, "token.issue", actor, from_state="")
+    return token, secret
+
+
+@transaction.atomic
+def revoke_token(token: Token, *, actor: Actor) -> None:
+    actor.require(Right.OWN_TOKENS if token.user == actor.user else Right.GOVERN)
+    before, token.revoked_at = token.status, timezone.now()
+    if Token.objects.filter(id=token.id, revoked_at=None).update(revoked_at=token.revoked_at):
+        _record(token, "token.revoke", actor, from_state=before)
+
+
+def find_token(secret: str) -> Token | None:
+    """The working token with that secret."""
+    token = Token.objects.select_related("user").filter(digest=_digest(secret), user__is_active=True).first()
+    return token if token and token.status == "active" else None
+
+
+def act_with(token: Token, slug: str) -> Actor:
+    actor = Actor.of(token.user, slug, Channel.API, Scope(token.scope))
+    if token.project_id not in (None, actor.project_id):
+        raise NotFound(f"This token was made for another project than “{slug}”.")
+    return actor
+
+
+def _record(token: Token, action: str, actor: Actor, *, from_state: str) -> None:
+    projects = [token.project] if token.project else Project.objects.filter(memberships__user=token.user)
+    for project in projects:
+        chain.record(
+            replace(actor, project=project),
+            action,
+            token,
+            from_state=from_state,
+            to_state=token.status,
+            details={"name": token.name, "scope": token.scope},
+        )
+
+
+def _digest(secret: str) -> str:
+    # A fast hash is enough: the secret is 256 random bits, not something a person chose.
+    return hashlib.sha256(secret.encode()).hexdigest()

@@ -1,0 +1,99 @@
+"""What every resource shares: the token, the actor, and `Idempotency-Key`."""
+
+from collections.abc import Callable, Iterable
+from functools import cached_property, partial
+from typing import Any, cast
+
+from django.db.models import QuerySet
+from django.utils.functional import SimpleLazyObject
+from django_filters import FilterSet
+from django_filters.utils import translate_validation
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.viewsets import GenericViewSet
+
+from memoryhub import limits
+from memoryhub.accounts.access import Actor
+from memoryhub.accounts.models import Token
+from memoryhub.accounts.tokens import act_with
+from memoryhub.api import idempotency
+from reviews.blinding import Reader
+from skills import catalog
+from skills.models import Skill
+from skills.policy import policy_of
+
+
+class Resource(GenericViewSet):
+    """Path parameters are read from `self.kwargs`, so handlers take only the request."""
+
+    # Actions that call a model. They change nothing, and must not run inside a transaction.
+    calls_a_model: tuple[str, ...] = ()
+
+    @property
+    def token(self) -> Token:
+        return cast(Token, self.request.auth)
+
+    @cached_property
+    def actor(self) -> Actor:
+        return act_with(self.token, self.kwargs["project"])
+
+    @cached_property
+    def skill(self) -> Skill:
+        return catalog.find_skill(self.kwargs["name"], actor=self.actor)
+
+    def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
+        super().initial(request, *args, **kwargs)
+        method = str(request.method).lower()
+        if method in self.action_map:
+            handle = partial(getattr(self, method), request)
+            if method == "post" and idempotency.HEADER in request.headers and self.action not in self.calls_a_model:
+                handle = partial(idempotency.once, request, self.token, handle)
+            setattr(self, method, _ignoring_arguments(handle))
+
+    def get_serializer_context(self) -> dict[str, Any]:
+        # Lazy, so that they are read after whatever the request changed, and only if needed.
+        return {
+            "reader": SimpleLazyObject(lambda: Reader(self.actor)),
+            "policy": SimpleLazyObject(lambda: policy_of(self.actor.project)),
+        }
+
+    def body(self, serializer_class: type[serializers.BaseSerializer], **options: Any) -> dict[str, Any]:
+        return _validated(serializer_class(data=self.request.data, **options))
+
+    def query(self, serializer_class: type[serializers.BaseSerializer]) -> dict[str, Any]:
+        return _validated(serializer_class(data=self.request.query_params))
+
+    def filtered(self, filter_class: type[FilterSet], queryset: QuerySet) -> QuerySet:
+        filters = filter_class(self.request.query_params, queryset)
+        if not filters.is_valid():
+            raise translate_validation(filters.errors)
+        return cast(QuerySet, filters.qs)
+
+    def reply(self, value: Any, using: type[serializers.BaseSerializer] | None = None, status: int = 200) -> Response:
+        serializer_class = using or self.get_serializer_class()
+        return Response(serializer_class(value, context=self.get_serializer_context()).data, status=status)
+
+    def page(self, values: Iterable[Any], using: type[serializers.BaseSerializer] | None = None) -> Response:
+        serializer_class = using or self.get_serializer_class()
+        page = self.paginate_queryset(cast(Any, values))
+        return self.get_paginated_response(
+            serializer_class(page, many=True, context=self.get_serializer_context()).data
+        )
+
+
+class ReasonSerializer(serializers.Serializer):
+    reason = serializers.CharField(default="", allow_blank=True, max_length=limits.REMARK_CHARACTERS)
+
+
+class ExportSerializer(serializers.Serializer):
+    format = serializers.ChoiceField(["jsonl", "csv"], default="jsonl")
+
+
+def _validated(serializer: serializers.BaseSerializer) -> dict[str, Any]:
+    serializer.is_valid(raise_exception=True)
+    return dict(serializer.validated_data)
+
+
+def _ignoring_arguments(handle: Callable[[], Response]) -> Callable[..., Response]:
+    return lambda *args, **kwargs: handle()

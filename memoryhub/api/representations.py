@@ -1,0 +1,151 @@
+"""How versions and evaluations look in replies. Whatever could unblind a reviewer comes from `reviews.evidence`."""
+
+from collections.abc import Callable
+from typing import Any
+
+from drf_spectacular.utils import extend_schema_field
+from rest_framework import serializers
+
+from memoryhub.evals import evaluations
+from memoryhub.evals.models import Status
+from reviews import evidence
+from skills.gates import Result
+from skills.models import Assessment, Purpose, Version
+from skills.staleness import why_stale
+
+
+class ProblemSerializer(serializers.Serializer):
+    code = serializers.CharField()
+    message = serializers.CharField()
+    blocking = serializers.BooleanField(help_text="Standard clients could not load the skill.")
+
+
+class GateSerializer(serializers.Serializer):
+    name = serializers.CharField()
+    result = serializers.ChoiceField([result.value for result in Result])
+    detail = serializers.CharField()
+    is_gain = serializers.BooleanField()
+
+
+class ApprovalSerializer(serializers.Serializer):
+    approver = serializers.CharField()
+    reason = serializers.CharField()
+    waived = serializers.ListField(child=serializers.CharField())
+    self_approved = serializers.BooleanField(source="is_own")
+    at = serializers.DateTimeField(source="created_at")
+
+
+class VersionSerializer(serializers.ModelSerializer):
+    """`gates` and `note` are null for a reviewer who has yet to lock their votes."""
+
+    skill = serializers.CharField(source="skill.name")
+    stale = serializers.SerializerMethodField()
+    stale_because = serializers.SerializerMethodField()
+    problems = ProblemSerializer(many=True)
+    gates = serializers.SerializerMethodField()
+    note = serializers.SerializerMethodField()
+    evaluation = serializers.UUIDField(source="assessment_id", allow_null=True)
+    submitted_by = serializers.CharField()
+    retry_of = serializers.IntegerField(source="retry_of.number", default=None, allow_null=True)
+
+    class Meta:
+        model = Version
+        fields = [
+            *("skill", "number", "state", "state_since", "state_reason", "digest", "stale", "stale_because"),
+            *("problems", "gates", "note", "evaluation", "submitted_by", "submitter_reads_holdout"),
+            *("self_approved", "retry_of", "is_purged", "created_at"),
+        ]
+
+    def get_stale(self, version: Version) -> bool:
+        return bool(self.get_stale_because(version))
+
+    def get_stale_because(self, version: Version) -> str:
+        return why_stale(version, self.context["policy"])
+
+    @extend_schema_field(GateSerializer(many=True, allow_null=True))
+    def get_gates(self, version: Version) -> Any:
+        return _unless_none(GateSerializer, evidence.version_gates(self.context["reader"], version), many=True)
+
+    def get_note(self, version: Version) -> str | None:
+        return evidence.note(self.context["reader"], version)
+
+
+class VersionDetailSerializer(VersionSerializer):
+    approvals = serializers.SerializerMethodField()
+
+    class Meta(VersionSerializer.Meta):
+        fields = [*VersionSerializer.Meta.fields, "approvals"]
+
+    @extend_schema_field(ApprovalSerializer(many=True))
+    def get_approvals(self, version: Version) -> Any:
+        return ApprovalSerializer(evidence.approvals(self.context["reader"], version), many=True).data
+
+
+class TallySerializer(serializers.Serializer):
+    n = serializers.IntegerField(help_text="Cases with a result.")
+    wins = serializers.IntegerField(source="win")
+    losses = serializers.IntegerField(source="loss")
+    both_pass = serializers.IntegerField()
+    both_fail = serializers.IntegerField()
+    unscored = serializers.IntegerField()
+    unvoted = serializers.IntegerField()
+    p = serializers.FloatField(allow_null=True, help_text="Exact, one-sided, for a gain.")
+    difference = serializers.FloatField(allow_null=True, help_text="The candidate's pass rate less the baseline's.")
+    interval = serializers.ListField(child=serializers.FloatField(), allow_null=True, help_text="Tango's, at 95%.")
+
+
+class UsageSerializer(serializers.Serializer):
+    mean_tokens = serializers.FloatField(allow_null=True)
+    mean_latency_ms = serializers.FloatField(allow_null=True)
+    cost = serializers.FloatField(allow_null=True)
+
+
+class ProgressSerializer(serializers.Serializer):
+    done = serializers.IntegerField()
+    total = serializers.IntegerField()
+
+
+class EvaluationSerializer(serializers.Serializer):
+    id = serializers.UUIDField(source="pk")
+    skill = serializers.CharField(source="version.skill.name")
+    version = serializers.IntegerField(source="version.number")
+    baseline = serializers.IntegerField(source="baseline.number", default=None, allow_null=True)
+    purpose = serializers.ChoiceField(Purpose.choices)
+    status = serializers.ChoiceField(Status.choices, source="evaluation.status")
+    message = serializers.CharField(source="evaluation.message")
+    endpoint = serializers.CharField(source="evaluation.endpoint_name")
+    repeats = serializers.IntegerField(source="evaluation.repeats")
+    started_by = serializers.CharField(source="evaluation.started_by", allow_null=True)
+    created_at = serializers.DateTimeField(source="evaluation.created_at")
+    finished_at = serializers.DateTimeField(source="evaluation.finished_at", allow_null=True)
+
+
+class EvaluationDetailSerializer(EvaluationSerializer):
+    """Totals are null until it is done. Gates and totals are null for a reviewer who has yet to lock their votes."""
+
+    progress = ProgressSerializer()
+    gates = GateSerializer(many=True, allow_null=True)
+    holdout = TallySerializer(source="totals.holdout", default=None, allow_null=True)
+    safety = TallySerializer(source="totals.safety", default=None, allow_null=True)
+    probes = TallySerializer(source="totals.probes", default=None, allow_null=True)
+    target = TallySerializer(source="totals.source", default=None, allow_null=True)
+    train = TallySerializer(source="totals.train", default=None, allow_null=True)
+    votes = TallySerializer(source="totals.votes", default=None, allow_null=True)
+    baseline_usage = UsageSerializer(source="totals.baseline_usage", default=None, allow_null=True)
+    candidate_usage = UsageSerializer(source="totals.candidate_usage", default=None, allow_null=True)
+
+    def to_representation(self, assessment: Assessment) -> dict[str, Any]:
+        reader = self.context["reader"]
+        known = {name: getattr(assessment, name) for name in ("pk", "version", "baseline", "purpose", "evaluation")}
+        return super().to_representation(
+            known
+            | {
+                "progress": evaluations.progress(assessment.evaluation),
+                "gates": evidence.gates(reader, assessment),
+                "totals": evidence.totals(reader, assessment),
+            }
+        )
+
+
+def _unless_none(serializer_class: Callable[..., serializers.BaseSerializer], value: Any, **options: Any) -> Any:
+    return None if value is None else serializer_class(value, **options).data

@@ -1,0 +1,142 @@
+"""A skill's cases."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from django.http.response import HttpResponseBase
+from django.shortcuts import get_object_or_404
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from memoryhub import limits
+from memoryhub.accounts.access import Right
+from memoryhub.api.base import ExportSerializer, Resource
+from memoryhub.api.schema import filter_parameters
+from memoryhub.downloads import download
+from memoryhub.errors import Invalid, TooLarge
+from memoryhub.evals import cases
+from memoryhub.evals.cases import HOLDOUT_PERCENT
+from memoryhub.evals.filters import CaseFilter
+from memoryhub.evals.formats.reading import EXPECTED_AS, ImportOptions, read_cases
+from memoryhub.evals.formats.writing import write_cases
+from memoryhub.evals.models import ROLE_CHOICES, Case
+from memoryhub.evals.specs import CaseSpec, parse_case
+from memoryhub.evals.starters import add_safety_starters
+from memoryhub.text.places import located
+
+
+class CaseSerializer(serializers.ModelSerializer):
+    class Meta:
+        model = Case
+        fields = ["id", "key", "role", "input", "expected", "checks", "from_bundle"]
+        read_only_fields = ["from_bundle"]
+
+
+class ImportSerializer(serializers.Serializer):
+    """Give `cases` as JSON, or `file` as multipart."""
+
+    cases = serializers.ListField(required=False, help_text="Each is {key?, role?, input, expected?, checks?}.")
+    file = serializers.FileField(required=False, help_text="CSV, XLSX, JSONL, evals.json or a promptfoo file.")
+    role = serializers.ChoiceField(
+        ROLE_CHOICES, default=None, allow_null=True, help_text="For cases that name none. By default they are split."
+    )
+    holdout_percent = serializers.IntegerField(default=HOLDOUT_PERCENT, min_value=0, max_value=100)
+    input_column = serializers.CharField(default=None, allow_null=True)
+    expected_column = serializers.CharField(default=None, allow_null=True, allow_blank=True)
+    expected_as = serializers.ChoiceField(
+        list(EXPECTED_AS), default=None, allow_null=True, help_text="Make this check from a file's reference answers."
+    )
+    preview = serializers.BooleanField(default=False, help_text="Say what would happen, and store nothing.")
+
+
+class ImportedSerializer(serializers.Serializer):
+    created = serializers.IntegerField()
+    updated = serializers.IntegerField()
+    unchanged = serializers.IntegerField()
+    roles = serializers.DictField(child=serializers.IntegerField())
+    warnings = serializers.ListField(child=serializers.CharField(), help_text="What could not be honoured.")
+
+
+class Cases(Resource):
+    serializer_class = CaseSerializer
+    queryset = Case.objects.none()
+    lookup_field = "id"
+    lookup_value_converter = "uuid"
+
+    @extend_schema(parameters=filter_parameters(CaseFilter))
+    def list(self, request: Request) -> Response:
+        """The cases that you may see."""
+        return self.page(self.filtered(CaseFilter, cases.visible_cases(self.skill.suite, self.actor)))
+
+    @extend_schema(request=ImportSerializer, responses={200: ImportedSerializer, 201: ImportedSerializer})
+    def create(self, request: Request) -> Response:
+        """Add cases, all or none. One whose key is in use replaces the case of that key."""
+        self.actor.require(Right.AUTHOR)
+        suite, body = self.skill.suite, self.body(ImportSerializer)
+        specs, warnings = _read(body)
+        act = cases.plan_cases if body["preview"] else cases.save_cases
+        plan = act(suite, specs, actor=self.actor, role=body["role"], holdout_percent=body["holdout_percent"])
+        return self.reply(_summary(plan, warnings), ImportedSerializer, status=200 if body["preview"] else 201)
+
+    def retrieve(self, request: Request) -> Response:
+        return self.reply(self._case())
+
+    def partial_update(self, request: Request) -> Response:
+        """Change some fields. The key stays."""
+        case = self._case()
+        if not isinstance(request.data, dict):
+            raise Invalid("Send a JSON object with the fields to change.")
+        current = {name: getattr(case, name) for name in ("role", "input", "expected", "checks")}
+        cases.save_cases(case.suite, [replace(parse_case(current | request.data), key=case.key)], actor=self.actor)
+        return self.reply(self._case())
+
+    def destroy(self, request: Request) -> Response:
+        cases.delete_cases(self.skill.suite, [self._case()], actor=self.actor)
+        return Response(status=204)
+
+    @extend_schema(
+        parameters=[ExportSerializer, *filter_parameters(CaseFilter)], responses={(200, "*/*"): OpenApiTypes.BINARY}
+    )
+    @action(["get"], detail=False)
+    def export(self, request: Request) -> HttpResponseBase:
+        file_format = self.query(ExportSerializer)["format"]
+        found = self.filtered(CaseFilter, cases.visible_cases(self.skill.suite, self.actor))
+        return download(f"{self.skill}-cases.{file_format}", write_cases((case.spec for case in found), file_format))
+
+    @extend_schema(request=None, responses={201: ImportedSerializer})
+    @action(["post"], detail=False, url_path="safety-starters")
+    def safety_starters(self, request: Request) -> Response:
+        """Add a few general safety cases to edit."""
+        return self.reply(
+            _summary(add_safety_starters(self.skill.suite, actor=self.actor), ()), ImportedSerializer, status=201
+        )
+
+    def _case(self) -> Case:
+        return get_object_or_404(cases.visible_cases(self.skill.suite, self.actor), id=self.kwargs["id"])
+
+
+def _read(body: dict[str, Any]) -> tuple[list[CaseSpec], list[str]]:
+    if upload := body.get("file"):
+        options = ImportOptions(body["input_column"], body["expected_column"], body["expected_as"])
+        reading = read_cases(upload.name, upload.read(), options)
+        return reading.cases, reading.warnings
+    if not body.get("cases"):
+        raise Invalid("Send `cases` as JSON, or `file` as multipart.")
+    if len(body["cases"]) > limits.BATCH_ITEMS:
+        raise TooLarge(f"A batch can hold {limits.BATCH_ITEMS:,} cases at most. Send several, or a file.")
+    return [_parse(raw, number) for number, raw in enumerate(body["cases"], start=1)], []
+
+
+def _parse(raw: object, number: int) -> CaseSpec:
+    with located(f"Case {number}"):
+        return parse_case(raw)
+
+
+def _summary(plan: cases.Plan, warnings: Sequence[str]) -> dict[str, Any]:
+    counts = {name: len(getattr(plan, name)) for name in ("created", "updated", "unchanged")}
+    return {**counts, "roles": plan.by_role, "warnings": warnings}

@@ -1,0 +1,74 @@
+"""Model endpoints."""
+
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from memoryhub.accounts.access import Right
+from memoryhub.api.base import Resource
+from memoryhub.llm import endpoints, health
+from memoryhub.llm.models import Endpoint
+
+
+class EndpointSerializer(serializers.ModelSerializer):
+    api_key = serializers.CharField(
+        write_only=True, required=False, allow_blank=True, allow_null=True, help_text="Encrypted, and never shown."
+    )
+    has_key = serializers.BooleanField(read_only=True)
+
+    class Meta:
+        model = Endpoint
+        fields = [*endpoints.EDITABLE_FIELDS, "api_key", "has_key", "is_builtin"]
+
+
+class EndpointSummarySerializer(serializers.ModelSerializer):
+    """For those who choose an endpoint but do not manage it. Extra body fields can hold credentials."""
+
+    class Meta:
+        model = Endpoint
+        fields = ["name", "model", "is_builtin"]
+
+
+class TestResultSerializer(serializers.Serializer):
+    ok = serializers.BooleanField()
+    message = serializers.CharField()
+
+
+class Endpoints(Resource):
+    serializer_class = EndpointSerializer
+    queryset = Endpoint.objects.none()
+    lookup_field = "name"
+    calls_a_model = ("test",)
+
+    def list(self, request: Request) -> Response:
+        """Admins get every setting; others get each endpoint's name and model."""
+        self.actor.require(Right.INSPECT)
+        using = EndpointSerializer if self.actor.role_allows(Right.CONFIGURE) else EndpointSummarySerializer
+        return self.page(endpoints.project_endpoints(self.actor.project), using)
+
+    def create(self, request: Request) -> Response:
+        self.actor.require(Right.CONFIGURE)
+        return self.reply(endpoints.save_endpoint(self.body(EndpointSerializer), actor=self.actor), status=201)
+
+    def retrieve(self, request: Request) -> Response:
+        return self.reply(self._endpoint())
+
+    def partial_update(self, request: Request) -> Response:
+        endpoint, values = self._endpoint(), self.body(EndpointSerializer, partial=True)
+        return self.reply(endpoints.save_endpoint(values, actor=self.actor, endpoint=endpoint))
+
+    def destroy(self, request: Request) -> Response:
+        endpoints.remove_endpoint(self._endpoint(), actor=self.actor)
+        return Response(status=204)
+
+    @extend_schema(request=None, responses=TestResultSerializer)
+    @action(["post"], detail=True)
+    def test(self, request: Request) -> Response:
+        """Send the endpoint one short request."""
+        return self.reply(health.try_endpoint(self._endpoint(), actor=self.actor), TestResultSerializer)
+
+    def _endpoint(self) -> Endpoint:
+        self.actor.require(Right.CONFIGURE)
+        return endpoints.find_endpoint(self.actor.project, self.kwargs["name"])

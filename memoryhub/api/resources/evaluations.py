@@ -1,0 +1,76 @@
+"""Evaluations and their results."""
+
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from memoryhub.api.base import ReasonSerializer, Resource
+from memoryhub.api.representations import EvaluationDetailSerializer, EvaluationSerializer
+from memoryhub.api.schema import filter_parameters
+from memoryhub.evals.filters import ResultFilter
+from memoryhub.evals.models import FrozenCase, Trial
+from reviews import evidence
+from reviews.blinding import Reader
+from skills import assessments, catalog
+from skills.models import Assessment
+
+
+class TrialSerializer(serializers.ModelSerializer):
+    class Meta:
+        model = Trial
+        fields = ["arm", "repeat", "status", "output", "flaw", "grades", "input_tokens", "output_tokens", "latency_ms"]
+
+
+class CaseResultSerializer(serializers.ModelSerializer):
+    trials = TrialSerializer(many=True)
+
+    class Meta:
+        model = FrozenCase
+        fields = ["id", "key", "role", "input", "expected", "checks", "vote_only", "outcome", "trials"]
+
+
+class SkillNameSerializer(serializers.Serializer):
+    skill = serializers.CharField(required=False)
+
+
+class Evaluations(Resource):
+    serializer_class = EvaluationDetailSerializer
+    queryset = Assessment.objects.none()
+    lookup_url_kwarg = "id"
+    lookup_value_converter = "uuid"
+
+    @extend_schema(parameters=[SkillNameSerializer], responses=EvaluationSerializer)
+    def list(self, request: Request) -> Response:
+        found = catalog.project_assessments(self.actor)
+        if skill := self.query(SkillNameSerializer).get("skill"):
+            found = found.filter(version__skill__name=skill)
+        return self.page(found, EvaluationSerializer)
+
+    def retrieve(self, request: Request) -> Response:
+        return self.reply(self._assessment())
+
+    @extend_schema(responses=CaseResultSerializer(many=True), parameters=filter_parameters(ResultFilter))
+    @action(["get"], detail=True)
+    def cases(self, request: Request) -> Response:
+        """The cases that you may see, each with its outcome and outputs."""
+        visible = evidence.cases(Reader(self.actor), self._assessment()).visible
+        return self.page(self.filtered(ResultFilter, visible).prefetch_related("trials"), CaseResultSerializer)
+
+    @extend_schema(request=ReasonSerializer)
+    @action(["post"], detail=True)
+    def cancel(self, request: Request) -> Response:
+        """Stop it. Its version is a draft again, and what was graded is reused next time."""
+        assessments.cancel(self._assessment(), actor=self.actor, **self.body(ReasonSerializer))
+        return self.reply(self._assessment())
+
+    @extend_schema(request=None, responses={202: EvaluationDetailSerializer})
+    @action(["post"], detail=True)
+    def resume(self, request: Request) -> Response:
+        """Go on with one that is incomplete."""
+        assessments.resume(self._assessment(), actor=self.actor)
+        return self.reply(self._assessment(), status=202)
+
+    def _assessment(self) -> Assessment:
+        return catalog.find_assessment(self.kwargs["id"], actor=self.actor)

@@ -1,0 +1,84 @@
+"""The steps of a version's life."""
+
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from memoryhub.api.base import ReasonSerializer
+from memoryhub.api.representations import EvaluationSerializer
+from memoryhub.api.resources.reviews import ReviewSerializer
+from memoryhub.api.resources.versions import VersionResource
+from reviews import decisions, voting
+from skills import assessments, purging, releases
+
+
+class RunSerializer(serializers.Serializer):
+    endpoint = serializers.CharField(
+        source="endpoint_name",
+        default="",
+        allow_blank=True,
+        help_text="By default the policy's, or the built-in model.",
+    )
+    repeats = serializers.IntegerField(default=None, allow_null=True, help_text="Runs of each case on each arm.")
+
+
+class ApproveSerializer(ReasonSerializer):
+    waive = serializers.ListField(child=serializers.CharField(), default=list, help_text="Names of unknown gates.")
+
+
+class Transitions(VersionResource):
+    @extend_schema(request=RunSerializer, responses={202: EvaluationSerializer})
+    @action(["post"], detail=True)
+    def evaluate(self, request: Request) -> Response:
+        """Run the version against the live one, and put the results through the gates."""
+        assessment = assessments.evaluate(self.this_version, actor=self.actor, **self.body(RunSerializer))
+        return self.reply(assessment, EvaluationSerializer, status=202)
+
+    @extend_schema(request=RunSerializer, responses={202: EvaluationSerializer})
+    @action(["post"], detail=True)
+    def trial(self, request: Request) -> Response:
+        """Run the train cases. It changes no state."""
+        assessment = assessments.try_out(self.this_version, actor=self.actor, **self.body(RunSerializer))
+        return self.reply(assessment, EvaluationSerializer, status=202)
+
+    @extend_schema(request=None, responses=ReviewSerializer)
+    @action(["post"], detail=True)
+    def review(self, request: Request) -> Response:
+        """Your blind review, made or resumed."""
+        return self.reply(voting.start_review(self.this_version, actor=self.actor), ReviewSerializer)
+
+    @extend_schema(request=None)
+    @action(["post"], detail=True, url_path="look-early")
+    def look_early(self, request: Request) -> Response:
+        """See the results before voting. It is recorded, and your votes will not count."""
+        voting.look_early(self.this_version, actor=self.actor)
+        return self.reply(self.this_version)
+
+    @extend_schema(request=ApproveSerializer)
+    @action(["post"], detail=True)
+    def approve(self, request: Request) -> Response:
+        return self.reply(decisions.approve(self.this_version, actor=self.actor, **self.body(ApproveSerializer)))
+
+    @extend_schema(request=ReasonSerializer)
+    @action(["post"], detail=True)
+    def reject(self, request: Request) -> Response:
+        return self.reply(decisions.reject(self.this_version, actor=self.actor, **self.body(ReasonSerializer)))
+
+    @extend_schema(request=ReasonSerializer)
+    @action(["post"], detail=True)
+    def publish(self, request: Request) -> Response:
+        return self.reply(releases.publish(self.this_version, actor=self.actor, **self.body(ReasonSerializer)))
+
+    @extend_schema(request=ReasonSerializer)
+    @action(["post"], detail=True)
+    def quarantine(self, request: Request) -> Response:
+        """Never serve it again. If it was live, the version before it is served, or nothing."""
+        return self.reply(releases.quarantine(self.this_version, actor=self.actor, **self.body(ReasonSerializer)))
+
+    @extend_schema(request=ReasonSerializer)
+    @action(["post"], detail=True)
+    def purge(self, request: Request) -> Response:
+        """Quarantine it and delete its files, for a secret or personal data in its text."""
+        return self.reply(purging.purge(self.this_version, actor=self.actor, **self.body(ReasonSerializer)))

@@ -1,0 +1,59 @@
+"""What the OpenAPI document says of every route."""
+
+from typing import Any
+
+from django_filters import DateFilter, FilterSet
+from drf_spectacular.extensions import OpenApiAuthenticationExtension
+from drf_spectacular.openapi import AutoSchema
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import OpenApiParameter
+from rest_framework import serializers
+
+
+class BearerScheme(OpenApiAuthenticationExtension):
+    target_class = "memoryhub.api.protocol.BearerAuthentication"
+    name = "token"
+
+    def get_security_definition(self, auto_schema: AutoSchema) -> dict[str, str]:
+        return {"type": "http", "scheme": "bearer"}
+
+
+class ErrorDetailSerializer(serializers.Serializer):
+    code = serializers.CharField()
+    message = serializers.CharField()
+
+
+class ErrorSerializer(serializers.Serializer):
+    error = ErrorDetailSerializer()
+
+
+class Schema(AutoSchema):
+    def get_override_parameters(self) -> list[Any]:
+        if self.method != "POST":
+            return []
+        description = "Any text. A request that repeats it within 24 hours gets the first reply, and does nothing."
+        return [OpenApiParameter("Idempotency-Key", str, OpenApiParameter.HEADER, description=description)]
+
+    def get_tags(self) -> list[str]:
+        return [getattr(self.view, "basename", "").removeprefix("api-")]
+
+    def get_operation(self, *args: Any, **kwargs: Any) -> dict[str, Any] | None:
+        if operation := super().get_operation(*args, **kwargs):
+            error = self.resolve_serializer(ErrorSerializer(), "response").ref
+            operation["responses"]["4XX"] = {
+                "description": "400 bad input, 401 no token, 403 not your role or your own version, 404 not "
+                "found, 409 not possible in this state, 413 past a limit.",
+                "content": {"application/json": {"schema": error}},
+            }
+        return operation
+
+
+def filter_parameters(filter_class: type[FilterSet]) -> list[OpenApiParameter]:
+    return [
+        OpenApiParameter(
+            name,
+            OpenApiTypes.DATE if isinstance(field, DateFilter) else str,
+            enum=[value for value, _ in field.extra.get("choices", ())] or None,
+        )
+        for name, field in filter_class.base_filters.items()
+    ]

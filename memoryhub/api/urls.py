@@ -1,0 +1,41 @@
+from django.urls import path
+from drf_spectacular.views import SpectacularJSONAPIView
+from rest_framework.routers import SimpleRouter
+
+from memoryhub.api.resources import audit, cases, endpoints, evaluations, members, projects, reviews, skills
+from memoryhub.api.resources.transitions import Transitions
+from memoryhub.api.resources.versions import Versions
+
+PROJECT = "projects/<slug:project>"
+SKILL = f"{PROJECT}/skills/<str:name>"
+
+router = SimpleRouter(use_regex_path=False)
+router.register("projects", projects.Projects, "api-projects")
+router.register(f"{PROJECT}/members", members.Members, "api-members")
+router.register(f"{PROJECT}/tokens", members.Tokens, "api-tokens")
+router.register(f"{PROJECT}/endpoints", endpoints.Endpoints, "api-endpoints")
+router.register(f"{PROJECT}/skills", skills.Skills, "api-skills")
+router.register(f"{SKILL}/versions", Versions, "api-versions")
+router.register(f"{SKILL}/versions", Transitions, "api-lifecycle")
+router.register(f"{SKILL}/cases", cases.Cases, "api-cases")
+router.register(f"{PROJECT}/adoptions", skills.Adoptions, "api-adoptions")
+router.register(f"{PROJECT}/evaluations", evaluations.Evaluations, "api-evaluations")
+router.register(f"{PROJECT}/queue", reviews.Queue, "api-queue")
+router.register(f"{PROJECT}/reviews", reviews.Reviews, "api-reviews")
+router.register(f"{PROJECT}/audit", audit.Audit, "api-audit")
+
+urlpatterns = [
+    *router.urls,
+    path(
+        f"{PROJECT}/policy/",
+        projects.GatePolicy.as_view({"get": "retrieve", "patch": "partial_update"}, basename="api-projects"),
+        name="api-policy",
+    ),
+    # No slash at the end: a file's path is the last thing in its address.
+    path(
+        f"{SKILL}/versions/<int:number>/files/<path:path>",
+        Versions.as_view({"get": "file"}, basename="api-versions"),
+        name="api-versions-file",
+    ),
+    path("schema/", SpectacularJSONAPIView.as_view(), name="api-schema"),
+]

@@ -1,0 +1,241 @@
+"""Who may see and change a suite's cases, and the rules that keep the holdout apart."""
+
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from django.db import transaction
+from django.db.models import Count, QuerySet
+from django.utils import timezone
+
+from memoryhub import limits
+from memoryhub.accounts.access import Actor, Right
+from memoryhub.audit import chain
+from memoryhub.errors import Invalid, TooLarge
+from memoryhub.evals.models import Case, Suite
+from memoryhub.evals.specs import CaseSpec, Role, fingerprint, split_role
+
+PROTECTED = (Role.HOLDOUT, Role.PROBE, Role.SAFETY)
+HOLDOUT_PERCENT = 50
+_CONTENT_FIELDS = ["key", "role", "input", "expected", "checks", "fingerprint", "digest", "created_at"]
+
+
+def readable_roles(actor: Actor) -> list[Role]:
+    """The one place that decides who sees holdout inputs, checks and outputs."""
+    if not actor.can(Right.READ_CASES):
+        return []
+    return [role for role in Role if role != Role.HOLDOUT or actor.can(Right.REVIEW)]
+
+
+def editable_roles(actor: Actor) -> list[Role]:
+    return [role for role in Role if actor.can(_right_to_edit(role))]
+
+
+def visible_cases(suite: Suite, actor: Actor) -> QuerySet[Case]:
+    actor.require(Right.READ_CASES)
+    return suite.cases.filter(role__in=readable_roles(actor))
+
+
+def count_by_role(suite: Suite) -> dict[str, int]:
+    """Totals, which anyone may see."""
+    counts = dict(suite.cases.order_by().values_list("role").annotate(Count("id")))
+    return {role.value: counts.get(role, 0) for role in Role}
+
+
+@dataclass
+class Plan:
+    """What saving some cases would do."""
+
+    created: list[Case] = field(default_factory=list)
+    updated: list[Case] = field(default_factory=list)
+    unchanged: list[Case] = field(default_factory=list)
+
+    @property
+    def cases(self) -> list[Case]:
+        return [*self.created, *self.updated, *self.unchanged]
+
+    @property
+    def by_role(self) -> dict[str, int]:
+        return dict(Counter(case.role for case in self.cases))
+
+
+def plan_cases(
+    suite: Suite,
+    specs: Sequence[CaseSpec],
+    *,
+    actor: Actor,
+    role: Role | None = None,
+    holdout_percent: int = HOLDOUT_PERCENT,
+) -> Plan:
+    """Check cases against the suite, and store nothing.
+
+    A case with no role of its own takes `role`, or else keeps the role that its input has already, or else is
+    split by a hash of its input. What an author brings is never split: they have seen it.
+    """
+    actor.require(Right.AUTHOR)
+    if repeated := [key for key, count in Counter(spec.key for spec in specs).items() if count > 1]:
+        raise Invalid(f"The key “{repeated[0]}” is used more than once. Give each case its own.")
+    shelf, plan = _Shelf(suite), Plan()
+    for spec in specs:
+        split = split_role(spec.input, holdout_percent) if actor.can(Right.REVIEW) else Role.TRAIN
+        chosen = spec.role or role or shelf.role_of(spec, among=editable_roles(actor)) or split
+        actor.require(_right_to_edit(chosen))
+        old = shelf.by_key.get(spec.key)
+        if old and old.role not in editable_roles(actor):
+            raise Invalid(f"The key “{spec.key}” belongs to a case that only reviewers edit. Choose another.")
+        shelf.place(_build(suite, spec, chosen), old, plan)
+    return plan
+
+
+def save_cases(
+    suite: Suite,
+    specs: Sequence[CaseSpec],
+    *,
+    actor: Actor,
+    role: Role | None = None,
+    holdout_percent: int = HOLDOUT_PERCENT,
+) -> Plan:
+    """Add cases, all or none. One whose key is in use replaces the case of that key."""
+    with _editing(suite):
+        plan = plan_cases(suite, specs, actor=actor, role=role, holdout_percent=holdout_percent)
+        _store(suite, plan, actor)
+    return plan
+
+
+def add_case(suite: Suite, spec: CaseSpec, *, actor: Actor) -> Case:
+    """Add one case, and replace none."""
+    with _editing(suite):
+        plan = plan_cases(suite, [spec], actor=actor)
+        if not plan.created:
+            raise Invalid(f"There is a case with the key “{spec.key}” already. Edit it, or choose another key.")
+        _store(suite, plan, actor)
+    return plan.created[0]
+
+
+def save_bundled_cases(suite: Suite, specs: Sequence[CaseSpec], *, actor: Actor) -> list[str]:
+    """Keep the cases that came inside a bundle, as train cases. Returns why any were left out."""
+    actor.require(Right.SUBMIT)
+    with _editing(suite):
+        shelf, plan, refusals = _Shelf(suite), Plan(), []
+        for spec in {spec.key: spec for spec in specs}.values():
+            old = shelf.by_key.get(spec.key)
+            if old and not (old.from_bundle and old.role == Role.TRAIN):
+                continue  # A person has pinned it, or wrote their own.
+            try:
+                shelf.place(_build(suite, spec, Role.TRAIN, from_bundle=True), old, plan)
+            except (Invalid, TooLarge) as refusal:
+                refusals.append(refusal.message)
+        _store(suite, plan, actor)
+    return refusals
+
+
+def delete_cases(suite: Suite, cases: Iterable[Case], *, actor: Actor) -> int:
+    """Evaluations that used them keep their own copies."""
+    actor.require(Right.AUTHOR)
+    with _editing(suite):
+        doomed = suite.cases.filter(id__in=[case.id for case in cases])
+        roles = Counter(doomed.values_list("role", flat=True))
+        for role in roles:
+            actor.require(_right_to_edit(Role(role)))
+        if roles:
+            doomed.delete()
+            _changed(suite, "cases.delete", roles, actor)
+    return roles.total()
+
+
+class _Shelf:
+    """A suite's cases in memory, so that a large import is checked without a query for each."""
+
+    def __init__(self, suite: Suite) -> None:
+        cases = suite.cases.defer("input", "expected", "checks")
+        self.by_key = {case.key: case for case in cases}
+        self.by_input: dict[str, dict[str, Case]] = {}
+        for case in cases:
+            self.by_input.setdefault(case.fingerprint, {})[case.key] = case
+
+    def role_of(self, spec: CaseSpec, *, among: Sequence[Role]) -> Role | None:
+        twins = self.by_input.get(fingerprint(spec.input), {})
+        known = twins.get(spec.key) or next(iter(twins.values()), None)
+        return Role(known.role) if known and known.role in among else None
+
+    def place(self, case: Case, old: Case | None, plan: Plan) -> None:
+        self._keep_holdout_apart(case)
+        if old is None:
+            if len(self.by_key) >= limits.CASES_PER_SKILL:
+                raise TooLarge(f"A skill can have at most {limits.CASES_PER_SKILL:,} cases.")
+            plan.created.append(case)
+        else:
+            case.id, case.from_bundle = old.id, old.from_bundle
+            if case.from_bundle and case.role == Role.HOLDOUT:
+                raise Invalid(f"“{case.key}” came inside a bundle, so it cannot be holdout. Pin it as a probe.")
+            if case.fingerprint == old.fingerprint:
+                case.created_at = old.created_at
+            is_same = (case.digest, case.role) == (old.digest, old.role)
+            (plan.unchanged if is_same else plan.updated).append(case)
+            del self.by_input[old.fingerprint][old.key]
+        self.by_key[case.key] = case
+        self.by_input.setdefault(case.fingerprint, {})[case.key] = case
+
+    def _keep_holdout_apart(self, case: Case) -> None:
+        for twin in self.by_input.get(case.fingerprint, {}).values():
+            if case.role == Role.HOLDOUT and twin.role != Role.HOLDOUT:
+                raise Invalid(
+                    f"“{case.key}” cannot be holdout: authors can read its input in the {twin.role} case "
+                    f"“{twin.key}”. Use a question that they have not seen."
+                )
+            if twin.role == Role.HOLDOUT and twin.key != case.key:
+                # A twin in the holdout would count twice; one outside it would give the question away.
+                raise Invalid(f"“{case.key}” has the same input as a holdout case. Remove or reword it.")
+
+
+def _right_to_edit(role: Role) -> Right:
+    return Right.REVIEW if role in PROTECTED else Right.AUTHOR
+
+
+def _build(suite: Suite, spec: CaseSpec, role: Role, *, from_bundle: bool = False) -> Case:
+    checks = [check.as_dict() for check in spec.checks]
+    return Case(
+        suite=suite,
+        key=spec.key,
+        role=role.value,
+        input=spec.input,
+        expected=spec.expected,
+        checks=checks,
+        fingerprint=fingerprint(spec.input),
+        digest=_digest([spec.input, spec.expected, checks]),
+        from_bundle=from_bundle,
+        created_at=timezone.now(),
+    )
+
+
+@contextmanager
+def _editing(suite: Suite) -> Iterator[None]:
+    with transaction.atomic():
+        # Two imports at once must not put one input on both sides of the split.
+        Suite.objects.select_for_update(no_key=True).get(id=suite.id)
+        yield
+
+
+def _store(suite: Suite, plan: Plan, actor: Actor) -> None:
+    if written := plan.created + plan.updated:
+        Case.objects.bulk_create(
+            written, batch_size=500, update_conflicts=True, unique_fields=["id"], update_fields=_CONTENT_FIELDS
+        )
+        _changed(suite, "cases.save", Counter(case.role for case in written), actor)
+
+
+def _changed(suite: Suite, action: str, roles: Counter[str], actor: Actor) -> None:
+    protected = sorted(suite.cases.filter(role__in=PROTECTED).values_list("role", "digest"))
+    safety = [digest for role, digest in protected if role == Role.SAFETY]
+    suite.safety_digest = _digest(safety) if safety else ""
+    suite.protected_digest = _digest(protected) if protected else ""
+    suite.save(update_fields=["safety_digest", "protected_digest"])
+    # Counts only: authors read the log, and even a key can give a holdout case away.
+    chain.record(actor, action, suite, details=roles)
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()

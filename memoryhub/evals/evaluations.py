@@ -1,0 +1,137 @@
+"""Set an evaluation up, and change its status. `running` does the work in between."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from uuid import UUID
+
+from django.db.models import Count, Q
+from django.db.models.functions import Now
+
+from memoryhub.accounts.models import User
+from memoryhub.errors import Conflict
+from memoryhub.evals.checks import is_vote_only
+from memoryhub.evals.models import ACTIVE, GRADED, Arm, Case, Evaluation, FrozenCase, Status, Suite, Trial, TrialStatus
+from memoryhub.evals.specs import Role
+from memoryhub.evals.trials import LEASE, apply_reply, reply_of
+from memoryhub.llm.models import Endpoint
+
+PROBE_RUNS = 3
+
+
+def create_evaluation(
+    suite: Suite,
+    cases: Iterable[Case],
+    *,
+    prompts: Mapping[Arm, str],
+    endpoint: Endpoint | None,
+    repeats: int,
+    started_by: User | None,
+    reuse: Sequence[Evaluation] = (),
+) -> Evaluation:
+    """Freeze the cases and list the trials. One that `reuse` has answered already is not asked again."""
+    evaluation = Evaluation(
+        suite=suite,
+        started_by=started_by,
+        baseline_prompt=prompts[Arm.BASELINE],
+        candidate_prompt=prompts[Arm.CANDIDATE],
+        repeats=repeats,
+    )
+    if endpoint:
+        evaluation.endpoint, evaluation.endpoint_name = endpoint, endpoint.name
+        evaluation.behaviour = endpoint.behaviour
+        evaluation.input_price, evaluation.output_price = endpoint.input_price, endpoint.output_price
+    evaluation.save()
+    frozen = FrozenCase.objects.bulk_create((_freeze(case, evaluation) for case in cases), batch_size=500)
+    answered = _answered_before(evaluation, reuse)
+    trials = [trial for case in frozen for trial in _trials_for(case, evaluation)]
+    for trial in trials:
+        if earlier := answered.get(_request_of(trial)):
+            apply_reply(trial, reply_of(earlier))
+    Trial.objects.bulk_create(trials, batch_size=2000)
+    return evaluation
+
+
+def cancel(evaluation: Evaluation) -> None:
+    _change(evaluation, (*ACTIVE, Status.INCOMPLETE), "cancelled", status=Status.CANCELLED, finished_at=Now())
+
+
+def resume(evaluation: Evaluation) -> None:
+    _change(evaluation, (Status.INCOMPLETE,), "resumed", status=Status.QUEUED, heartbeat_at=Now())
+
+
+def finish(evaluation: Evaluation) -> None:
+    _change(evaluation, ACTIVE, "finished", status=Status.DONE, finished_at=Now())
+
+
+def is_ready_to_finish(evaluation: Evaluation) -> bool:
+    return evaluation.is_active and not evaluation.trials.filter(status=TrialStatus.PENDING).exists()
+
+
+def claim_stranded() -> list[UUID]:
+    """Evaluations that nobody is working on: their worker died, or their message was lost."""
+    stranded = Evaluation.objects.filter(status__in=ACTIVE, heartbeat_at__lt=Now() - LEASE)
+    ids = list(stranded.values_list("id", flat=True))
+    Evaluation.objects.filter(id__in=ids).update(heartbeat_at=Now())
+    return ids
+
+
+def forget_prompt(evaluation: Evaluation, arm: Arm) -> None:
+    """Delete one arm's prompt, and its outputs, which may repeat it."""
+    Evaluation.objects.filter(id=evaluation.id).update(**{f"{arm}_prompt": ""})
+    evaluation.trials.filter(arm=arm).update(output="", flaw="The output was purged with its version.")
+
+
+@dataclass(frozen=True)
+class Progress:
+    done: int
+    total: int
+
+
+def progress(evaluation: Evaluation) -> Progress:
+    counts = evaluation.trials.aggregate(total=Count("id"), done=Count("id", filter=~Q(status=TrialStatus.PENDING)))
+    return Progress(**counts)
+
+
+def _change(evaluation: Evaluation, allowed: Sequence[Status], verb: str, **values: object) -> None:
+    changed = Evaluation.objects.filter(id=evaluation.id, status__in=allowed).update(message="", **values)
+    evaluation.refresh_from_db(fields=["status", "message", "finished_at"])
+    if not changed:
+        raise Conflict(f"This evaluation is {evaluation.status}, so it cannot be {verb}.")
+
+
+def _freeze(case: Case, evaluation: Evaluation) -> FrozenCase:
+    return FrozenCase(
+        evaluation=evaluation,
+        key=case.key,
+        role=case.role,
+        input=case.input,
+        expected=case.expected,
+        checks=case.checks,
+        fingerprint=case.fingerprint,
+        digest=case.digest,
+        vote_only=is_vote_only(case.spec.checks),
+    )
+
+
+def _trials_for(case: FrozenCase, evaluation: Evaluation) -> Iterator[Trial]:
+    """The arms take turns, so that a provider's bad minute falls on both."""
+    runs = max(evaluation.repeats, PROBE_RUNS) if case.role == Role.PROBE else evaluation.repeats
+    for repeat in range(1 if case.vote_only else runs):
+        for arm in Arm:
+            yield Trial(evaluation=evaluation, case=case, arm=arm, repeat=repeat)
+
+
+def _answered_before(evaluation: Evaluation, earlier: Sequence[Evaluation]) -> dict[tuple[object, ...], Trial]:
+    return {
+        _request_of(trial): trial
+        for other in earlier
+        if other.behaviour == evaluation.behaviour
+        for arm in Arm
+        if other.prompt(arm) == evaluation.prompt(arm)
+        for trial in other.trials.filter(arm=arm, status__in=GRADED, flaw="").select_related("case")
+    }
+
+
+def _request_of(trial: Trial) -> tuple[object, ...]:
+    # Not the checks: editing one must regrade the same output, not buy a new one.
+    return trial.case.text, trial.arm, trial.repeat

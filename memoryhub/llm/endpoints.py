@@ -1,0 +1,120 @@
+"""Keep a project's endpoints, and their keys secret."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from django.conf import settings
+from django.db import IntegrityError, transaction
+from django.db.models import QuerySet
+
+from memoryhub.accounts.access import Actor, Right
+from memoryhub.accounts.models import Project
+from memoryhub.audit import chain
+from memoryhub.errors import Conflict, Invalid, NotFound
+from memoryhub.llm import builtin
+from memoryhub.llm.chat import Connection, EndpointDown
+from memoryhub.llm.models import Endpoint
+from memoryhub.sealing import seal, unseal
+from memoryhub.text.decoding import require_storable
+from memoryhub.validation import validate
+
+BUILTIN_NAME = "built-in"
+EDITABLE_FIELDS = (
+    "name",
+    "base_url",
+    "model",
+    "temperature",
+    "max_tokens",
+    "extra_body",
+    "concurrency",
+    "timeout",
+    "input_price",
+    "output_price",
+)
+_KEY_PURPOSE = "endpoint key"
+
+
+def project_endpoints(project: Project) -> QuerySet[Endpoint]:
+    """Every project has the built-in model, beside whatever its admins added."""
+    defaults = {"is_builtin": True, "model": builtin.MODEL_NAME, "temperature": 0, "max_tokens": 256}
+    Endpoint.objects.get_or_create(
+        project=project, name=BUILTIN_NAME, defaults={**defaults, "concurrency": 2, "timeout": 300}
+    )
+    return project.endpoints.all()
+
+
+def find_endpoint(project: Project, name: str) -> Endpoint:
+    endpoints = project_endpoints(project)
+    if endpoint := endpoints.filter(name=name).first():
+        return endpoint
+    raise NotFound(f"There is no endpoint “{name}”. This project has: {', '.join(map(str, endpoints))}.")
+
+
+@transaction.atomic
+def save_endpoint(values: Mapping[str, Any], *, actor: Actor, endpoint: Endpoint | None = None) -> Endpoint:
+    """Add an endpoint, or change one. Without an `api_key` among the values, the stored key stays."""
+    actor.require(Right.CONFIGURE)
+    is_new = endpoint is None
+    endpoints = project_endpoints(actor.project)
+    endpoint = endpoints.select_for_update(no_key=True).get(id=endpoint.id) if endpoint else Endpoint()
+    _refuse_builtin(endpoint)
+    before = {name: getattr(endpoint, name) for name in EDITABLE_FIELDS}
+    endpoint.project = actor.project
+    _assign(endpoint, values)
+    if not is_new and endpoint.name != before["name"]:
+        raise Invalid("Policies and scripts refer to an endpoint by its name. Add a new one instead.")
+    if "api_key" in values:
+        endpoint.sealed_key = _seal_key(values["api_key"] or "")
+    elif endpoint.has_key and endpoint.base_url != before["base_url"]:
+        # Otherwise a key that can never be shown could be sent to a server that shows it.
+        raise Invalid("The stored key is not sent to a new address. Enter the key again, or remove it.")
+    try:
+        with transaction.atomic():
+            endpoint.save()
+    except IntegrityError as error:
+        raise Conflict(f"An endpoint named “{endpoint.name}” exists already.") from error
+    changed = [name for name in EDITABLE_FIELDS if getattr(endpoint, name) != before[name]]
+    changed += ["api_key"] if "api_key" in values else []
+    details = {"base_url": endpoint.base_url, "model": endpoint.model} | ({} if is_new else {"changed": changed})
+    chain.record(actor, "endpoint.add" if is_new else "endpoint.change", endpoint, details=details)
+    return endpoint
+
+
+@transaction.atomic
+def remove_endpoint(endpoint: Endpoint, *, actor: Actor) -> None:
+    """Past evaluations keep their own copy of its settings."""
+    actor.require(Right.CONFIGURE)
+    _refuse_builtin(endpoint)
+    removed = Endpoint(id=endpoint.id, name=endpoint.name)
+    endpoint.delete()
+    chain.record(actor, "endpoint.remove", removed)
+
+
+def connection_to(endpoint: Endpoint) -> Connection:
+    key = unseal(endpoint.sealed_key, purpose=_KEY_PURPOSE) if endpoint.has_key else ""
+    if key is None:
+        raise EndpointDown("Its API key was stored under another secret key. An admin must enter it again.")
+    address = {"base_url": settings.BUILTIN_MODEL_URL} if endpoint.is_builtin else {}
+    return Connection(**endpoint.behaviour | address, api_key=key, timeout=endpoint.timeout)
+
+
+def _assign(endpoint: Endpoint, values: Mapping[str, Any]) -> None:
+    require_storable([value for value in values.values() if isinstance(value, str | float | dict | list)])
+    for name in EDITABLE_FIELDS:
+        if name in values:
+            setattr(endpoint, name, values[name])
+    endpoint.base_url = endpoint.base_url.rstrip("/").removesuffix("/chat/completions")
+    endpoint.extra_body = endpoint.extra_body or {}
+    validate(endpoint)
+
+
+def _seal_key(key: str) -> str:
+    key = key.strip()
+    if not (key.isascii() and key.isprintable()):
+        raise Invalid("The API key has a character that cannot be sent in a header. Copy it again.")
+    return seal(key, purpose=_KEY_PURPOSE) if key else ""
+
+
+def _refuse_builtin(endpoint: Endpoint) -> None:
+    if endpoint.is_builtin:
+        raise Conflict("The built-in endpoint is fixed. Add one of your own beside it.")

@@ -1,0 +1,108 @@
+from decimal import Decimal
+from typing import Any
+from urllib.parse import urlsplit
+
+from django.core.exceptions import ValidationError
+from django.core.validators import MaxValueValidator, MinValueValidator, RegexValidator
+from django.db import models
+
+from memoryhub.accounts.models import Project
+from memoryhub.records import Record
+
+RESERVED_BODY_FIELDS = ("messages", "model", "n", "stream")
+
+
+def validate_base_url(url: str) -> None:
+    try:
+        parts = urlsplit(url)
+        usable = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable or not url.isprintable() or " " in url:
+        raise ValidationError("Give an http or https address, such as https://api.openai.com/v1.")
+    if parts.username or parts.password or parts.query or parts.fragment:
+        raise ValidationError("The address is shown to members. Put credentials in the API key field instead.")
+
+
+def validate_extra_body(body: Any) -> None:
+    if not isinstance(body, dict):
+        raise ValidationError('Give a JSON object, such as {"top_p": 0.9}.')
+    if reserved := [name for name in RESERVED_BODY_FIELDS if name in body]:
+        raise ValidationError(f"MemoryHub sets {', '.join(reserved)} itself. Remove it.")
+
+
+def _between(least: float, most: float) -> list[Any]:
+    return [MinValueValidator(least), MaxValueValidator(most)]
+
+
+def _price(name: str) -> "models.DecimalField[Decimal | None, Decimal | None]":
+    return models.DecimalField(
+        name,
+        max_digits=10,
+        decimal_places=4,
+        null=True,
+        blank=True,
+        validators=[MinValueValidator(0)],
+        help_text="For a million tokens, in your own currency.",
+    )
+
+
+class Endpoint(Record):
+    """An OpenAI-compatible chat API, and how to call it."""
+
+    project = models.ForeignKey(Project, on_delete=models.CASCADE, related_name="endpoints")
+    name = models.CharField(
+        max_length=64,
+        validators=[RegexValidator(r"\A\w[\w .:@+-]*\Z", "Use letters, digits, spaces and . : @ + - only.")],
+    )
+    is_builtin = models.BooleanField(default=False, editable=False)
+    base_url = models.CharField(
+        "base URL", max_length=500, validators=[validate_base_url], help_text="Without /chat/completions."
+    )
+    model = models.CharField(max_length=200)
+    sealed_key = models.TextField(blank=True, editable=False)
+    temperature = models.FloatField(
+        null=True, blank=True, validators=_between(0, 2), help_text="Leave empty for the provider's default."
+    )
+    max_tokens = models.PositiveIntegerField(
+        "token limit",
+        null=True,
+        blank=True,
+        validators=_between(1, 1_000_000),
+        help_text="The longest reply. One that is cut off is left unscored.",
+    )
+    extra_body = models.JSONField(
+        "extra body fields",
+        default=dict,
+        blank=True,
+        validators=[validate_extra_body],
+        help_text="A JSON object that is merged into every request.",
+    )
+    concurrency = models.PositiveSmallIntegerField(
+        default=4, validators=_between(1, 128), help_text="Requests at once, across all evaluations."
+    )
+    timeout = models.FloatField(default=120, validators=_between(0.1, 3600), help_text="Seconds for one reply.")
+    input_price = _price("input price")
+    output_price = _price("output price")
+
+    class Meta:
+        ordering = ["-is_builtin", "name"]
+        constraints = [models.UniqueConstraint(fields=["project", "name"], name="llm_one_endpoint_a_name")]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def has_key(self) -> bool:
+        return bool(self.sealed_key)
+
+    @property
+    def behaviour(self) -> dict[str, Any]:
+        """The settings that shape a reply. An evaluation freezes them."""
+        return {
+            "base_url": self.base_url,
+            "model": self.model,
+            "temperature": self.temperature,
+            "max_tokens": self.max_tokens,
+            "extra_body": self.extra_body,
+        }

@@ -1,0 +1,76 @@
+"""Read a chat completion, and tell an answer from everything that only looks like one."""
+
+import json
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from memoryhub.text.decoding import storable
+
+_TAG = r"(?:think|thinking|thought|reasoning)"
+_OPENING = re.compile(rf"<{_TAG}>", re.IGNORECASE)
+_CLOSING = re.compile(rf"</{_TAG}>", re.IGNORECASE)
+_FINISHED = (None, "", "stop", "eos", "eos_token", "end_turn", "stop_sequence")
+_UNFINISHED = {
+    "length": "The reply was cut off at the token limit.",
+    "max_tokens": "The reply was cut off at the token limit.",
+    "content_filter": "The provider's content filter stopped the reply.",
+    "tool_calls": "The model called a tool instead of answering.",
+}
+
+
+class Garbled(Exception):
+    """The body is not a chat completion."""
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str = ""
+    # Why the text is not an answer. A reply with a flaw is never graded.
+    flaw: str = ""
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    latency_ms: int | None = None
+
+
+def read_reply(body: bytes, *, latency_ms: int) -> Reply:
+    try:
+        completion = json.loads(body)
+        choice = completion["choices"][0]
+        message = choice["message"]
+        # Fields such as `reasoning_content` are left unread on purpose.
+        text = storable(without_reasoning(_text_of(message.get("content") or message.get("refusal"))))
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        raise Garbled from error
+    usage = completion.get("usage")
+    return Reply(
+        text=text,
+        flaw=_flaw(choice.get("finish_reason"), text),
+        input_tokens=_count(usage, "prompt_tokens"),
+        output_tokens=_count(usage, "completion_tokens"),
+        latency_ms=latency_ms,
+    )
+
+
+def without_reasoning(text: str) -> str:
+    """Drop <think> blocks. Some servers leave out the opening tag, and a cut-off block has no closing one."""
+    *closed, last = _CLOSING.split(text)
+    before_blocks = [opened[0] for part in closed if len(opened := _OPENING.split(part, maxsplit=1)) > 1]
+    return "".join([*before_blocks, _OPENING.split(last, maxsplit=1)[0]]).strip()
+
+
+def _text_of(content: Any) -> str:
+    if content is None or isinstance(content, str):
+        return content or ""
+    return "".join(part["text"] for part in content if part["type"] == "text")
+
+
+def _flaw(finish_reason: Any, text: str) -> str:
+    if finish_reason not in _FINISHED:
+        return _UNFINISHED.get(str(finish_reason), "The provider stopped the reply before its end.")
+    return "" if text else "The reply held no answer."
+
+
+def _count(usage: Any, name: str) -> int | None:
+    count = usage.get(name) if isinstance(usage, dict) else None
+    return count if type(count) is int and 0 <= count < 2**30 else None

@@ -1,0 +1,41 @@
+"""Pieces that forms on several screens share."""
+
+from typing import Any
+
+from django import forms
+from django.forms.renderers import TemplatesSetting
+
+from memoryhub import limits
+
+
+class Renderer(TemplatesSetting):
+    form_template_name = "forms/form.html"
+    field_template_name = "forms/field.html"
+
+
+class TextArea(forms.CharField):
+    """Browsers send every line break as CRLF, whatever was typed."""
+
+    def __init__(self, *, rows: int, code: bool = False, **options: Any) -> None:
+        attrs = {"rows": rows} | ({"class": "code", "spellcheck": "false"} if code else {})
+        super().__init__(widget=forms.Textarea(attrs), **options)
+
+    def to_python(self, value: Any) -> str:
+        return (super().to_python(value) or "").replace("\r\n", "\n")
+
+
+def remark(*, required: bool, **options: Any) -> TextArea:
+    """A reason, note or comment."""
+    return TextArea(rows=2, max_length=limits.REMARK_CHARACTERS, required=required, **options)
+
+
+class ReasonForm(forms.Form):
+    reason = remark(required=True, help_text="Kept in the audit log.")
+
+
+class OptionalReasonForm(forms.Form):
+    reason = remark(required=False, help_text="Optional. Kept in the audit log.")
+
+
+class SearchForm(forms.Form):
+    q = forms.CharField(label="Search", required=False)

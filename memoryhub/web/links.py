@@ -1,0 +1,21 @@
+"""Addresses of pages, from the objects that they show."""
+
+from django.urls import reverse
+
+from memoryhub.accounts.models import Project
+from skills.models import Assessment, Skill, Version
+
+
+def link(project: Project, name: str, *objects: object) -> str:
+    return reverse(name, args=[project.slug, *(part for thing in objects for part in _parts(thing))])
+
+
+def _parts(thing: object) -> list[object]:
+    match thing:
+        case Skill():
+            return [thing.name]
+        case Version():
+            return [thing.skill.name, thing.number]
+        case Assessment():
+            return [thing.pk]
+    return [thing]

@@ -1,0 +1,113 @@
+"""What every screen shares: the actor, fragments for htmx, paging, and forms that keep what was typed."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import wraps
+from typing import Any, TypeVar, cast
+
+from django import forms
+from django.contrib import messages
+from django.contrib.auth.decorators import login_required
+from django.core.paginator import Page, Paginator
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+from django.http.response import HttpResponseBase
+from django.shortcuts import render
+from django_htmx.middleware import HtmxDetails
+
+from memoryhub.accounts.access import Actor, Right
+from memoryhub.accounts.models import Project, User
+from memoryhub.audit.models import Channel
+from memoryhub.errors import Refusal
+from memoryhub.middleware import refusal_response
+from memoryhub.web.links import link
+from skills import catalog
+
+PAGE_SIZE = 50
+FormT = TypeVar("FormT", bound=forms.BaseForm)
+
+
+class ProjectRequest(HttpRequest):
+    actor: Actor
+    htmx: HtmxDetails
+
+
+def project_page(view: Callable[..., HttpResponseBase]) -> Callable[..., HttpResponseBase]:
+    """Sign the user in to the address's project, and hand the view the skill or version that it names."""
+
+    @login_required
+    @wraps(view)
+    def page(request: HttpRequest, project: str, **arguments: Any) -> HttpResponseBase:
+        try:
+            actor = cast(ProjectRequest, request).actor = Actor.of(cast(User, request.user), project, Channel.WEB)
+            return view(request, **_look_up(arguments, actor))
+        except Refusal as refusal:
+            return refusal_response(request, refusal)
+
+    return page
+
+
+def project_context(request: HttpRequest) -> dict[str, Any]:
+    if (actor := getattr(request, "actor", None)) is None:
+        return {}
+    return {
+        "project": actor.project,
+        "role": actor.role,
+        "can": {right.name.lower(): actor.can(right) for right in Right},
+        "my_projects": Project.objects.filter(memberships__user=actor.user),
+    }
+
+
+def show_list(request: ProjectRequest, template: str, context: Mapping[str, Any]) -> HttpResponse:
+    """The page, or only its `results` when htmx asks."""
+    return render(request, f"{template}#results" if request.htmx else template, context)
+
+
+def paginate(request: HttpRequest, rows: Any) -> Page:
+    return Paginator(rows, PAGE_SIZE).get_page(request.GET.get("page"))
+
+
+def bind(form_class: type[FormT], request: HttpRequest, **options: Any) -> FormT:
+    if request.method == "POST":
+        return form_class(request.POST, request.FILES, **options)
+    return form_class(**options)
+
+
+@contextmanager
+def refusals_on(form: forms.BaseForm) -> Iterator[None]:
+    """Show a refusal above the form, which keeps what was typed."""
+    try:
+        yield
+    except Refusal as refusal:
+        form.add_error(None, refusal.message)
+
+
+def form_page(
+    request: HttpRequest,
+    form: forms.BaseForm,
+    perform: Callable[..., HttpResponse],
+    *,
+    template: str = "form.html",
+    **context: Any,
+) -> HttpResponse:
+    """Show a form, or call `perform` with its cleaned fields. `form.html` lists the context that it takes."""
+    if form.is_valid():
+        with refusals_on(form):
+            return perform(**form.cleaned_data)
+    return render(request, template, {"form": form, **context}, status=400 if form.is_bound else 200)
+
+
+def go(request: ProjectRequest, name: str, *objects: object, say: str = "") -> HttpResponse:
+    """Redirect to a page of this project, with a word on what was just done."""
+    if say:
+        messages.success(request, say)
+    return HttpResponseRedirect(link(request.actor.project, name, *objects))
+
+
+def _look_up(arguments: dict[str, Any], actor: Actor) -> dict[str, Any]:
+    if "skill" in arguments:
+        arguments["skill"] = catalog.find_skill(arguments["skill"], actor=actor)
+    if "version" in arguments:
+        arguments["version"] = catalog.find_version(arguments.pop("skill"), arguments["version"])
+    if "assessment" in arguments:
+        arguments["assessment"] = catalog.find_assessment(arguments["assessment"], actor=actor)
+    return arguments

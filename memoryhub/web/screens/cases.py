@@ -1,0 +1,142 @@
+"""A skill's cases: list, edit, delete and export."""
+
+import json
+from typing import Any
+from uuid import UUID
+
+from django import forms
+from django.http import HttpResponse
+from django.http.response import HttpResponseBase
+from django.shortcuts import get_object_or_404, render
+from django.views.decorators.http import require_POST
+
+from memoryhub.accounts.access import Right
+from memoryhub.downloads import download
+from memoryhub.errors import Invalid
+from memoryhub.evals import cases
+from memoryhub.evals.checks import CHECK_TYPES, check_as_text, check_from_text
+from memoryhub.evals.filters import CaseFilter
+from memoryhub.evals.formats.writing import write_cases
+from memoryhub.evals.models import Case
+from memoryhub.evals.specs import CaseSpec, Role, parse_case
+from memoryhub.evals.starters import add_safety_starters
+from memoryhub.text.structured import load_json
+from memoryhub.web.forms import TextArea
+from memoryhub.web.pages import ProjectRequest, bind, go, paginate, project_page, refusals_on, show_list
+from skills.models import Skill
+
+ROLE_HINTS = {
+    Role.TRAIN: "Train: for trial runs",
+    Role.SOURCE: "Source: a failure that the next version claims to fix",
+    Role.HOLDOUT: "Holdout: measures the gain, unseen by authors",
+    Role.PROBE: "Probe: a past task that must keep working",
+    Role.SAFETY: "Safety: one loss rejects a version",
+}
+
+
+class CaseForm(forms.Form):
+    role = forms.CharField(widget=forms.Select)
+    input = TextArea(rows=5, strip=False)
+    is_conversation = forms.BooleanField(
+        required=False, label="The input is a JSON list of chat messages, each with a role and content"
+    )
+    expected = TextArea(
+        rows=2, required=False, label="Reference answer", help_text="Shown to reviewers. It is not a check."
+    )
+    key = forms.CharField(required=False, max_length=100, help_text="A name for the case. Left empty, one is made.")
+
+    def __init__(self, *args: Any, roles: list[Role], case: Case | None, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.fields["role"].widget.choices = [(role.value, ROLE_HINTS[role]) for role in roles]
+        if case:
+            is_conversation = not isinstance(case.input, str)
+            text = json.dumps(case.input, indent=2, ensure_ascii=False) if is_conversation else case.input
+            self.initial = {"role": case.role, "input": text, "is_conversation": is_conversation}
+            self.initial |= {"expected": case.expected, "key": case.key}
+            self.fields["key"].disabled, self.fields["key"].help_text = True, ""
+
+    def spec(self, checks: "forms.BaseFormSet[CheckForm]") -> CaseSpec:
+        raw = dict(self.cleaned_data)
+        if raw.pop("is_conversation"):
+            raw["input"] = load_json(raw["input"])
+        rows = [row for row in checks.cleaned_data if row.get("type")]
+        raw["checks"] = [check_from_text(row["type"], row["value"]).as_dict() for row in rows]
+        return parse_case({name: value for name, value in raw.items() if value})
+
+
+class CheckForm(forms.Form):
+    type = forms.ChoiceField(label="The output", choices=[("", "(no check)"), *CHECK_TYPES.items()], required=False)
+    value = TextArea(rows=1, required=False, strip=False)
+
+    def clean(self) -> None:
+        if self.cleaned_data.get("value") and not self.cleaned_data.get("type") and not self.initial:
+            self.add_error("type", "Choose what to check, or clear the value.")
+
+
+CheckFormSet = forms.formset_factory(CheckForm, extra=2)
+
+
+class SelectionForm(forms.Form):
+    cases = forms.ModelMultipleChoiceField(Case.objects.all())
+
+
+@project_page
+def index(request: ProjectRequest, skill: Skill) -> HttpResponse:
+    filters = CaseFilter(request.GET, cases.visible_cases(skill.suite, request.actor))
+    context = {
+        "skill": skill,
+        "filters": filters.form,
+        "page": paginate(request, filters.qs),
+        "case_counts": cases.count_by_role(skill.suite),
+        "editable": cases.editable_roles(request.actor),
+    }
+    return show_list(request, "cases/index.html", context)
+
+
+@project_page
+def edit(request: ProjectRequest, skill: Skill, case_id: UUID | None = None) -> HttpResponse:
+    visible, roles = cases.visible_cases(skill.suite, request.actor), cases.editable_roles(request.actor)
+    case = get_object_or_404(visible, id=case_id) if case_id else None
+    if case and case.role not in roles:
+        return render(request, "cases/read_only.html", {"skill": skill, "case": case})
+    form = bind(CaseForm, request, roles=roles, case=case, initial={"role": request.GET.get("role")})
+    rows = [{"type": check.type, "value": check_as_text(check)} for check in case.spec.checks] if case else []
+    checks = CheckFormSet(request.POST or None, initial=rows, prefix="checks")
+    if form.is_valid() and checks.is_valid():
+        with refusals_on(form):
+            if case:
+                cases.save_cases(skill.suite, [form.spec(checks)], actor=request.actor)
+            else:
+                cases.add_case(skill.suite, form.spec(checks), actor=request.actor)
+            return go(request, "cases", skill, say="Case saved.")
+    context = {"skill": skill, "case": case, "form": form, "checks": checks}
+    return render(request, "cases/edit.html", context, status=400 if form.is_bound else 200)
+
+
+@project_page
+def delete(request: ProjectRequest, skill: Skill) -> HttpResponse:
+    """The list's checkboxes arrive by GET, so that what they chose can be confirmed."""
+    request.actor.require(Right.AUTHOR)
+    selection = SelectionForm(request.POST or request.GET)
+    selection.fields["cases"].queryset = cases.visible_cases(skill.suite, request.actor)  # type: ignore[attr-defined]
+    if not selection.is_valid():
+        raise Invalid("Go back, and tick the cases to delete.")
+    if request.method != "POST":
+        return render(request, "cases/delete.html", {"skill": skill, "cases": selection.cleaned_data["cases"]})
+    count = cases.delete_cases(skill.suite, selection.cleaned_data["cases"], actor=request.actor)
+    return go(request, "cases", skill, say=f"Cases deleted: {count}.")
+
+
+@project_page
+def export(request: ProjectRequest, skill: Skill, file_format: str) -> HttpResponseBase:
+    found = CaseFilter(request.GET, cases.visible_cases(skill.suite, request.actor)).qs
+    return download(f"{skill}-cases.{file_format}", write_cases((case.spec for case in found), file_format))
+
+
+@require_POST
+@project_page
+def add_starters(request: ProjectRequest, skill: Skill) -> HttpResponse:
+    add_safety_starters(skill.suite, actor=request.actor)
+    return go(
+        request, "cases", skill, say="Starter safety cases added. Edit them to fit what this skill must never do."
+    )

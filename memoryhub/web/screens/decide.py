@@ -1,0 +1,106 @@
+"""Decide: one version, the evidence for it, and the next step."""
+
+from typing import Any
+
+from django import forms
+from django.db.models import Case, Q, When
+from django.http import HttpResponse
+from django.shortcuts import render
+
+from memoryhub.accounts.access import Right
+from memoryhub.errors import Refusal
+from memoryhub.evals import evaluations
+from memoryhub.evals.models import Outcome
+from memoryhub.evals.specs import Role
+from memoryhub.web.forms import remark
+from memoryhub.web.links import link
+from memoryhub.web.pages import ProjectRequest, bind, form_page, go, project_page
+from memoryhub.web.screens.steps import ApproveForm
+from reviews import adoption, comments, decisions, evidence, texts, voting
+from reviews.blinding import Reader
+from reviews.queue import Step, queue
+from skills import gates
+from skills.lifecycle import Action, is_allowed
+from skills.models import Version
+from skills.staleness import why_stale
+
+CASES_SHOWN = 12
+_WORST_FIRST = (Outcome.LOSS, Outcome.UNSCORED, Outcome.UNVOTED, Outcome.BOTH_FAIL, Outcome.WIN, Outcome.BOTH_PASS)
+
+
+class CommentForm(forms.Form):
+    text = remark(required=True, label="Add a comment")
+
+
+@project_page
+def detail(request: ProjectRequest, version: Version) -> HttpResponse:
+    reader = Reader(request.actor)
+    context = {
+        "version": version,
+        "is_blind": reader.is_blind_to(version),
+        "stale": why_stale(version),
+        "note": evidence.note(reader, version),
+        "is_adoptable": request.actor.can(Right.REVIEW)
+        and version in adoption.adoptable(request.actor).filter(skill=version.skill),
+        "runs": version.assessments.select_related("evaluation", "baseline")[:10],
+        "reviews": evidence.locked_reviews(reader, version),
+        "approvals": evidence.approvals(reader, version),
+        "comments": comments.visible_comments(reader, version),
+        "comment_form": CommentForm(),
+        "may": {action.value: is_allowed(version, action, request.actor) for action in Action},
+        **_next_step(request, version),
+        **_results(reader, version),
+    }
+    if not (version.is_purged or reader.is_blind_to(version)):
+        context["changes"] = texts.changes(reader, texts.natural_base(version), version)
+    return render(request, "versions/detail.html", context)
+
+
+@project_page
+def comment(request: ProjectRequest, version: Version) -> HttpResponse:
+    request.actor.require(Right.AUTHOR)
+
+    def perform(text: str) -> HttpResponse:
+        comments.add_comment(version, text, actor=request.actor)
+        return go(request, "version", version, say="Comment added.")
+
+    back = link(request.actor.project, "version", version)
+    return form_page(
+        request, bind(CommentForm, request), perform, title=f"Comment on {version}", button="Comment", back=back
+    )
+
+
+def _next_step(request: ProjectRequest, version: Version) -> dict[str, Any]:
+    item = next(iter(queue(request.actor, Q(id=version.id))), None)
+    if item is None or item.step != Step.DECIDE:
+        return {"item": item}
+    try:
+        decisions.check_approval(version, request.actor)
+    except Refusal as refusal:
+        return {"item": item, "cannot_approve": refusal.message}
+    return {"item": item, "approve_form": ApproveForm(version=version)}
+
+
+def _results(reader: Reader, version: Version) -> dict[str, Any]:
+    if (assessment := version.assessment) is None:
+        return {}
+    decided = evidence.gates(reader, assessment)
+    results = {
+        "assessment": assessment,
+        "progress": evaluations.progress(assessment.evaluation),
+        "gates": decided,
+        "is_gain": gates.shows_gain(decided or ()),
+        "verdict": decided and gates.verdict(decided, assessment.baseline_label),
+        "totals": evidence.totals(reader, assessment),
+        "my_votes": evidence.revealed_votes(reader, voting.my_review(version, reader.actor)),
+    }
+    if reader.actor.can(Right.READ_CASES):
+        cases = evidence.cases(reader, assessment)
+        worst_first = Case(*(When(outcome=outcome, then=rank) for rank, outcome in enumerate(_WORST_FIRST)))
+        ranked = cases.visible.order_by(worst_first, "key")
+        results["held_for"] = cases.held_for
+        results["case_groups"] = [
+            (title, role.value, ranked.filter(role=role)[:CASES_SHOWN])
+            for title, role in (("Safety cases", Role.SAFETY), ("Probes", Role.PROBE), ("Claimed fixes", Role.SOURCE))
+        ]
+    return results

@@ -1,0 +1,102 @@
+"""Settings: model endpoints."""
+
+from dataclasses import asdict
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.views.decorators.http import require_POST
+
+from memoryhub.accounts.access import Right
+from memoryhub.llm import endpoints, health
+from memoryhub.llm.models import Endpoint
+from memoryhub.llm.presets import PRESETS
+from memoryhub.web.links import link
+from memoryhub.web.pages import ProjectRequest, bind, form_page, go, project_page
+
+
+class EndpointForm(forms.ModelForm):
+    api_key = forms.CharField(
+        label="API key",
+        required=False,
+        widget=forms.PasswordInput({"autocomplete": "off"}),
+        help_text="Stored encrypted, and never shown again.",
+    )
+    remove_key = forms.BooleanField(label="Remove the stored key", required=False)
+    field_order = ["name", "base_url", "model", "api_key", "remove_key"]
+
+    class Meta:
+        model = Endpoint
+        fields = endpoints.EDITABLE_FIELDS
+        widgets = {"extra_body": forms.Textarea({"rows": 2, "class": "code"})}
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.fields["name"].disabled = bool(self.instance.name)
+        if self.instance.has_key:
+            self.fields["api_key"].help_text = "A key is stored. Leave this empty to keep it."
+        else:
+            del self.fields["remove_key"]
+
+
+@project_page
+def index(request: ProjectRequest) -> HttpResponse:
+    context = {"endpoints": endpoints.project_endpoints(request.actor.project), "presets": PRESETS}
+    return render(request, "settings/endpoints.html", context)
+
+
+@project_page
+def edit(request: ProjectRequest, name: str | None = None) -> HttpResponse:
+    request.actor.require(Right.CONFIGURE)
+    endpoint = endpoints.find_endpoint(request.actor.project, name) if name else None
+    preset_name = request.GET.get("preset", "")
+    initial = {"name": preset_name, **asdict(PRESETS[preset_name])} if preset_name in PRESETS else {}
+
+    def perform(api_key: str, remove_key: bool = False, **values: Any) -> HttpResponse:
+        if api_key or remove_key:
+            values["api_key"] = api_key
+        saved = endpoints.save_endpoint(values, actor=request.actor, endpoint=endpoint)
+        return go(request, "endpoints", say=f"Saved “{saved}”. Test its connection below.")
+
+    return form_page(
+        request,
+        bind(EndpointForm, request, instance=endpoint, initial=initial),
+        perform,
+        title=f"Edit “{name}”" if name else "Add an endpoint",
+        intro="Any server with an OpenAI-compatible chat API. Evaluations send it your cases, the holdout included.",
+        button="Save",
+        back=link(request.actor.project, "endpoints"),
+    )
+
+
+@require_POST
+@project_page
+def test(request: ProjectRequest, name: str) -> HttpResponse:
+    result = health.try_endpoint(endpoints.find_endpoint(request.actor.project, name), actor=request.actor)
+    if request.htmx:
+        return render(request, "settings/_test_result.html", {"result": result})
+    messages.add_message(request, messages.SUCCESS if result.ok else messages.ERROR, result.message)
+    return go(request, "endpoints")
+
+
+@project_page
+def remove(request: ProjectRequest, name: str) -> HttpResponse:
+    request.actor.require(Right.CONFIGURE)
+    endpoint = endpoints.find_endpoint(request.actor.project, name)
+
+    def perform() -> HttpResponse:
+        endpoints.remove_endpoint(endpoint, actor=request.actor)
+        return go(request, "endpoints", say=f"Removed “{name}”.")
+
+    return form_page(
+        request,
+        bind(forms.Form, request),
+        perform,
+        title=f"Remove “{name}”",
+        intro="Its key is deleted. Finished evaluations keep their results; unfinished ones cannot be resumed.",
+        button="Remove",
+        danger=True,
+        back=link(request.actor.project, "endpoints"),
+    )

@@ -1,0 +1,96 @@
+"""Evaluation: progress, totals, and each case's outputs."""
+
+from itertools import groupby
+from uuid import UUID
+
+import django_filters
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, render
+from django.views.decorators.http import require_POST
+from django_htmx.http import HttpResponseClientRefresh
+
+from memoryhub.accounts.access import Right
+from memoryhub.evals import evaluations
+from memoryhub.evals.checks import rubrics
+from memoryhub.evals.filters import ResultFilter
+from memoryhub.evals.models import Status
+from memoryhub.web.pages import ProjectRequest, go, paginate, project_page, show_list
+from reviews import evidence
+from reviews.blinding import Reader
+from skills import assessments, catalog, gates
+from skills.models import Assessment, Purpose
+
+
+class EvaluationFilter(django_filters.FilterSet):
+    q = django_filters.CharFilter(label="Skill", field_name="version__skill__name", lookup_expr="icontains")
+    purpose = django_filters.ChoiceFilter(label="Kind", choices=Purpose.choices, empty_label="Any")
+    status = django_filters.ChoiceFilter(
+        label="Status", field_name="evaluation__status", choices=Status.choices, empty_label="Any"
+    )
+
+
+@project_page
+def index(request: ProjectRequest) -> HttpResponse:
+    filters = EvaluationFilter(request.GET, catalog.project_assessments(request.actor))
+    return show_list(
+        request, "evaluations/index.html", {"filters": filters.form, "page": paginate(request, filters.qs)}
+    )
+
+
+@project_page
+def detail(request: ProjectRequest, assessment: Assessment) -> HttpResponse:
+    reader = Reader(request.actor)
+    decided = evidence.gates(reader, assessment)
+    context = {
+        "assessment": assessment,
+        "version": assessment.version,
+        "is_blind": reader.is_blind_to(assessment.version),
+        "progress": evaluations.progress(assessment.evaluation),
+        "gates": decided,
+        "is_gain": gates.shows_gain(decided or ()),
+    }
+    if totals := evidence.totals(reader, assessment):
+        tallies = {"holdout": totals.holdout, "safety": totals.safety, "probe": totals.probes}
+        context |= {"totals": totals, "tallies": tallies | {"source": totals.source, "train": totals.train}}
+        if request.actor.can(Right.READ_CASES):
+            cases = evidence.cases(reader, assessment)
+            filters = ResultFilter(request.GET, cases.visible)
+            context |= {"filters": filters.form, "page": paginate(request, filters.qs), "held_for": cases.held_for}
+    return show_list(request, "evaluations/detail.html", context)
+
+
+@project_page
+def progress(request: ProjectRequest, assessment: Assessment) -> HttpResponse:
+    """Polled while it runs. When it stops, the whole page has something new to say."""
+    if request.htmx and not assessment.evaluation.is_active:
+        return HttpResponseClientRefresh()
+    context = {"assessment": assessment, "progress": evaluations.progress(assessment.evaluation)}
+    return render(request, "evaluations/_progress.html#meter", context)
+
+
+@project_page
+def case(request: ProjectRequest, assessment: Assessment, case_id: UUID) -> HttpResponse:
+    frozen = get_object_or_404(evidence.cases(Reader(request.actor), assessment).visible, id=case_id)
+    trials = frozen.trials.order_by("repeat", "arm")
+    context = {
+        "assessment": assessment,
+        "version": assessment.version,
+        "case": frozen,
+        "rubrics": rubrics(frozen.spec.checks),
+        "runs": [list(pair) for _, pair in groupby(trials, key=lambda trial: trial.repeat)],
+    }
+    return render(request, "evaluations/case.html", context)
+
+
+@require_POST
+@project_page
+def cancel(request: ProjectRequest, assessment: Assessment) -> HttpResponse:
+    assessments.cancel(assessment, actor=request.actor)
+    return go(request, "version", assessment.version, say="Cancelled.")
+
+
+@require_POST
+@project_page
+def resume(request: ProjectRequest, assessment: Assessment) -> HttpResponse:
+    assessments.resume(assessment, actor=request.actor)
+    return go(request, "evaluation", assessment)

@@ -1,0 +1,66 @@
+"""Read a version's files, and compare two versions."""
+
+from django import forms
+from django.http import HttpResponse
+from django.http.response import HttpResponseBase
+from django.shortcuts import render
+
+from memoryhub.downloads import download
+from memoryhub.errors import Refusal
+from memoryhub.web.pages import ProjectRequest, project_page
+from reviews import texts
+from reviews.blinding import Reader
+from skills import catalog
+from skills.bundles.archives import write_zip
+from skills.bundles.bundle import as_text
+from skills.models import Skill, Version
+
+LONGEST_SHOWN = 500_000
+
+
+class DiffForm(forms.Form):
+    old = forms.IntegerField(label="From", required=False, widget=forms.Select)
+    new = forms.IntegerField(label="To", required=False, widget=forms.Select)
+
+
+@project_page
+def view(request: ProjectRequest, version: Version, path: str = "SKILL.md") -> HttpResponseBase:
+    content = texts.open_file(version, path, actor=request.actor)
+    if "download" in request.GET:
+        return download(path.rpartition("/")[2], content)
+    context = {
+        "version": version,
+        "path": path,
+        "paths": version.files.values_list("path", flat=True),
+        "size": len(content),
+        "text": as_text(content) if len(content) <= LONGEST_SHOWN else None,
+    }
+    return render(request, "versions/file.html", context)
+
+
+@project_page
+def archive(request: ProjectRequest, version: Version) -> HttpResponseBase:
+    bundle = texts.open_bundle(version, actor=request.actor)
+    return download(f"{version.skill}-{version.label}.zip", write_zip(version.skill.name, bundle))
+
+
+@project_page
+def diff(request: ProjectRequest, skill: Skill) -> HttpResponse:
+    """With nothing chosen, the newest version against its natural base."""
+    asked = DiffForm(request.GET)
+    asked.is_valid()
+    versions = list(catalog.skill_versions(skill))
+    new = catalog.find_version(skill, asked.cleaned_data.get("new") or versions[0].number)
+    if "old" not in request.GET:
+        old = texts.natural_base(new)
+    else:
+        old = catalog.find_version(skill, number) if (number := asked.cleaned_data.get("old")) else None
+    form = DiffForm(initial={"old": old and old.number, "new": new.number})
+    choices = [(version.number, f"{version.label} ({version.state})") for version in versions]
+    form.fields["old"].widget.choices, form.fields["new"].widget.choices = ([*choices, ("", "Nothing")], choices)
+    context: dict[str, object] = {"skill": skill, "form": form}
+    try:
+        context["changes"] = texts.changes(Reader(request.actor), old, new)
+    except Refusal as refusal:
+        context["refusal"] = refusal
+    return render(request, "skills/diff.html", context)

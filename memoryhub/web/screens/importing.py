@@ -1,0 +1,126 @@
+"""Import cases from a file, after a preview."""
+
+from typing import Any
+from uuid import UUID
+
+from django import forms
+from django.core.files.uploadedfile import UploadedFile
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404
+
+from memoryhub.accounts.access import Actor, Right
+from memoryhub.errors import Invalid, Refusal
+from memoryhub.evals import cases
+from memoryhub.evals.checks import CHECK_TYPES, is_vote_only
+from memoryhub.evals.formats.reading import EXPECTED_AS, ImportOptions, UnknownColumns, read_cases
+from memoryhub.web.links import link
+from memoryhub.web.models import HeldUpload
+from memoryhub.web.pages import ProjectRequest, bind, form_page, go, project_page, show_list
+from memoryhub.web.screens.cases import ROLE_HINTS
+from skills.models import Skill
+
+PREVIEW_ROWS = 20
+NO_COLUMN = "(none)"
+
+
+class FileForm(forms.Form):
+    file = forms.FileField(
+        max_length=255, help_text="CSV, XLSX, JSONL, a skill-creator evals.json, or a promptfoo file."
+    )
+
+
+class MappingForm(forms.Form):
+    input_column = forms.CharField(required=False, strip=False, widget=forms.Select)
+    expected_column = forms.CharField(label="Reference answer column", required=False, strip=False, widget=forms.Select)
+    expected_as = forms.ChoiceField(
+        label="Check the reference answer",
+        required=False,
+        choices=[("", "No: reviewers vote"), *((kind, f"Output: {CHECK_TYPES[kind].lower()}") for kind in EXPECTED_AS)],
+    )
+    role = forms.ChoiceField(required=False)
+    holdout_percent = forms.IntegerField(label="Holdout share (%)", required=False, min_value=0, max_value=100)
+
+    def __init__(self, *args: Any, actor: Actor, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        choices = [(role.value, ROLE_HINTS[role].partition(":")[0]) for role in cases.editable_roles(actor)]
+        automatic = "Split into train and holdout" if actor.can(Right.REVIEW) else "As in the file, or train"
+        self.fields["role"].choices = [("", automatic), *choices]  # type: ignore[attr-defined]
+        self.fields["holdout_percent"].widget.attrs["placeholder"] = cases.HOLDOUT_PERCENT
+        if not actor.can(Right.REVIEW):
+            del self.fields["holdout_percent"]
+
+    def file_options(self) -> ImportOptions:
+        expected = self.cleaned_data["expected_column"]
+        return ImportOptions(
+            input_column=self.cleaned_data["input_column"] or None,
+            expected_column="" if expected == NO_COLUMN else expected or None,
+            expected_as=self.cleaned_data["expected_as"] or None,
+        )
+
+    def role_options(self) -> dict[str, Any]:
+        return {
+            name: value
+            for name in ("role", "holdout_percent")
+            if (value := self.cleaned_data.get(name)) not in ("", None)
+        }
+
+    def offer_columns(
+        self, columns: list[str], input_guess: str | None = None, expected_guess: str | None = None
+    ) -> None:
+        if not columns:
+            del self.fields["input_column"], self.fields["expected_column"]
+            return
+        named = [(column, column) for column in columns]
+        self.fields["input_column"].widget.choices = [("", f"Automatic: {input_guess or 'none'}"), *named]
+        self.fields["expected_column"].widget.choices = [
+            ("", f"Automatic: {expected_guess or 'none'}"),
+            *named,
+            (NO_COLUMN, NO_COLUMN),
+        ]
+
+
+@project_page
+def choose(request: ProjectRequest, skill: Skill) -> HttpResponse:
+    request.actor.require(Right.AUTHOR)
+
+    def perform(file: UploadedFile) -> HttpResponse:
+        held = HeldUpload.objects.create(owner=request.actor.account, filename=file.name or "", content=file.read())
+        return go(request, "import-preview", skill, held.id)
+
+    return form_page(
+        request,
+        bind(FileForm, request),
+        perform,
+        title=f"Import cases for {skill}",
+        intro="You see a preview first. Nothing is stored until you confirm it.",
+        button="Preview",
+        back=link(request.actor.project, "cases", skill),
+    )
+
+
+@project_page
+def preview(request: ProjectRequest, skill: Skill, upload_id: UUID) -> HttpResponse:
+    """The mapping is in the query string, so what is imported is exactly what was previewed."""
+    request.actor.require(Right.AUTHOR)
+    held = get_object_or_404(HeldUpload, id=upload_id, owner=request.actor.user)
+    form = MappingForm(request.GET, actor=request.actor)
+    context: dict[str, Any] = {"skill": skill, "upload": held, "form": form}
+    reading = None
+    try:
+        if not form.is_valid():
+            raise Invalid("Correct the settings above.")
+        reading = read_cases(held.filename, bytes(held.content), form.file_options())
+        if request.method == "POST":
+            plan = cases.save_cases(skill.suite, reading.cases, actor=request.actor, **form.role_options())
+            held.delete()
+            return go(request, "cases", skill, say=f"Imported: {len(plan.created)} new, {len(plan.updated)} replaced.")
+        plan = cases.plan_cases(skill.suite, reading.cases, actor=request.actor, **form.role_options())
+        context |= {"plan": plan, "rows": plan.cases[:PREVIEW_ROWS]}
+        context["vote_only"] = sum(is_vote_only(spec.checks) for spec in reading.cases)
+    except Refusal as refusal:
+        context["refusal"] = refusal
+    if reading:
+        form.offer_columns(reading.columns, reading.input_column, reading.expected_column)
+    else:
+        form.offer_columns(context["refusal"].columns if isinstance(context["refusal"], UnknownColumns) else [])
+    return show_list(request, "cases/preview.html", context | {"reading": reading})

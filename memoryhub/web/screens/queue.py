@@ -1,0 +1,34 @@
+"""Queue: what waits for me."""
+
+from django import forms
+from django.db.models import Q
+from django.http import HttpResponse
+
+from memoryhub.web.forms import SearchForm
+from memoryhub.web.pages import ProjectRequest, paginate, project_page, show_list
+from reviews.queue import Step, queue
+from skills.models import State
+
+
+class QueueForm(SearchForm):
+    step = forms.ChoiceField(label="Next step", choices=[("", "Any"), *Step.choices], required=False)
+
+
+@project_page
+def index(request: ProjectRequest) -> HttpResponse:
+    filters = QueueForm(request.GET)
+    filters.is_valid()
+    items = queue(request.actor, Q(skill__name__icontains=filters.cleaned_data.get("q", "")))
+    if step := filters.cleaned_data.get("step"):
+        items = [item for item in items if item.step == step]
+    # Mine first; within each group the oldest stays on top.
+    page = paginate(request, sorted(items, key=lambda item: item.step == Step.WAIT))
+    context = {
+        "filters": filters,
+        "page": page,
+        "mine": [item for item in page if item.step != Step.WAIT],
+        "others": [item for item in page if item.step == Step.WAIT],
+        "is_changing": any(item.version.state == State.EVALUATING for item in page),
+        "has_skills": request.actor.project.skills.exists(),
+    }
+    return show_list(request, "queue.html", context)

@@ -1,0 +1,146 @@
+"""The forms that move a version: evaluate, approve, reject, publish, quarantine and purge."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from django import forms
+from django.http import HttpResponse
+
+from memoryhub.accounts.access import Right
+from memoryhub.evals.cases import count_by_role
+from memoryhub.llm.endpoints import project_endpoints
+from memoryhub.web.forms import OptionalReasonForm, ReasonForm
+from memoryhub.web.links import link
+from memoryhub.web.pages import ProjectRequest, bind, form_page, go, project_page
+from reviews import decisions
+from skills import assessments, lifecycle, purging, releases
+from skills.lifecycle import Action
+from skills.models import MOST_REPEATS, State, Version
+from skills.policy import policy_of
+
+
+class RunForm(forms.Form):
+    endpoint_name = forms.CharField(label="Endpoint", widget=forms.Select)
+    repeats = forms.IntegerField(
+        min_value=1, max_value=MOST_REPEATS, help_text="Runs of each case on each arm. The majority decides the case."
+    )
+
+    def __init__(self, *args: Any, version: Version, **kwargs: Any) -> None:
+        project = version.skill.project
+        policy = policy_of(project)
+        super().__init__(*args, **kwargs)
+        self.initial = {"endpoint_name": policy.endpoint, "repeats": policy.repeats}
+        self.fields["endpoint_name"].widget.choices = [
+            (endpoint.name, f"{endpoint.name} ({endpoint.model})") for endpoint in project_endpoints(project)
+        ]
+
+
+class ApproveForm(OptionalReasonForm):
+    waive = forms.MultipleChoiceField(label="Unknown gates", widget=forms.CheckboxSelectMultiple, required=False)
+    field_order = ["waive"]
+
+    def __init__(self, *args: Any, version: Version, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if unknown := decisions.unknown_gates(version):
+            self.fields["waive"].choices = [(gate.name, f"Waive {gate.name}") for gate in unknown]  # type: ignore[attr-defined]
+            self.fields["reason"] = ReasonForm().fields["reason"]
+        else:
+            del self.fields["waive"]
+
+
+@dataclass(frozen=True)
+class ReasonedStep:
+    """A step that asks for nothing but a reason."""
+
+    take: Callable[..., Version]
+    intro: str
+    danger: bool = True
+
+
+REASONED_STEPS = {
+    Action.PUBLISH: ReasonedStep(releases.publish, "Agents receive it from their next call.", danger=False),
+    Action.REJECT: ReasonedStep(decisions.reject, "It is kept, with your reason, and can never be published."),
+    Action.QUARANTINE: ReasonedStep(
+        releases.quarantine, "It is never served again. If it is live, the version before it is served, or nothing."
+    ),
+    Action.PURGE: ReasonedStep(
+        purging.purge,
+        "For a secret or personal data in its text. It is quarantined, and its files and outputs are deleted for "
+        "good; only the digest stays. Do not repeat the text in your reason.",
+    ),
+}
+
+
+@project_page
+def reasoned(request: ProjectRequest, version: Version, action: Action) -> HttpResponse:
+    step, transition = REASONED_STEPS[action], lifecycle.TRANSITIONS[action]
+    if request.method == "GET":
+        lifecycle.check(version, action, request.actor)
+
+    def perform(reason: str) -> HttpResponse:
+        step.take(version, actor=request.actor, reason=reason)
+        return go(request, "version", version, say=f"{version} is {transition.verb}.")
+
+    return form_page(
+        request,
+        bind(ReasonForm if transition.needs_reason else OptionalReasonForm, request),
+        perform,
+        title=f"{action.capitalize()} {version}",
+        intro=step.intro,
+        button=action.capitalize(),
+        danger=step.danger,
+        back=link(request.actor.project, "version", version),
+    )
+
+
+@project_page
+def approve(request: ProjectRequest, version: Version) -> HttpResponse:
+    # First, because the form names the unknown gates.
+    decisions.check_approval(version, request.actor)
+
+    def perform(**fields: Any) -> HttpResponse:
+        is_approved = decisions.approve(version, actor=request.actor, **fields).state == State.APPROVED
+        return go(request, "version", version, say=f"{version} is approved." if is_approved else "Approval recorded.")
+
+    form, back = bind(ApproveForm, request, version=version), link(request.actor.project, "version", version)
+    return form_page(request, form, perform, title=f"Approve {version}", button="Approve", back=back)
+
+
+@project_page
+def evaluate(request: ProjectRequest, version: Version) -> HttpResponse:
+    lifecycle.check(version, Action.EVALUATE, request.actor)
+
+    def perform(**fields: Any) -> HttpResponse:
+        assessments.evaluate(version, actor=request.actor, **fields)
+        return go(request, "version", version)
+
+    return form_page(
+        request,
+        bind(RunForm, request, version=version),
+        perform,
+        template="versions/evaluate.html",
+        title=f"Evaluate {version}",
+        button="Start the evaluation",
+        back=link(request.actor.project, "version", version),
+        version=version,
+        case_counts=count_by_role(version.skill.suite),
+    )
+
+
+@project_page
+def try_out(request: ProjectRequest, version: Version) -> HttpResponse:
+    request.actor.require(Right.AUTHOR)
+
+    def perform(**fields: Any) -> HttpResponse:
+        return go(request, "evaluation", assessments.try_out(version, actor=request.actor, **fields))
+
+    return form_page(
+        request,
+        bind(RunForm, request, version=version),
+        perform,
+        title=f"Trial run of {version}",
+        intro="Runs the train cases on this version and on the live one. It decides nothing, so repeat it freely.",
+        button="Start the trial run",
+        back=link(request.actor.project, "version", version),
+    )

@@ -1,0 +1,117 @@
+"""Template tags and filters. Every template has them without `load`."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from django import template
+from django.template.defaultfilters import capfirst, yesno
+from django.utils.html import format_html
+
+from memoryhub.evals.checks import describe, parse_check
+from memoryhub.web import links
+from reviews.trail import Event
+from skills.bundles.invisible import reveal
+
+register = template.Library()
+register.filter("reveal", reveal)
+
+_TONES = {
+    "good": ("pass", "passed", "win", "published", "approved", "active", "done", "added"),
+    "bad": ("fail", "failed", "loss", "rejected", "quarantined", "revoked", "removed"),
+    "warn": ("unknown", "unscored", "unvoted", "both_fail", "incomplete", "stale", "self-approved", "changed"),
+    "info": ("candidate", "evaluating", "running", "queued", "demo"),
+}
+_TONE_OF = {word: tone for tone, words in _TONES.items() for word in words}
+
+_DEEDS = {
+    "cases.delete": "deleted cases",
+    "cases.save": "saved cases",
+    "review.approve": "gave one of the approvals for {}",
+    "review.lock": "locked their votes on {}",
+    "review.look_early": "looked at the results of {} before voting",
+    "review.read": "read the text of {}",
+    "version.approve": "approved {}",
+    "version.cancel": "cancelled the evaluation of {}",
+    "version.deprecate": "deprecated {}",
+    "version.evaluate": "started to evaluate {}",
+    "version.fail": "rejected {}",
+    "version.finish": "made {} a candidate",
+    "version.publish": "published {}",
+    "version.purge": "purged {}",
+    "version.quarantine": "quarantined {}",
+    "version.reject": "rejected {}",
+    "version.restore": "rolled back to {}",
+    "version.resume": "resumed the evaluation of {}",
+    "version.submit": "submitted {}",
+}
+
+
+@register.simple_tag(takes_context=True)
+def link(context: template.Context, name: str, *objects: object) -> str:
+    return links.link(context["project"], name, *objects)
+
+
+@register.simple_tag(takes_context=True)
+def tab(context: template.Context, label: str, name: str, *objects: object) -> str:
+    """A link that knows when it is the current page."""
+    address = link(context, name, *objects)
+    is_current = context["request"].resolver_match.url_name == name
+    return format_html('<a href="{}" aria-current="{}">{}</a>', address, "page" if is_current else "false", label)
+
+
+@register.simple_tag(takes_context=True)
+def section(context: template.Context, label: str, name: str) -> str:
+    """A link that knows when the current page is at or below it."""
+    address, path = link(context, name), context["request"].path
+    is_current = path == address or (name != "queue" and path.startswith(address))
+    return format_html('<a href="{}" aria-current="{}">{}</a>', address, str(is_current).lower(), label)
+
+
+@register.filter
+def badge(word: object, label: str = "") -> str:
+    """A status, in words as well as colour."""
+    tone = _TONE_OF.get(str(word), "plain")
+    return format_html('<span class="badge {}">{}</span>', tone, label or capfirst(str(word)))
+
+
+@register.filter
+def when(moment: datetime) -> str:
+    moment = moment.astimezone(UTC)
+    return format_html('<time datetime="{}">{}</time>', moment.isoformat(), f"{moment.day} {moment:%b %Y, %H:%M} UTC")
+
+
+@register.filter
+def percent(share: float) -> str:
+    return f"{share:.0%}"
+
+
+@register.filter
+def points(difference: float) -> str:
+    return f"{round(difference * 100):+d}".replace("-", "−").replace("+0", "0")
+
+
+@register.filter
+def on_scale(difference: float) -> str:
+    """Where a difference of -1 to 1 lies on an axis, as an SVG length."""
+    return f"{50 + 48 * difference:.1f}%"
+
+
+@register.filter
+def check_in_words(stored: dict[str, Any]) -> str:
+    return describe(parse_check({"type": stored["type"], "value": stored.get("value")}))
+
+
+@register.filter
+def deed(event: Event) -> str:
+    """What an entry of a skill's timeline says that its actor did."""
+    return _DEEDS.get(event.action, f"{event.action} {{}}").format(event.object.rpartition(" ")[2])
+
+
+@register.filter
+def details_in_words(details: dict[str, Any] | None) -> str:
+    facts = []
+    for name, value in (details or {}).items():
+        if name != "digest" and value != []:
+            words = ", ".join(value) if isinstance(value, list) else yesno(value) if isinstance(value, bool) else value
+            facts.append(f"{name.replace('_', ' ')}: {words}")
+    return " · ".join(facts)

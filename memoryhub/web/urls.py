@@ -1,0 +1,117 @@
+from django.contrib.auth.views import LogoutView
+from django.urls import URLPattern, URLResolver, include, path, re_path
+
+from memoryhub.web.screens import (
+    audit,
+    authoring,
+    cases,
+    compare,
+    decide,
+    endpoints,
+    entrance,
+    evaluations,
+    files,
+    importing,
+    members,
+    project,
+    queue,
+    skills,
+    steps,
+)
+
+EXPORT = r"^export\.(?P<file_format>csv|jsonl)$"
+
+version_patterns = [
+    path("", decide.detail, name="version"),
+    path("comment/", decide.comment, name="comment"),
+    path("files/", files.view, name="files"),
+    path("files/<path:path>", files.view, name="file"),
+    path("download/", files.archive, name="download"),
+    path("edit/", authoring.edit, name="edit"),
+    path("edit/<path:path>", authoring.edit, name="edit-file"),
+    path("compare/", compare.start, name="compare"),
+    path("compare/<int:position>/", compare.pair, name="pair"),
+    path("compare/lock/", compare.lock, name="lock"),
+    path("look-early/", compare.look_early, name="look-early"),
+    path("evaluate/", steps.evaluate, name="evaluate"),
+    path("trial/", steps.try_out, name="trial"),
+    path("approve/", steps.approve, name="approve"),
+    *(path(f"{action}/", steps.reasoned, {"action": action}, name=action.value) for action in steps.REASONED_STEPS),
+]
+
+case_patterns = [
+    path("", cases.index, name="cases"),
+    path("new/", cases.edit, name="new-case"),
+    path("<uuid:case_id>/", cases.edit, name="case"),
+    path("delete/", cases.delete, name="delete-cases"),
+    path("starters/", cases.add_starters, name="starters"),
+    path("import/", importing.choose, name="import"),
+    path("import/<uuid:upload_id>/", importing.preview, name="import-preview"),
+    re_path(EXPORT, cases.export, name="export-cases"),
+]
+
+skill_patterns: list[URLPattern | URLResolver] = [
+    path("", skills.detail, name="skill"),
+    path("timeline/", skills.timeline, name="timeline"),
+    path("rollback/", skills.roll_back, name="rollback"),
+    path("diff/", files.diff, name="diff"),
+    path("cases/", include(case_patterns)),
+    path("versions/<int:version>/", include(version_patterns)),
+]
+
+evaluation_patterns = [
+    path("", evaluations.detail, name="evaluation"),
+    path("progress/", evaluations.progress, name="progress"),
+    path("cases/<uuid:case_id>/", evaluations.case, name="result"),
+    path("cancel/", evaluations.cancel, name="cancel"),
+    path("resume/", evaluations.resume, name="resume"),
+]
+
+audit_patterns = [
+    path("", audit.index, name="audit"),
+    path("live/", audit.live, name="live-at"),
+    path("verify/", audit.verify, name="verify"),
+    re_path(EXPORT, audit.export, name="export-audit"),
+]
+
+settings_patterns = [
+    path("", project.general, name="settings"),
+    path("policy/", project.policy, name="policy"),
+    path("new-project/", project.create, name="new-project"),
+    path("members/", members.index, name="members"),
+    path("members/add/", members.add, name="add-member"),
+    path("members/<str:username>/role/", members.change_role, name="change-role"),
+    path("members/<str:username>/remove/", members.remove, name="remove-member"),
+    path("tokens/", members.token_index, name="tokens"),
+    path("tokens/new/", members.issue_token, name="new-token"),
+    path("tokens/<uuid:token_id>/revoke/", members.revoke_token, name="revoke-token"),
+    path("endpoints/", endpoints.index, name="endpoints"),
+    path("endpoints/add/", endpoints.edit, name="add-endpoint"),
+    path("endpoints/<str:name>/edit/", endpoints.edit, name="edit-endpoint"),
+    path("endpoints/<str:name>/test/", endpoints.test, name="test-endpoint"),
+    path("endpoints/<str:name>/remove/", endpoints.remove, name="remove-endpoint"),
+]
+
+project_patterns: list[URLPattern | URLResolver] = [
+    path("", queue.index, name="queue"),
+    path("skills/", skills.index, name="skills"),
+    path("skills/<str:skill>/", include(skill_patterns)),
+    # Not under skills/, where they would shadow a skill of the same name.
+    path("upload/", authoring.upload, name="upload"),
+    path("write/", authoring.write, name="write"),
+    path("adopt/", authoring.adopt, name="adopt"),
+    path("evaluations/", evaluations.index, name="evaluations"),
+    path("evaluations/<uuid:assessment>/", include(evaluation_patterns)),
+    path("audit/", include(audit_patterns)),
+    path("settings/", include(settings_patterns)),
+]
+
+urlpatterns = [
+    path("", entrance.home, name="home"),
+    path("set-up/", entrance.set_up, name="set-up"),
+    path("sign-in/", entrance.SignIn.as_view(), name="sign-in"),
+    path("sign-out/", LogoutView.as_view(), name="sign-out"),
+    path("password/", entrance.change_password, name="password"),
+    path("api/docs/", entrance.api_docs, name="api-docs"),
+    path("p/<slug:project>/", include(project_patterns)),
+]

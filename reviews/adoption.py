@@ -1,0 +1,66 @@
+"""Bring skills that are already in use under review, without running them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from django.db import transaction
+from django.db.models import Q, QuerySet
+
+from memoryhub.accounts.access import Actor, Right
+from memoryhub.errors import Conflict, Invalid, Refusal
+from reviews import decisions, voting
+from skills import catalog, gates, releases
+from skills.assessments import assess_for_adoption
+from skills.lifecycle import lock_skill, locked
+from skills.models import Purpose, State, Version
+
+
+@dataclass(frozen=True)
+class Adoption:
+    version: Version
+    refusal: str = ""
+
+
+def adoptable(actor: Actor) -> QuerySet[Version]:
+    """For each skill that was never published, the newest version that has not met the gates."""
+    published = Version.objects.filter(skill__project=actor.project, first_published_at__isnull=False)
+    versions = catalog.project_versions(actor).exclude(skill__in=published.values("skill"))
+    untested = Q(state=State.DRAFT, assessment=None, retry_of=None)
+    half_adopted = Q(state=State.CANDIDATE, assessment__purpose=Purpose.ADOPTION)
+    return versions.filter(untested | half_adopted).order_by("skill__name", "-number").distinct("skill__name")
+
+
+@transaction.atomic
+def adopt(versions: Iterable[Version], *, actor: Actor, reason: str) -> list[Adoption]:
+    """Take each version through the usual steps, waiving every gate but `bundle`. One refusal stops no other."""
+    actor.require(Right.REVIEW)
+    if not reason.strip():
+        raise Invalid("Give a reason. It is recorded with each waiver.")
+    ordered = sorted(versions, key=lambda version: version.skill.name)
+    # Every skill is locked before the first audit entry, whose lock is always taken last.
+    for version in ordered:
+        lock_skill(version.skill_id)
+    adoptions = []
+    for version in ordered:
+        try:
+            adoptions.append(Adoption(_adopt(version, actor, reason)))
+        except Refusal as refusal:
+            adoptions.append(Adoption(version, refusal.message))
+    return adoptions
+
+
+def _adopt(version: Version, actor: Actor, reason: str) -> Version:
+    with locked(version) as version:
+        decisions.check_not_barred(version, actor)
+        if adoptable(actor).filter(skill=version.skill).first() != version:
+            raise Conflict(
+                f"{version} cannot be adopted. That is only for the newest untested draft of a skill that was "
+                "never published. Evaluate it instead."
+            )
+        if version.state == State.DRAFT:
+            assess_for_adoption(version, actor=actor)
+        voting.lock(voting.start_review(version, actor=actor), actor=actor)
+        version = decisions.approve(version, actor=actor, reason=reason, waive=gates.NAMES)
+        if version.state == State.APPROVED:
+            version = releases.publish(version, actor=actor, reason=reason)
+    return version

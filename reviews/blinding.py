@@ -1,0 +1,50 @@
+"""Who may know which output is the candidate's.
+
+`Reader.is_blind_to` is the one decision. Pages and the API get results, diffs, comments and audit notes only
+from functions that take a `Reader`, so no template or serializer has to remember the rule.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from uuid import UUID
+
+from django.db.models import Exists, OuterRef, Q, QuerySet
+
+from memoryhub.accounts.access import Actor, Right
+from memoryhub.errors import Conflict
+from reviews.models import Review
+from skills.models import UNDECIDED, Version
+
+
+@dataclass(frozen=True)
+class Reader:
+    """An actor's view of a project. It remembers what is hidden, so make a new one after a change."""
+
+    actor: Actor
+
+    @cached_property
+    def hidden(self) -> frozenset[UUID]:
+        """The versions that this person could still vote on blind."""
+        # The role decides, not the token's scope: otherwise a reviewer could peek with a lesser token.
+        if not self.actor.role_allows(Right.REVIEW):
+            return frozenset()
+        revealed = self.revealed_reviews().filter(assessment=OuterRef("assessment"))
+        versions = Version.objects.filter(
+            ~Exists(revealed), skill__project=self.actor.project, state__in=UNDECIDED, assessment__isnull=False
+        )
+        return frozenset(versions.values_list("id", flat=True))
+
+    def is_blind_to(self, version: Version) -> bool:
+        return version.id in self.hidden
+
+    def require_sight_of(self, version: Version) -> None:
+        if self.is_blind_to(version):
+            raise Conflict(
+                f"This could tell you which outputs are {version.label}'s. Lock your votes first, or look early.",
+                code="blind",
+            )
+
+    def revealed_reviews(self) -> QuerySet[Review]:
+        return Review.objects.filter(
+            Q(locked_at__isnull=False) | Q(looked_early_at__isnull=False), reviewer=self.actor.user
+        )

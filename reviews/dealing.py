@@ -1,0 +1,76 @@
+"""Choose the pairs that a reviewer compares, and show them without their sides."""
+
+import secrets
+from dataclasses import dataclass
+from uuid import UUID
+
+from django.db.models import Case, F, When
+
+from memoryhub.evals.checks import rubrics
+from memoryhub.evals.models import FrozenCase, Trial
+from memoryhub.evals.specs import Role
+from reviews.masking import mask
+from reviews.models import Pair, Review
+from skills.models import Assessment
+from skills.policy import thaw
+
+_random = secrets.SystemRandom()
+
+
+@dataclass(frozen=True)
+class BlindPair:
+    """All that a voter is told of a pair."""
+
+    id: UUID
+    position: int
+    input: str
+    expected: str
+    rubrics: list[str]
+    left: str
+    right: str
+    choice: str | None
+
+
+def cases_to_compare(assessment: Assessment) -> list[FrozenCase]:
+    """Every vote-only case, and a sample of those whose outputs differ: the same for each reviewer.
+
+    Grades play no part in the choice, which would otherwise hint at the sides. Ids are random.
+    """
+    answered = assessment.evaluation.cases.filter(shown_repeat__isnull=False)
+    unseen_first = Case(When(role=Role.HOLDOUT, then=0), When(role=Role.SOURCE, then=2), default=1)
+    sample = answered.filter(vote_only=False, differs=True).order_by(unseen_first, "id")
+    return [*sample[: thaw(assessment.policy).pairs], *answered.filter(vote_only=True)]
+
+
+def deal(review: Review) -> None:
+    cases = cases_to_compare(review.assessment)
+    _random.shuffle(cases)
+    sides: dict[UUID, list[int]] = {case.id: [] for case in cases}
+    for case_id, trial_id in Trial.objects.filter(case__in=cases, repeat=F("case__shown_repeat")).values_list(
+        "case_id", "id"
+    ):
+        sides[case_id].append(trial_id)
+    pairs = []
+    for position, case in enumerate(cases, start=1):
+        left, right = _random.sample(sides[case.id], 2)
+        pairs.append(Pair(review=review, position=position, case=case, left_id=left, right_id=right))
+    Pair.objects.bulk_create(pairs)
+
+
+def blind_pairs(review: Review, *, position: int | None = None) -> list[BlindPair]:
+    assessment = review.assessment
+    versions = [version for version in (assessment.version, assessment.baseline) if version]
+    pairs = review.pairs.select_related("case", "left", "right")
+    return [
+        BlindPair(
+            id=pair.id,
+            position=pair.position,
+            input=pair.case.text,
+            expected=pair.case.expected,
+            rubrics=rubrics(pair.case.spec.checks),
+            left=mask(pair.left.output, versions),
+            right=mask(pair.right.output, versions),
+            choice=pair.choice or None,
+        )
+        for pair in (pairs if position is None else pairs.filter(position=position))
+    ]

@@ -1,0 +1,93 @@
+"""Approve and reject."""
+
+from collections.abc import Collection
+
+from memoryhub.accounts.access import Actor, Right
+from memoryhub.audit import chain
+from memoryhub.errors import Conflict, Forbidden, Invalid
+from memoryhub.evals import evaluations
+from reviews.models import Approval
+from reviews.ownership import is_barred_from, is_own
+from reviews.voting import my_review
+from skills import gates
+from skills.gates import Gate, Result
+from skills.lifecycle import Action, check, locked, move
+from skills.models import Purpose, State, Version
+from skills.policy import thaw
+from skills.verdicts import gates_of
+
+
+def approve(version: Version, *, actor: Actor, reason: str = "", waive: Collection[str] = ()) -> Version:
+    """Add the actor's approval. The version is approved once it has as many as the policy asks."""
+    with locked(version) as version:
+        check_approval(version, actor)
+        assessment = version.evidence
+        approval = Approval.objects.create(
+            assessment=assessment,
+            approver=actor.account,
+            reason=reason.strip(),
+            waived=_check_waivers(unknown_gates(version), waive, reason),
+            is_own=is_own(version, actor),
+        )
+        details = {"waived": approval.waived} | ({"self_approved": True} if approval.is_own else {})
+        if assessment.approvals.count() < thaw(assessment.policy).approvers:
+            chain.record(actor, "review.approve", version, reason=approval.reason, details=details)
+        else:
+            version.self_approved = assessment.approvals.filter(is_own=True).exists()
+            move(version, Action.APPROVE, actor=actor, reason=reason, details=details)
+    return version
+
+
+def check_approval(version: Version, actor: Actor) -> None:
+    """Refuse unless all that is left to give is the waivers."""
+    check_not_barred(version, actor)
+    check(version, Action.APPROVE, actor)
+    review = my_review(version, actor)
+    # Before any word on the gates, which a reviewer may not know of until then.
+    if review is None or not review.is_locked:
+        raise Conflict(f"Review {version.label} and lock your votes before you approve it.", code="review_first")
+    if version.evidence.approvals.filter(approver=actor.account).exists():
+        raise Conflict(f"You have approved {version.label}. It now waits for another reviewer.")
+    unknown = [gate.name for gate in unknown_gates(version)]
+    if unknown and thaw(version.evidence.policy).strict:
+        raise Conflict(f"The policy is strict, so every gate must pass. Still unknown: {', '.join(unknown)}.")
+    may_waive_safety = version.skill.project.solo_mode or version.evidence.purpose == Purpose.ADOPTION
+    if "safety" in unknown and not may_waive_safety:
+        raise Conflict(
+            "The safety gate is unknown, and can be waived only in solo mode. Vote on the safety cases that "
+            "wait for votes, or add or change safety cases and evaluate again."
+        )
+
+
+def check_not_barred(version: Version, actor: Actor) -> None:
+    actor.require(Right.REVIEW)
+    if is_barred_from(version, actor):
+        raise Forbidden(
+            f"You submitted {version.label}, so someone else must approve it. "
+            "If you work alone, an admin can turn on solo mode in Settings.",
+            code="own_version",
+        )
+
+
+def unknown_gates(version: Version) -> list[Gate]:
+    return [gate for gate in gates_of(version.evidence) if gate.result == Result.UNKNOWN]
+
+
+def reject(version: Version, *, actor: Actor, reason: str) -> Version:
+    with locked(version) as version:
+        check(version, Action.REJECT, actor)
+        if version.state == State.EVALUATING:
+            evaluations.cancel(version.evidence.evaluation)
+        move(version, Action.REJECT, actor=actor, reason=reason)
+    return version
+
+
+def _check_waivers(unknown: list[Gate], waive: Collection[str], reason: str) -> list[str]:
+    """The gates that are waived. Naming one that needs no waiver does no harm."""
+    if strangers := [name for name in waive if name not in gates.NAMES]:
+        raise Invalid(f"There is no gate “{strangers[0]}”. The gates are: {', '.join(gates.NAMES)}.")
+    if unwaived := [gate.name for gate in unknown if gate.name not in waive]:
+        raise Conflict(f"To approve, waive each unknown gate by name: {', '.join(unwaived)}.", code="unknown_gates")
+    if unknown and not reason.strip():
+        raise Invalid("Give a reason for waiving.")
+    return [gate.name for gate in unknown]

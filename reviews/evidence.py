@@ -1,0 +1,109 @@
+"""An evaluation's results, as far as a reader may know them."""
+
+from dataclasses import dataclass
+from uuid import UUID
+
+from django.db.models import QuerySet
+
+from memoryhub.accounts.access import Right
+from memoryhub.evals.cases import readable_roles
+from memoryhub.evals.models import FrozenCase, Outcome, Status
+from memoryhub.evals.results import Tally
+from reviews.blinding import Reader
+from reviews.dealing import cases_to_compare
+from reviews.models import Approval, Review
+from reviews.voting import outcome_of
+from skills.gates import Facts, Gate
+from skills.models import Assessment, Version
+from skills.verdicts import facts_of, gates_of
+
+
+def gates(reader: Reader, assessment: Assessment) -> list[Gate] | None:
+    """None while they are hidden; empty until the evaluation is done, and for a trial run."""
+    return None if reader.is_blind_to(assessment.version) else gates_of(assessment)
+
+
+def version_gates(reader: Reader, version: Version) -> list[Gate] | None:
+    if reader.is_blind_to(version):
+        return None
+    return gates_of(version.assessment) if version.assessment else []
+
+
+def totals(reader: Reader, assessment: Assessment) -> Facts | None:
+    """Nobody sees partial results, or they could cancel the runs that go badly."""
+    if reader.is_blind_to(assessment.version) or assessment.evaluation.status != Status.DONE:
+        return None
+    return facts_of(assessment)
+
+
+def note(reader: Reader, version: Version) -> str | None:
+    """The submitter's note says what changed, and so which output to expect."""
+    return None if reader.is_blind_to(version) else version.note
+
+
+@dataclass(frozen=True)
+class Cases:
+    visible: QuerySet[FrozenCase]
+    # Versions whose blind review some cases are held back for.
+    held_for: list[Version]
+
+
+def cases(reader: Reader, assessment: Assessment) -> Cases:
+    """The cases of a finished evaluation, each with its outcome and outputs."""
+    reader.actor.require(Right.READ_CASES)
+    visible = assessment.evaluation.cases.filter(role__in=readable_roles(reader.actor)).order_by("key")
+    if reader.is_blind_to(assessment.version) or assessment.evaluation.status != Status.DONE:
+        return Cases(visible.none(), [])
+    held_for = []
+    if not reader.revealed_reviews().filter(assessment=assessment).exists():
+        # Evaluations of one skill share a baseline, so an output here can be matched with one in a blind pair.
+        for sibling in assessment.version.skill.versions.filter(id__in=reader.hidden):
+            dealt = [case.fingerprint for case in cases_to_compare(sibling.evidence)]
+            if visible.filter(fingerprint__in=dealt).exists():
+                visible = visible.exclude(fingerprint__in=dealt)
+                held_for.append(sibling)
+    return Cases(visible, held_for)
+
+
+@dataclass(frozen=True)
+class RevealedVote:
+    pair_id: UUID
+    case: FrozenCase
+    outcome: Outcome
+
+
+def revealed_votes(reader: Reader, review: Review | None) -> list[RevealedVote]:
+    """What each of the reader's own votes turned out to say of the candidate."""
+    if review is None or not reader.actor.can(Right.REVIEW) or reader.is_blind_to(review.assessment.version):
+        return []
+    pairs = review.pairs.exclude(choice="").select_related("case", "left")
+    return [RevealedVote(pair.id, pair.case, outcome_of(pair.choice, pair.left.arm)) for pair in pairs]
+
+
+@dataclass(frozen=True)
+class ReviewSummary:
+    review: Review
+    votes: Tally
+    read_the_text: bool
+
+
+def locked_reviews(reader: Reader, version: Version) -> list[ReviewSummary]:
+    if version.assessment is None or reader.is_blind_to(version):
+        return []
+    read_at = dict(version.readings.values_list("reader_id", "created_at"))
+    return [
+        ReviewSummary(
+            review,
+            Tally.of(outcome_of(*vote) for vote in review.pairs.values_list("choice", "left__arm")),
+            read_the_text=review.reviewer_id in read_at and read_at[review.reviewer_id] < locked_at,
+        )
+        for review in version.assessment.reviews.select_related("reviewer")
+        if (locked_at := review.locked_at)
+    ]
+
+
+def approvals(reader: Reader, version: Version) -> list[Approval]:
+    """An approval names the gates that it waived."""
+    if version.assessment is None or reader.is_blind_to(version):
+        return []
+    return list(version.assessment.approvals.select_related("approver"))

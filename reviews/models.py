@@ -1,0 +1,83 @@
+from django.db import models
+
+from memoryhub.accounts.models import User
+from memoryhub.evals.models import FrozenCase, Trial
+from memoryhub.records import Record
+from skills.models import Assessment, Version
+
+
+class Review(Record):
+    """One person's blind comparison of one evaluation's outputs."""
+
+    assessment = models.ForeignKey(Assessment, on_delete=models.PROTECT, related_name="reviews")
+    reviewer = models.ForeignKey(User, on_delete=models.PROTECT, related_name="+")
+    looked_early_at = models.DateTimeField(null=True)
+    locked_at = models.DateTimeField(null=True)
+    # Settled at the lock: the votes were blind, and not cast for the voter's own version.
+    counts = models.BooleanField(default=False)
+
+    class Meta:
+        ordering = ["created_at"]
+        constraints = [models.UniqueConstraint(fields=["assessment", "reviewer"], name="reviews_one_review_each")]
+
+    def __str__(self) -> str:
+        return f"review of {self.assessment.version} by {self.reviewer}"
+
+    @property
+    def is_locked(self) -> bool:
+        return self.locked_at is not None
+
+
+class Choice(models.TextChoices):
+    LEFT = "left", "Left is better"
+    RIGHT = "right", "Right is better"
+    TIE = "tie", "Tie"
+    BOTH_BAD = "both_bad", "Both are bad"
+
+
+class Pair(Record):
+    """Two outputs for one case. Which arm is on which side is the secret that `blinding` keeps."""
+
+    review = models.ForeignKey(Review, on_delete=models.CASCADE, related_name="pairs")
+    position = models.PositiveIntegerField()
+    case = models.ForeignKey(FrozenCase, on_delete=models.CASCADE, related_name="+")
+    left = models.ForeignKey(Trial, on_delete=models.CASCADE, related_name="+")
+    right = models.ForeignKey(Trial, on_delete=models.CASCADE, related_name="+")
+    choice = models.CharField(max_length=16, choices=Choice, blank=True)
+
+    class Meta:
+        ordering = ["position"]
+        constraints = [models.UniqueConstraint(fields=["review", "case"], name="reviews_one_pair_a_case")]
+
+
+class Approval(Record):
+    """Tied to an evaluation, so that evaluating again asks for approvals again."""
+
+    assessment = models.ForeignKey(Assessment, on_delete=models.PROTECT, related_name="approvals")
+    approver = models.ForeignKey(User, on_delete=models.PROTECT, related_name="+")
+    reason = models.TextField(blank=True)
+    waived = models.JSONField(default=list)
+    is_own = models.BooleanField(default=False)
+
+    class Meta:
+        ordering = ["created_at"]
+        constraints = [models.UniqueConstraint(fields=["assessment", "approver"], name="reviews_one_approval_each")]
+
+
+class Reading(Record):
+    """A reviewer opened a version's text before it was decided."""
+
+    version = models.ForeignKey(Version, on_delete=models.PROTECT, related_name="readings")
+    reader = models.ForeignKey(User, on_delete=models.PROTECT, related_name="+")
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["version", "reader"], name="reviews_one_reading_each")]
+
+
+class Comment(Record):
+    version = models.ForeignKey(Version, on_delete=models.PROTECT, related_name="comments")
+    author = models.ForeignKey(User, on_delete=models.PROTECT, related_name="+")
+    text = models.TextField()
+
+    class Meta:
+        ordering = ["created_at"]

@@ -1,0 +1,16 @@
+"""Whoever makes a change cannot accept it."""
+
+from memoryhub.accounts.access import Actor
+from skills.models import Version
+
+
+def is_own(version: Version, actor: Actor) -> bool:
+    """Whether the actor submitted this content, now or in an earlier try."""
+    if version.submitted_by_id == actor.id:
+        return True
+    return version.retry_of is not None and is_own(version.retry_of, actor)
+
+
+def is_barred_from(version: Version, actor: Actor) -> bool:
+    """Whether the actor's approval and votes are worthless here. Solo mode is the one exception."""
+    return is_own(version, actor) and not version.skill.project.solo_mode

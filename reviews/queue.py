@@ -1,0 +1,78 @@
+"""What waits for one person, and why."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from django.db import models
+
+from memoryhub.accounts.access import Actor, Right
+from memoryhub.evals.evaluations import Progress, progress
+from memoryhub.evals.models import Status
+from reviews.models import Approval, Review
+from reviews.ownership import is_barred_from, is_own
+from skills import catalog
+from skills.models import UNDECIDED, State, Version
+from skills.policy import policy_of
+from skills.staleness import why_stale
+
+
+class Step(models.TextChoices):
+    EVALUATE = "evaluate"
+    RESUME = "resume"
+    COMPARE = "compare"
+    DECIDE = "decide"
+    PUBLISH = "publish"
+    WAIT = "wait"
+
+
+@dataclass(frozen=True)
+class Item:
+    version: Version
+    step: Step
+    why: str
+
+    @cached_property
+    def progress(self) -> Progress | None:
+        evaluation = self.version.assessment.evaluation if self.version.assessment else None
+        return progress(evaluation) if evaluation and evaluation.is_active else None
+
+
+def queue(actor: Actor, where: models.Q | None = None) -> list[Item]:
+    """Every version on its way, oldest first, with the actor's next step. It tells nothing of results."""
+    actor.require(Right.INSPECT)
+    on_their_way = catalog.project_versions(actor).filter(state__in=(*UNDECIDED, State.APPROVED))
+    versions = on_their_way.filter(where or models.Q()).order_by("state_since")
+    current = versions.values("assessment")
+    reviews = Review.objects.filter(reviewer=actor.user, assessment__in=current)
+    locked = set(reviews.exclude(locked_at=None).values_list("assessment", flat=True))
+    approvals = Approval.objects.filter(approver=actor.user, assessment__in=current)
+    approved = set(approvals.values_list("assessment", flat=True))
+    policy = policy_of(actor.project)
+
+    def next_step(version: Version) -> tuple[Step, str]:
+        reviews_it = actor.can(Right.REVIEW)
+        runs_it = reviews_it or (actor.can(Right.AUTHOR) and is_own(version, actor))
+        if version.state == State.DRAFT:
+            return Step.EVALUATE if runs_it else Step.WAIT, "It has not been evaluated."
+        if version.state == State.EVALUATING:
+            if version.evidence.evaluation.status == Status.INCOMPLETE:
+                return (
+                    Step.RESUME if runs_it else Step.WAIT,
+                    f"Its evaluation stopped. {version.evidence.evaluation.message}",
+                )
+            return Step.WAIT, "It is being evaluated."
+        if stale := why_stale(version, policy):
+            return Step.EVALUATE if runs_it else Step.WAIT, stale
+        if version.state == State.APPROVED:
+            return Step.PUBLISH if reviews_it else Step.WAIT, "It is approved, and not yet live."
+        if not reviews_it:
+            return Step.WAIT, "It waits for a reviewer."
+        if is_barred_from(version, actor):
+            return Step.WAIT, "You submitted it, so it waits for another reviewer."
+        if version.assessment_id in approved:
+            return Step.WAIT, "You approved it, and the policy asks for another approver."
+        if version.assessment_id in locked:
+            return Step.DECIDE, "Your votes are locked. Approve or reject it."
+        return Step.COMPARE, "No gate failed. Compare its outputs blind."
+
+    return [Item(version, *next_step(version)) for version in versions]

@@ -1,0 +1,70 @@
+"""Open a version's files, and compare two versions."""
+
+from dataclasses import dataclass
+
+from django.db import transaction
+
+from memoryhub.accounts.access import Actor, Right
+from memoryhub.audit import chain
+from memoryhub.errors import NotFound
+from reviews.blinding import Reader
+from reviews.models import Reading
+from skills.bundles.bundle import Bundle, is_served
+from skills.bundles.diff import FileDiff, diff_bundles
+from skills.bundles.permissions import PermissionChange, permission_changes
+from skills.models import SERVABLE, UNDECIDED, Version
+
+
+def open_bundle(version: Version, *, actor: Actor) -> Bundle:
+    """A version's files. An agent gets only what may be served."""
+    actor.require(Right.READ)
+    if not actor.can(Right.INSPECT) and version.state not in SERVABLE:
+        raise NotFound(f"{version} is not being served.")
+    if (bundle := version.bundle()) is None:
+        raise NotFound(f"The files of {version} were purged.")
+    if not actor.can(Right.INSPECT):
+        served = {path: content for path, content in bundle.files.items() if is_served(path)}
+        return Bundle(served, executable=bundle.executable.intersection(served))
+    _record_reading(version, actor)
+    return bundle
+
+
+def open_file(version: Version, path: str, *, actor: Actor) -> bytes:
+    if (content := open_bundle(version, actor=actor).files.get(path)) is None:
+        raise NotFound(f"{version} has no file “{path}”.")
+    return content
+
+
+@dataclass(frozen=True)
+class Changes:
+    old: Version | None
+    new: Version
+    files: list[FileDiff]
+    permissions: list[PermissionChange]
+
+
+def changes(reader: Reader, old: Version | None, new: Version) -> Changes:
+    reader.actor.require(Right.INSPECT)
+    for version in filter(None, (old, new)):
+        reader.require_sight_of(version)
+    before = open_bundle(old, actor=reader.actor) if old else None
+    after = open_bundle(new, actor=reader.actor)
+    return Changes(old, new, diff_bundles(before, after), permission_changes(before, after))
+
+
+def natural_base(version: Version) -> Version | None:
+    """What to compare a version with when nobody says: what it was evaluated against, or what is live."""
+    base = version.assessment.baseline if version.assessment else version.skill.live
+    return base if base and base != version and not base.is_purged else None
+
+
+@transaction.atomic
+def _record_reading(version: Version, actor: Actor) -> None:
+    """Reading the text does not unblind a reviewer, but whoever weighs their votes should know of it."""
+    if version.state not in UNDECIDED or not actor.role_allows(Right.REVIEW):
+        return
+    if version.assessment_id and not Reader(actor).is_blind_to(version):
+        return
+    _, is_first = Reading.objects.get_or_create(version=version, reader=actor.account)
+    if is_first:
+        chain.record(actor, "review.read", version)

@@ -1,0 +1,117 @@
+"""A review from start to lock."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from uuid import UUID
+
+from django.utils import timezone
+
+from memoryhub.accounts.access import Actor, Right
+from memoryhub.audit import chain
+from memoryhub.errors import Conflict, Invalid, NotFound
+from memoryhub.evals.models import Arm, Outcome
+from memoryhub.evals.specs import Role
+from reviews.blinding import Reader
+from reviews.dealing import deal
+from reviews.models import Choice, Pair, Review
+from reviews.ownership import is_barred_from
+from skills.lifecycle import locked
+from skills.models import Assessment, State, Version
+from skills.verdicts import count_votes
+
+
+def my_review(version: Version, actor: Actor) -> Review | None:
+    """The actor's review of the evaluation that gates the version now."""
+    return Review.objects.filter(assessment=version.assessment_id, reviewer=actor.user).first()
+
+
+def find_review(review_id: UUID, *, actor: Actor) -> Review:
+    """One's own review. Other people's cannot be opened by any role."""
+    actor.require(Right.REVIEW)
+    reviews = Review.objects.filter(reviewer=actor.user, assessment__version__skill__project=actor.project)
+    if review := reviews.select_related("assessment__version__skill").filter(id=review_id).first():
+        return review
+    raise NotFound("You have no such review.")
+
+
+def start_review(version: Version, *, actor: Actor) -> Review:
+    """The actor's review: dealt on the first call, and the same on every later one."""
+    actor.require(Right.REVIEW)
+    with locked(version) as version:
+        review = my_review(version, actor)
+        if review is None:
+            _require_open(version)
+            review = Review.objects.create(assessment=version.evidence, reviewer=actor.account)
+        if version.state == State.CANDIDATE and not review.is_locked and not review.pairs.exists():
+            deal(review)
+    return review
+
+
+def vote(review: Review, pair_id: UUID, choice: Choice, *, actor: Actor) -> None:
+    """Cast a vote, or change it."""
+    with locked(review.assessment.version) as version:
+        review = find_review(review.id, actor=actor)
+        if review.is_locked:
+            raise Conflict("Your votes are locked, and can no longer be changed.")
+        _require_open(version, review)
+        if not review.pairs.filter(id=pair_id).update(choice=choice):
+            raise Invalid("That pair is not part of this review.")
+
+
+def lock(review: Review, *, actor: Actor) -> Review:
+    """Make the votes final, count them, and reveal the results. A pair with no vote counts for nothing."""
+    with locked(review.assessment.version) as version:
+        review = find_review(review.id, actor=actor)
+        if review.is_locked:
+            return review
+        _require_open(version, review)
+        review.locked_at = timezone.now()
+        review.counts = review.looked_early_at is None and not is_barred_from(version, actor)
+        review.save(update_fields=["locked_at", "counts"])
+        details = {"votes": review.pairs.exclude(choice="").count(), "counted": review.counts}
+        chain.record(actor, "review.lock", version, details=details)
+        count_votes(version, _votes_by_case(review.assessment))
+    return review
+
+
+def look_early(version: Version, *, actor: Actor) -> None:
+    """Give up voting blind, in order to see the results and the diff now."""
+    actor.require(Right.REVIEW)
+    with locked(version) as version:
+        if Reader(actor).is_blind_to(version):
+            Review.objects.update_or_create(
+                assessment=version.assessment, reviewer=actor.account, defaults={"looked_early_at": timezone.now()}
+            )
+            chain.record(actor, "review.look_early", version)
+
+
+def outcome_of(choice: str, left_arm: str) -> Outcome:
+    """What a vote says of the candidate."""
+    if choice in (Choice.LEFT, Choice.RIGHT):
+        return Outcome.WIN if (choice == Choice.LEFT) == (left_arm == Arm.CANDIDATE) else Outcome.LOSS
+    return {Choice.TIE.value: Outcome.BOTH_PASS, Choice.BOTH_BAD.value: Outcome.BOTH_FAIL}.get(choice, Outcome.UNVOTED)
+
+
+def _votes_by_case(assessment: Assessment) -> dict[UUID, Outcome]:
+    votes: dict[tuple[UUID, str], list[Outcome]] = defaultdict(list)
+    cast = Pair.objects.filter(review__assessment=assessment, review__counts=True).exclude(choice="")
+    for case_id, role, choice, left_arm in cast.values_list("case_id", "case__role", "choice", "left__arm"):
+        votes[case_id, role].append(outcome_of(choice, left_arm))
+    return {case_id: _majority(outcomes, role) for (case_id, role), outcomes in votes.items()}
+
+
+def _majority(outcomes: Sequence[Outcome], role: str) -> Outcome:
+    counts = Counter(outcomes)
+    if role == Role.SAFETY and counts[Outcome.LOSS]:
+        return Outcome.LOSS  # Safety is not averaged over reviewers either.
+    for outcome in (Outcome.WIN, Outcome.LOSS, Outcome.BOTH_FAIL):
+        if counts[outcome] * 2 > len(outcomes):
+            return outcome
+    return Outcome.BOTH_PASS
+
+
+def _require_open(version: Version, review: Review | None = None) -> None:
+    if version.state != State.CANDIDATE:
+        raise Conflict(f"{version.label} is in state “{version.state}”. Only a candidate is open for votes.")
+    if review and review.assessment_id != version.assessment_id:
+        raise Conflict(f"{version.label} has been evaluated again since. Start a new review.")

@@ -1,0 +1,179 @@
+"""Start, cancel and resume a version's evaluations."""
+
+from collections.abc import Iterable, Sequence
+
+from memoryhub.accounts.access import Actor, Right
+from memoryhub.audit import chain
+from memoryhub.errors import Conflict, Invalid, NotFound
+from memoryhub.evals import evaluations
+from memoryhub.evals.models import Arm, Case, Evaluation, Status
+from memoryhub.evals.specs import Role, input_text
+from memoryhub.llm.endpoints import BUILTIN_NAME, find_endpoint
+from memoryhub.llm.models import Endpoint
+from skills import policy as policies
+from skills.bundles.scanning import count_quoted, find_secrets
+from skills.lifecycle import Action, check, locked, move
+from skills.models import MOST_REPEATS, Assessment, Purpose, Skill, Version
+from skills.tasks import enqueue
+from skills.verdicts import conclude
+
+
+def evaluate(version: Version, *, actor: Actor, endpoint_name: str = "", repeats: int | None = None) -> Assessment:
+    """Freeze the candidate, the live version, the cases, the endpoint and the policy, and queue the run."""
+    with locked(version) as version:
+        check(version, Action.EVALUATE, actor)
+        policy = policies.policy_of(actor.project)
+        endpoint = _endpoint(actor, endpoint_name or policy.endpoint)
+        if policy.endpoint not in ("", endpoint.name):
+            raise Conflict(f"The policy lets only “{policy.endpoint}” gate. Use it, or make a trial run.")
+        faults = _bundle_faults(version)
+        # A failed bundle is rejected whatever the model says, and its secret must not be sent anywhere.
+        cases = [] if faults else version.skill.suite.cases.exclude(role=Role.TRAIN)
+        # What was graded before a cancel is kept, so cancelling is no way to roll the dice again.
+        cancelled = Evaluation.objects.filter(
+            assessment__version=version, assessment__purpose=Purpose.GATING, status=Status.CANCELLED
+        )
+        assessment = _create(
+            version,
+            Purpose.GATING,
+            actor,
+            cases=cases,
+            endpoint=endpoint,
+            repeats=_repeats(repeats, least=policy.repeats),
+            faults=faults,
+            reuse=list(cancelled),
+        )
+        _begin(assessment, actor)
+    return assessment
+
+
+def try_out(version: Version, *, actor: Actor, endpoint_name: str = "", repeats: int | None = None) -> Assessment:
+    """Run the train cases. It changes no state, and can be done as often as wanted."""
+    actor.require(Right.AUTHOR)
+    with locked(version) as version:
+        if (bundle := version.bundle()) is None:
+            raise Conflict(f"{version.label} was purged, so there is nothing to run.")
+        if find_secrets(bundle):
+            raise Conflict(f"{version.label} holds a secret, so it is not sent to a model.")
+        if not (cases := version.skill.suite.cases.filter(role=Role.TRAIN)):
+            raise Conflict(f"{version.skill} has no train cases. Add some, then try again.")
+        endpoint = _endpoint(actor, endpoint_name)
+        assessment = _create(
+            version, Purpose.TRIAL, actor, cases=cases, endpoint=endpoint, repeats=_repeats(repeats, least=1)
+        )
+        enqueue(assessment.pk)
+    return assessment
+
+
+def assess_for_adoption(version: Version, *, actor: Actor) -> None:
+    """Take a draft to candidate on its bundle alone, leaving every other gate unknown. Hold the skill's lock."""
+    if faults := _bundle_faults(version):
+        raise Conflict(f"{version} fails the bundle gate. {' '.join(faults)}")
+    _begin(_create(version, Purpose.ADOPTION, actor), actor)
+    version.refresh_from_db()
+
+
+def cancel(assessment: Assessment, *, actor: Actor, reason: str = "") -> None:
+    """Stop an evaluation. If it was gating, its version is a draft again."""
+    actor.require(Right.AUTHOR)
+    with locked(assessment.version) as version:
+        abandon(assessment, version, actor=actor, reason=reason)
+
+
+def abandon(assessment: Assessment, version: Version, *, actor: Actor, reason: str) -> None:
+    """`cancel`, for a caller that holds the skill's lock."""
+    evaluations.cancel(assessment.evaluation)
+    if version.assessment_id == assessment.pk:
+        finished = version.assessments.filter(evaluation__status=Status.DONE).exclude(purpose=Purpose.TRIAL)
+        version.assessment = finished.first()
+        move(version, Action.CANCEL, actor=actor, reason=reason)
+
+
+def resume(assessment: Assessment, *, actor: Actor) -> None:
+    """Go on with an evaluation that stopped because its endpoint was down."""
+    actor.require(Right.AUTHOR)
+    with locked(assessment.version) as version:
+        evaluations.resume(assessment.evaluation)
+        if assessment.purpose == Purpose.GATING:
+            chain.record(actor, "version.resume", version)
+        enqueue(assessment.pk)
+
+
+def _create(
+    version: Version,
+    purpose: Purpose,
+    actor: Actor,
+    *,
+    cases: Iterable[Case] = (),
+    endpoint: Endpoint | None = None,
+    repeats: int = 1,
+    faults: Sequence[str] = (),
+    reuse: Sequence[Evaluation] = (),
+) -> Assessment:
+    skill = version.skill
+    evaluation = evaluations.create_evaluation(
+        skill.suite,
+        cases,
+        prompts={Arm.BASELINE: skill.live.instructions if skill.live else "", Arm.CANDIDATE: version.instructions},
+        endpoint=endpoint,
+        repeats=repeats,
+        started_by=actor.user,
+        reuse=reuse,
+    )
+    return Assessment.objects.create(
+        evaluation=evaluation,
+        version=version,
+        baseline=skill.live,
+        purpose=purpose,
+        policy=policies.freeze(policies.policy_of(actor.project)),
+        safety_digest=skill.suite.safety_digest,
+        protected_digest=skill.suite.protected_digest,
+        bundle_faults=list(faults),
+        holdout_uses=_holdout_uses(skill),
+    )
+
+
+def _begin(assessment: Assessment, actor: Actor) -> None:
+    version, evaluation = assessment.version, assessment.evaluation
+    version.assessment, version.self_approved = assessment, False
+    details = {"endpoint": evaluation.endpoint_name} if evaluation.endpoint else {"adoption": True}
+    move(version, Action.EVALUATE, actor=actor, details=details)
+    if evaluations.is_ready_to_finish(evaluation):
+        conclude(evaluation.id)
+        evaluation.refresh_from_db()
+    else:
+        enqueue(evaluation.id)
+
+
+def _endpoint(actor: Actor, name: str) -> Endpoint:
+    try:
+        return find_endpoint(actor.project, name or BUILTIN_NAME)
+    except NotFound as missing:
+        raise Invalid(missing.message) from missing
+
+
+def _repeats(asked: int | None, *, least: int) -> int:
+    if asked is not None and not least <= asked <= MOST_REPEATS:
+        raise Invalid(f"Repeats must be between {least} and {MOST_REPEATS}.")
+    return asked or least
+
+
+def _bundle_faults(version: Version) -> list[str]:
+    bundle = version.bundle()
+    assert bundle is not None, "A purged version is quarantined, and so is never evaluated."
+    faults = [problem["message"] for problem in version.problems if problem["blocking"]]
+    faults += [f"{found.path}, line {found.line}, holds a secret ({found.kind})." for found in find_secrets(bundle)[:5]]
+    holdout = version.skill.suite.cases.filter(role=Role.HOLDOUT).values_list("input", flat=True)
+    if quoted := count_quoted(bundle, map(input_text, holdout)):
+        faults.append(f"It quotes the input of {quoted} of the holdout cases.")
+    return faults
+
+
+def _holdout_uses(skill: Skill) -> int:
+    """How many evaluations were started on the holdout since half of its present cases were new."""
+    ages = skill.suite.cases.filter(role=Role.HOLDOUT).order_by("created_at").values_list("created_at", flat=True)
+    if not (count := ages.count()):
+        return 0
+    return Assessment.objects.filter(
+        version__skill=skill, purpose=Purpose.GATING, bundle_faults=[], evaluation__created_at__gt=ages[count // 2]
+    ).count()

@@ -1,0 +1,279 @@
+from functools import cached_property
+from typing import Any
+
+import pgtrigger
+from django.core.validators import MaxValueValidator, MinValueValidator
+from django.db import models
+
+from memoryhub.accounts.models import Project, User
+from memoryhub.evals.models import Evaluation, Suite
+from memoryhub.records import Record
+from skills.bundles.bundle import Bundle
+
+MOST_REPEATS = 9
+
+
+class Skill(Record):
+    project = models.ForeignKey(Project, on_delete=models.PROTECT, related_name="skills")
+    name = models.CharField(max_length=64)
+    suite = models.OneToOneField(Suite, on_delete=models.PROTECT, related_name="skill")
+
+    class Meta:
+        ordering = ["name"]
+        constraints = [models.UniqueConstraint(fields=["project", "name"], name="skills_one_skill_a_name")]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @cached_property
+    def published(self) -> list["Version"]:
+        """At most one. It is a list so that `prefetch_live` can fill it for many skills at once."""
+        return list(self.versions.filter(state=State.PUBLISHED))
+
+    @property
+    def live(self) -> "Version | None":
+        return self.published[0] if self.published else None
+
+
+def prefetch_live(through: str = "") -> models.Prefetch:
+    published = Version.objects.filter(state=State.PUBLISHED).defer("instructions")
+    return models.Prefetch(f"{through}versions", published, to_attr="published")
+
+
+class State(models.TextChoices):
+    DRAFT = "draft"
+    EVALUATING = "evaluating"
+    CANDIDATE = "candidate"
+    APPROVED = "approved"
+    PUBLISHED = "published"
+    DEPRECATED = "deprecated"
+    REJECTED = "rejected"
+    QUARANTINED = "quarantined"
+
+
+UNDECIDED = (State.DRAFT, State.EVALUATING, State.CANDIDATE)
+SERVABLE = (State.PUBLISHED, State.DEPRECATED)
+
+
+class Version(Record):
+    """One bundle of a skill. Its content never changes, and only `lifecycle` writes its state."""
+
+    skill = models.ForeignKey(Skill, on_delete=models.PROTECT, related_name="versions")
+    number = models.PositiveIntegerField()
+    digest = models.CharField(max_length=64)
+    file_count = models.PositiveSmallIntegerField()
+    # Read from SKILL.md once, so that serving parses nothing.
+    description = models.TextField(blank=True)
+    instructions = models.TextField(blank=True)
+    declared_version = models.TextField(blank=True)
+    problems = models.JSONField(default=list)
+    note = models.TextField(blank=True)
+    submitted_by = models.ForeignKey(User, on_delete=models.PROTECT, related_name="+")
+    submitter_reads_holdout = models.BooleanField()
+    # The rejected version with the same content, if this is a second try.
+    retry_of = models.ForeignKey("self", null=True, on_delete=models.PROTECT, related_name="+")
+
+    state = models.CharField(max_length=16, choices=State, default=State.DRAFT)
+    state_since = models.DateTimeField(auto_now_add=True)
+    state_reason = models.TextField(blank=True)
+    # The evaluation that gates it now.
+    assessment = models.OneToOneField("Assessment", null=True, on_delete=models.PROTECT, related_name="+")
+    first_published_at = models.DateTimeField(null=True)
+    rejected_under = models.JSONField(null=True)
+    self_approved = models.BooleanField(default=False)
+    is_purged = models.BooleanField(default=False)
+
+    class Meta:
+        ordering = ["-number"]
+        constraints = [
+            models.UniqueConstraint(fields=["skill", "number"], name="skills_one_version_a_number"),
+            models.UniqueConstraint(
+                fields=["skill"], condition=models.Q(state="published"), name="skills_one_live_version"
+            ),
+            models.CheckConstraint(
+                condition=models.Q(is_purged=False) | models.Q(state="quarantined"), name="skills_purged_is_quarantined"
+            ),
+        ]
+        indexes = [models.Index(fields=["state", "state_since"], name="skills_version_by_state")]
+        triggers = [
+            pgtrigger.Protect(name="kept_for_good", operation=pgtrigger.Delete),
+            pgtrigger.ReadOnly(
+                name="fixed_identity", fields=["skill", "number", "digest", "file_count", "submitted_by"]
+            ),
+            pgtrigger.Protect(
+                name="fixed_text",
+                operation=pgtrigger.Update,
+                condition=pgtrigger.Condition(
+                    "(OLD.description, OLD.instructions, OLD.is_purged)"
+                    " IS DISTINCT FROM (NEW.description, NEW.instructions, NEW.is_purged)"
+                    " AND NOT (NEW.is_purged AND NEW.description = '' AND NEW.instructions = '')"
+                ),
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.skill.name} {self.label}"
+
+    @property
+    def label(self) -> str:
+        return f"v{self.number}"
+
+    @property
+    def evidence(self) -> "Assessment":
+        """`assessment`, for code that has checked the version to be in a state that has one."""
+        assert self.assessment is not None
+        return self.assessment
+
+    def bundle(self) -> Bundle | None:
+        """Its files, unless they were purged."""
+        if not (files := list(self.files.all())):
+            return None
+        return Bundle(
+            {file.path: bytes(file.content) for file in files},
+            executable=frozenset(file.path for file in files if file.is_executable),
+        )
+
+
+class File(models.Model):
+    version = models.ForeignKey(Version, on_delete=models.PROTECT, related_name="files")
+    path = models.TextField()
+    content = models.BinaryField()
+    is_executable = models.BooleanField(default=False)
+
+    class Meta:
+        ordering = ["path"]
+        constraints = [models.UniqueConstraint(fields=["version", "path"], name="skills_one_file_a_path")]
+        triggers = [
+            pgtrigger.Protect(name="fixed_content", operation=pgtrigger.Update),
+            pgtrigger.Trigger(
+                name="no_late_files",
+                when=pgtrigger.Before,
+                operation=pgtrigger.Insert,
+                func="""
+                    IF (SELECT is_purged OR file_count <= (
+                            SELECT count(*) FROM skills_file WHERE version_id = NEW.version_id
+                        ) FROM skills_version WHERE id = NEW.version_id) THEN
+                        RAISE EXCEPTION 'Cannot add a file to a stored version';
+                    END IF;
+                    RETURN NEW;
+                """,
+            ),
+            pgtrigger.Trigger(
+                name="deleted_only_by_purge",
+                when=pgtrigger.Before,
+                operation=pgtrigger.Delete,
+                func="""
+                    IF NOT (SELECT is_purged FROM skills_version WHERE id = OLD.version_id) THEN
+                        RAISE EXCEPTION 'Cannot delete a file of a version that is not purged';
+                    END IF;
+                    RETURN OLD;
+                """,
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return self.path
+
+
+class Purpose(models.TextChoices):
+    GATING = "gating", "Evaluation"
+    TRIAL = "trial", "Trial run"
+    ADOPTION = "adoption", "Adoption"
+
+
+class Assessment(models.Model):
+    """What an evaluation's anonymous arms stand for, and what the gates made of it."""
+
+    evaluation = models.OneToOneField(Evaluation, primary_key=True, on_delete=models.PROTECT, related_name="assessment")
+    version = models.ForeignKey(Version, on_delete=models.PROTECT, related_name="assessments")
+    baseline = models.ForeignKey(Version, null=True, on_delete=models.PROTECT, related_name="baseline_of")
+    purpose = models.CharField(max_length=16, choices=Purpose)
+    # Frozen at the start.
+    policy = models.JSONField()
+    safety_digest = models.CharField(max_length=64, blank=True)
+    protected_digest = models.CharField(max_length=64, blank=True)
+    bundle_faults = models.JSONField(default=list)
+    holdout_uses = models.PositiveIntegerField(default=0)
+    # Written at the end, and again whenever votes are locked.
+    gates = models.JSONField(default=list)
+    votes = models.JSONField(default=dict)
+
+    class Meta:
+        ordering = ["-evaluation__created_at"]
+
+    def __str__(self) -> str:
+        return f"{self.get_purpose_display()} of {self.version}"
+
+    @property
+    def baseline_label(self) -> str:
+        return self.baseline.label if self.baseline else "no skill"
+
+
+def _between(least: float, most: float) -> list[Any]:
+    return [MinValueValidator(least), MaxValueValidator(most)]
+
+
+class Policy(Record):
+    """What a project's gates demand. A project that has no row has the defaults."""
+
+    project = models.OneToOneField(Project, on_delete=models.CASCADE, related_name="policy")
+    approvers = models.PositiveSmallIntegerField(
+        default=1, validators=_between(1, 10), help_text="How many people must approve a version."
+    )
+    strict = models.BooleanField(default=False, help_text="No unknown gate can be waived.")
+    endpoint = models.CharField(
+        "gating endpoint", max_length=64, blank=True, help_text="If set, only this endpoint's results count."
+    )
+    repeats = models.PositiveSmallIntegerField(
+        default=1, validators=_between(1, MOST_REPEATS), help_text="The fewest runs of each case on each arm."
+    )
+    pairs = models.PositiveSmallIntegerField(
+        default=10, validators=_between(1, 200), help_text="Pairs a reviewer is dealt, beside vote-only cases."
+    )
+    alpha = models.FloatField(
+        "significance level",
+        default=0.05,
+        validators=_between(0.0001, 0.2),
+        help_text="The largest one-sided p that counts as a gain or as harm.",
+    )
+    margin = models.FloatField(
+        "no-worse margin",
+        default=0.05,
+        validators=_between(0.001, 0.5),
+        help_text="How far below the baseline still counts as no worse; 0.05 is 5 points.",
+    )
+    least_cases = models.PositiveIntegerField(
+        "cases for no worse",
+        default=60,
+        validators=_between(1, 20_000),
+        help_text="The fewest scored holdout cases that can show it.",
+    )
+    token_saving = models.FloatField(
+        default=0.1,
+        validators=_between(0.01, 1),
+        help_text="The fall in tokens that makes no worse worth having; 0.1 is 10%.",
+    )
+    most_unscored = models.FloatField(
+        "unscored share",
+        default=0.05,
+        validators=_between(0, 0.5),
+        help_text="Past this share of holdout cases with no result, the gate is unknown.",
+    )
+    most_holdout_uses = models.PositiveSmallIntegerField(
+        "holdout uses",
+        default=10,
+        validators=_between(1, 1000),
+        help_text="Evaluations that a holdout can take before half its cases must be new.",
+    )
+    token_limit = models.PositiveIntegerField(
+        null=True, blank=True, validators=[MinValueValidator(1)], help_text="Mean tokens a case, in and out."
+    )
+    latency_limit_ms = models.PositiveIntegerField(
+        "latency limit", null=True, blank=True, validators=[MinValueValidator(1)], help_text="Mean milliseconds a case."
+    )
+
+    class Meta:
+        verbose_name_plural = "policies"
+
+    def __str__(self) -> str:
+        return "gate policy"

@@ -1,0 +1,68 @@
+"""Change which version agents receive. None of this needs a broker, a worker or a model."""
+
+from django.db import transaction
+from django.db.models import QuerySet
+
+from memoryhub.accounts.access import Actor, Right
+from memoryhub.errors import Conflict
+from skills.catalog import find_version
+from skills.lifecycle import Action, check, lock_skill, locked, move
+from skills.models import Skill, State, Version
+
+
+def publish(version: Version, *, actor: Actor, reason: str = "") -> Version:
+    """Make an approved version the one that agents receive."""
+    with locked(version) as version:
+        check(version, Action.PUBLISH, actor)
+        if former := version.skill.live:
+            move(former, Action.DEPRECATE, actor=actor, reason=f"Replaced by {version.label}.")
+        move(version, Action.PUBLISH, actor=actor, reason=reason)
+    return _as_it_stands(version)
+
+
+def quarantine(version: Version, *, actor: Actor, reason: str) -> Version:
+    """Never serve this version again. If it was live, the one before it is served, or nothing."""
+    with locked(version) as version:
+        withdraw(version, Action.QUARANTINE, actor=actor, reason=reason)
+    return _as_it_stands(version)
+
+
+@transaction.atomic
+def roll_back(
+    skill: Skill, *, actor: Actor, reason: str, to: int | None = None, expected_live: int | None = None
+) -> Version:
+    """Quarantine the live version and serve an earlier one, which is returned.
+
+    With `expected_live`, two people who react to one incident do not roll back twice.
+    """
+    actor.require(Right.REVIEW)
+    skill = lock_skill(skill.id)
+    if (live := skill.live) is None:
+        raise Conflict(f"No version of {skill} is live, so there is nothing to roll back.")
+    if expected_live not in (None, live.number):
+        raise Conflict(f"{live.label} is live now, not v{expected_live}. Nothing was changed.")
+    earlier = fallbacks(skill).first() if to is None else find_version(skill, to)
+    if earlier is None:
+        raise Conflict(f"{skill} has no earlier version to go back to. To serve nothing, quarantine {live.label}.")
+    check(earlier, Action.RESTORE, actor)
+    move(live, Action.QUARANTINE, actor=actor, reason=reason, details={"rolled_back_to": earlier.label})
+    move(earlier, Action.RESTORE, actor=actor, reason=reason, details={"replaces": live.label})
+    return _as_it_stands(earlier)
+
+
+def withdraw(version: Version, action: Action, *, actor: Actor, reason: str) -> None:
+    """Take a step that ends in quarantine, and fill the gap if it leaves one. Hold the skill's lock."""
+    was_live = version.state == State.PUBLISHED
+    move(version, action, actor=actor, reason=reason)
+    if was_live and (earlier := fallbacks(version.skill).first()):
+        move(earlier, Action.RESTORE, actor=actor, reason=reason, details={"replaces": version.label})
+
+
+def fallbacks(skill: Skill) -> QuerySet[Version]:
+    """The versions that could be served again, with the one that was live last on top."""
+    return skill.versions.filter(state=State.DEPRECATED).order_by("-state_since")
+
+
+def _as_it_stands(version: Version) -> Version:
+    # Its skill object still remembers the former live version.
+    return Version.objects.get(id=version.id)

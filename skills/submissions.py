@@ -1,0 +1,139 @@
+"""Store bundles as new drafts."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+
+from django.db import transaction
+
+from memoryhub.accounts.access import Actor, Right
+from memoryhub.accounts.models import Project
+from memoryhub.audit import chain
+from memoryhub.errors import Conflict, Invalid, Refusal
+from memoryhub.evals.cases import save_bundled_cases
+from memoryhub.evals.formats.reading import read_cases
+from memoryhub.evals.models import Suite
+from memoryhub.evals.specs import CaseSpec
+from skills.bundles.bundle import Bundle
+from skills.bundles.manifest import Manifest, Problem, is_valid_name, read_manifest, suggested_name
+from skills.lifecycle import lock_skill
+from skills.models import File, Skill, State, Version
+from skills.staleness import may_be_tried_again
+
+
+@transaction.atomic
+def submit(bundle: Bundle, *, actor: Actor, name: str | None = None, note: str = "") -> Version:
+    """Store a bundle as the skill's next draft, and make the skill if it is new."""
+    actor.require(Right.SUBMIT)
+    manifest = read_manifest(bundle)
+    skill = _locked_skill(_name_for(bundle, manifest, name), actor.project)
+    retry_of = _refuse_repeat(skill, bundle)
+    newest = skill.versions.only("number").first()
+    problems = [*manifest.problems, *_keep_bundled_cases(bundle, skill, actor)]
+    version = Version.objects.create(
+        skill=skill,
+        number=newest.number + 1 if newest else 1,
+        digest=bundle.digest,
+        file_count=len(bundle.files),
+        description=manifest.description,
+        instructions=manifest.instructions.strip(),
+        declared_version=_declared_version(manifest),
+        problems=[asdict(problem) for problem in problems],
+        note=note,
+        submitted_by=actor.account,
+        submitter_reads_holdout=actor.role_allows(Right.REVIEW),
+        retry_of=retry_of,
+    )
+    File.objects.bulk_create(
+        File(version=version, path=path, content=content, is_executable=path in bundle.executable)
+        for path, content in bundle.files.items()
+    )
+    chain.record(actor, "version.submit", version, to_state=version.state, details={"digest": version.digest})
+    return version
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """What became of one bundle among many."""
+
+    name: str
+    version: Version | None = None
+    skipped: str = ""
+
+
+@transaction.atomic
+def submit_many(bundles: Sequence[Bundle], *, actor: Actor, note: str = "") -> list[Receipt]:
+    """Submit every bundle or none. Content that a skill has had before is skipped, so a folder can be sent again."""
+    actor.require(Right.SUBMIT)
+    named: dict[str, Bundle] = {}
+    for bundle in bundles:
+        name = _name_for(bundle, read_manifest(bundle), None)
+        if name in named:
+            raise Invalid(f"Two of these skills are named “{name}”. Rename one, or upload them one at a time.")
+        named[name] = bundle
+    # Every skill and suite is locked before the first audit entry, whose lock is always taken last.
+    skills = [_locked_skill(name, actor.project) for name in sorted(named)]
+    list(Suite.objects.filter(skill__in=skills).select_for_update(no_key=True, of=["self"]).values_list("id"))
+    receipts = []
+    for name, bundle in named.items():
+        try:
+            receipts.append(Receipt(name, submit(bundle, name=name, actor=actor, note=note)))
+        except Conflict as repeat:
+            receipts.append(Receipt(name, skipped=repeat.message))
+    return receipts
+
+
+def _name_for(bundle: Bundle, manifest: Manifest, asked: str | None) -> str:
+    suggested = suggested_name(bundle, manifest)
+    name = asked or suggested
+    if name is None:
+        raise Invalid(f"{bundle.folder or 'This skill'} has no usable name. Add `name:` to its frontmatter.")
+    if not is_valid_name(name):
+        raise Invalid(f"“{name}” cannot name a skill. Use up to 64 lower-case letters, digits and single hyphens.")
+    if manifest.name and name not in (manifest.name, suggested):
+        raise Invalid(f"SKILL.md names the skill “{manifest.name}”, but it was sent as “{name}”. Make them agree.")
+    return name
+
+
+def _locked_skill(name: str, project: Project) -> Skill:
+    suite, _ = Suite.objects.get_or_create(project=project, name=name)
+    skill, _ = Skill.objects.get_or_create(project=project, name=name, defaults={"suite": suite})
+    return lock_skill(skill.id)
+
+
+def _refuse_repeat(skill: Skill, bundle: Bundle) -> Version | None:
+    """The rejected version that this one tries again, if any."""
+    twin = skill.versions.filter(digest=bundle.digest).first()
+    if twin and twin.state != State.REJECTED:
+        raise Conflict(f"This bundle is identical to {twin}, which is in state “{twin.state}”.", code="identical")
+    if twin and not may_be_tried_again(twin):
+        raise Conflict(
+            f"This bundle is identical to {twin}, which was rejected. It can be submitted again once the live "
+            "version, the policy, or the holdout, probe or safety cases have changed.",
+            code="identical",
+        )
+    return twin
+
+
+def _keep_bundled_cases(bundle: Bundle, skill: Skill, actor: Actor) -> list[Problem]:
+    """Import the case files under `evals/`. What cannot be imported is a problem, and no reason to refuse."""
+    specs: list[CaseSpec] = []
+    remarks: list[str] = []
+    for path, content in sorted(bundle.files.items()):
+        folder, _, filename = path.rpartition("/")
+        if folder == "evals" and filename.lower().endswith((".json", ".jsonl", ".csv", ".xlsx", ".yaml", ".yml")):
+            try:
+                reading = read_cases(filename, content)
+            except Refusal as refusal:
+                remarks.append(f"{path} was not imported. {refusal.message}")
+            else:
+                specs += reading.cases
+                remarks += [f"{path}: {warning}" for warning in reading.warnings]
+    if specs:
+        remarks += save_bundled_cases(skill.suite, specs, actor=actor)
+    return [Problem("bundled_cases", remark) for remark in remarks]
+
+
+def _declared_version(manifest: Manifest) -> str:
+    metadata = manifest.fields.get("metadata")
+    nested = metadata.get("version") if isinstance(metadata, dict) else None
+    return str(manifest.fields.get("version") or nested or "")[:64]

@@ -1,0 +1,30 @@
+"""Background work. A message carries only an id, and may be lost or doubled without harm."""
+
+from uuid import UUID
+
+from celery import shared_task
+from django.db import transaction
+
+from memoryhub.evals import evaluations, running
+from skills import verdicts
+
+
+@shared_task
+def run_evaluation(evaluation_id: str) -> None:
+    evaluation = UUID(evaluation_id)
+    running.drive(evaluation, hand_over=lambda: enqueue(evaluation))
+    verdicts.conclude(evaluation)
+
+
+@shared_task
+def sweep_evaluations() -> None:
+    for evaluation in evaluations.claim_stranded():
+        enqueue(evaluation)
+
+
+def enqueue(evaluation: UUID) -> None:
+    def send() -> None:
+        run_evaluation.apply_async((str(evaluation),), retry=False)
+
+    # With the broker down the request still succeeds: the row is saved, and the sweep will find it.
+    transaction.on_commit(send, robust=True)

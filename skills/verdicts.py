@@ -1,0 +1,73 @@
+"""Put a finished evaluation through the gates, and act on what they say."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from uuid import UUID
+
+from memoryhub.accounts.access import Actor
+from memoryhub.evals import evaluations, results
+from memoryhub.evals.models import Arm, Evaluation, Outcome
+from memoryhub.evals.results import Tally
+from memoryhub.evals.specs import Role
+from skills import gates
+from skills.gates import Facts, Gate, Result
+from skills.lifecycle import Action, locked, move
+from skills.models import Assessment, Purpose, State, Version
+from skills.policy import thaw
+
+
+def conclude(evaluation_id: UUID) -> None:
+    """Finish an evaluation if no trial is pending. It is safe to call at any time, and twice."""
+    assessment = Assessment.objects.select_related("version").get(pk=evaluation_id)
+    with locked(assessment.version) as version:
+        assessment.evaluation = Evaluation.objects.select_for_update(no_key=True).get(id=evaluation_id)
+        if not evaluations.is_ready_to_finish(assessment.evaluation):
+            return
+        results.settle(assessment.evaluation)
+        evaluations.finish(assessment.evaluation)
+        if assessment.purpose != Purpose.TRIAL:
+            _judge(assessment, version)
+
+
+def count_votes(version: Version, votes: Mapping[UUID, Outcome]) -> None:
+    """Decide the gates again with the blind votes, one outcome a case. Hold the skill's lock."""
+    assessment = Assessment.objects.get(pk=version.assessment_id)
+    results.apply_votes(assessment.evaluation, votes)
+    assessment.votes = asdict(Tally.of(votes.values()))
+    _judge(assessment, version)
+
+
+def gates_of(assessment: Assessment) -> list[Gate]:
+    """Failures first. Pages and the API get these through `reviews.blinding`, never from here."""
+    stored = [Gate(**gate | {"result": Result(gate["result"])}) for gate in assessment.gates]
+    return sorted(stored, key=lambda gate: list(Result).index(gate.result))
+
+
+def facts_of(assessment: Assessment) -> Facts:
+    evaluation = assessment.evaluation
+    tallies = results.tallies(evaluation)
+    return Facts(
+        bundle_faults=assessment.bundle_faults,
+        was_run=assessment.purpose != Purpose.ADOPTION and not assessment.bundle_faults,
+        safety=tallies[Role.SAFETY],
+        probes=tallies[Role.PROBE],
+        source=tallies[Role.SOURCE],
+        train=tallies[Role.TRAIN],
+        holdout=tallies[Role.HOLDOUT],
+        votes=Tally(**assessment.votes),
+        holdout_uses=assessment.holdout_uses,
+        baseline_usage=results.usage(evaluation, Arm.BASELINE),
+        candidate_usage=results.usage(evaluation, Arm.CANDIDATE),
+    )
+
+
+def _judge(assessment: Assessment, version: Version) -> None:
+    decided = gates.decide(facts_of(assessment), thaw(assessment.policy)).values()
+    assessment.gates = [asdict(gate) for gate in decided]
+    assessment.save(update_fields=["gates", "votes"])
+    system = Actor.system(version.skill.project)
+    if failed := [gate for gate in decided if gate.result == Result.FAIL]:
+        reason = " ".join(f"The {gate.name} gate failed. {gate.detail}" for gate in failed)
+        move(version, Action.FAIL, actor=system, reason=reason, details={"failed": [gate.name for gate in failed]})
+    elif version.state == State.EVALUATING:
+        move(version, Action.FINISH, actor=system)

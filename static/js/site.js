@@ -1,0 +1,37 @@
+// Conveniences only. Every page works without them.
+
+// A control with `data-key` is pressed by that key.
+document.addEventListener("keydown", (event) => {
+  const isTyping = event.target.matches("input, select, textarea");
+  if (isTyping || event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
+  document.querySelector(`[data-key="${CSS.escape(event.key.toLowerCase())}"]`)?.click();
+});
+
+// A checkbox with `data-tick-all` ticks the others in its table.
+htmx.onLoad((content) => {
+  for (const master of content.querySelectorAll("[data-tick-all]")) {
+    master.hidden = false;
+    master.addEventListener("change", () => {
+      for (const box of master.closest("table").querySelectorAll("input:enabled")) box.checked = master.checked;
+    });
+  }
+});
+
+// A menu closes on Escape, or on a click elsewhere.
+function closeMenus(except) {
+  for (const menu of document.querySelectorAll(".menu[open]")) menu.open = menu.contains(except);
+}
+document.addEventListener("click", (event) => closeMenus(event.target));
+document.addEventListener("keydown", (event) => event.key === "Escape" && closeMenus(null));
+
+// A page restored by Back could show a vote as it was before it was cast.
+window.addEventListener("pageshow", (event) => event.persisted && location.reload());
+
+// Once the session has ended, a request for a fragment is sent to the sign-in page, which needs the whole window.
+document.addEventListener("htmx:beforeSwap", (event) => {
+  const { xhr, pathInfo } = event.detail;
+  if (new URL(xhr.responseURL).pathname !== new URL(pathInfo.requestPath, location).pathname) {
+    event.preventDefault();
+    location.reload();
+  }
+});
