@@ -34,9 +34,7 @@ _SHAPES = [(kind, re.compile(f"{prefix}({body})".encode())) for kind, prefix, bo
 
 # A token starts a word. It may also follow an escape (`\nsk-…`) or a shell default (`${KEY:-sk-…}`).
 _WORD_START = r"(?:^|[^\w-]|\\[nrt]|:-)"
-_CANDIDATE = re2.compile(
-    rf"{_WORD_START}((?:{'|'.join(prefix for _, prefix, _ in _TOKENS)})[\w-]{{16,}})".encode()
-)
+_CANDIDATE = re2.compile(rf"{_WORD_START}((?:{'|'.join(prefix for _, prefix, _ in _TOKENS)})[\w-]{{16,}})".encode())
 _AWS_SECRET = re2.compile(rb"(?i)secret_?access_?key\W{1,8}?([a-z0-9/+]{40})(?:[^a-z0-9/+]|$)")
 
 _GAP = rb"""(?:[\s"',>]|\\+[nr])"""

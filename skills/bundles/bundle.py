@@ -105,9 +105,7 @@ def _encode(path: str, text: str) -> bytes:
 
 def _check_size(files: Mapping[str, bytes]) -> None:
     if len(files) > limits.BUNDLE_FILES:
-        raise TooLarge(
-            f"The skill has {len(files):,} files, and the limit is {limits.BUNDLE_FILES}. Leave some out."
-        )
+        raise TooLarge(f"The skill has {len(files):,} files, and the limit is {limits.BUNDLE_FILES}. Leave some out.")
     if sum(map(len, files.values())) > limits.BUNDLE_BYTES:
         raise TooLarge(
             f"The skill is over the limit of {limits.BUNDLE_BYTES // limits.MIB} MiB unpacked. "

@@ -91,9 +91,7 @@ class _Matcher(SequenceMatcher):
         self._steps = steps
         self._costs = [0, *accumulate(1 + len(self.b2j.get(item, ())) for item in old)]
 
-    def find_longest_match(
-        self, alo: int = 0, ahi: int | None = None, blo: int = 0, bhi: int | None = None
-    ) -> Match:
+    def find_longest_match(self, alo: int = 0, ahi: int | None = None, blo: int = 0, bhi: int | None = None) -> Match:
         if self._steps.take(self._costs[-1 if ahi is None else ahi] - self._costs[alo]):
             return super().find_longest_match(alo, ahi, blo, bhi)
         return Match(alo, blo, 0)
@@ -127,8 +125,7 @@ def _diff_file(path: str, before: bytes | None, after: bytes | None, mode: str, 
     old_lines, new_lines = _lines(old), _lines(new)
     groups = _Matcher(old_lines, new_lines, budget.steps).get_grouped_opcodes(CONTEXT_LINES)
     hunks = [
-        Hunk([line for opcode in group for line in _block(opcode, old_lines, new_lines, budget)])
-        for group in groups
+        Hunk([line for opcode in group for line in _block(opcode, old_lines, new_lines, budget)]) for group in groups
     ]
     note = _unseen_change(old, new, bool(hunks)) if status == "changed" else ""
     return FileDiff(path, status, hunks=hunks, note=_join(note, mode))
@@ -158,9 +155,7 @@ def _plain(lines: list[str]) -> list[list[Span]]:
     return [[Span(reveal(line), changed=False)] if line else [] for line in lines]
 
 
-def _by_word(
-    removed: list[str], added: list[str], steps: _Allowance
-) -> tuple[list[list[Span]], list[list[Span]]]:
+def _by_word(removed: list[str], added: list[str], steps: _Allowance) -> tuple[list[list[Span]], list[list[Span]]]:
     """Match words across the whole block, so that a rewrapped paragraph shows only its real edits."""
     old, new = _TOKEN.findall("\n".join(removed)), _TOKEN.findall("\n".join(added))
     blocks = _Matcher(_unwrapped(old), _unwrapped(new), steps).get_matching_blocks()

@@ -52,9 +52,7 @@ def split(skill_md: str) -> Frontmatter | None:
     closing = opening and _CLOSING.search(skill_md, opening.end())
     if not opening or not closing:
         return None
-    return Frontmatter(
-        opening[0], skill_md[opening.end() : closing.start()], closing[0], skill_md[closing.end() :]
-    )
+    return Frontmatter(opening[0], skill_md[opening.end() : closing.start()], closing[0], skill_md[closing.end() :])
 
 
 def load(front: Frontmatter) -> dict[str, Any]:

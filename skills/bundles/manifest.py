@@ -55,9 +55,7 @@ def read_manifest(bundle: Bundle) -> Manifest:
     text = re.sub(r"\r\n?", "\n", bundle.skill_md)
     front = frontmatter.split(text)
     if front is None:
-        message = (
-            "SKILL.md has no frontmatter. Begin it with `name:` and `description:` between two `---` lines."
-        )
+        message = "SKILL.md has no frontmatter. Begin it with `name:` and `description:` between two `---` lines."
         return Manifest(None, "", text.strip(), {}, (Problem("no_frontmatter", message, blocking=True),))
 
     fields, problems = _read_fields(front)

@@ -79,9 +79,7 @@ def _occurring(texts: set[str], content: str) -> Iterator[str]:
     # Listing overlapping matches can take more memory than there is. So list those that do not
     # overlap, and look again for any that they covered.
     while patterns := list(texts):
-        automaton = AhoCorasick(
-            patterns, MatchKind.LeftmostLongest, implementation=Implementation.ContiguousNFA
-        )
+        automaton = AhoCorasick(patterns, MatchKind.LeftmostLongest, implementation=Implementation.ContiguousNFA)
         found = {patterns[index] for index, _, _ in automaton.find_matches_as_indexes(content)}
         if not found:
             return

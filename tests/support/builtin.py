@@ -20,9 +20,7 @@ open_directly = build_opener(ProxyHandler({})).open
 def running_server(**environment):
     """Yield the base URL of a server on a free loopback port."""
     command = [sys.executable, "-m", "memoryhub.llm.builtin", "--port", "0"]
-    with subprocess.Popen(
-        command, env=os.environ | environment, stdout=subprocess.PIPE, text=True
-    ) as process:
+    with subprocess.Popen(command, env=os.environ | environment, stdout=subprocess.PIPE, text=True) as process:
         try:
             announcement = process.stdout.readline()
             assert announcement, "The built-in model's server did not start."

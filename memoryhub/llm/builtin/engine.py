@@ -16,8 +16,10 @@ from memoryhub.errors import Invalid
 from memoryhub.llm.builtin.chat import Chat, Message, Reply
 from memoryhub.llm.builtin.source import TOKENIZER
 
-CONTEXT_TOKENS = 8192
-CACHED_TOKENS = 8192
+# Half of what the model allows: attention grows with the square, and a full context takes 8 GB.
+CONTEXT_TOKENS = 4096
+# Room for both arms of an evaluation.
+CACHED_TOKENS = 2 * CONTEXT_TOKENS
 MAX_THREADS = 4
 
 _START, _END = "<|im_start|>", "<|im_end|>"

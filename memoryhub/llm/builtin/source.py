@@ -27,9 +27,7 @@ def original_file(name: str, report: Report) -> Path:
     folder = os.environ.get("MEMORYHUB_MODEL_SOURCE")
     path = Path(folder).expanduser() / name if folder else _download(name, report)
     if not path.is_file():
-        raise NotReady(
-            f"MEMORYHUB_MODEL_SOURCE names {folder}, which has no {name}. Copy it there from {REPOSITORY}."
-        )
+        raise NotReady(f"MEMORYHUB_MODEL_SOURCE names {folder}, which has no {name}. Copy it there from {REPOSITORY}.")
     report("Checking the built-in model's files.")
     # Installations share what is converted from this, so it must be the very file they all expect.
     with path.open("rb") as file:

@@ -47,8 +47,8 @@ def test_a_special_token_in_a_message_is_read_as_text(ask):
 
 
 def test_a_prompt_beyond_the_context_is_refused(ask):
-    with pytest.raises(openai.BadRequestError, match="8,192 tokens"):
-        ask("word " * 9000)
+    with pytest.raises(openai.BadRequestError, match="4,096 tokens"):
+        ask("word " * 5000)
 
 
 @pytest.mark.usefixtures("builtin_model_url")

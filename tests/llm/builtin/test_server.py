@@ -83,9 +83,7 @@ def test_what_cannot_be_honoured_is_refused_by_name(url, change, words):
     assert words in message
 
 
-@pytest.mark.parametrize(
-    "body", [b"{", b"[]", b"\xff", b"[" * 100_000], ids=["cut", "list", "binary", "deep"]
-)
+@pytest.mark.parametrize("body", [b"{", b"[]", b"\xff", b"[" * 100_000], ids=["cut", "list", "binary", "deep"])
 def test_a_body_that_is_no_json_object_is_refused(url, body):
     assert refusal(url, body)[0] == 400
 

@@ -226,9 +226,7 @@ def test_executable_bits_survive_upload_and_download():
 def test_a_download_depends_on_neither_order_nor_time():
     data = write_zip("a", Bundle(FILES))
     assert data == write_zip("a", Bundle(dict(reversed(FILES.items()))))
-    assert {info.date_time for info in zipfile.ZipFile(io.BytesIO(data)).infolist()} == {
-        (1980, 1, 1, 0, 0, 0)
-    }
+    assert {info.date_time for info in zipfile.ZipFile(io.BytesIO(data)).infolist()} == {(1980, 1, 1, 0, 0, 0)}
 
 
 @settings(max_examples=400, derandomize=True, deadline=None)

@@ -81,10 +81,7 @@ def test_the_digest_tells_paths_and_bytes_apart():
 
 
 def test_the_digest_is_that_of_a_sha256sum_listing():
-    assert (
-        Bundle({"SKILL.md": b"hello\n"}).digest
-        == "472e8eba69af61eb574f580e643efccd44beb1f90896158228ee95e91e5b2497"
-    )
+    assert Bundle({"SKILL.md": b"hello\n"}).digest == "472e8eba69af61eb574f580e643efccd44beb1f90896158228ee95e91e5b2497"
 
 
 def test_changing_the_source_mapping_does_not_change_the_bundle():

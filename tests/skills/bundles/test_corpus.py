@@ -18,9 +18,7 @@ PROBLEM_FOR_VERDICT = {
 
 
 def files_in(folder):
-    return {
-        path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()
-    }
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 @pytest.fixture
@@ -44,9 +42,7 @@ def test_every_skill_comes_back_byte_for_byte(corpus, bundles):
 
 def test_a_tar_of_all_publishers_holds_the_same_skills(corpus, bundles):
     from_tar = read_bundles("all.tar.gz", tar_of(files_in(corpus / "skills")))
-    assert sorted(bundle.digest for bundle in from_tar) == sorted(
-        bundle.digest for bundle in bundles.values()
-    )
+    assert sorted(bundle.digest for bundle in from_tar) == sorted(bundle.digest for bundle in bundles.values())
 
 
 def test_problems_agree_with_the_reference_validator_and_block_nothing(corpus, bundles):

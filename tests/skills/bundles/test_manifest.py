@@ -17,9 +17,7 @@ def problems(bundle):
 
 
 def test_a_standard_skill_is_read_without_problems():
-    manifest = read_manifest(
-        skill(f"{VALID}\nmetadata:\n  owner: support", "\nOne\n---\nTwo", folder="refunds")
-    )
+    manifest = read_manifest(skill(f"{VALID}\nmetadata:\n  owner: support", "\nOne\n---\nTwo", folder="refunds"))
     assert (manifest.name, manifest.description) == ("refunds", "Refunds.")
     assert manifest.instructions == "One\n---\nTwo"
     assert manifest.fields["metadata"] == {"owner": "support"}
@@ -108,16 +106,12 @@ def test_an_unquoted_colon_is_read_and_its_fix_is_offered():
     ],
 )
 def test_a_repaired_skill_has_no_problem_and_means_the_same(written, meant):
-    manifest = read_manifest(
-        Bundle.from_texts({"SKILL.md": repair(f"---\nname: a\ndescription: {written}\n---\n")})
-    )
+    manifest = read_manifest(Bundle.from_texts({"SKILL.md": repair(f"---\nname: a\ndescription: {written}\n---\n")}))
     assert (manifest.description, manifest.problems) == (meant, ())
 
 
 def test_repair_touches_nothing_else():
-    text = (
-        "---\r\nname: a # see: docs\r\ndescription: When: x\r\nlicense: |\r\n  a: b: c\r\n---\r\nk: v: w\r\n"
-    )
+    text = "---\r\nname: a # see: docs\r\ndescription: When: x\r\nlicense: |\r\n  a: b: c\r\n---\r\nk: v: w\r\n"
     assert repair(text) == text.replace("When: x", '"When: x"')
 
 

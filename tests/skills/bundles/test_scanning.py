@@ -46,9 +46,7 @@ def pem(key, form=serialization.PrivateFormat.PKCS8):
 )
 def test_a_credential_is_located_exactly(prefix, body, kind):
     text = f"密钥\ud800：{prefix}{body}。"
-    assert [(text[found.start : found.end], found.kind) for found in locate_secrets(text)] == [
-        (prefix + body, kind)
-    ]
+    assert [(text[found.start : found.end], found.kind) for found in locate_secrets(text)] == [(prefix + body, kind)]
 
 
 @pytest.mark.parametrize("context", ["{}", "KEY={}", '"a\\n{}"', "${{KEY:-{}}}", "`{}`", "Bearer {}."])
