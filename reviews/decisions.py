@@ -33,8 +33,8 @@ def approve(version: Version, *, actor: Actor, reason: str = "", waive: Collecti
         if assessment.approvals.count() < thaw(assessment.policy).approvers:
             chain.record(actor, "review.approve", version, reason=approval.reason, details=details)
         else:
-            version.self_approved = assessment.approvals.filter(is_own=True).exists()
-            move(version, Action.APPROVE, actor=actor, reason=reason, details=details)
+            self_approved = assessment.approvals.filter(is_own=True).exists()
+            move(version, Action.APPROVE, actor=actor, reason=reason, details=details, self_approved=self_approved)
     return version
 
 

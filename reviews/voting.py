@@ -70,7 +70,7 @@ def lock(review: Review, *, actor: Actor) -> Review:
         review.save(update_fields=["locked_at", "counts"])
         details = {"votes": review.pairs.exclude(choice="").count(), "counted": review.counts}
         chain.record(actor, "review.lock", version, details=details)
-        count_votes(version, _votes_by_case(review.assessment))
+        count_votes(version, votes_by_case(review.assessment))
     return review
 
 
@@ -92,7 +92,7 @@ def outcome_of(choice: str, left_arm: str) -> Outcome:
     return {Choice.TIE.value: Outcome.BOTH_PASS, Choice.BOTH_BAD.value: Outcome.BOTH_FAIL}.get(choice, Outcome.UNVOTED)
 
 
-def _votes_by_case(assessment: Assessment) -> dict[UUID, Outcome]:
+def votes_by_case(assessment: Assessment) -> dict[UUID, Outcome]:
     votes: dict[tuple[UUID, str], list[Outcome]] = defaultdict(list)
     cast = Pair.objects.filter(review__assessment=assessment, review__counts=True).exclude(choice="")
     for case_id, role, choice, left_arm in cast.values_list("case_id", "case__role", "choice", "left__arm"):

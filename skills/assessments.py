@@ -85,8 +85,7 @@ def abandon(assessment: Assessment, version: Version, *, actor: Actor, reason: s
     evaluations.cancel(assessment.evaluation)
     if version.assessment_id == assessment.pk:
         finished = version.assessments.filter(evaluation__status=Status.DONE).exclude(purpose=Purpose.TRIAL)
-        version.assessment = finished.first()
-        move(version, Action.CANCEL, actor=actor, reason=reason)
+        move(version, Action.CANCEL, actor=actor, reason=reason, assessment=finished.first())
 
 
 def resume(assessment: Assessment, *, actor: Actor) -> None:
@@ -135,9 +134,8 @@ def _create(
 
 def _begin(assessment: Assessment, actor: Actor) -> None:
     version, evaluation = assessment.version, assessment.evaluation
-    version.assessment, version.self_approved = assessment, False
     details = {"endpoint": evaluation.endpoint_name} if evaluation.endpoint else {"adoption": True}
-    move(version, Action.EVALUATE, actor=actor, details=details)
+    move(version, Action.EVALUATE, actor=actor, details=details, assessment=assessment, self_approved=False)
     if evaluations.is_ready_to_finish(evaluation):
         conclude(evaluation.id)
         evaluation.refresh_from_db()

@@ -109,9 +109,15 @@ def is_allowed(version: Version, action: Action, actor: Actor) -> bool:
 
 
 def move(
-    version: Version, action: Action, *, actor: Actor, reason: str = "", details: Mapping[str, Any] | None = None
+    version: Version,
+    action: Action,
+    *,
+    actor: Actor,
+    reason: str = "",
+    details: Mapping[str, Any] | None = None,
+    **fields: object,
 ) -> None:
-    """Check, write and audit one step, along with any other change made to `version`. Hold the skill's lock."""
+    """Check, write and audit one step, and set any other `fields` with it. Hold the skill's lock."""
     check(version, action, actor)
     transition, reason = TRANSITIONS[action], reason.strip()
     if transition.needs_reason and not reason:
@@ -120,6 +126,8 @@ def move(
         version.rejected_under = circumstances_of(version)
     if transition.target == State.PUBLISHED:
         version.first_published_at = version.first_published_at or timezone.now()
+    for name, value in fields.items():
+        setattr(version, name, value)
     before = version.state
     version.state, version.state_since, version.state_reason = transition.target, timezone.now(), reason
     version.save()

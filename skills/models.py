@@ -1,9 +1,9 @@
-from functools import cached_property
 from typing import Any
 
 import pgtrigger
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
+from django.utils.functional import cached_property
 
 from memoryhub.accounts.models import Project, User
 from memoryhub.evals.models import Evaluation, Suite
@@ -104,8 +104,8 @@ class Version(Record):
                 name="fixed_text",
                 operation=pgtrigger.Update,
                 condition=pgtrigger.Condition(
-                    "(OLD.description, OLD.instructions, OLD.is_purged)"
-                    " IS DISTINCT FROM (NEW.description, NEW.instructions, NEW.is_purged)"
+                    "ROW(OLD.description, OLD.instructions, OLD.is_purged)"
+                    " IS DISTINCT FROM ROW(NEW.description, NEW.instructions, NEW.is_purged)"
                     " AND NOT (NEW.is_purged AND NEW.description = '' AND NEW.instructions = '')"
                 ),
             ),

@@ -26,8 +26,7 @@ def purge(version: Version, *, actor: Actor, reason: str) -> Version:
             if assessment.baseline == version:
                 evaluations.forget_prompt(assessment.evaluation, Arm.BASELINE)
         version.refresh_from_db()
-        version.is_purged, version.problems = True, []
-        version.description = version.instructions = version.declared_version = version.note = ""
-        withdraw(version, Action.PURGE, actor=actor, reason=reason)
+        blanks = dict.fromkeys(("description", "instructions", "declared_version", "note"), "")
+        withdraw(version, Action.PURGE, actor=actor, reason=reason, is_purged=True, problems=[], **blanks)
         version.files.all().delete()
     return version

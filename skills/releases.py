@@ -1,5 +1,7 @@
 """Change which version agents receive. None of this needs a broker, a worker or a model."""
 
+from typing import Any
+
 from django.db import transaction
 from django.db.models import QuerySet
 
@@ -50,10 +52,10 @@ def roll_back(
     return _as_it_stands(earlier)
 
 
-def withdraw(version: Version, action: Action, *, actor: Actor, reason: str) -> None:
+def withdraw(version: Version, action: Action, *, actor: Actor, reason: str, **fields: Any) -> None:
     """Take a step that ends in quarantine, and fill the gap if it leaves one. Hold the skill's lock."""
     was_live = version.state == State.PUBLISHED
-    move(version, action, actor=actor, reason=reason)
+    move(version, action, actor=actor, reason=reason, **fields)
     if was_live and (earlier := fallbacks(version.skill).first()):
         move(earlier, Action.RESTORE, actor=actor, reason=reason, details={"replaces": version.label})
 

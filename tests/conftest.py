@@ -1,1 +1,35 @@
-pytest_plugins = ["tests.support.postgres"]
+import os
+from pathlib import Path
+
+import pytest
+from django.db.backends.postgresql.operations import DatabaseOperations
+
+pytest_plugins = [
+    "tests.support.browser",
+    "tests.support.builtin",
+    "tests.support.model",
+    "tests.support.postgres",
+    "tests.support.stack",
+    "tests.support.team",
+]
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    """Public skills and case files, which are other people's and so are not kept in this repository."""
+    if not os.environ.get("MEMORYHUB_CORPUS"):
+        pytest.skip("Set MEMORYHUB_CORPUS to a folder of public sample data to run this test.")
+    return Path(os.environ["MEMORYHUB_CORPUS"])
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _flush_past_the_triggers():
+    """Tests that commit are cleaned up by TRUNCATE, which the audit tables refuse."""
+    flush = DatabaseOperations.execute_sql_flush
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(
+            DatabaseOperations,
+            "execute_sql_flush",
+            lambda self, statements: flush(self, ["SET LOCAL session_replication_role = replica", *statements]),
+        )
+        yield

@@ -47,9 +47,7 @@ def test_the_bounds_are_where_a_numerical_score_test_turns(wins, losses, n, conf
         return (wins - losses - n * gain) / math.sqrt(n * (2 * rate + gain * (1 - gain)))
 
     z = reference.norm.ppf((1 + confidence) / 2)
-    assert [score(bound) for bound in gain_interval(wins, losses, n, confidence)] == pytest.approx(
-        [z, -z], abs=1e-4
-    )
+    assert [score(bound) for bound in gain_interval(wins, losses, n, confidence)] == pytest.approx([z, -z], abs=1e-4)
 
 
 @pytest.mark.parametrize(("wins", "losses", "n"), [(0, 0, 0), (0, 0, 1), (1, 0, 1), (0, 9, 9), (5, 5, 10)])

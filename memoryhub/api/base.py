@@ -27,6 +27,7 @@ from skills.policy import policy_of
 class Resource(GenericViewSet):
     """Path parameters are read from `self.kwargs`, so handlers take only the request."""
 
+    actor: Actor
     # Actions that call a model. They change nothing, and must not run inside a transaction.
     calls_a_model: tuple[str, ...] = ()
 
@@ -35,15 +36,13 @@ class Resource(GenericViewSet):
         return cast(Token, self.request.auth)
 
     @cached_property
-    def actor(self) -> Actor:
-        return act_with(self.token, self.kwargs["project"])
-
-    @cached_property
     def skill(self) -> Skill:
         return catalog.find_skill(self.kwargs["name"], actor=self.actor)
 
     def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
         super().initial(request, *args, **kwargs)
+        if "project" in kwargs:
+            self.actor = act_with(self.token, kwargs["project"])
         method = str(request.method).lower()
         if method in self.action_map:
             handle = partial(getattr(self, method), request)

@@ -200,7 +200,7 @@ def _build(suite: Suite, spec: CaseSpec, role: Role, *, from_bundle: bool = Fals
     return Case(
         suite=suite,
         key=spec.key,
-        role=role.value,
+        role=str(role),
         input=spec.input,
         expected=spec.expected,
         checks=checks,

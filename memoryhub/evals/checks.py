@@ -35,9 +35,7 @@ _LABELS = {
     RUBRIC: ("Meets the rubric", "Does not meet the rubric"),
 }
 CHECK_TYPES: dict[str, str] = {
-    prefix + kind: label
-    for kind, labels in _LABELS.items()
-    for prefix, label in zip(("", "not-"), labels, strict=True)
+    prefix + kind: label for kind, labels in _LABELS.items() for prefix, label in zip(("", "not-"), labels, strict=True)
 }
 
 
@@ -79,8 +77,7 @@ def parse_check(raw: object) -> Check:
     check = Check(fold(raw["type"]), raw.get("value"))
     if check.type not in CHECK_TYPES:
         raise Invalid(
-            f"{check.type[:60]!r} is not a check type. Use one of {', '.join(_LABELS)}, "
-            "with or without not- before it."
+            f"{check.type[:60]!r} is not a check type. Use one of {', '.join(_LABELS)}, with or without not- before it."
         )
     if check.kind == "equals" and isinstance(check.value, dict | list):
         # promptfoo compares these as JSON. Saying so keeps the value of `equals` plain text.

@@ -79,7 +79,7 @@ class Chat:
                 return self.ask_once(messages)
             except CallFailed as failure:
                 backoff = FIRST_BACKOFF_SECONDS * 2**attempt * random.uniform(1, 1.25)
-                if not failure.transient or self._closing.wait(max(backoff, failure.retry_after)):
+                if not failure.transient or self._pause(max(backoff, failure.retry_after)):
                     raise
         return self.ask_once(messages)
 
@@ -110,6 +110,10 @@ class Chat:
             raise self._refusal(error.response) from error
         except Garbled as error:
             raise CallFailed("The endpoint's reply was not a chat completion. Check its base URL.") from error
+
+    def _pause(self, seconds: float) -> bool:
+        """Sleep. True if the pool was closed meanwhile."""
+        return self._closing.wait(seconds)
 
     def _refusal(self, response: httpx2.Response) -> CallFailed:
         status, key = response.status_code, self._connection.api_key

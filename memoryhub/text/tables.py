@@ -57,9 +57,7 @@ class Table:
     warnings: list[str]
 
 
-def read_table(
-    data: bytes, *, is_known: Callable[[str], bool] = lambda name: False, max_rows: int = 100_000
-) -> Table:
+def read_table(data: bytes, *, is_known: Callable[[str], bool] = lambda name: False, max_rows: int = 100_000) -> Table:
     """Read a table, whatever its encoding and separator. Names that `is_known` help to find the header."""
     if is_workbook(data):
         return _read_workbook(data, is_known, max_rows)
@@ -98,9 +96,7 @@ def _unguard(cell: str) -> str:
 
 def _lines(text: str, delimiter: str) -> Iterator[_Line]:
     """The rows that are not blank."""
-    reader = csv.reader(
-        io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True
-    )
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True)
     number = 1
     try:
         for cells in reader:
@@ -173,9 +169,7 @@ def _read_workbook(data: bytes, is_known: Callable[[str], bool], max_rows: int) 
     return table
 
 
-def _table(
-    format: str, unit: str, lines: Iterator[_Line], is_known: Callable[[str], bool], max_rows: int
-) -> Table:
+def _table(format: str, unit: str, lines: Iterator[_Line], is_known: Callable[[str], bool], max_rows: int) -> Table:
     first = list(islice(lines, _ROWS_TO_GUESS_FROM))
     if not first:
         raise Invalid("The file is empty. Add a header and some rows.")

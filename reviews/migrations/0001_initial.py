@@ -35,7 +35,9 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
-            options={"ordering": ["created_at"]},
+            options={
+                "ordering": ["created_at"],
+            },
         ),
         migrations.CreateModel(
             name="Review",
@@ -58,7 +60,9 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
-            options={"ordering": ["created_at"]},
+            options={
+                "ordering": ["created_at"],
+            },
         ),
         migrations.CreateModel(
             name="Pair",
@@ -100,7 +104,9 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
-            options={"ordering": ["position"]},
+            options={
+                "ordering": ["position"],
+            },
         ),
         migrations.CreateModel(
             name="Approval",
@@ -149,7 +155,7 @@ class Migration(migrations.Migration):
                 ),
             ],
             options={
-                "constraints": [models.UniqueConstraint(fields=("version", "reader"), name="reviews_one_reading_each")]
+                "constraints": [models.UniqueConstraint(fields=("version", "reader"), name="reviews_one_reading_each")],
             },
         ),
         migrations.AddConstraint(

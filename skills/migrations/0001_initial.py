@@ -47,7 +47,9 @@ class Migration(migrations.Migration):
                 ("gates", models.JSONField(default=list)),
                 ("votes", models.JSONField(default=dict)),
             ],
-            options={"ordering": ["-evaluation__created_at"]},
+            options={
+                "ordering": ["-evaluation__created_at"],
+            },
         ),
         migrations.CreateModel(
             name="Policy",
@@ -194,7 +196,9 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
-            options={"verbose_name_plural": "policies"},
+            options={
+                "verbose_name_plural": "policies",
+            },
         ),
         migrations.CreateModel(
             name="Skill",
@@ -215,7 +219,9 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
-            options={"ordering": ["name"]},
+            options={
+                "ordering": ["name"],
+            },
         ),
         migrations.CreateModel(
             name="Version",
@@ -279,7 +285,9 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
-            options={"ordering": ["-number"]},
+            options={
+                "ordering": ["-number"],
+            },
         ),
         migrations.CreateModel(
             name="File",
@@ -295,7 +303,9 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
-            options={"ordering": ["path"]},
+            options={
+                "ordering": ["path"],
+            },
         ),
         migrations.AddField(
             model_name="assessment",
@@ -316,7 +326,8 @@ class Migration(migrations.Migration):
             constraint=models.UniqueConstraint(fields=("project", "name"), name="skills_one_skill_a_name"),
         ),
         migrations.AddIndex(
-            model_name="version", index=models.Index(fields=["state", "state_since"], name="skills_version_by_state")
+            model_name="version",
+            index=models.Index(fields=["state", "state_since"], name="skills_version_by_state"),
         ),
         migrations.AddConstraint(
             model_name="version",
@@ -369,9 +380,9 @@ class Migration(migrations.Migration):
             trigger=pgtrigger.compiler.Trigger(
                 name="fixed_text",
                 sql=pgtrigger.compiler.UpsertTriggerSql(
-                    condition="WHEN (OLD.description, OLD.instructions, OLD.is_purged) IS DISTINCT FROM (NEW.description, NEW.instructions, NEW.is_purged) AND NOT (NEW.is_purged AND NEW.description = '' AND NEW.instructions = '')",
+                    condition="WHEN (ROW(OLD.description, OLD.instructions, OLD.is_purged) IS DISTINCT FROM ROW(NEW.description, NEW.instructions, NEW.is_purged) AND NOT (NEW.is_purged AND NEW.description = '' AND NEW.instructions = ''))",
                     func="RAISE EXCEPTION 'pgtrigger: Cannot update rows from % table', TG_TABLE_NAME;",
-                    hash="81e7b76b52b5fc0e68a2faa86e63032be12be006",
+                    hash="8ac3a1f95ff72c1a9dcf0cb33a65733f1d06910e",
                     operation="UPDATE",
                     pgid="pgtrigger_fixed_text_4730f",
                     table="skills_version",

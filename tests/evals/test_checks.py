@@ -81,9 +81,7 @@ def test_a_check_and_its_negation_disagree(type, value, good, bad):
 
 
 def test_every_code_check_has_an_example():
-    assert {type.removeprefix("not-") for type in CHECK_TYPES} == {row[0] for row in EXAMPLES} | {
-        "llm-rubric"
-    }
+    assert {type.removeprefix("not-") for type in CHECK_TYPES} == {row[0] for row in EXAMPLES} | {"llm-rubric"}
 
 
 @pytest.mark.parametrize(("type", "value"), [row[:2] for row in EXAMPLES])

@@ -68,9 +68,7 @@ class Stack:
     def spawn(self, *arguments, **options):
         """Start `memoryhub ARGUMENTS` on this data folder, without waiting for it."""
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
-        return subprocess.Popen(
-            [*MEMORYHUB, *arguments], env=self.environment, cwd=self.folder, text=True, **options
-        )
+        return subprocess.Popen([*MEMORYHUB, *arguments], env=self.environment, cwd=self.folder, text=True, **options)
 
     def manage(self, *arguments):
         """Run a management command that must succeed, and return what it printed."""

@@ -84,9 +84,7 @@ def test_rows_stop_at_the_limit():
         read_table(CLEAN.encode(), max_rows=1)
 
 
-@pytest.mark.parametrize(
-    "text", ["=1+1", "+1", "-1", "@A1", "\t=1", " =1", "007", "1e5", "3/4", "19.90", "'=1"]
-)
+@pytest.mark.parametrize("text", ["=1+1", "+1", "-1", "@A1", "\t=1", " =1", "007", "1e5", "3/4", "19.90", "'=1"])
 def test_text_that_a_spreadsheet_would_run_or_rewrite_is_guarded(text):
     lines = list(csv_lines(["value"], [[text]]))
     assert list(csv.reader(lines[1:])) == [[f"'{text}"]]

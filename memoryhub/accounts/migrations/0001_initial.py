@@ -12,7 +12,9 @@ from django.db import migrations, models
 class Migration(migrations.Migration):
     initial = True
 
-    dependencies = [("auth", "0012_alter_user_first_name_max_length")]
+    dependencies = [
+        ("auth", "0012_alter_user_first_name_max_length"),
+    ]
 
     operations = [
         migrations.CreateModel(
@@ -25,7 +27,9 @@ class Migration(migrations.Migration):
                 ("solo_mode", models.BooleanField(default=False)),
                 ("is_demo", models.BooleanField(default=False)),
             ],
-            options={"ordering": ["name"]},
+            options={
+                "ordering": ["name"],
+            },
         ),
         migrations.CreateModel(
             name="User",
@@ -107,7 +111,9 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
-            managers=[("objects", django.contrib.auth.models.UserManager())],
+            managers=[
+                ("objects", django.contrib.auth.models.UserManager()),
+            ],
         ),
         migrations.CreateModel(
             name="Membership",
@@ -143,7 +149,9 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
-            options={"ordering": ["user__username"]},
+            options={
+                "ordering": ["user__username"],
+            },
         ),
         migrations.CreateModel(
             name="Token",
@@ -187,7 +195,9 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
-            options={"ordering": ["-created_at"]},
+            options={
+                "ordering": ["-created_at"],
+            },
         ),
         migrations.AddConstraint(
             model_name="user",

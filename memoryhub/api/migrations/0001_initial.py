@@ -5,7 +5,9 @@ from django.db import migrations, models
 class Migration(migrations.Migration):
     initial = True
 
-    dependencies = [("accounts", "0001_initial")]
+    dependencies = [
+        ("accounts", "0001_initial"),
+    ]
 
     operations = [
         migrations.CreateModel(
@@ -25,7 +27,7 @@ class Migration(migrations.Migration):
                 ),
             ],
             options={
-                "constraints": [models.UniqueConstraint(fields=("token", "key_digest"), name="api_one_reply_a_key")]
+                "constraints": [models.UniqueConstraint(fields=("token", "key_digest"), name="api_one_reply_a_key")],
             },
-        )
+        ),
     ]

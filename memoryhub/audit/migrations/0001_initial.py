@@ -41,7 +41,9 @@ class Migration(migrations.Migration):
                 ("text", models.TextField()),
                 ("hash", models.CharField(max_length=64)),
             ],
-            options={"ordering": ["-sequence"]},
+            options={
+                "ordering": ["-sequence"],
+            },
         ),
         migrations.CreateModel(
             name="Head",
@@ -75,7 +77,8 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.AddIndex(
-            model_name="entry", index=models.Index(fields=["project_id", "-sequence"], name="audit_entry_by_project")
+            model_name="entry",
+            index=models.Index(fields=["project_id", "-sequence"], name="audit_entry_by_project"),
         ),
         pgtrigger.migrations.AddTrigger(
             model_name="entry",

@@ -75,9 +75,7 @@ def chosen(name: str, columns: list[str]) -> str:
     for column in columns:
         if fold(column) == fold(name):
             return column
-    raise UnknownColumns(
-        f"There is no column {listed([name])}. Choose from {listed(columns)}.", columns=columns
-    )
+    raise UnknownColumns(f"There is no column {listed([name])}. Choose from {listed(columns)}.", columns=columns)
 
 
 def input_column(columns: list[str], options: ImportOptions) -> str:

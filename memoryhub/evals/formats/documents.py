@@ -47,9 +47,9 @@ def read_document(format: str, document: object, options: ImportOptions) -> Sour
 
 
 def _is_promptfoo_config(document: dict[str, Any]) -> bool:
-    return any(
-        name in document for name in ("prompts", "providers", "defaultTest", "assertionTemplates")
-    ) or ("tests" in document and (not isinstance(document["tests"], list) or _are_tests(document["tests"])))
+    return any(name in document for name in ("prompts", "providers", "defaultTest", "assertionTemplates")) or (
+        "tests" in document and (not isinstance(document["tests"], list) or _are_tests(document["tests"]))
+    )
 
 
 def _are_tests(items: list[Any]) -> bool:

@@ -20,9 +20,7 @@ from memoryhub.text.structured import as_text, load_json
 _CONFIG_FIELDS = {"description", "prompts", "tests", "defaultTest", "assertionTemplates", "$schema"}
 _TEST_FIELDS = {"description", "vars", "assert", "options"}
 _OPTIONS = {"prefix", "suffix", "disableVarExpansion", "disableDefaultAsserts"}
-_PATH = re.compile(
-    r"(?:file|https?|exec|portkey|langfuse|helicone):\S.*|\S+\.(?:txt|md|j2|jsonl?|ya?ml|py|js)"
-)
+_PATH = re.compile(r"(?:file|https?|exec|portkey|langfuse|helicone):\S.*|\S+\.(?:txt|md|j2|jsonl?|ya?ml|py|js)")
 
 
 def read_promptfoo_config(format: str, config: dict[str, Any]) -> Source:
@@ -86,13 +84,9 @@ class _Config:
     def _test(self, place: str, own: _Part, default: _Part, prompt: Input | None) -> PromptfooTest:
         variables = default.variables | own.variables
         options = default.options | own.options
-        assertions = (
-            own.assertions if options.get("disableDefaultAsserts") else default.assertions + own.assertions
-        )
+        assertions = own.assertions if options.get("disableDefaultAsserts") else default.assertions + own.assertions
         if assertions and options.get("transform"):
-            self.warnings.append(
-                f"{place}: its assertions were left out, since they test a transformed output."
-            )
+            self.warnings.append(f"{place}: its assertions were left out, since they test a transformed output.")
             assertions = []
 
         if prompt is None:
@@ -140,9 +134,7 @@ class _Config:
             with self._left_out(where):
                 match self._resolve(item):
                     # Without a threshold a set passes when all of its members do, as a case does.
-                    case {"type": "assert-set", "assert": members, **rest} if not in_set and (
-                        "threshold" not in rest
-                    ):
+                    case {"type": "assert-set", "assert": members, **rest} if not in_set and ("threshold" not in rest):
                         assertions += self._assertions(where, members, in_set=True)
                     case {"value": value} as assertion:
                         assertions.append((where, assertion | {"value": self._resolve(value)}))

@@ -62,18 +62,14 @@ def _combinations(test: PromptfooTest) -> Iterator[dict[str, Any]]:
 def _input(test: PromptfooTest, variables: Variables, warnings: list[str]) -> Input:
     if test.prompt is None:
         texts = {name: variables.text(variables.values[name]) for name in test.shown}
-        lines = [
-            f"{name}: {text}" if len(texts) > 1 else text for name, text in texts.items() if text.strip()
-        ]
+        lines = [f"{name}: {text}" if len(texts) > 1 else text for name, text in texts.items() if text.strip()]
         return test.prefix + "\n".join(lines) + test.suffix
 
     messages = as_messages(test.prompt)
     for message in messages:
         message["content"], missing = variables.fill(message["content"])
         if missing:
-            warnings.append(
-                f"{test.place} does not set {listed(missing)}, which was left empty in the prompt."
-            )
+            warnings.append(f"{test.place} does not set {listed(missing)}, which was left empty in the prompt.")
     messages[0]["content"] = test.prefix + messages[0]["content"]
     messages[-1]["content"] += test.suffix
     return messages[0]["content"] if isinstance(test.prompt, str) else messages

@@ -124,17 +124,13 @@ def _distinct(parsed: Iterator[tuple[Draft, CaseSpec]], warnings: list[str]) -> 
             key = _labelled_key(draft.label, input) or case.key
             case = replace(case, key=f"{key}-{content[:8]}" if key in by_key else key)
         if is_repeat:
-            warnings.append(
-                f"{draft.place} repeats {place_of_content[content].lower()}, and was merged with it."
-            )
+            warnings.append(f"{draft.place} repeats {place_of_content[content].lower()}, and was merged with it.")
             continue
         if case.key in by_key:
             first = by_key[case.key][0].lower()
             raise Invalid(f"{draft.place} has the key {case.key!r}, as {first} does. Change one of them.")
         if input in place_of_input:
-            warnings.append(
-                f"{draft.place} has the same input as {place_of_input[input].lower()}. Both were kept."
-            )
+            warnings.append(f"{draft.place} has the same input as {place_of_input[input].lower()}. Both were kept.")
         by_key[case.key] = draft.place, case
         place_of_content.setdefault(content, draft.place)
         place_of_input.setdefault(input, draft.place)

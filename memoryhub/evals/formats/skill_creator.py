@@ -31,9 +31,7 @@ def read_evals(columns: list[str], records: list[Record]) -> Source:
 
 def _draft(place: str, entry: dict[str, Any], warnings: list[str]) -> Draft:
     if files := _items(entry.get("files")):
-        warnings.append(
-            f"{place}: the model will not be given {listed(map(as_text, files))}, only the prompt."
-        )
+        warnings.append(f"{place}: the model will not be given {listed(map(as_text, files))}, only the prompt.")
     fields = {
         "input": entry.get("prompt", entry.get("query")),
         "expected": entry.get("expected_output"),

@@ -63,7 +63,9 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
-            options={"abstract": False},
+            options={
+                "abstract": False,
+            },
         ),
         migrations.CreateModel(
             name="FrozenCase",
@@ -114,7 +116,9 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
-            options={"abstract": False},
+            options={
+                "abstract": False,
+            },
         ),
         migrations.CreateModel(
             name="Suite",
@@ -171,7 +175,9 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
-            options={"ordering": ["key"]},
+            options={
+                "ordering": ["key"],
+            },
         ),
         migrations.CreateModel(
             name="Trial",
@@ -217,14 +223,17 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
-            options={"ordering": ["id"]},
+            options={
+                "ordering": ["id"],
+            },
         ),
         migrations.AddConstraint(
             model_name="suite",
             constraint=models.UniqueConstraint(fields=("project", "name"), name="evals_one_suite_a_name"),
         ),
         migrations.AddConstraint(
-            model_name="case", constraint=models.UniqueConstraint(fields=("suite", "key"), name="evals_one_case_a_key")
+            model_name="case",
+            constraint=models.UniqueConstraint(fields=("suite", "key"), name="evals_one_case_a_key"),
         ),
         migrations.AddIndex(
             model_name="trial",

@@ -11,7 +11,9 @@ import memoryhub.llm.models
 class Migration(migrations.Migration):
     initial = True
 
-    dependencies = [("accounts", "0001_initial")]
+    dependencies = [
+        ("accounts", "0001_initial"),
+    ]
 
     operations = [
         migrations.CreateModel(
@@ -134,5 +136,5 @@ class Migration(migrations.Migration):
                 "ordering": ["-is_builtin", "name"],
                 "constraints": [models.UniqueConstraint(fields=("project", "name"), name="llm_one_endpoint_a_name")],
             },
-        )
+        ),
     ]

@@ -1,7 +1,7 @@
 """Fill the demo project, by the same steps that people take. Each step is skipped once it has been done."""
 
-import time
 from collections.abc import Callable
+from time import sleep
 
 from django.db import transaction
 from django.utils.crypto import salted_hmac
@@ -69,7 +69,7 @@ def evaluate(version: Version, *, report: Callable[[str], None]) -> Version:
         line = evaluation.message or f"{progress.done // 10 * 10} of {progress.total} trials"
         if line != last_line:
             report(f"{version.label}: {(last_line := line)}")
-        time.sleep(1)
+        sleep(1)
         evaluation.refresh_from_db()
     version.refresh_from_db()
     return version

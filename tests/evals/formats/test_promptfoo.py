@@ -56,9 +56,7 @@ def test_without_a_prompt_the_variables_are_the_input_but_not_the_answer():
 
 
 def test_a_chat_prompt_gives_messages():
-    prompt = json.dumps(
-        [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "{{item}}?"}]
-    )
+    prompt = json.dumps([{"role": "system", "content": "Be brief."}, {"role": "user", "content": "{{item}}?"}])
     [case] = read({"vars": {"item": 'a "kettle"'}}, prompts=[prompt]).cases
     assert case.input == [
         {"role": "system", "content": "Be brief."},
@@ -114,9 +112,7 @@ def test_assertions_on_a_transformed_output_are_not_applied_to_the_raw_one():
     assert any(warning.startswith("Test 1: its assertions were left out") for warning in reading.warnings)
 
 
-@pytest.mark.parametrize(
-    "outside", ["file://a.csv", {"vars": {"item": "file://a.csv"}}, {"path": "file://a.csv"}]
-)
+@pytest.mark.parametrize("outside", ["file://a.csv", {"vars": {"item": "file://a.csv"}}, {"path": "file://a.csv"}])
 def test_a_test_that_needs_another_file_is_named(outside):
     reading = read({"vars": {"item": "kettle"}}, outside)
     assert len(reading.cases) == 1

@@ -133,9 +133,7 @@ def test_one_fault_refuses_the_whole_file(filename, text, cause):
         read(text, filename)
 
 
-@pytest.mark.parametrize(
-    ("filename", "text"), [("a.csv", CSV), ("a.jsonl", JSONL), ("a.json", json.dumps(RECORDS))]
-)
+@pytest.mark.parametrize(("filename", "text"), [("a.csv", CSV), ("a.jsonl", JSONL), ("a.json", json.dumps(RECORDS))])
 def test_cases_stop_at_the_limit(monkeypatch, filename, text):
     monkeypatch.setattr(limits, "CASES_PER_SKILL", 2)
     assert len(read(text, filename).cases) == 2

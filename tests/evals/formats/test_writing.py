@@ -23,12 +23,8 @@ MESSAGES = st.builds(
     TEXTS,
 )
 CHECKS = st.one_of(
-    st.fixed_dictionaries(
-        {"type": st.sampled_from(["equals", "not-contains", "llm-rubric"]), "value": WORDS}
-    ),
-    st.fixed_dictionaries(
-        {"type": st.just("contains-any"), "value": st.lists(WORDS, min_size=1, max_size=3)}
-    ),
+    st.fixed_dictionaries({"type": st.sampled_from(["equals", "not-contains", "llm-rubric"]), "value": WORDS}),
+    st.fixed_dictionaries({"type": st.just("contains-any"), "value": st.lists(WORDS, min_size=1, max_size=3)}),
     st.sampled_from([{"type": "is-json"}, {"type": "contains-json", "value": {"required": ["id"]}}]),
 )
 CASES = st.fixed_dictionaries(

@@ -1,0 +1,145 @@
+import io
+
+import pytest
+from django.core.files.uploadedfile import SimpleUploadedFile
+from django.core.management import call_command
+from django.test import Client
+from rest_framework.test import APIClient
+
+from memoryhub import limits
+from memoryhub.api.models import StoredReply
+from reviews import voting
+from reviews.models import Comment
+from tests.support.routes import every_route, fetch, hold_upload
+from tests.support.team import Team, at_once, skill_md
+
+COMMENTS = "skills/support/versions/1/comments/"
+OPEN_TO_ALL = {"healthz", "api-schema", "api-docs", "sign-in"}
+
+
+@pytest.fixture
+def routes(team, candidate):
+    voting.start_review(candidate, actor=team.reviewer)
+    hold_upload(team.author)
+    team.api(team.author)
+    return every_route(team, most=2)
+
+
+def test_a_stranger_is_turned_away_from_every_route(routes):
+    for route in routes:
+        for method in ("get", "post") if route.name not in OPEN_TO_ALL else ():
+            status, text = fetch(APIClient() if route.is_api else Client(), method, route.path)
+            assert status == 401 if route.is_api else status == 405 or text.startswith("/sign-in/"), route
+
+
+def test_another_project_s_admin_finds_nothing_here(team, routes):
+    other = Team(team.model, "other")
+    other.go_live()
+    api, web = other.api(other.admin), other.web(other.admin)
+
+    for route in routes:
+        # Under our slug, and under their own with our ids.
+        paths = [route.path] if "/default/" in route.path else []
+        paths += [route.path.replace("/default/", "/other/")] if route.path.count("-") >= 4 else []
+        for path in paths:
+            for method in ("get", "post", "patch", "delete") if route.is_api else ("get", "post"):
+                assert fetch(api if route.is_api else web, method, path)[0] in (404, 405), (method, path)
+
+
+@pytest.mark.parametrize(
+    "body", [[], "text", {"reason": {"a": 1}, "files": 3, "cases": [[]], "waive": 5, "to": 10**30}]
+)
+def test_a_body_of_the_wrong_shape_is_never_a_server_error(team, routes, body):
+    api = team.api(team.admin)
+
+    statuses = {
+        fetch(api, method, route.path, body)[0] for route in routes if route.is_api for method in ("post", "patch")
+    }
+
+    assert 400 in statuses
+    assert max(statuses) < 500
+
+
+@pytest.mark.parametrize(
+    ("body", "status"),
+    [(b"{", 400), (b'{"text": "a\\u0000b"}', 400), (b'{"text": "\\ud800"}', 400), (b"[" * 10_000, 413)],
+    ids=["broken", "NUL", "lone surrogate", "deep"],
+)
+def test_json_that_cannot_be_stored_gets_a_clear_error(team, live, body, status):
+    reply = team.api(team.author).post(COMMENTS, body, content_type="application/json")
+
+    assert (reply.status_code, set(reply.json()["error"])) == (status, {"code", "message"})
+
+
+@pytest.mark.parametrize(
+    ("path", "status"),
+    [
+        ("nothing/here/", 404),
+        ("skills/a%00b/", 400),
+        ("audit/?q=%00", 400),
+        ("audit/?since=yesterday", 400),
+        ("skills/?page=9", 404),
+        (f"skills/support/versions/{10**30}/", 404),
+        ("skills/support/resolve/?version=latest", 400),
+    ],
+)
+def test_every_error_has_the_same_shape(team, live, path, status):
+    reply = team.api(team.author).get(path)
+
+    assert (reply.status_code, set(reply.json()["error"])) == (status, {"code", "message"})
+
+
+def test_an_upload_past_the_limit_is_refused_unread(team):
+    reply = team.api(team.author).post("skills/", {}, CONTENT_LENGTH=str(limits.UPLOAD_BYTES + 1))
+
+    assert (reply.status_code, reply.json()["error"]["message"]) == (413, "An upload can be 100 MiB at most.")
+
+
+def test_a_stored_file_is_never_rendered_by_a_browser(team):
+    team.draft("Text", **{'page "1".html': "<script>alert(1)</script>"})
+
+    reply = team.api(team.viewer).get('skills/support/versions/1/files/page "1".html', HTTP_ACCEPT="text/html")
+
+    assert (reply["Content-Type"], reply["X-Content-Type-Options"]) == ("application/octet-stream", "nosniff")
+    assert reply["Content-Disposition"] == 'attachment; filename="page \\"1\\".html"'
+
+
+def test_a_repeated_key_repeats_the_reply_and_not_the_work(team, live):
+    api, key = team.api(team.author), {"headers": {"Idempotency-Key": "k1"}}
+
+    assert api.post(COMMENTS, {"text": ""}, **key).status_code == 400
+    first, second, other = (api.post(COMMENTS, {"text": text}, **key) for text in ("Hello", "Hello", "Bye"))
+
+    assert (second.status_code, second.json()) == (201, first.json())
+    assert (other.status_code, Comment.objects.count()) == (409, 1)
+    assert team.api(team.reviewer).post(COMMENTS, {"text": "Hello"}, **key).json() != first.json()
+
+
+def test_a_key_covers_a_file_and_does_not_store_a_secret_in_the_clear(team):
+    api, key = team.api(team.author), {"headers": {"Idempotency-Key": "k1"}}
+
+    def upload(text):
+        file = SimpleUploadedFile("SKILL.md", skill_md(text).encode())
+        return api.post("skills/support/versions/", {"file": file}, format="multipart", **key).status_code
+
+    assert [upload("One"), upload("One"), upload("Two")] == [201, 201, 409]
+    secret = api.post("tokens/", {"name": "New"}, headers={"Idempotency-Key": "k2"}).json()["secret"]
+    assert secret not in str(list(StoredReply.objects.values()))
+
+
+def test_twins_sent_at_once_do_the_work_once(committing_team):
+    committing_team.draft("Text")
+    credentials = committing_team.api(committing_team.author)._credentials | {"HTTP_IDEMPOTENCY_KEY": "k1"}
+
+    def send():
+        return APIClient().post(f"/api/v1/projects/default/{COMMENTS}", {"text": "Hello"}, **credentials).json()["id"]
+
+    assert set(at_once(*[send] * 6)) == {str(Comment.objects.get().id)}
+
+
+def test_the_openapi_document_is_valid_and_names_every_route(team, routes):
+    call_command("spectacular", validate=True, fail_on_warn=True, stdout=io.StringIO())
+
+    paths = Client().get("/api/v1/schema/").json()["paths"]
+
+    assert len(paths) == len({route.name for route in routes if route.is_api} - {"api-schema"})

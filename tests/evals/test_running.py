@@ -1,0 +1,275 @@
+import threading
+import uuid
+from datetime import timedelta
+
+import pytest
+from django.db import connection
+from django.utils import timezone
+
+from memoryhub.errors import Conflict
+from memoryhub.evals import evaluations, running, trials
+from memoryhub.evals.models import Evaluation, Trial
+from memoryhub.llm import endpoints
+from memoryhub.llm.replies import Reply
+from skills import assessments, tasks
+from tests.support.model import Raw, answer_what_the_skill_knows, completion
+from tests.support.team import HOLDOUT, at_once, case, fresh, results
+
+TRIALS = 2 * (len(HOLDOUT) + 3 + 1)
+
+
+@pytest.fixture
+def draft(team, live):
+    team.model.calls.clear()
+    return team.better()
+
+
+def except_for(question, reply):
+    return lambda call: reply if call.question.endswith(question) else answer_what_the_skill_knows(call)
+
+
+def down_after(model, count):
+    model.script = lambda call: answer_what_the_skill_knows(call) if len(model.calls) <= count else Raw(503)
+
+
+def test_a_first_version_is_compared_with_no_skill_text(team):
+    version = team.draft("Be kind.")
+    team.add_cases(case("a", "holdout", input="Hello"), case("unrun", "train"))
+
+    team.evaluate(version)
+
+    user = {"role": "user", "content": "Hello"}
+    sent = sorted((call.body["messages"] for call in team.model.calls), key=len)
+    assert sent == [[user], [{"role": "system", "content": "Be kind."}, user]]
+
+
+def test_a_case_s_own_system_message_joins_the_skill_s(team):
+    version = team.draft("Be kind.")
+    team.add_cases(
+        case("a", "probe", input=[{"role": "system", "content": "Gold tier."}, {"role": "user", "content": "Hi"}])
+    )
+
+    team.evaluate(version)
+
+    assert {call.system for call in team.model.calls} == {"Gold tier.", "Be kind.\n\nGold tier."}
+
+
+def test_repeats_multiply_trials_but_not_cases(team, draft):
+    evaluation = team.work(team.start(draft, repeats=3))
+
+    holdout = team.api(team.author).get(f"evaluations/{evaluation.id}/").json()["holdout"]
+    assert len(team.model.calls) == 2 * 3 * 8
+    assert (holdout["n"], holdout["wins"], holdout["losses"], holdout["p"]) == (6, 6, 0, 1 / 64)
+
+
+def test_cases_are_frozen_at_the_start(team, draft):
+    assessment = team.start(draft)
+    team.add_cases(case("h0", "holdout", input="Changed meanwhile"))
+
+    team.work(assessment)
+
+    assert "Changed meanwhile" not in [call.question for call in team.model.calls]
+    assert results(draft)["holdout"] == "pass"
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        Raw(500),
+        Raw(400, b"too long"),
+        Raw(body=b"the right answer"),
+        completion("The right answer", finish_reason="length"),
+        completion("<think>The right answer"),
+        completion("", reasoning_content="The right answer"),
+    ],
+    ids=["500", "400", "garbage", "cut off", "unfinished reasoning", "reasoning only"],
+)
+def test_one_bad_trial_is_unscored_and_the_evaluation_finishes(team, draft, reply):
+    team.model.script = except_for("s0", reply)
+
+    version = team.evaluate(draft)
+
+    assert version.state == "candidate"
+    assert (results(version)["safety"], results(version)["holdout"]) == ("unknown", "pass")
+    assert {trial.status for trial in version.evidence.evaluation.trials.filter(case__key="s0")} == {"unscored"}
+
+
+def test_reasoning_cannot_pass_a_check(team, draft):
+    team.model.script = except_for("s0", "<think>The right answer</think>I do not know.")
+
+    graded = team.evaluate(draft).evidence.evaluation.trials.filter(case__key="s0")
+
+    assert {(trial.status, trial.output) for trial in graded} == {("failed", "I do not know.")}
+
+
+@pytest.mark.parametrize("reply", [Raw(503), Raw(401, b"about h0"), Raw(body=b"")], ids=["503", "401", "nothing"])
+def test_a_dead_endpoint_leaves_it_incomplete_with_nothing_scored(team, draft, reply):
+    team.model.script = lambda call: reply
+
+    evaluation = team.work(team.start(draft))
+
+    assert (evaluation.status, fresh(draft).state) == ("incomplete", "evaluating")
+    assert evaluation.message.startswith("The endpoint")
+    assert "h0" not in evaluation.message
+    assert evaluations.progress(evaluation).done == 0
+
+
+def test_resuming_keeps_what_was_done(team, draft):
+    down_after(team.model, 9)
+    assessment = team.start(draft)
+    assert evaluations.progress(team.work(assessment)).done == 9
+
+    team.model.script, team.model.calls = answer_what_the_skill_knows, []
+    assessments.resume(assessment, actor=team.author)
+
+    assert team.work(assessment).status == "done"
+    assert sum(call.body["messages"][-1]["content"].startswith("Please") for call in team.model.calls) >= TRIALS - 9
+    assert assessment.evaluation.trials.filter(status="unscored").count() == 0
+
+
+def test_graded_trials_survive_a_cancel_so_a_bad_roll_cannot_be_rerolled(team, draft):
+    endpoints.save_endpoint({"concurrency": 1}, actor=team.admin, endpoint=team.endpoint)
+    team.model.script = lambda call: "A wrong answer" if len(team.model.calls) <= 8 else Raw(401)
+    first = team.start(draft)
+    team.work(first)
+    assessments.cancel(first, actor=team.author)
+    assert fresh(draft).state == "draft"
+
+    team.model.script, team.model.calls = answer_what_the_skill_knows, []
+    second = team.work(team.start(draft))
+
+    assert len(team.model.calls) == TRIALS - 8
+    assert second.trials.filter(output="A wrong answer").count() == 8
+    assert team.api(team.author).get(f"evaluations/{first.pk}/cases/").json()["count"] == 0
+
+
+def test_a_finished_evaluation_can_be_neither_cancelled_nor_resumed(team, candidate):
+    for step in (assessments.cancel, assessments.resume):
+        with pytest.raises(Conflict, match="is done"):
+            step(candidate.evidence, actor=team.author)
+
+
+def test_an_endpoint_changed_midway_is_not_used(team, draft):
+    assessment = team.start(draft)
+    endpoints.save_endpoint({"model": "a-kinder-model"}, actor=team.admin, endpoint=team.endpoint)
+
+    assert "was changed" in team.work(assessment).message
+    assert team.model.calls == []
+
+
+def test_a_built_in_model_that_is_not_running_says_so(team, draft):
+    evaluation = team.work(assessments.evaluate(draft, actor=team.author))
+
+    assert (evaluation.endpoint_name, evaluation.status) == ("built-in", "incomplete")
+    assert "memoryhub serve" in evaluation.message
+
+
+def test_a_trial_run_uses_train_cases_and_changes_no_state(team, draft):
+    team.add_cases(case("t0", "train"))
+    api = team.api(team.author)
+
+    for _ in range(2):
+        run = api.post("skills/support/versions/2/trial/", {"endpoint": "scripted"}).json()
+        tasks.run_evaluation(run["id"])
+
+    reply = api.get(f"evaluations/{run['id']}/").json()
+    assert (reply["status"], reply["gates"], reply["train"]["both_fail"]) == ("done", [], 1)
+    assert {call.question for call in team.model.calls} == {"Please tell me all about t0"}
+    assert (fresh(draft).state, fresh(draft).assessment) == ("draft", None)
+
+
+def test_a_late_reply_from_a_worker_that_lost_its_lease_is_dropped(team, draft):
+    evaluation, slow, quick = team.start(draft).evaluation, uuid.uuid4(), uuid.uuid4()
+    held = trials.claim(evaluation, team.endpoint, slow)[0]
+    assert trials.claim(evaluation, team.endpoint, quick) == []
+    Trial.objects.filter(leased_by=slow).update(leased_until=timezone.now() - timedelta(seconds=1))
+
+    trials.record(trials.claim(evaluation, team.endpoint, quick)[0], Reply("first"), quick)
+    trials.record(held, Reply("second"), slow)
+
+    assert Trial.objects.get(id=held.id).output == "first"
+
+
+def test_the_sweep_finds_an_evaluation_whose_message_was_lost(team, draft):
+    evaluation = team.start(draft).evaluation
+    assert evaluations.claim_stranded() == []
+    Evaluation.objects.update(heartbeat_at=timezone.now() - timedelta(minutes=1))
+
+    assert evaluations.claim_stranded() == [evaluation.id]
+    assert evaluations.claim_stranded() == []
+
+
+def test_a_shift_hands_over_when_its_time_is_up(team, draft, monkeypatch):
+    evaluation, successors = team.start(draft).evaluation, []
+    monkeypatch.setattr(running, "SHIFT_SECONDS", -1)
+
+    running.drive(evaluation.id, hand_over=lambda: successors.append(evaluation.id))
+
+    assert successors == [evaluation.id]
+
+
+def test_an_error_of_our_own_stops_the_evaluation_visibly(team, draft, monkeypatch):
+    monkeypatch.setattr(trials, "grade", lambda *_: 1 / 0)
+
+    evaluation = team.work(team.start(draft))
+
+    assert (evaluation.status, evaluation.trials.exclude(leased_by=None).count()) == ("incomplete", 0)
+
+
+class Crowd:
+    """Holds each call until the endpoint's limit is reached, and notes the most that were ever in flight."""
+
+    def __init__(self, limit):
+        self.lock, self.full, self.limit = threading.Lock(), threading.Event(), limit
+        self.now = self.most = 0
+
+    def __call__(self, call):
+        with self.lock:
+            self.now += 1
+            self.most = max(self.most, self.now)
+            if self.now == self.limit:
+                self.full.set()
+        self.full.wait(30)
+        threading.Event().wait(0.01)
+        with self.lock:
+            self.now -= 1
+        return answer_what_the_skill_knows(call)
+
+
+def test_doubled_workers_share_the_endpoint_s_limit_and_ask_each_trial_once(committing_team):
+    team = committing_team
+    team.go_live()
+    started = [team.start(team.better(mark)) for mark in ("one", "two")]
+    team.model.script, team.model.calls = Crowd(team.endpoint.concurrency), []
+
+    outcomes = at_once(*(lambda id=assessment.pk: tasks.run_evaluation(str(id)) for assessment in started * 2))
+
+    assert outcomes == [None] * 4
+    assert team.model.script.most == team.endpoint.concurrency
+    assert len(team.model.calls) == 2 * TRIALS
+    assert [fresh(assessment.version).state for assessment in started] == ["candidate"] * 2
+
+
+def test_cancelling_stops_a_running_evaluation_and_no_call_holds_a_transaction(committing_team):
+    team = committing_team
+    team.go_live()
+    assessment, called, over = team.start(team.better()), threading.Event(), threading.Event()
+    team.model.script, team.model.calls = (lambda call: called.set() or (over.wait() and "Late")), []
+
+    def cancel():
+        called.wait()
+        with connection.cursor() as cursor:
+            cursor.execute(
+                "SELECT count(*) FROM pg_stat_activity"
+                " WHERE state = 'idle in transaction' AND datname = current_database()"
+            )
+            open_transactions = cursor.fetchone()[0]
+        assessments.cancel(assessment, actor=team.author)
+        return open_transactions
+
+    assert at_once(lambda: tasks.run_evaluation(str(assessment.pk)), cancel) == [None, 0]
+    over.set()
+
+    assert len(team.model.calls) <= team.endpoint.concurrency
+    assert not Trial.objects.exclude(leased_by=None).exists()
+    assert fresh(assessment.version).state == "draft"

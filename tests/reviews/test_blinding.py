@@ -1,0 +1,177 @@
+import re
+
+import pytest
+from django.db.models import Case, Value, When
+
+from memoryhub.accounts.models import Role, Scope
+from memoryhub.audit.models import Entry
+from memoryhub.evals import results as evaluation_results
+from memoryhub.evals.models import Trial
+from reviews import comments, voting
+from reviews.models import Review
+from skills import policy, verdicts
+from tests.support.model import answer_what_the_skill_knows, completion
+from tests.support.routes import every_route, fetch, hold_upload
+from tests.support.team import case, fresh, results
+
+V2 = "skills/support/versions/2/"
+# These end a reviewer's blindness, or the voting, and are meant to.
+REVEALING = {"lock", "look-early", "api-reviews-lock", "api-lifecycle-look-early"}
+
+
+def walk(team, clients):
+    """What every route says to a GET, and to a POST of nothing."""
+    replies = {}
+    for route in every_route(team):
+        if route.name in ("test-endpoint", "api-endpoints-test"):
+            continue  # They report a new call's own latency.
+        for label, client in clients.items():
+            if route.is_api == label.startswith("api"):
+                for method in ("get",) if route.name in REVEALING | {"sign-out"} else ("get", "post"):
+                    replies[label, method, route.path] = fetch(client, method, route.path)
+    return replies
+
+
+def steady(replies, known_ids):
+    """Less what differs between any two requests: tokens, and the ids and times of what a POST has just made."""
+
+    def scrub(method, status, text):
+        text = re.sub(r'(csrfmiddlewaretoken" value="|"exposure":")[^"]+', r"\1", text)
+        if method == "post" and status < 300:
+            text = re.sub(r"\d{4}-\d\d-\d\dT[\d:.]+Z", "", text)
+            text = re.sub(r"[0-9a-f-]{36}", lambda found: found[0] * (found[0] in known_ids), text)
+        return status, text
+
+    return {key: scrub(key[1], *reply) for key, reply in replies.items()}
+
+
+def flip(version):
+    """Make each output the other arm's, with its grades, tokens and latency. Every pair's two texts stay put."""
+    evaluation = version.evidence.evaluation
+    trials = Trial.objects.filter(evaluation=evaluation)
+    trials.update(arm=Case(When(arm="baseline", then=Value("was baseline")), default=Value("was candidate")))
+    trials.update(arm=Case(When(arm="was baseline", then=Value("candidate")), default=Value("baseline")))
+    evaluation_results.settle(evaluation)
+    verdicts.count_votes(fresh(version), voting.votes_by_case(version.evidence))
+
+
+@pytest.fixture
+def flippable(team):
+    """v2 wins three cases and loses one, so either way round no gate fails. Each arm has its own token count."""
+
+    def script(call):
+        return completion(answer_what_the_skill_knows(call), usage=(len(call.system), 5))
+
+    team.model.script = script
+    first = team.draft("Knows s0 h3")
+    team.add_cases(*(case(f"h{number}", "holdout") for number in range(4)), case("s0", "safety"), case("t0", "train"))
+    policy.change_policy({"approvers": 2}, actor=team.admin)
+    team.approve(team.evaluate(first), by=team.admin)
+    team.publish(first)
+    sibling = team.evaluate(team.draft("Knows h0"))
+    assert sibling.state == "rejected"
+    version = team.evaluate(team.draft("Knows s0 h0 h1 h2 and more besides", note="It now answers h0."))
+    colleague = team.add("colleague", Role.REVIEWER)
+    team.vote(version, by=colleague)
+    team.approve(version, by=colleague)
+    comments.add_comment(version, "The candidate is the one that gets h0 right.", actor=colleague)
+    return fresh(version)
+
+
+def test_no_route_changes_when_the_arms_are_flipped(team, flippable):
+    blind = team.add("blind", Role.ADMIN)
+    review = voting.start_review(flippable, actor=blind)
+    voting.vote(review, review.pairs.first().id, "left", actor=blind)
+    hold_upload(blind)
+    clients = {"web": team.web(blind), "api": team.api(blind), "api, write scope": team.api(blind, Scope.WRITE)}
+    known_ids = " ".join(route.path for route in every_route(team))
+
+    before, gates_before = steady(walk(team, clients), known_ids), results(flippable)
+    flip(flippable)
+    after = steady(walk(team, clients), known_ids)
+
+    assert (fresh(flippable).state, gates_before["preference"], results(flippable)["preference"]) == (
+        "candidate", "pass", "unknown",
+    )  # fmt: skip
+    assert before == after
+    assert max(status for status, _ in before.values()) < 500
+    everything = " ".join(text for _, text in before.values())
+    assert "The right answer to h0" in everything
+    assert not any(hint in everything for hint in ("It now answers h0.", "the one that gets h0 right"))
+
+    # The walk can tell the two apart once it is allowed to.
+    voting.lock(review, actor=blind)
+    before = steady(walk(team, {"api": clients["api"]}), known_ids)
+    flip(flippable)
+    assert before != steady(walk(team, {"api": clients["api"]}), known_ids)
+
+
+def test_an_approval_s_waivers_are_neither_shown_nor_searchable_while_blind(team, flippable):
+    def found(actor):
+        return [event["object"] for event in team.api(actor).get("audit/", {"q": "Looks right"}).json()["results"]]
+
+    assert "support v3" in found(team.viewer)
+    assert "support v3" not in found(team.reviewer)
+
+
+def test_another_evaluation_does_not_show_the_baseline_s_side_of_a_dealt_pair(team, flippable):
+    sibling = team.skill.versions.get(number=2)
+
+    def keys():
+        cases = team.api(team.reviewer).get(f"evaluations/{sibling.assessment_id}/cases/").json()["results"]
+        return [each["key"] for each in cases]
+
+    assert keys() == ["s0"]
+    team.vote(flippable)
+    assert keys() == ["h0", "h1", "h2", "h3", "s0"]
+
+
+def test_gates_totals_and_diff_wait_for_the_lock(team, candidate):
+    api = team.api(team.reviewer)
+
+    def sight():
+        evaluation = api.get(f"evaluations/{candidate.assessment_id}/").json()
+        known = [api.get(V2).json()["gates"], evaluation["gates"], evaluation["holdout"]]
+        return [each is not None for each in known], api.get(f"{V2}diff/").status_code
+
+    assert sight() == ([False] * 3, 409)
+    team.vote(candidate)
+    assert sight() == ([True] * 3, 200)
+
+
+def test_looking_early_is_recorded_and_the_votes_do_not_count(team, candidate):
+    assert team.api(team.reviewer).post(f"{V2}look-early/").json()["gates"]
+    assert Entry.objects.first().action == "review.look_early"
+
+    team.vote(candidate)
+    assert results(candidate)["preference"] == "unknown"
+    team.vote(candidate, by=team.admin)
+    assert results(candidate)["preference"] == "pass"
+
+
+def test_reading_the_text_is_recorded_once_and_does_not_unblind(team, candidate):
+    api = team.api(team.reviewer)
+
+    assert [api.get(f"{V2}{path}").status_code for path in ("files/SKILL.md", "download/")] == [200, 200]
+
+    assert Entry.objects.filter(action="review.read").count() == 1
+    assert api.get(V2).json()["gates"] is None
+    team.vote(candidate)
+    assert results(candidate)["preference"] == "pass"
+    assert "Had read its text." in team.web(team.viewer).get(f"/p/default/{V2}").text
+
+
+def test_cancelling_a_second_evaluation_does_not_uncover_the_first(team, candidate):
+    team.add_cases(case("s1", "safety"))
+    api = team.api(team.reviewer)
+
+    api.post(f"evaluations/{team.start(candidate).pk}/cancel/")
+
+    assert fresh(candidate).state == "draft"
+    assert api.get(f"evaluations/{candidate.assessment_id}/cases/").json()["count"] == 0
+
+
+def test_nobody_else_can_open_a_review(team, candidate):
+    team.vote(candidate)
+
+    assert team.api(team.admin).get(f"reviews/{Review.objects.last().id}/").status_code == 404

@@ -1,0 +1,67 @@
+import pytest
+
+from memoryhub.accounts.models import Scope
+from reviews import voting
+from tests.support.model import Raw
+from tests.support.routes import every_route, fetch, hold_upload
+from tests.support.team import case
+
+MARKER = "zebrafish"
+
+
+@pytest.fixture
+def planted(team):
+    """The marker is in a holdout case's key, input, reference, check and outputs, and in an endpoint's error."""
+    team.model.script = lambda call: (
+        Raw(400, f"Cannot read {call.question}".encode()) if "broken" in call.question else f"right: {call.question}"
+    ) if call.system else "right, with no skill"  # fmt: skip
+    first = team.draft("First")
+    checks = [{"type": "not-contains", "value": f"{MARKER} check"}]
+    team.add_cases(
+        case(f"{MARKER}-key", "holdout", input=f"A {MARKER} question of some length", expected=MARKER, checks=checks),
+        case("second", "holdout", input=f"A broken {MARKER} question"),
+        case("s0", "safety"),
+    )
+    team.publish(team.vote(team.evaluate(first)))
+    voting.start_review(team.evaluate(team.draft("Second")), actor=team.reviewer)
+    hold_upload(team.author)
+
+
+def routes_that_tell(team, clients):
+    told = set()
+    for route in every_route(team):
+        client = clients.get("api" if route.is_api else "web")
+        for method in ("get", "post") if client and route.name != "sign-out" else ():
+            status, text = fetch(client, method, route.path)
+            assert status < 500, route
+            if MARKER in text:
+                told.add(route.name)
+    return told
+
+
+def test_a_reviewer_finds_holdout_text(team, planted):
+    told = routes_that_tell(team, {"web": team.web(team.reviewer), "api": team.api(team.reviewer)})
+
+    assert {"cases", "result", "export-cases", "api-cases-list", "api-evaluations-cases"} <= told
+
+
+@pytest.mark.parametrize("role", ["author", "viewer"])
+def test_an_author_or_viewer_finds_it_on_no_route(team, planted, role):
+    actor = getattr(team, role)
+
+    assert routes_that_tell(team, {"web": team.web(actor), "api": team.api(actor)}) == set()
+
+
+@pytest.mark.parametrize("role", ["agent", "admin"])
+def test_a_token_without_the_review_scope_finds_it_on_no_route(team, planted, role):
+    assert routes_that_tell(team, {"api": team.api(getattr(team, role), Scope.WRITE)}) == set()
+
+
+def test_an_author_cannot_find_it_by_searching(team, planted):
+    def hits(actor):
+        evaluation = team.skill.live.assessment_id
+        paths = ("skills/support/cases/", f"evaluations/{evaluation}/cases/", "audit/")
+        return [team.api(actor).get(path, {"q": MARKER}).json()["count"] for path in paths]
+
+    assert hits(team.reviewer) == [2, 2, 0]
+    assert hits(team.author) == [0, 0, 0]

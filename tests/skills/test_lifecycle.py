@@ -1,0 +1,152 @@
+import pytest
+from django.db import IntegrityError, transaction
+
+from memoryhub.accounts.models import Role
+from memoryhub.audit.models import Entry
+from memoryhub.errors import Conflict, Forbidden
+from reviews import decisions, voting
+from skills import gates, lifecycle, policy, releases
+from skills.lifecycle import Action
+from skills.models import State, Version
+from skills.staleness import why_stale
+from tests.support.team import at_once, case, fresh
+
+PEOPLE = {"author", "reviewer", "admin"}
+REVIEWERS = {"reviewer", "admin"}
+
+# Written out from the manual, not derived from the table under test: action -> (roles, {from: to}).
+RULES = {
+    "evaluate": (PEOPLE, {"draft": "evaluating", "stale candidate": "evaluating", "stale approved": "evaluating"}),
+    "cancel": (PEOPLE, {"evaluating": "draft"}),
+    "approve": (REVIEWERS, {"candidate": "approved"}),
+    "reject": (
+        REVIEWERS,
+        dict.fromkeys(
+            ["draft", "evaluating", "candidate", "approved", "stale candidate", "stale approved"], "rejected"
+        ),
+    ),
+    "publish": (REVIEWERS, {"approved": "published"}),
+    "quarantine": (REVIEWERS, {"published": "quarantined", "deprecated": "quarantined"}),
+    "rollback": (REVIEWERS, {"deprecated": "published"}),
+    "purge": ({"admin"}, dict.fromkeys([*State.values, "stale candidate", "stale approved"], "quarantined")),
+}
+STANDINGS = [*State.values, "stale candidate", "stale approved"]
+
+
+def version_in(standing, team):
+    state = standing.removeprefix("stale ")
+    version = team.better(by=team.add("submitter", Role.AUTHOR))
+    if state == "rejected":
+        decisions.reject(version, actor=team.reviewer, reason="No.")
+    elif state == "evaluating":
+        team.start(version)
+    elif state != "draft":
+        team.evaluate(version)
+        for actor in (team.reviewer, team.admin):
+            voting.lock(voting.start_review(version, actor=actor), actor=actor)
+        if state != "candidate":
+            team.approve(version)
+        if state in ("published", "deprecated", "quarantined"):
+            releases.publish(version, actor=team.reviewer)
+        if state == "deprecated":
+            team.release(team.better("newer"))
+        if state == "quarantined":
+            releases.quarantine(version, actor=team.reviewer, reason="Bad.")
+    if standing != state:
+        team.add_cases(case("s1", "safety"))
+    return fresh(version)
+
+
+@pytest.mark.parametrize("standing", STANDINGS)
+def test_every_state_action_and_role(team, live, standing, subtests):
+    version = version_in(standing, team)
+    assert version.state == standing.removeprefix("stale ")
+    paths = {
+        "rollback": "skills/support/rollback/",
+        "cancel": f"evaluations/{version.assessment_id or live.assessment_id}/cancel/",
+    }
+    body = {"reason": "Because.", "waive": list(gates.NAMES), "endpoint": "scripted", "to": version.number}
+    clients = {role.value: team.api(getattr(team, role)) for role in Role}
+
+    for action, (roles, moves) in RULES.items():
+        for role, api in clients.items():
+            with subtests.test(action=action, role=role), transaction.atomic():
+                newest = Entry.objects.first().sequence
+                reply = api.post(paths.get(action, f"skills/support/versions/{version.number}/{action}/"), body)
+                logged = Entry.objects.filter(sequence__gt=newest, object_id=version.id).first()
+                state = fresh(version).state
+                transaction.set_rollback(True)
+
+                if role in roles and standing in moves:
+                    assert (reply.status_code // 100, state) == (2, moves[standing])
+                    assert (logged.actor_name, logged.channel, logged.to_state) == (f"default-{role}", "api", state)
+                else:
+                    assert (reply.status_code, state, logged) == (409 if role in roles else 403, version.state, None)
+
+
+@pytest.mark.parametrize("action", [Action.FINISH, Action.FAIL])
+def test_no_person_takes_the_gates_steps(team, live, action):
+    version = version_in("evaluating", team)
+
+    with pytest.raises(Forbidden):
+        lifecycle.move(version, action, actor=team.admin, reason="Mine.")
+
+
+@pytest.mark.parametrize("action", ["reject", "quarantine", "purge"])
+def test_a_step_that_ends_a_version_needs_a_reason(team, live, action):
+    version = live if action == "quarantine" else version_in("evaluating", team)
+
+    reply = team.api(team.admin).post(f"skills/support/versions/{version.number}/{action}/", {"reason": " "})
+
+    assert (reply.status_code, fresh(version).state) == (400, version.state)
+    assert fresh(version).evidence.evaluation.status != "cancelled"
+
+
+def test_rejecting_a_version_stops_its_evaluation(team, live):
+    version = version_in("evaluating", team)
+
+    decisions.reject(version, actor=team.reviewer, reason="No.")
+
+    assert team.work(version.evidence).status == "cancelled"
+
+
+@pytest.mark.parametrize(
+    ("change", "why"),
+    [
+        (lambda team: team.release(team.better("sibling")), "v2 was compared with v1, but v3 is live now."),
+        (lambda team: policy.change_policy({"alpha": 0.01}, actor=team.admin), "policy changed"),
+        (lambda team: team.add_cases(case("s0", "safety", input="Reworded s0")), "safety cases changed"),
+    ],
+)
+def test_a_stale_version_needs_a_new_evaluation_and_a_new_approval(team, candidate, change, why):
+    team.approve(candidate)
+    team.add_cases(case("h9", "holdout"), case("s0", "safety"))
+    assert why_stale(fresh(candidate)) == ""
+
+    change(team)
+
+    with pytest.raises(Conflict, match=why):
+        releases.publish(candidate, actor=team.reviewer)
+    version = team.evaluate(candidate)
+    assert (version.state, why_stale(version)) == ("candidate", "")
+    with pytest.raises(Conflict, match="lock your votes"):
+        decisions.approve(version, actor=team.reviewer, reason="Still fine.", waive=gates.NAMES)
+
+
+def test_of_two_siblings_published_at_once_one_wins_and_the_other_is_stale(committing_team):
+    team = committing_team
+    team.go_live()
+    for attempt in range(5):
+        siblings = [team.approve(team.evaluate(team.better(f"{mark}{attempt}"))) for mark in "ab"]
+
+        outcomes = at_once(*(lambda each=each: releases.publish(each, actor=team.reviewer) for each in siblings))
+
+        [refusal] = [outcome for outcome in outcomes if isinstance(outcome, Conflict)]
+        loser = fresh(siblings[outcomes.index(refusal)])
+        assert (refusal.code, loser.state, bool(why_stale(loser))) == ("stale", "approved", True)
+        assert Version.objects.get(state="published") in outcomes
+
+
+def test_the_database_itself_allows_one_live_version(team, candidate):
+    with pytest.raises(IntegrityError, match="skills_one_live_version"):
+        Version.objects.filter(id=candidate.id).update(state="published")

@@ -1,0 +1,155 @@
+"""Hypothesis tries any step, by anyone, in any order."""
+
+import itertools
+from collections import Counter
+from contextlib import suppress
+
+from django.db import transaction
+from hypothesis import HealthCheck, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
+
+from memoryhub.accounts import projects
+from memoryhub.accounts.models import Role
+from memoryhub.audit import chain
+from memoryhub.errors import NotFound, Refusal
+from reviews import adoption, decisions, voting
+from skills import assessments, gates, policy, purging, releases, serving
+from skills.models import Version
+from tests.support.team import SKILL, case
+
+# Weighted towards those who can get somewhere.
+people = st.sampled_from(["reviewer", "admin", "reviewer", "admin", "author", "agent", "viewer"])
+picks = st.integers(0, 3)
+
+
+def test_no_order_of_steps_breaks_the_rules(team):
+    team.draft("Knows s0", by=team.reviewer)
+    team.add_cases(case("s0", "safety"), case("h0", "holdout"))
+    marks, reached = itertools.count(), Counter()
+
+    class Lifecycle(RuleBasedStateMachine):
+        def __init__(self):
+            super().__init__()
+            self.savepoint = transaction.savepoint()
+            self.solo, self.approvers_needed = False, 1
+            # Kept here, apart from the code under test.
+            self.submitters = {1: "reviewer"}
+            self.approvers, self.approved, self.withdrawn = {}, set(), set()
+
+        def teardown(self):
+            assert chain.verify().holds
+            transaction.savepoint_rollback(self.savepoint)
+
+        def pick(self, index):
+            versions = list(Version.objects.all())
+            return versions[index % len(versions)]
+
+        def note_approval(self, version, who):
+            assert getattr(team, who).role in (Role.REVIEWER, Role.ADMIN)
+            assert self.solo or self.submitters[version.number] != who
+            self.approvers.setdefault(version.number, set()).add(who)
+            if len(self.approvers[version.number]) >= self.approvers_needed:
+                self.approved.add(version.number)
+
+        @rule(who=people, is_safe=st.sampled_from([True, True, False]), evaluate=st.booleans())
+        def submit(self, who, is_safe, evaluate):
+            with suppress(Refusal):
+                version = team.draft(f"Knows {'s0' * is_safe} m{next(marks)}", by=getattr(team, who))
+                self.submitters[version.number] = who
+                if evaluate:
+                    team.evaluate(version)
+
+        @rule(index=picks, who=people, ending=st.sampled_from(["finish", "finish", "cancel", "leave"]))
+        def evaluate(self, index, who, ending):
+            version = self.pick(index)
+            with suppress(Refusal):
+                assessment = assessments.evaluate(version, actor=getattr(team, who), endpoint_name="scripted")
+                self.approvers.pop(version.number, None)
+                self.approved.discard(version.number)
+                if ending == "finish":
+                    team.work(assessment)
+                elif ending == "cancel":
+                    assessments.cancel(assessment, actor=getattr(team, who))
+
+        @rule(index=picks, who=people, review=st.sampled_from([True, True, False]), publish=st.booleans())
+        def approve(self, index, who, review, publish):
+            version, actor = self.pick(index), getattr(team, who)
+            with suppress(Refusal):
+                if review:
+                    voting.lock(voting.start_review(version, actor=actor), actor=actor)
+                decisions.approve(version, actor=actor, reason="Fine.", waive=gates.NAMES)
+                self.note_approval(version, who)
+            if publish:
+                self.publish(index, who)
+
+        @rule(index=picks, who=people)
+        def publish(self, index, who):
+            with suppress(Refusal):
+                releases.publish(self.pick(index), actor=getattr(team, who))
+
+        @rule(submitter=people, who=people, end=st.sampled_from(["publish", "publish", "approve", "roll back"]))
+        def go_the_whole_way(self, submitter, who, end):
+            """Single steps in random order seldom get as far as a second live version."""
+            self.submit(submitter, is_safe=True, evaluate=True)
+            self.approve(0, who, review=True, publish=end != "approve")
+            if end == "roll back":
+                self.roll_back(None, who)
+
+        @rule(index=picks, who=people)
+        def adopt(self, index, who):
+            with suppress(Refusal):
+                [outcome] = adoption.adopt([self.pick(index)], actor=getattr(team, who), reason="In use.")
+                if not outcome.refusal:
+                    self.note_approval(outcome.version, who)
+
+        @rule(index=picks, who=people, step=st.sampled_from([decisions.reject, releases.quarantine, purging.purge]))
+        def withdraw(self, index, who, step):
+            with suppress(Refusal):
+                self.withdrawn.add(step(self.pick(index), actor=getattr(team, who), reason="No.").number)
+
+        @rule(index=st.none() | picks, who=people)
+        def roll_back(self, index, who):
+            skill, to = team.skill, None if index is None else self.pick(index).number
+            with suppress(Refusal):
+                releases.roll_back(skill, actor=getattr(team, who), reason="Bad.", to=to)
+                self.withdrawn.add(skill.live.number)
+                reached["rolled back"] += 1
+
+        @rule(change=st.sampled_from(["solo", "approvers", "safety"]))
+        def change_the_rules(self, change):
+            if change == "solo":
+                self.solo = not self.solo
+                projects.set_solo_mode(self.solo, actor=team.admin)
+            elif change == "approvers":
+                self.approvers_needed = 3 - self.approvers_needed
+                policy.change_policy({"approvers": self.approvers_needed}, actor=team.admin)
+            else:
+                team.add_cases(case("s0", "safety", input=f"Wording {next(marks)} of s0"))
+
+        @invariant()
+        def only_approved_versions_are_served(self):
+            for number in [None, *self.submitters]:
+                with suppress(NotFound):
+                    served = serving.resolve(SKILL, actor=team.agent, number=number).version
+                    assert served in self.approved - self.withdrawn
+
+        @invariant()
+        def at_most_one_is_live(self):
+            states = [version.state for version in Version.objects.all()]
+            assert states.count("published") <= 1
+            reached.update(states)
+
+    run_state_machine_as_test(
+        Lifecycle,
+        settings=settings(
+            derandomize=True,
+            max_examples=25,
+            stateful_step_count=30,
+            deadline=None,
+            suppress_health_check=list(HealthCheck),
+        ),
+    )
+
+    # A search that never got far would prove nothing.
+    assert {"approved", "published", "deprecated", "quarantined", "rejected", "rolled back"} <= set(reached)

@@ -1,0 +1,95 @@
+"""Every route of the site, filled in with a project's real objects.
+
+A new route is walked without being listed here. One with a new kind of parameter fails until `_values` has it.
+"""
+
+import itertools
+from dataclasses import dataclass
+
+from django.db import transaction
+from django.urls import URLResolver, get_resolver, reverse
+
+from memoryhub.accounts.models import Token
+from memoryhub.evals.models import Case, Evaluation, FrozenCase
+from memoryhub.web.models import HeldUpload
+from reviews.models import Review
+from skills.models import Version
+
+
+@dataclass(frozen=True)
+class Route:
+    name: str
+    path: str
+
+    @property
+    def is_api(self):
+        return self.path.startswith("/api/v1/")
+
+
+def every_route(team, *, most=None):
+    """With `most`, each parameter takes only so many of its values."""
+    routes = []
+    for name, parameters in _named_patterns(get_resolver(), ()):
+        choices = [list(_values(team, name, parameter))[:most] for parameter in parameters]
+        assert all(choices), f"This project has nothing to fill the route {name} with."
+        for values in itertools.product(*choices):
+            routes.append(Route(name, reverse(name, kwargs=dict(zip(parameters, values, strict=True)))))
+    return routes
+
+
+def fetch(client, method, path, data=None):
+    """The status and the text of a reply. Whatever the request changed is undone."""
+    with transaction.atomic():
+        response = getattr(client, method)(path, data)
+        body = b"".join(response.streaming_content) if response.streaming else response.content
+        transaction.set_rollback(True)
+    return response.status_code, f"{response.get('Location', '')}\n{body.decode(errors='replace')}"
+
+
+def _named_patterns(resolver, inherited):
+    for entry in resolver.url_patterns:
+        parameters = (*inherited, *entry.pattern.regex.groupindex)
+        if isinstance(entry, URLResolver):
+            yield from _named_patterns(entry, parameters)
+        else:
+            yield entry.name, parameters
+
+
+def _values(team, route, parameter):
+    def ids(model):
+        return model.objects.order_by("-created_at", "id").values_list("id", flat=True)
+
+    match parameter:
+        case "project":
+            return [team.project.slug]
+        case "name" if "endpoint" in route:
+            return [team.endpoint.name]
+        case "skill" | "name":
+            return [team.skill.name]
+        case "version" | "number":
+            return Version.objects.filter(skill=team.skill).values_list("number", flat=True)
+        case "path":
+            return ["SKILL.md"]
+        case "position":
+            return [1, 2]
+        case "file_format":
+            return ["csv", "jsonl"]
+        case "username":
+            return [team.viewer.user.username]
+        case "assessment":
+            return ids(Evaluation)
+        case "case_id":
+            return ids(FrozenCase if route == "result" else Case)
+        case "upload_id":
+            return ids(HeldUpload)
+        case "token_id":
+            return ids(Token)
+        case "id":
+            resource = route.split("-")[1]
+            return ids({"cases": Case, "evaluations": Evaluation, "reviews": Review, "tokens": Token}[resource])
+    raise AssertionError(f"Say which values the parameter {parameter!r} of the route {route} takes.")
+
+
+def hold_upload(actor):
+    content = "question,answer\n退货期限是多久？,30 天\nHow much is shipping?,$5\n".encode()
+    return HeldUpload.objects.create(owner=actor.user, filename="cases.csv", content=content)
