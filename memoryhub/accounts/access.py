@@ -23,9 +23,9 @@ class Right(Enum):
     SUBMIT = "submit versions", _AUTHORS | {Role.AGENT}, Scope.WRITE
     AUTHOR = "edit cases, start evaluations and comment", _AUTHORS, Scope.WRITE
     REVIEW = "vote, decide and manage holdout, probe and safety cases", _REVIEWERS, Scope.REVIEW
-    CONFIGURE = "manage endpoints", _ADMINS, Scope.WRITE
-    # These take the review scope because each is a way to a decision: a new member, a looser policy.
-    GOVERN = "manage members, policy and other people's tokens", _ADMINS, Scope.REVIEW
+    CONFIGURE = "add and test endpoints", _ADMINS, Scope.WRITE
+    # These take the review scope because each is a way to a decision: a new member, a kinder model.
+    GOVERN = "manage members, tokens and the policy, or change endpoints", _ADMINS, Scope.REVIEW
     OWN_TOKENS = "manage tokens", _PEOPLE, Scope.REVIEW
 
     def __init__(self, phrase: str, roles: frozenset[Role], scope: Scope) -> None:

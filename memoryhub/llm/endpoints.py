@@ -53,8 +53,8 @@ def find_endpoint(project: Project, name: str) -> Endpoint:
 @transaction.atomic
 def save_endpoint(values: Mapping[str, Any], *, actor: Actor, endpoint: Endpoint | None = None) -> Endpoint:
     """Add an endpoint, or change one. Without an `api_key` among the values, the stored key stays."""
-    actor.require(Right.CONFIGURE)
     is_new = endpoint is None
+    actor.require(Right.CONFIGURE if is_new else Right.GOVERN)
     endpoints = project_endpoints(actor.project)
     endpoint = endpoints.select_for_update(no_key=True).get(id=endpoint.id) if endpoint else Endpoint()
     _refuse_builtin(endpoint)
@@ -83,7 +83,7 @@ def save_endpoint(values: Mapping[str, Any], *, actor: Actor, endpoint: Endpoint
 @transaction.atomic
 def remove_endpoint(endpoint: Endpoint, *, actor: Actor) -> None:
     """Past evaluations keep their own copy of its settings."""
-    actor.require(Right.CONFIGURE)
+    actor.require(Right.GOVERN)
     _refuse_builtin(endpoint)
     removed = Endpoint(id=endpoint.id, name=endpoint.name)
     endpoint.delete()

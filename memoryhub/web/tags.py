@@ -23,7 +23,7 @@ _TONES = {
 }
 _TONE_OF = {word: tone for tone, words in _TONES.items() for word in words}
 
-_DEEDS = {
+DEEDS = {
     "cases.delete": "deleted cases",
     "cases.save": "saved cases",
     "review.approve": "gave one of the approvals for {}",
@@ -104,7 +104,7 @@ def check_in_words(stored: dict[str, Any]) -> str:
 @register.filter
 def deed(event: Event) -> str:
     """What an entry of a skill's timeline says that its actor did."""
-    return _DEEDS.get(event.action, f"{event.action} {{}}").format(event.object.rpartition(" ")[2])
+    return DEEDS.get(event.action, f"{event.action} {{}}").format(event.object.rpartition(" ")[2])
 
 
 @register.filter

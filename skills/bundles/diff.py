@@ -7,6 +7,8 @@ from difflib import Match, SequenceMatcher
 from itertools import accumulate, groupby
 from typing import Literal
 
+from rapidfuzz.distance import LCSseq
+
 from skills.bundles.bundle import SKILL_MD, Bundle, as_text
 from skills.bundles.invisible import reveal
 
@@ -19,6 +21,7 @@ MAX_CHARACTERS = 4_000_000
 MAX_LINES = 60_000
 MAX_REFINED_CHARACTERS = 1_000_000
 MAX_STEPS = 5_000_000
+MAX_TOKEN_PAIRS = 1_000_000_000
 
 _UNSPACED = r"\u0e00-\u0eff\u2e80-\u9fff\uac00-\ud7af\uf900-\ufaff\U00020000-\U0003ffff"
 # A word, a run of blanks or any one character; Chinese, Japanese, Korean and Thai go by character.
@@ -75,6 +78,7 @@ class _Budget:
     lines: _Allowance = field(default_factory=lambda: _Allowance(MAX_LINES))
     refined: _Allowance = field(default_factory=lambda: _Allowance(MAX_REFINED_CHARACTERS))
     steps: _Allowance = field(default_factory=lambda: _Allowance(MAX_STEPS))
+    token_pairs: _Allowance = field(default_factory=lambda: _Allowance(MAX_TOKEN_PAIRS))
 
     def admit(self, old: str, new: str) -> bool:
         size, lines = len(old) + len(new), old.count("\n") + new.count("\n")
@@ -144,7 +148,7 @@ def _block(opcode: Opcode, old: list[str], new: list[str], budget: _Budget) -> I
             yield Line("context", old_start + offset, new_start + offset, spans)
         return
     refine = tag == "replace" and budget.refined.take(sum(map(len, removed + added)))
-    left, right = _by_word(removed, added, budget.steps) if refine else (_plain(removed), _plain(added))
+    left, right = _by_word(removed, added, budget.token_pairs) if refine else (_plain(removed), _plain(added))
     for number, spans in enumerate(left, start=old_start + 1):
         yield Line("removed", number, None, spans)
     for number, spans in enumerate(right, start=new_start + 1):
@@ -155,10 +159,18 @@ def _plain(lines: list[str]) -> list[list[Span]]:
     return [[Span(reveal(line), changed=False)] if line else [] for line in lines]
 
 
-def _by_word(removed: list[str], added: list[str], steps: _Allowance) -> tuple[list[list[Span]], list[list[Span]]]:
+def _by_word(removed: list[str], added: list[str], pairs: _Allowance) -> tuple[list[list[Span]], list[list[Span]]]:
     """Match words across the whole block, so that a rewrapped paragraph shows only its real edits."""
     old, new = _TOKEN.findall("\n".join(removed)), _TOKEN.findall("\n".join(added))
-    blocks = _Matcher(_unwrapped(old), _unwrapped(new), steps).get_matching_blocks()
+    if not pairs.take(len(old) * len(new)):
+        return _plain(removed), _plain(added)
+    # Not difflib, which takes a long paragraph's commonest words for noise and then marks all of it as changed.
+    blocks = [
+        (block.a, block.b, block.size)
+        for block in LCSseq.editops(_unwrapped(old), _unwrapped(new)).as_matching_blocks()
+        # A lone space between two changed words belongs to the change.
+        if block.size > 1 or (block.size and not old[block.a].isspace())
+    ]
     return (
         _spans(old, kept={index for start, _, size in blocks for index in range(start, start + size)}),
         _spans(new, kept={index for _, start, size in blocks for index in range(start, start + size)}),

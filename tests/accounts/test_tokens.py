@@ -66,6 +66,7 @@ def test_a_member_sees_and_revokes_only_their_own_tokens(team, issued):
         ("post", "skills/support/versions/1/quarantine/", {"reason": "No."}),
         ("post", "tokens/", {"name": "Stronger", "scope": "review"}),
         ("post", "members/", {"username": "puppet", "role": "reviewer", "password": "a long password"}),
+        ("patch", "endpoints/scripted/", {"model": "kinder"}),
         ("patch", "policy/", {"strict": True}),
         ("patch", "", {"solo_mode": True}),
     ],

@@ -19,7 +19,7 @@ from skills.models import UNDECIDED, Skill, State, Version
 from skills.policy import policy_of
 from skills.staleness import why_stale
 
-RECENT_EVENTS = 12
+RECENT_EVENTS = 10
 
 
 class SkillFilter(django_filters.FilterSet):

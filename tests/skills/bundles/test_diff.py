@@ -141,3 +141,11 @@ def test_applying_the_diff_gives_the_new_text_however_soon_the_budget_ends(old, 
         if line.kind == "added":
             result.insert(line.new_number - 1, text_of(line))
     assert result == [*new, "new end"]
+
+
+def test_a_long_paragraph_shows_only_its_changed_words():
+    old, new = (
+        " ".join(f"The fee for item {item} is {price + item} euros." for item in range(60)) for price in (100, 200)
+    )
+
+    assert highlighted(compare(old, new), "added") == [str(200 + item) for item in range(60)]
