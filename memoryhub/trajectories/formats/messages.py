@@ -1,0 +1,121 @@
+"""Bring the messages of OpenAI, Anthropic and OpenTelemetry into one shape: OpenAI's, with text for content."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from memoryhub.errors import Invalid
+from memoryhub.text.places import located
+from memoryhub.text.structured import as_text
+from memoryhub.trajectories.formats.fields import cleaned, count, first, label, listed, mapping, mappings, present
+
+Message = dict[str, Any]
+
+_ROLES = {
+    **dict.fromkeys(["system", "developer"], "system"),
+    **dict.fromkeys(["user", "human"], "user"),
+    **dict.fromkeys(["assistant", "agent", "ai", "model"], "assistant"),
+    **dict.fromkeys(["tool", "function"], "tool"),
+}
+_CALLS = ("tool_use", "server_tool_use", "tool_call")
+_RESULTS = ("tool_result", "tool_call_response")
+_THOUGHTS = ("thinking", "reasoning")
+_RATINGS = {
+    **dict.fromkeys(["true", "1", "+1", "1.0", "up", "thumbs_up", "👍"], "thumbs_up"),
+    **dict.fromkeys(["false", "-1", "-1.0", "down", "thumbs_down", "👎"], "thumbs_down"),
+}
+_SKIN_TONES_AND_SELECTOR = dict.fromkeys([*range(0x1F3FB, 0x1F400), 0xFE0F])
+
+
+def read_messages(raw: object) -> list[Message]:
+    messages: list[Message] = []
+    for number, message in enumerate(mappings(raw, "messages"), 1):
+        with located(f"Message {number}"):
+            messages += read_message(message)
+    return messages
+
+
+def read_message(raw: dict[str, Any]) -> Iterator[Message]:
+    """One message, after a message for each tool result that it carries."""
+    role = _ROLES.get(label(raw.get("role"), "role").strip().lower())
+    if role is None:
+        raise Invalid("`role` must be system, user, assistant or tool.")
+    parts = listed(first(raw, "content", "parts", "refusal"))
+    results = _of_type(parts, _RESULTS)
+    for result in results:
+        content = content_text(first(result, "content", "response", "result"))
+        call_id = as_text(first(result, "tool_use_id", "id"))
+        yield {"role": "tool", "content": content, **present(tool_call_id=call_id)}
+    content = content_text([part for part in parts if _type(part) not in _CALLS + _RESULTS + _THOUGHTS])
+    calls = [*mappings(first(raw, "tool_calls", "function_call"), "tool_calls"), *_of_type(parts, _CALLS)]
+    thoughts = [first(part, "thinking", "content", "text") for part in _of_type(parts, _THOUGHTS)]
+    if results and not content and not calls:
+        return
+    yield {"role": role, "content": content} | present(
+        tool_calls=[_tool_call(call) for call in calls],
+        tool_call_id=as_text(first(raw, "tool_call_id", "id") if role == "tool" else None),
+        name=as_text(raw.get("name")),
+        reasoning=content_text(first(raw, "reasoning", "reasoning_content") or thoughts),
+        state=raw.get("state"),
+        memories=[as_text(memory) for memory in listed(raw.get("memories"))],
+        skills=[_skill(skill) for skill in listed(raw.get("skills"))],
+        feedback=feedback_text(raw.get("feedback")),
+    )
+
+
+def content_text(content: object) -> str:
+    return "\n".join(filter(None, map(_part_text, listed(content))))
+
+
+def feedback_text(value: object) -> str:
+    """Feedback as text, which begins with `thumbs_up` or `thumbs_down` when it is such a rating."""
+    value = cleaned(value)
+    if not isinstance(value, dict):
+        return _thumb(value) or as_text(value).strip()
+    rating = first(value, "rating", "thumbs", "score", "value")
+    comment = as_text(first(value, "comment", "text")).strip()
+    verdict = "" if rating is None else _thumb(rating) or f"rating {as_text(rating)}"
+    return ": ".join(filter(None, [verdict, comment])) or as_text(present(**value) or None)
+
+
+def _thumb(value: object) -> str | None:
+    word = as_text(value).strip().lower().translate(_SKIN_TONES_AND_SELECTOR)
+    return _RATINGS.get(word.replace("thumbs ", "thumbs_").replace("thumbs-", "thumbs_"))
+
+
+def _type(part: object) -> str:
+    return as_text(part.get("type")) if isinstance(part, dict) else ""
+
+
+def _of_type(parts: list[Any], types: tuple[str, ...]) -> list[dict[str, Any]]:
+    return [part for part in parts if _type(part) in types]
+
+
+def _part_text(part: Any) -> str:
+    kind = _type(part)
+    if kind in ("text", "input_text", "output_text", "refusal"):
+        return as_text(first(part, "text", "content", "refusal"))
+    for medium in ("image", "audio", "video", "file", "document", "blob", "uri", "redacted_thinking"):
+        if kind in (medium, f"{medium}_url", f"input_{medium}"):
+            return f"[{medium}]"
+    # A tool may answer with any JSON, which is then its text.
+    return as_text(part)
+
+
+def _tool_call(call: dict[str, Any]) -> dict[str, Any]:
+    function = mapping(call.get("function"), "function") or call
+    arguments = first(function, "arguments", "input", "args")
+    return {
+        "id": as_text(first(call, "id", "tool_call_id")),
+        "type": "function",
+        "function": {
+            "name": as_text(first(function, "name", "function_name")),
+            "arguments": as_text(arguments) or "{}",
+        },
+    }
+
+
+def _skill(raw: object) -> dict[str, Any]:
+    skill = raw if isinstance(raw, dict) else {"name": raw}
+    if not (name := label(skill.get("name"), "skills.name")):
+        raise Invalid("Each of `skills` needs a `name`.")
+    return {"name": name, "version": count(skill.get("version"), "skills.version")}

@@ -1,0 +1,42 @@
+"""Read OpenAI chat messages with an outcome beside them, as logs and benchmarks such as tau-bench keep them."""
+
+import hashlib
+import json
+from typing import Any
+
+from memoryhub.errors import Invalid
+from memoryhub.trajectories.formats.fields import amount, first, label, mapping, mappings, total_usage
+from memoryhub.trajectories.runs import Run, parse_run
+
+# Benchmarks add up partial rewards in floating point.
+_FULL_REWARD = 1 - 1e-6
+
+
+def read_openai(record: dict[str, Any]) -> Run:
+    messages = mappings(first(record, "messages", "traj"), "messages")
+    replies = [message for message in messages if message.get("role") == "assistant"]
+    task_id = label(record.get("task_id"), "task_id")
+    seconds = amount(record.get("duration"), "duration") if "start_time" in record else None
+    inferred = {
+        "id": content_id(record) if first(record, "id") is None else None,
+        "task": task_id and f"Task {task_id}",
+        "success": _rewarded(record),
+        "started_at": record.get("start_time"),
+        "usage": total_usage(reply.get("usage") for reply in replies),
+        "cost": record.get("agent_cost"),
+        "latency_ms": seconds and seconds * 1000,
+    }
+    missing = {name: value for name, value in inferred.items() if first(record, name) is None}
+    return parse_run(record | missing | {"messages": messages})
+
+
+def content_id(record: object) -> str:
+    """An id for a run that has none. All of the record counts, since two trials can say the very same."""
+    return hashlib.sha256(json.dumps(record, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def _rewarded(record: dict[str, Any]) -> bool | None:
+    reward = record.get("reward", mapping(record.get("reward_info"), "reward_info").get("reward"))
+    if reward is not None and not isinstance(reward, int | float):
+        raise Invalid("`reward` must be a number.")
+    return None if reward is None else reward >= _FULL_REWARD

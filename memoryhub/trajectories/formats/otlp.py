@@ -1,0 +1,157 @@
+"""Read OpenTelemetry's ExportTraceServiceRequest, as protobuf or JSON. Each trace is one run."""
+
+import base64
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from google.protobuf.json_format import MessageToDict
+from google.protobuf.message import DecodeError
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
+from memoryhub.errors import Invalid
+from memoryhub.text.places import located
+from memoryhub.text.structured import as_text
+from memoryhub.trajectories.formats import conventions
+from memoryhub.trajectories.formats.conventions import Attributes
+from memoryhub.trajectories.formats.documents import documents
+from memoryhub.trajectories.formats.fields import cleaned, count, first, flag, label, listed, mapping, mappings
+from memoryhub.trajectories.formats.spans import Span, summarise
+from memoryhub.trajectories.runs import Run, feedback_text, within_limit
+
+
+@dataclass
+class Trace:
+    spans: dict[str, Span] = field(default_factory=dict)
+    exposures: set[str] = field(default_factory=set)
+    subject: str = ""
+    feedback: str = ""
+    safety_incident: bool = False
+
+
+def read_otlp(data: bytes, *, is_json: bool) -> list[Run]:
+    traces: dict[str, Trace] = {}
+    for request in (value for _, value in documents(data)) if is_json else [_from_protobuf(data)]:
+        if not isinstance(request, dict):
+            raise Invalid("An OTLP request must be an object with `resourceSpans`.")
+        add_request(traces, cleaned(request))
+    return [read_trace(trace_id, trace) for trace_id, trace in traces.items()]
+
+
+def add_request(traces: dict[str, Trace], request: dict[str, Any]) -> None:
+    """Add each span of a request to the trace that it belongs to."""
+    for number, (resource, raw) in enumerate(_spans(request), 1):
+        with located(f"Span {number}"):
+            attributes = resource | _attributes(raw.get("attributes"))
+            trace = traces.setdefault(_id(raw, "traceId", 16), Trace())
+            span_id = _id(raw, "spanId", 8)
+            trace.spans.setdefault(span_id, _span(span_id, raw, attributes))
+            exposures = listed(attributes.get("memoryhub.exposure"))
+            trace.exposures.update(label(exposure, "memoryhub.exposure") for exposure in exposures if exposure)
+            trace.subject = trace.subject or label(first(attributes, "user.id", "enduser.id"), "user.id")
+            trace.feedback = feedback_text(attributes.get("memoryhub.feedback")) or trace.feedback
+            if flag(attributes.get("memoryhub.safety_incident"), "memoryhub.safety_incident"):
+                trace.safety_incident = True
+
+
+def read_trace(trace_id: str, trace: Trace) -> Run:
+    run = Run(
+        id=trace_id,
+        subject=trace.subject,
+        feedback=trace.feedback,
+        safety_incident=trace.safety_incident,
+        exposures=tuple(sorted(trace.exposures)),
+        format="otlp",
+        **summarise(trace.spans),
+    )
+    with located(f"Trace {trace_id}"):
+        return within_limit(run)
+
+
+def _from_protobuf(data: bytes) -> dict[str, Any]:
+    try:
+        return MessageToDict(ExportTraceServiceRequest.FromString(data))
+    except DecodeError:
+        raise Invalid("This is not an OTLP trace request in protobuf. Send JSON as application/json.") from None
+
+
+def _spans(request: dict[str, Any]) -> Iterator[tuple[Attributes, dict[str, Any]]]:
+    for group in mappings(request.get("resourceSpans"), "resourceSpans"):
+        resource = _attributes(mapping(group.get("resource"), "resource").get("attributes"))
+        for scope in mappings(group.get("scopeSpans"), "scopeSpans"):
+            for span in mappings(scope.get("spans"), "spans"):
+                yield resource, span
+
+
+def _span(span_id: str, raw: dict[str, Any], attributes: Attributes) -> Span:
+    name, kind = as_text(raw.get("name")), conventions.kind_of(attributes)
+    events = [
+        (as_text(event.get("name")), _attributes(event.get("attributes")))
+        for event in mappings(raw.get("events"), "events")
+    ]
+    # Some instrumentations put the same attributes on an event, to keep content off the span.
+    attributes = {key: value for _, details in events for key, value in details.items()} | attributes
+    status = mapping(raw.get("status"), "status")
+    failed = status.get("code") in (2, "STATUS_CODE_ERROR")
+    cause = first(status, "message") or first(attributes, "exception.message", "error.type") or "no cause given"
+    error = f"[error: {as_text(cause)}]" if failed else ""
+    if kind == "tool":
+        call, result = conventions.tool_exchange(attributes, span_id=span_id, span_name=name, error=error)
+        inputs, outputs = [call], [result]
+    else:
+        inputs, outputs = conventions.inputs(attributes, events), conventions.outputs(attributes, events)
+        if error and kind == "model" and not outputs:
+            outputs = [{"role": "assistant", "content": error}]
+    return Span(
+        parent=_id(raw, "parentSpanId", 8) if raw.get("parentSpanId") else "",
+        kind=kind,
+        name=name,
+        start=_microseconds(raw, "startTimeUnixNano"),
+        end=_microseconds(raw, "endTimeUnixNano"),
+        inputs=inputs,
+        outputs=outputs,
+        model="" if _is_embedding(attributes) else as_text(first(attributes, *conventions.MODEL)),
+        task=as_text(attributes.get("memoryhub.task")),
+        success=flag(attributes.get("memoryhub.success"), "memoryhub.success"),
+        input_tokens=count(first(attributes, *conventions.INPUT_TOKENS), "input_tokens"),
+        output_tokens=count(first(attributes, *conventions.OUTPUT_TOKENS), "output_tokens"),
+    )
+
+
+def _is_embedding(attributes: Attributes) -> bool:
+    return attributes.get("gen_ai.operation.name") == "embeddings"
+
+
+def _id(span: dict[str, Any], name: str, size: int) -> str:
+    """OTLP writes ids in hex, but protobuf's own mapping to JSON writes base64."""
+    written = as_text(span.get(name))
+    with suppress(ValueError):
+        decoded = bytes.fromhex(written) if len(written) == 2 * size else base64.b64decode(written, validate=True)
+        if len(decoded) == size:
+            return decoded.hex()
+    raise Invalid(f"`{name}` must be {2 * size} hexadecimal digits.")
+
+
+def _microseconds(span: dict[str, Any], name: str) -> int:
+    with suppress(ValueError, TypeError):
+        if 0 <= (nanoseconds := int(span.get(name) or 0)) < 2**64:
+            return nanoseconds // 1000
+    raise Invalid(f"`{name}` must be nanoseconds since 1970.")
+
+
+def _attributes(pairs: object) -> Attributes:
+    return {as_text(pair.get("key")): _value(pair.get("value")) for pair in mappings(pairs, "attributes")}
+
+
+def _value(raw: object) -> Any:
+    match raw:
+        case {"arrayValue": dict(array)}:
+            return [_value(item) for item in listed(array.get("values"))]
+        case {"kvlistValue": dict(pairs)}:
+            return _attributes(pairs.get("values"))
+        case {"intValue": str(digits)} if digits.removeprefix("-").isdecimal() and len(digits) <= 20:
+            return int(digits)
+        case {"stringValue": value} | {"boolValue": value} | {"intValue": value} | {"doubleValue": value}:
+            return value
+    return None

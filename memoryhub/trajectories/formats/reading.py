@@ -1,0 +1,74 @@
+"""Read a file of runs, telling its format by its content."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from memoryhub import limits
+from memoryhub.errors import Invalid, TooLarge
+from memoryhub.text.places import located
+from memoryhub.trajectories.formats import claude_code, otlp
+from memoryhub.trajectories.formats.atif import read_atif
+from memoryhub.trajectories.formats.documents import documents
+from memoryhub.trajectories.formats.fields import cleaned
+from memoryhub.trajectories.formats.openai import read_openai
+from memoryhub.trajectories.runs import Run
+
+_EXPECTED = "Expected OpenAI `messages`, ATIF `steps`, a Claude Code log or OTLP `resourceSpans`."
+
+
+def read_runs(filename: str, data: bytes) -> Iterator[Run]:
+    """The file's runs, one at a time. A refusal may follow some of them, so store them in one transaction.
+
+    The name decides nothing, and is kept out of messages: it is no more redacted than the content.
+    """
+    if len(data) > limits.UPLOAD_BYTES:
+        raise TooLarge(f"The file is larger than {limits.UPLOAD_BYTES // limits.MIB} MiB. Split it.")
+    runs = _runs(data)
+    if (run := next(runs, None)) is None:
+        raise Invalid(f"The file holds no runs. {_EXPECTED}")
+    yield run
+    yield from runs
+
+
+def _runs(data: bytes) -> Iterator[Run]:
+    # These formats spread a run over many records, so it is complete only when the file ends.
+    traces: dict[str, otlp.Trace] = {}
+    conversations: dict[str, claude_code.Conversation] = {}
+    messages = []
+    for place, raw in _records(data):
+        with located(place):
+            match record := cleaned(raw):
+                case {"resourceSpans": _}:
+                    otlp.add_request(traces, record)
+                case {"messages": list()} | {"traj": list()}:
+                    yield read_openai(record)
+                case {"steps": list()}:
+                    yield read_atif(record)
+                case {"type": "user" | "assistant", "message": _}:
+                    claude_code.add_record(conversations, record)
+                case {"role": _}:
+                    messages.append(record)
+                case [{"role": _}, *_]:
+                    yield read_openai({"messages": record})
+                case {"type": str()} if not messages:
+                    pass  # Claude Code's summaries, snapshots and the like, which each release adds to.
+                case _:
+                    raise Invalid(f"This is not a run. {_EXPECTED}")
+    for trace_id, trace in traces.items():
+        yield otlp.read_trace(trace_id, trace)
+    for number, (key, conversation) in enumerate(conversations.items(), 1):
+        with located(f"Conversation {number}"):
+            yield claude_code.read_conversation(key, conversation)
+    if messages:
+        yield read_openai({"messages": messages})
+
+
+def _records(data: bytes) -> Iterator[tuple[str, Any]]:
+    for line, document in documents(data):
+        match document:
+            case [{"role": _}, *_]:
+                yield f"Line {line}", document
+            case list(records) | {"trajectories": list(records)} | {"simulations": list(records)}:
+                yield from ((f"Line {line}, run {number}", record) for number, record in enumerate(records, 1))
+            case _:
+                yield f"Line {line}", document

@@ -1,0 +1,169 @@
+"""One run of an agent, whatever format it came in: parsed, redacted, and merged with an earlier send."""
+
+import json
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import Any
+
+from memoryhub import limits
+from memoryhub.errors import Invalid, TooLarge
+from memoryhub.text.redaction import MARKER, Redactor
+from memoryhub.text.structured import as_text
+from memoryhub.trajectories.formats import fields
+from memoryhub.trajectories.formats.messages import Message, feedback_text, read_messages
+from memoryhub.trajectories.formats.spans import Span, summarise
+
+__all__ = ["Run", "feedback_text", "merge", "parse_run", "redact_run", "within_limit"]
+
+NAME_CHARACTERS = 200
+
+_TOTALS = ("input_tokens", "output_tokens", "cost", "latency_ms")
+_OUTCOME = ("success", "feedback")
+_FACTS = ("subject", "task", "started_at", "model")
+
+
+@dataclass(frozen=True)
+class Run:
+    id: str
+    messages: list[Message]
+    subject: str = ""
+    task: str = ""
+    success: bool | None = None
+    safety_incident: bool = False
+    feedback: str = ""
+    exposures: tuple[str, ...] = ()
+    started_at: datetime | None = None
+    model: str = ""
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost: float | None = None
+    latency_ms: int | None = None
+    format: str = "openai"
+    # The spans of a trace, which later fragments are merged with. Subjects and exposures are never among them.
+    parts: dict[str, Any] = field(default_factory=dict)
+
+
+def parse_run(raw: object) -> Run:
+    """Read a run in the API's shape."""
+    if not isinstance(raw, dict):
+        raise Invalid("A run must be an object with `id` and `messages`.")
+    record = fields.cleaned(raw)
+    run_id = fields.label(record.get("id"), "id")
+    if not run_id.strip() or len(run_id) > NAME_CHARACTERS:
+        raise Invalid(f"A run needs an `id` of 1 to {NAME_CHARACTERS} characters.")
+    if not isinstance(record.get("messages"), list):
+        raise Invalid("A run needs `messages`, a list of chat messages.")
+    input_tokens, output_tokens = fields.tokens(record.get("usage"))
+    exposures = [fields.label(exposure, "exposure") for exposure in fields.listed(record.get("exposure"))]
+    run = Run(
+        id=run_id,
+        messages=read_messages(record["messages"]),
+        subject=fields.label(record.get("subject"), "subject"),
+        task=as_text(record.get("task")),
+        success=fields.flag(record.get("success"), "success"),
+        safety_incident=bool(fields.flag(record.get("safety_incident"), "safety_incident")),
+        feedback=feedback_text(record.get("feedback")),
+        exposures=tuple(dict.fromkeys(filter(None, exposures))),
+        started_at=fields.moment(record.get("started_at"), "started_at"),
+        model=fields.label(record.get("model"), "model"),
+        input_tokens=input_tokens,
+        output_tokens=output_tokens,
+        cost=fields.amount(record.get("cost"), "cost"),
+        latency_ms=fields.count(record.get("latency_ms"), "latency_ms"),
+    )
+    return within_limit(run)
+
+
+def within_limit(run: Run) -> Run:
+    # The messages of a trace repeat its spans.
+    content = [run.parts or run.messages, run.subject, run.task, run.feedback, run.exposures, run.model]
+    if len(json.dumps(content, ensure_ascii=False).encode()) > limits.TRAJECTORY_BYTES:
+        raise TooLarge(f"The run is larger than {limits.TRAJECTORY_BYTES // limits.MIB} MiB. Shorten or split it.")
+    return run
+
+
+def redact_run(run: Run, redactor: Redactor) -> Run:
+    """Redact all but the id, the subject and the exposures, which are hashed instead."""
+    feedback = redactor.value(run.feedback)
+    if run.parts:
+        spans = {key: _redact_span(span, redactor) for key, span in run.parts["spans"].items()}
+        return replace(run, feedback=feedback, **summarise(spans))
+    messages = [_redact_message(message, redactor) for message in run.messages]
+    model = _redact_model(run.model, redactor)
+    return replace(run, messages=messages, task=redactor.value(run.task), feedback=feedback, model=model)
+
+
+def merge(stored: Run, new: Run) -> Run:
+    """Combine two redacted sends of one run. The result equals `stored` when `new` adds nothing."""
+    merged = replace(
+        stored,
+        safety_incident=stored.safety_incident or new.safety_incident,
+        exposures=tuple(dict.fromkeys(stored.exposures + new.exposures)),
+        **_given(new, *_FACTS, *_TOTALS, *_OUTCOME) | _given(stored, *_FACTS, *_TOTALS, *_OUTCOME),
+    )
+    if stored.parts and new.parts:
+        return _merge_spans(merged, new)
+    if 0 < len(new.messages) < len(stored.messages):
+        # A delayed retry of an earlier send must not undo a later outcome.
+        return merged
+    merged = replace(merged, **_given(new, *_OUTCOME))
+    if len(new.messages) > len(stored.messages) and all(map(_agree, stored.messages, new.messages)):
+        messages = stored.messages + new.messages[len(stored.messages) :]
+        return replace(merged, messages=messages, **_given(new, *_TOTALS))
+    return merged
+
+
+def _merge_spans(stored: Run, new: Run) -> Run:
+    spans = new.parts["spans"] | stored.parts["spans"]
+    if len(spans) == len(stored.parts["spans"]):
+        return stored
+    summary = summarise(spans)
+    if new.success is None:
+        # The outcome may have been reported apart from the trace.
+        summary["success"] = stored.success
+    return within_limit(
+        replace(stored, exposures=tuple(sorted(stored.exposures)), **summary, **_given(new, "feedback"))
+    )
+
+
+def _given(run: Run, *names: str) -> dict[str, Any]:
+    return fields.present(**{name: getattr(run, name) for name in names})
+
+
+def _agree(stored: Message, new: Message) -> bool:
+    """Redacted text is not compared, since the project's patterns may have changed between sends."""
+    texts = stored["content"], new["content"]
+    return stored["role"] == new["role"] and (texts[0] == texts[1] or any(map(MARKER.search, texts)))
+
+
+def _redact_model(model: str, redactor: Redactor) -> str:
+    # Cut afterwards: half of a secret would not be recognised.
+    return redactor.text(model)[:NAME_CHARACTERS]
+
+
+def _redact_span(span: Span, redactor: Redactor) -> Span:
+    return span | {
+        "name": redactor.text(span["name"]),
+        "task": redactor.value(span["task"]),
+        "model": _redact_model(span["model"], redactor),
+        "inputs": [_redact_message(message, redactor) for message in span["inputs"]],
+        "outputs": [_redact_message(message, redactor) for message in span["outputs"]],
+    }
+
+
+def _redact_message(message: Message, redactor: Redactor) -> Message:
+    """Field by field, so that no pattern of a project's can match the structure itself."""
+    redacted = dict(message)
+    for name, value in message.items():
+        if name == "tool_calls":
+            redacted[name] = [_redact_call(call, redactor) for call in value]
+        elif name == "skills":
+            redacted[name] = [skill | {"name": redactor.text(skill["name"])} for skill in value]
+        elif name != "role":
+            redacted[name] = redactor.value(value)
+    return redacted
+
+
+def _redact_call(call: dict[str, Any], redactor: Redactor) -> dict[str, Any]:
+    function = {name: redactor.value(value) for name, value in call["function"].items()}
+    return call | {"id": redactor.value(call["id"]), "function": function}
