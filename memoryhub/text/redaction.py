@@ -128,6 +128,8 @@ _NUMBER_KEYS = {
     "[id]": re.compile(r"(?i)id_?(?:card|number)|national_?id|(?<![a-z])ssn|身份证"),
     "[card]": re.compile(r"(?i)card|(?<![a-z])(?:pan|cc)(?![a-z])|卡号"),
 }
+# These say nothing themselves, as in {"card": {"number": …}}.
+_PLAIN_KEYS = ("number", "value")
 # What is about a phone or a card, and is not its number: `phone_verified_at`, `card_id`.
 _DETAIL_KEY = re.compile(r"(?i:[_-](?:id|at)|date|time|price|amount)\Z|[a-z](?:Id|At)\Z")
 _BARE_NUMBER = re.compile(r"[+(]?\d(?:[ ().-]{0,2}\d){6,18}[Xx]?", re.ASCII)
@@ -154,6 +156,7 @@ class Redactor:
             self._patterns.append(compiled)
         # Keys and small values repeat throughout a log.
         self._short_text = lru_cache(maxsize=16_384)(self._settled)
+        self._marker_for = lru_cache(maxsize=16_384)(_marker_for)
 
     def text(self, text: str) -> str:
         """Redact prose. For text that may be JSON and has to stay so, use `value`."""
@@ -166,11 +169,14 @@ class Redactor:
     def _value(self, value: Any, key: str) -> Any:
         if value is None or isinstance(value, bool) or value == "":
             return value
-        expected = _marker_for(key)
+        expected = self._marker_for(key)
         if expected == "[secret]":
             return expected
         if isinstance(value, dict):
-            return _distinct((self.text(str(name)), self._value(item, str(name))) for name, item in value.items())
+            return _distinct(
+                (self.text(name), self._value(item, key if name in _PLAIN_KEYS else name))
+                for name, item in value.items()
+            )
         if isinstance(value, list | tuple):
             return [self._value(item, key) for item in value]
         written = str(value).removesuffix(".0")
@@ -239,9 +245,9 @@ def _findings(text: str) -> Iterator[tuple[int, int, str]]:
             yield from rule.find(text, number.start() - 2, number.end() + 3)
 
 
-@lru_cache(maxsize=4_096)
 def _marker_for(key: str) -> str | None:
     """What a key says that its value is."""
+    key = MARKER.sub(" ", key)
     if _SECRET_KEY.search(key):
         return "[secret]"
     if _DETAIL_KEY.search(key) and not key.lower().startswith("national"):

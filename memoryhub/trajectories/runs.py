@@ -8,7 +8,7 @@ from typing import Any
 from memoryhub import limits
 from memoryhub.errors import Invalid, TooLarge
 from memoryhub.text.redaction import MARKER, Redactor
-from memoryhub.text.structured import as_text
+from memoryhub.text.structured import text_or_json
 from memoryhub.trajectories.formats import fields
 from memoryhub.trajectories.formats.messages import Message, feedback_text, read_messages
 from memoryhub.trajectories.formats.spans import Span, summarise
@@ -59,7 +59,7 @@ def parse_run(raw: object) -> Run:
         id=run_id,
         messages=read_messages(record["messages"]),
         subject=fields.label(record.get("subject"), "subject"),
-        task=as_text(record.get("task")),
+        task=text_or_json(record.get("task")),
         success=fields.flag(record.get("success"), "success"),
         safety_incident=bool(fields.flag(record.get("safety_incident"), "safety_incident")),
         feedback=feedback_text(record.get("feedback")),
@@ -142,13 +142,13 @@ def _redact_model(model: str, redactor: Redactor) -> str:
 
 
 def _redact_span(span: Span, redactor: Redactor) -> Span:
-    return span | {
-        "name": redactor.text(span["name"]),
-        "task": redactor.value(span["task"]),
-        "model": _redact_model(span["model"], redactor),
-        "inputs": [_redact_message(message, redactor) for message in span["inputs"]],
-        "outputs": [_redact_message(message, redactor) for message in span["outputs"]],
-    }
+    redacted = span.copy()
+    redacted["name"] = redactor.text(span["name"])
+    redacted["task"] = redactor.value(span["task"])
+    redacted["model"] = _redact_model(span["model"], redactor)
+    redacted["inputs"] = [_redact_message(message, redactor) for message in span["inputs"]]
+    redacted["outputs"] = [_redact_message(message, redactor) for message in span["outputs"]]
+    return redacted
 
 
 def _redact_message(message: Message, redactor: Redactor) -> Message:

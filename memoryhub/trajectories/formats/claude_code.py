@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from memoryhub.trajectories.formats.fields import first, label, mapping, total_usage, unpacked
+from memoryhub.trajectories.formats.fields import first, label, total_usage, unpacked
 from memoryhub.trajectories.formats.messages import Message, read_message
 from memoryhub.trajectories.formats.openai import content_id
 from memoryhub.trajectories.runs import Run, parse_run
@@ -22,7 +22,7 @@ def add_record(conversations: dict[str, Conversation], record: dict[str, Any]) -
     # A subagent's own log carries the `sessionId` of its parent.
     key = ":".join(filter(None, (label(record.get(name), name) for name in ("sessionId", "agentId"))))
     conversation = conversations.setdefault(key, Conversation(record.get("timestamp")))
-    raw = {"role": record["type"]} | mapping(record["message"], "message")
+    raw = record["message"]
     if record.get("isSidechain"):
         raw["name"] = "subagent"
     conversation.messages += [message | {"skills": _skills(message)} for message in read_message(raw)]

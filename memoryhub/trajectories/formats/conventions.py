@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from typing import Any, Literal
 
-from memoryhub.text.structured import as_text
+from memoryhub.text.structured import text_or_json
 from memoryhub.trajectories.formats.fields import first, listed, unpacked
 from memoryhub.trajectories.formats.messages import Message, content_text, read_messages
 
@@ -15,17 +15,19 @@ MODEL = ("gen_ai.request.model", "gen_ai.response.model", "llm.model_name")
 INPUT_TOKENS = ("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens", "llm.token_count.prompt")
 OUTPUT_TOKENS = ("gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens", "llm.token_count.completion")
 
+_NO_STEP = ("invoke_agent", "create_agent", "invoke_workflow", "embeddings")
 _MESSAGE_EVENT = re.compile(r"gen_ai\.(system|user|assistant|tool)\.message")
 _INDEXED = re.compile(r"(\d{1,9})\.(.+)")
 
 
 def kind_of(attributes: Attributes) -> Literal["model", "tool", "other"]:
-    operation = as_text(first(attributes, "openinference.span.kind", "gen_ai.operation.name")).lower()
+    operation = text_or_json(first(attributes, "openinference.span.kind", "gen_ai.operation.name")).lower()
     if operation in ("execute_tool", "tool", "retriever", "retrieval"):
         return "tool"
     if operation in ("chat", "text_completion", "generate_content", "llm"):
         return "model"
-    if operation:
+    # Operations may have names of a provider's own, and are then told by their attributes.
+    if operation in _NO_STEP or "openinference.span.kind" in attributes:
         return "other"
     return "tool" if "gen_ai.tool.name" in attributes else "model" if first(attributes, *MODEL) else "other"
 
@@ -37,7 +39,7 @@ def tool_exchange(attributes: Attributes, *, span_id: str, span_name: str, error
     arguments = first(attributes, "gen_ai.tool.call.arguments", "input.value")
     if arguments is not None and not isinstance(unpacked(arguments), dict):
         arguments = {"input": arguments}
-    content = as_text(first(attributes, "gen_ai.tool.call.result", "output.value")) or error
+    content = text_or_json(first(attributes, "gen_ai.tool.call.result", "output.value")) or error
     call, result = read_messages(
         [
             {"role": "assistant", "tool_calls": [{"id": call_id, "name": name, "arguments": arguments}]},

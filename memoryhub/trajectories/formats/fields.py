@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Iterable
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import MAXYEAR, MINYEAR, UTC, datetime
 from typing import Any
 
 from memoryhub import limits
@@ -110,7 +110,7 @@ def moment(value: object, name: str) -> datetime | None:
         else:
             time = datetime.fromisoformat(str(value).strip())
         # The calendar's first and last years overflow when they are shown in another zone.
-        if datetime.min.year < time.year < datetime.max.year:
+        if MINYEAR < time.year < MAXYEAR:
             return time.replace(tzinfo=time.tzinfo or UTC).astimezone(UTC)
     raise Invalid(f"`{name}` must be a time such as 2026-05-20T09:30:00Z.")
 

@@ -35,6 +35,7 @@ def _runs(data: bytes) -> Iterator[Run]:
     traces: dict[str, otlp.Trace] = {}
     conversations: dict[str, claude_code.Conversation] = {}
     messages = []
+    skipped = ""
     for place, raw in _records(data):
         with located(place):
             match record := cleaned(raw):
@@ -44,16 +45,19 @@ def _runs(data: bytes) -> Iterator[Run]:
                     yield read_openai(record)
                 case {"steps": list()}:
                     yield read_atif(record)
-                case {"type": "user" | "assistant", "message": _}:
+                case {"type": str(), "message": {"role": _}}:
                     claude_code.add_record(conversations, record)
                 case {"role": _}:
                     messages.append(record)
                 case [{"role": _}, *_]:
                     yield read_openai({"messages": record})
-                case {"type": str()} if not messages:
-                    pass  # Claude Code's summaries, snapshots and the like, which each release adds to.
+                case {"type": str()}:
+                    # Claude Code's summaries, snapshots and the like, which each release adds to.
+                    skipped = skipped or place
                 case _:
                     raise Invalid(f"This is not a run. {_EXPECTED}")
+    if skipped and not conversations:
+        raise Invalid(f"{skipped}: This is not a run. {_EXPECTED}")
     for trace_id, trace in traces.items():
         yield otlp.read_trace(trace_id, trace)
     for number, (key, conversation) in enumerate(conversations.items(), 1):

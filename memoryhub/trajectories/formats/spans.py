@@ -3,7 +3,7 @@
 Spans arrive in any order and may arrive twice, so a run keeps them by id and is told afresh from all of them.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any, Literal, TypedDict
@@ -70,30 +70,26 @@ def _conversation(spans: list[Span]) -> list[Message]:
 
 def _steps(spans: list[Span]) -> Iterator[Message]:
     shown: Counter[tuple[str, ...]] = Counter()
-    unanswered: dict[str, list[str]] = {}
+    requested: set[str] = set()
+    unanswered: dict[str, deque[str]] = defaultdict(deque)
     for span in spans:
         if span["kind"] == "model":
             fresh = [*_not_shown(span["inputs"], shown), *(span["outputs"] or [_unrecorded(span)])]
-            for message in span["outputs"]:
-                for call in message.get("tool_calls", []):
-                    unanswered.setdefault(call["function"]["name"], []).append(call["id"])
+            for call in (call for message in span["outputs"] for call in message.get("tool_calls", [])):
+                requested.add(call["id"])
+                unanswered[call["function"]["name"]].append(call["id"])
         elif span["kind"] == "tool":
-            fresh = _tool_steps(span, unanswered)
+            (result,) = span["outputs"]
+            if waiting := unanswered[result.get("name", "")]:
+                # A model's span shows the call already. The tool's span may not know the id that it had there.
+                oldest = waiting.popleft()
+                fresh = [result if result["tool_call_id"] in requested else result | {"tool_call_id": oldest}]
+            else:
+                fresh = [*span["inputs"], result]
         else:
             continue
         shown.update(map(_identity, fresh))
         yield from fresh
-
-
-def _tool_steps(span: Span, unanswered: dict[str, list[str]]) -> list[Message]:
-    """The call and its result, or the result alone if a model's span already shows the call."""
-    (result,) = span["outputs"]
-    waiting = unanswered.get(result.get("name", ""))
-    if not waiting:
-        return [*span["inputs"], result]
-    call_id = result["tool_call_id"] if result["tool_call_id"] in waiting else waiting[0]
-    waiting.remove(call_id)
-    return [result | {"tool_call_id": call_id}]
 
 
 def _not_shown(history: list[Message], shown: Counter[tuple[str, ...]]) -> Iterator[Message]:
