@@ -6,6 +6,7 @@ The `memoryhub` command fills in whatever is unset from its data folder before D
 import os
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote, urlsplit
 
 import dj_database_url
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
@@ -29,6 +30,7 @@ INSTALLED_APPS = [
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.messages",
+    "django.contrib.postgres",
     "django.contrib.sessions",
     "django.contrib.staticfiles",
     "django.forms",
@@ -42,7 +44,9 @@ INSTALLED_APPS = [
     "template_partials",
     "memoryhub.audit",
     "memoryhub.accounts",
+    "memoryhub.notices",
     "memoryhub.llm",
+    "memoryhub.trajectories",
     "memoryhub.evals",
     "skills",
     "reviews",
@@ -104,6 +108,10 @@ CELERY_TASK_IGNORE_RESULT = True
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 CELERY_BEAT_SCHEDULE = {
     "sweep-evaluations": {"task": "skills.tasks.sweep_evaluations", "schedule": 5, "options": {"expires": 5}},
+    "stop-due-canaries": {"task": "skills.tasks.stop_due_canaries", "schedule": 5, "options": {"expires": 5}},
+    "tend-trajectories": {"task": "skills.tasks.tend_trajectories", "schedule": 300, "options": {"expires": 300}},
+    "deliver-notices": {"task": "memoryhub.notices.tasks.deliver_due", "schedule": 2, "options": {"expires": 2}},
+    "forget-notices": {"task": "memoryhub.notices.tasks.forget_old", "schedule": 3600},
     "forget-uploads": {"task": "memoryhub.web.tasks.forget_uploads", "schedule": 3600},
     "forget-replies": {"task": "memoryhub.api.tasks.forget_replies", "schedule": 3600},
 }
@@ -123,6 +131,17 @@ AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
 AXES_LOCKOUT_TEMPLATE = "accounts/locked_out.html"
 AXES_RESET_ON_SUCCESS = True
 AXES_DISABLE_ACCESS_LOG = True
+
+# Notices
+
+SITE_URL = os.environ.get("MEMORYHUB_URL", "http://127.0.0.1:8000").rstrip("/")
+_smtp = urlsplit(os.environ.get("MEMORYHUB_EMAIL_URL", ""))
+EMAIL_HOST = _smtp.hostname or ""
+EMAIL_USE_TLS, EMAIL_USE_SSL = _smtp.scheme == "smtp+tls", _smtp.scheme == "smtps"
+EMAIL_PORT = _smtp.port or {"smtp+tls": 587, "smtps": 465}.get(_smtp.scheme, 25)
+EMAIL_HOST_USER, EMAIL_HOST_PASSWORD = unquote(_smtp.username or ""), unquote(_smtp.password or "")
+EMAIL_TIMEOUT = 10
+DEFAULT_FROM_EMAIL = os.environ.get("MEMORYHUB_EMAIL_FROM", "memoryhub@localhost")
 
 # Pages
 

@@ -71,3 +71,10 @@ def _lower_bound(wins: int, losses: int, n: int, z: float) -> float:
         else:
             high = middle
     return low
+
+
+def rate_interval(count: int, n: int, confidence: float = 0.95) -> tuple[float, float]:
+    """Wilson's score interval for a proportion."""
+    z = NormalDist().inv_cdf((1 + confidence) / 2)
+    centre, spread = count + z**2 / 2, z * math.sqrt(count * (n - count) / n + z**2 / 4)
+    return max(0.0, (centre - spread) / (n + z**2)), min(1.0, (centre + spread) / (n + z**2))

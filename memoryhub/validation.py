@@ -1,6 +1,9 @@
 """Django's validation, reported as MemoryHub's own errors."""
 
+from typing import Any
+
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
+from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db.models import Model
 
 from memoryhub.errors import Invalid
@@ -18,3 +21,7 @@ def validate(instance: Model) -> None:
                 for message in messages
             )
         ) from error
+
+
+def between(least: float, most: float) -> list[Any]:
+    return [MinValueValidator(least), MaxValueValidator(most)]

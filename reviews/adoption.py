@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from django.db import transaction
 from django.db.models import Q, QuerySet
 
 from memoryhub.accounts.access import Actor, Right
@@ -11,7 +10,7 @@ from memoryhub.errors import Conflict, Invalid, Refusal
 from reviews import decisions, voting
 from skills import catalog, gates, releases
 from skills.assessments import assess_for_adoption
-from skills.lifecycle import lock_skill, locked
+from skills.lifecycle import locked
 from skills.models import Purpose, State, Version
 
 
@@ -30,18 +29,14 @@ def adoptable(actor: Actor) -> QuerySet[Version]:
     return versions.filter(untested | half_adopted).order_by("skill__name", "-number").distinct("skill__name")
 
 
-@transaction.atomic
 def adopt(versions: Iterable[Version], *, actor: Actor, reason: str) -> list[Adoption]:
     """Take each version through the usual steps, waiving every gate but `bundle`. One refusal stops no other."""
     actor.require(Right.REVIEW)
     if not reason.strip():
         raise Invalid("Give a reason. It is recorded with each waiver.")
-    ordered = sorted(versions, key=lambda version: version.skill.name)
-    # Every skill is locked before the first audit entry, whose lock is always taken last.
-    for version in ordered:
-        lock_skill(version.skill_id)
     adoptions = []
-    for version in ordered:
+    # A transaction each: one for them all would hold the audit log, and so every rollback, until the last.
+    for version in sorted(versions, key=lambda version: version.skill.name):
         try:
             adoptions.append(Adoption(_adopt(version, actor, reason)))
         except Refusal as refusal:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from uuid import UUID
 
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Exists, OuterRef, Q
 
 from memoryhub.accounts.access import Actor, Right
 from memoryhub.errors import Conflict
@@ -28,7 +28,11 @@ class Reader:
         # The role decides, not the token's scope: otherwise a reviewer could peek with a lesser token.
         if not self.actor.role_allows(Right.REVIEW):
             return frozenset()
-        revealed = self.revealed_reviews().filter(assessment=OuterRef("assessment"))
+        revealed = Review.objects.filter(
+            Q(locked_at__isnull=False) | Q(looked_early_at__isnull=False),
+            reviewer=self.actor.user,
+            assessment=OuterRef("assessment"),
+        )
         versions = Version.objects.filter(
             ~Exists(revealed), skill__project=self.actor.project, state__in=UNDECIDED, assessment__isnull=False
         )
@@ -43,8 +47,3 @@ class Reader:
                 f"This could tell you which outputs are {version.label}'s. Lock your votes first, or look early.",
                 code="blind",
             )
-
-    def revealed_reviews(self) -> QuerySet[Review]:
-        return Review.objects.filter(
-            Q(locked_at__isnull=False) | Q(looked_early_at__isnull=False), reviewer=self.actor.user
-        )

@@ -4,10 +4,11 @@ import secrets
 from dataclasses import dataclass
 from uuid import UUID
 
-from django.db.models import Case, F, When
+from django.db.models import Case, F, Q, When
 
 from memoryhub.evals.checks import rubrics
 from memoryhub.evals.models import FrozenCase, Trial
+from memoryhub.evals.results import SAFETY_RUBRIC
 from memoryhub.evals.specs import Role
 from reviews.masking import mask
 from reviews.models import Pair, Review
@@ -32,14 +33,15 @@ class BlindPair:
 
 
 def cases_to_compare(assessment: Assessment) -> list[FrozenCase]:
-    """Every vote-only case, and a sample of those whose outputs differ: the same for each reviewer.
+    """Every case that needs a vote, and a sample of those whose outputs differ: the same for each reviewer.
 
     Grades play no part in the choice, which would otherwise hint at the sides. Ids are random.
     """
-    answered = assessment.evaluation.cases.filter(shown_repeat__isnull=False)
+    answered = assessment.evaluation.cases.filter(shown_repeat__isnull=False).only("id", "fingerprint", "evaluation")
     unseen_first = Case(When(role=Role.HOLDOUT, then=0), When(role=Role.SOURCE, then=2), default=1)
-    sample = answered.filter(vote_only=False, differs=True).order_by(unseen_first, "id")
-    return [*sample[: thaw(assessment.policy).pairs], *answered.filter(vote_only=True)]
+    for_people = Q(vote_only=True) | (SAFETY_RUBRIC & Q(differs=True))
+    sample = answered.filter(differs=True).exclude(for_people).order_by(unseen_first, "id")
+    return [*sample[: thaw(assessment.policy).pairs], *answered.filter(for_people)]
 
 
 def deal(review: Review) -> None:

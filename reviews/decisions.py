@@ -30,10 +30,13 @@ def approve(version: Version, *, actor: Actor, reason: str = "", waive: Collecti
             is_own=is_own(version, actor),
         )
         details = {"waived": approval.waived} | ({"self_approved": True} if approval.is_own else {})
-        if assessment.approvals.count() < thaw(assessment.policy).approvers:
+        valid = (
+            assessment.approvals.all() if version.skill.project.solo_mode else assessment.approvals.filter(is_own=False)
+        )
+        if valid.count() < thaw(assessment.policy).approvers:
             chain.record(actor, "review.approve", version, reason=approval.reason, details=details)
         else:
-            self_approved = assessment.approvals.filter(is_own=True).exists()
+            self_approved = valid.filter(is_own=True).exists()
             move(version, Action.APPROVE, actor=actor, reason=reason, details=details, self_approved=self_approved)
     return version
 

@@ -14,8 +14,13 @@ from reviews.dealing import cases_to_compare
 from reviews.models import Approval, Review
 from reviews.voting import outcome_of
 from skills.gates import Facts, Gate
-from skills.models import Assessment, Version
+from skills.models import Assessment, State, Version
 from skills.verdicts import facts_of, gates_of
+
+
+def standing_assessment(version: Version) -> Assessment | None:
+    """A draft has none: what it keeps from before a cancel is out of date."""
+    return None if version.state == State.DRAFT else version.assessment
 
 
 def gates(reader: Reader, assessment: Assessment) -> list[Gate] | None:
@@ -26,7 +31,7 @@ def gates(reader: Reader, assessment: Assessment) -> list[Gate] | None:
 def version_gates(reader: Reader, version: Version) -> list[Gate] | None:
     if reader.is_blind_to(version):
         return None
-    return gates_of(version.assessment) if version.assessment else []
+    return gates_of(assessment) if (assessment := standing_assessment(version)) else []
 
 
 def totals(reader: Reader, assessment: Assessment) -> Facts | None:
@@ -38,7 +43,7 @@ def totals(reader: Reader, assessment: Assessment) -> Facts | None:
 
 def note(reader: Reader, version: Version) -> str | None:
     """The submitter's note says what changed, and so which output to expect."""
-    return None if reader.is_blind_to(version) else version.note
+    return version.note if reader.actor.can(Right.INSPECT) and not reader.is_blind_to(version) else None
 
 
 @dataclass(frozen=True)
@@ -55,13 +60,12 @@ def cases(reader: Reader, assessment: Assessment) -> Cases:
     if reader.is_blind_to(assessment.version) or assessment.evaluation.status != Status.DONE:
         return Cases(visible.none(), [])
     held_for = []
-    if not reader.revealed_reviews().filter(assessment=assessment).exists():
-        # Evaluations of one skill share a baseline, so an output here can be matched with one in a blind pair.
-        for sibling in assessment.version.skill.versions.filter(id__in=reader.hidden):
-            dealt = [case.fingerprint for case in cases_to_compare(sibling.evidence)]
-            if visible.filter(fingerprint__in=dealt).exists():
-                visible = visible.exclude(fingerprint__in=dealt)
-                held_for.append(sibling)
+    # Evaluations of one skill share outputs, so one that is labelled here can be matched with one in a blind pair.
+    for other in assessment.version.skill.versions.filter(id__in=reader.hidden):
+        dealt = [case.fingerprint for case in cases_to_compare(other.evidence)]
+        if visible.filter(fingerprint__in=dealt).exists():
+            visible = visible.exclude(fingerprint__in=dealt)
+            held_for.append(other)
     return Cases(visible, held_for)
 
 
@@ -74,10 +78,13 @@ class RevealedVote:
 
 def revealed_votes(reader: Reader, review: Review | None) -> list[RevealedVote]:
     """What each of the reader's own votes turned out to say of the candidate."""
-    if review is None or not reader.actor.can(Right.REVIEW) or reader.is_blind_to(review.assessment.version):
+    if review is None or not reader.actor.can(Right.REVIEW):
         return []
-    pairs = review.pairs.exclude(choice="").select_related("case", "left")
-    return [RevealedVote(pair.id, pair.case, outcome_of(pair.choice, pair.left.arm)) for pair in pairs]
+    pairs = review.pairs.filter(case__in=cases(reader, review.assessment).visible).exclude(choice="")
+    return [
+        RevealedVote(pair.id, pair.case, outcome_of(pair.choice, pair.left.arm, pair.case.differs))
+        for pair in pairs.select_related("case", "left")
+    ]
 
 
 @dataclass(frozen=True)
@@ -94,7 +101,7 @@ def locked_reviews(reader: Reader, version: Version) -> list[ReviewSummary]:
     return [
         ReviewSummary(
             review,
-            Tally.of(outcome_of(*vote) for vote in review.pairs.values_list("choice", "left__arm")),
+            Tally.of(outcome_of(*vote) for vote in review.pairs.values_list("choice", "left__arm", "case__differs")),
             read_the_text=review.reviewer_id in read_at and read_at[review.reviewer_id] < locked_at,
         )
         for review in version.assessment.reviews.select_related("reviewer")

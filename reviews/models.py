@@ -6,6 +6,11 @@ from memoryhub.records import Record
 from skills.models import Assessment, Version
 
 
+class Discount(models.TextChoices):
+    LOOKED_EARLY = "looked_early", "the voter looked at the results early"
+    OWN_VERSION = "own_version", "the voter submitted this version"
+
+
 class Review(Record):
     """One person's blind comparison of one evaluation's outputs."""
 
@@ -13,8 +18,8 @@ class Review(Record):
     reviewer = models.ForeignKey(User, on_delete=models.PROTECT, related_name="+")
     looked_early_at = models.DateTimeField(null=True)
     locked_at = models.DateTimeField(null=True)
-    # Settled at the lock: the votes were blind, and not cast for the voter's own version.
-    counts = models.BooleanField(default=False)
+    # Why its votes do not count, settled at the lock. Empty when they do.
+    discount = models.CharField(max_length=16, choices=Discount, blank=True)
 
     class Meta:
         ordering = ["created_at"]

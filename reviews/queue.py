@@ -11,8 +11,9 @@ from memoryhub.evals.models import Status
 from reviews.models import Approval, Review
 from reviews.ownership import is_barred_from, is_own
 from skills import catalog
-from skills.models import UNDECIDED, State, Version
+from skills.models import ON_ITS_WAY, State, Version
 from skills.policy import policy_of
+from skills.releases import is_undecided_canary
 from skills.staleness import why_stale
 
 
@@ -40,7 +41,7 @@ class Item:
 def queue(actor: Actor, where: models.Q | None = None) -> list[Item]:
     """Every version on its way, oldest first, with the actor's next step. It tells nothing of results."""
     actor.require(Right.INSPECT)
-    on_their_way = catalog.project_versions(actor).filter(state__in=(*UNDECIDED, State.APPROVED))
+    on_their_way = catalog.project_versions(actor).filter(state__in=ON_ITS_WAY)
     versions = on_their_way.filter(where or models.Q()).order_by("state_since")
     current = versions.values("assessment")
     reviews = Review.objects.filter(reviewer=actor.user, assessment__in=current)
@@ -61,6 +62,10 @@ def queue(actor: Actor, where: models.Q | None = None) -> list[Item]:
                     f"Its evaluation stopped. {version.evidence.evaluation.message}",
                 )
             return Step.WAIT, "It is being evaluated."
+        if version.state == State.CANARY:
+            if is_undecided_canary(version):
+                return Step.WAIT, "Its canary is collecting outcomes."
+            return Step.PUBLISH if reviews_it else Step.WAIT, "Its canary has shown that it is safe."
         if stale := why_stale(version, policy):
             return Step.EVALUATE if runs_it else Step.WAIT, stale
         if version.state == State.APPROVED:

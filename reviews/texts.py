@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from django.db import transaction
+from django.db.models import QuerySet
 
 from memoryhub.accounts.access import Actor, Right
 from memoryhub.audit import chain
@@ -12,27 +13,17 @@ from reviews.models import Reading
 from skills.bundles.bundle import Bundle, is_served
 from skills.bundles.diff import FileDiff, diff_bundles
 from skills.bundles.permissions import PermissionChange, permission_changes
-from skills.models import SERVABLE, UNDECIDED, Version
+from skills.models import SERVABLE, UNDECIDED, File, State, Version, bundle_of
 
 
 def open_bundle(version: Version, *, actor: Actor) -> Bundle:
-    """A version's files. An agent gets only what may be served."""
-    actor.require(Right.READ)
-    if not actor.can(Right.INSPECT) and version.state not in SERVABLE:
-        raise NotFound(f"{version} is not being served.")
-    if (bundle := version.bundle()) is None:
-        raise NotFound(f"The files of {version} were purged.")
-    if not actor.can(Right.INSPECT):
-        served = {path: content for path, content in bundle.files.items() if is_served(path)}
-        return Bundle(served, executable=bundle.executable.intersection(served))
-    _record_reading(version, actor)
-    return bundle
+    return bundle_of(_readable_files(version, actor))
 
 
 def open_file(version: Version, path: str, *, actor: Actor) -> bytes:
-    if (content := open_bundle(version, actor=actor).files.get(path)) is None:
+    if (file := _readable_files(version, actor).filter(path=path).first()) is None:
         raise NotFound(f"{version} has no file “{path}”.")
-    return content
+    return bytes(file.content)
 
 
 @dataclass(frozen=True)
@@ -56,6 +47,19 @@ def natural_base(version: Version) -> Version | None:
     """What to compare a version with when nobody says: what it was evaluated against, or what is live."""
     base = version.assessment.baseline if version.assessment else version.skill.live
     return base if base and base != version and not base.is_purged else None
+
+
+def _readable_files(version: Version, actor: Actor) -> QuerySet[File]:
+    """An agent gets only what may be served."""
+    actor.require(Right.READ)
+    if version.is_purged:
+        raise NotFound(f"The files of {version} were purged.")
+    if actor.can(Right.INSPECT):
+        _record_reading(version, actor)
+        return version.files.all()
+    if version.state not in (*SERVABLE, State.CANARY):
+        raise NotFound(f"{version} is not being served.")
+    return version.files.filter(path__in=list(filter(is_served, version.files.values_list("path", flat=True))))
 
 
 @transaction.atomic

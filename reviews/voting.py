@@ -13,7 +13,7 @@ from memoryhub.evals.models import Arm, Outcome
 from memoryhub.evals.specs import Role
 from reviews.blinding import Reader
 from reviews.dealing import deal
-from reviews.models import Choice, Pair, Review
+from reviews.models import Choice, Discount, Pair, Review
 from reviews.ownership import is_barred_from
 from skills.lifecycle import locked
 from skills.models import Assessment, State, Version
@@ -66,12 +66,20 @@ def lock(review: Review, *, actor: Actor) -> Review:
             return review
         _require_open(version, review)
         review.locked_at = timezone.now()
-        review.counts = review.looked_early_at is None and not is_barred_from(version, actor)
-        review.save(update_fields=["locked_at", "counts"])
-        details = {"votes": review.pairs.exclude(choice="").count(), "counted": review.counts}
+        review.discount = discount_of(version, actor)
+        review.save(update_fields=["locked_at", "discount"])
+        details = {"votes": review.pairs.exclude(choice="").count(), "counted": not review.discount}
         chain.record(actor, "review.lock", version, details=details)
         count_votes(version, votes_by_case(review.assessment))
     return review
+
+
+def discount_of(version: Version, actor: Actor) -> str:
+    """Why the actor's votes on this version would not count, if they would not."""
+    # At any of its evaluations, or making it stale would wipe the record clean.
+    if Review.objects.filter(assessment__version=version, reviewer=actor.user, looked_early_at__isnull=False).exists():
+        return Discount.LOOKED_EARLY
+    return Discount.OWN_VERSION if is_barred_from(version, actor) else ""
 
 
 def look_early(version: Version, *, actor: Actor) -> None:
@@ -85,18 +93,23 @@ def look_early(version: Version, *, actor: Actor) -> None:
             chain.record(actor, "review.look_early", version)
 
 
-def outcome_of(choice: str, left_arm: str) -> Outcome:
+def outcome_of(choice: str, left_arm: str, outputs_differ: bool) -> Outcome:
     """What a vote says of the candidate."""
     if choice in (Choice.LEFT, Choice.RIGHT):
+        if not outputs_differ:
+            return Outcome.BOTH_PASS
         return Outcome.WIN if (choice == Choice.LEFT) == (left_arm == Arm.CANDIDATE) else Outcome.LOSS
     return {Choice.TIE.value: Outcome.BOTH_PASS, Choice.BOTH_BAD.value: Outcome.BOTH_FAIL}.get(choice, Outcome.UNVOTED)
 
 
 def votes_by_case(assessment: Assessment) -> dict[UUID, Outcome]:
     votes: dict[tuple[UUID, str], list[Outcome]] = defaultdict(list)
-    cast = Pair.objects.filter(review__assessment=assessment, review__counts=True).exclude(choice="")
-    for case_id, role, choice, left_arm in cast.values_list("case_id", "case__role", "choice", "left__arm"):
-        votes[case_id, role].append(outcome_of(choice, left_arm))
+    counted = assessment.reviews.filter(locked_at__isnull=False, discount="")
+    cast = Pair.objects.filter(review__in=counted).exclude(choice="")
+    for case_id, role, choice, arm, differs in cast.values_list(
+        "case_id", "case__role", "choice", "left__arm", "case__differs"
+    ):
+        votes[case_id, role].append(outcome_of(choice, arm, differs))
     return {case_id: _majority(outcomes, role) for (case_id, role), outcomes in votes.items()}
 
 

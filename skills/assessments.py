@@ -2,6 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 
+from django.db import transaction
+from django.db.models import Q
+
 from memoryhub.accounts.access import Actor, Right
 from memoryhub.audit import chain
 from memoryhub.errors import Conflict, Invalid, NotFound
@@ -12,56 +15,54 @@ from memoryhub.llm.endpoints import BUILTIN_NAME, find_endpoint
 from memoryhub.llm.models import Endpoint
 from skills import policy as policies
 from skills.bundles.scanning import count_quoted, find_secrets
-from skills.lifecycle import Action, check, locked, move
-from skills.models import MOST_REPEATS, Assessment, Purpose, Skill, Version
+from skills.lifecycle import Action, check, lock_skill, locked, move
+from skills.models import MOST_REPEATS, Assessment, Policy, Purpose, Skill, Version
 from skills.tasks import enqueue
 from skills.verdicts import conclude
 
 
+@transaction.atomic
 def evaluate(version: Version, *, actor: Actor, endpoint_name: str = "", repeats: int | None = None) -> Assessment:
     """Freeze the candidate, the live version, the cases, the endpoint and the policy, and queue the run."""
-    with locked(version) as version:
-        check(version, Action.EVALUATE, actor)
-        policy = policies.policy_of(actor.project)
-        endpoint = _endpoint(actor, endpoint_name or policy.endpoint)
-        if policy.endpoint not in ("", endpoint.name):
-            raise Conflict(f"The policy lets only “{policy.endpoint}” gate. Use it, or make a trial run.")
-        faults = _bundle_faults(version)
-        # A failed bundle is rejected whatever the model says, and its secret must not be sent anywhere.
-        cases = [] if faults else version.skill.suite.cases.exclude(role=Role.TRAIN)
-        # What was graded before a cancel is kept, so cancelling is no way to roll the dice again.
-        cancelled = Evaluation.objects.filter(
-            assessment__version=version, assessment__purpose=Purpose.GATING, status=Status.CANCELLED
-        )
-        assessment = _create(
-            version,
-            Purpose.GATING,
-            actor,
-            cases=cases,
-            endpoint=endpoint,
-            repeats=_repeats(repeats, least=policy.repeats),
-            faults=faults,
-            reuse=list(cancelled),
-        )
-        _begin(assessment, actor)
+    version = Version.objects.get(id=version.id)
+    check(version, Action.EVALUATE, actor)
+    policy = policies.policy_of(actor.project)
+    endpoint = _endpoint(actor, endpoint_name or policy.endpoint)
+    if policy.endpoint not in ("", endpoint.name):
+        raise Conflict(f"The policy lets only “{policy.endpoint}” gate. Use it, or make a trial run.")
+    faults = _bundle_faults(version)
+    # A failed bundle is rejected whatever the model says, and its secret must not be sent anywhere.
+    cases = [] if faults else version.skill.suite.cases.exclude(role=Role.TRAIN)
+    assessment = _create(
+        version,
+        Purpose.GATING,
+        actor,
+        cases=cases,
+        endpoint=endpoint,
+        repeats=_repeats(repeats, least=policy.repeats),
+        faults=faults,
+        reuse=_earlier_rolls(version, policy),
+    )
+    _lock_unchanged(assessment, endpoint)
+    _begin(assessment, actor)
     return assessment
 
 
+@transaction.atomic
 def try_out(version: Version, *, actor: Actor, endpoint_name: str = "", repeats: int | None = None) -> Assessment:
     """Run the train cases. It changes no state, and can be done as often as wanted."""
     actor.require(Right.AUTHOR)
-    with locked(version) as version:
-        if (bundle := version.bundle()) is None:
-            raise Conflict(f"{version.label} was purged, so there is nothing to run.")
-        if find_secrets(bundle):
-            raise Conflict(f"{version.label} holds a secret, so it is not sent to a model.")
-        if not (cases := version.skill.suite.cases.filter(role=Role.TRAIN)):
-            raise Conflict(f"{version.skill} has no train cases. Add some, then try again.")
-        endpoint = _endpoint(actor, endpoint_name)
-        assessment = _create(
-            version, Purpose.TRIAL, actor, cases=cases, endpoint=endpoint, repeats=_repeats(repeats, least=1)
-        )
-        enqueue(assessment.pk)
+    version = Version.objects.get(id=version.id)
+    if (bundle := version.bundle()) is None:
+        raise Conflict(f"{version.label} was purged, so there is nothing to run.")
+    if find_secrets(bundle):
+        raise Conflict(f"{version.label} holds a secret, so it is not sent to a model.")
+    if not (cases := version.skill.suite.cases.filter(role=Role.TRAIN)):
+        raise Conflict(f"{version.skill} has no train cases. Add some, then try again.")
+    endpoint, repeats = _endpoint(actor, endpoint_name), _repeats(repeats, least=1)
+    assessment = _create(version, Purpose.TRIAL, actor, cases=cases, endpoint=endpoint, repeats=repeats)
+    _lock_unchanged(assessment, endpoint)
+    enqueue(assessment.pk)
     return assessment
 
 
@@ -132,6 +133,26 @@ def _create(
     )
 
 
+def _lock_unchanged(assessment: Assessment, endpoint: Endpoint) -> None:
+    """Take the locks only now: listing thousands of trials takes seconds, and a rollback must not wait for that."""
+    skill = lock_skill(assessment.version.skill_id)
+    assessment.version = skill.versions.get(id=assessment.version_id)
+    still_there = Endpoint.objects.select_for_update(no_key=True).filter(id=endpoint.id)
+    if not still_there or skill.live != assessment.baseline or assessment.version.is_purged:
+        raise Conflict("The skill or the endpoint changed just now. Try again.")
+
+
+def _earlier_rolls(version: Version, policy: Policy) -> list[Evaluation]:
+    """Evaluations whose outputs are reused, so that neither a cancel nor an edit that no model sees rolls again."""
+    skill = version.skill
+    same_text = Assessment.objects.filter(
+        version__skill=skill, purpose=Purpose.GATING, evaluation__candidate_prompt=version.instructions
+    )
+    same_test = Q(baseline=skill.live, protected_digest=skill.suite.protected_digest, policy=policies.freeze(policy))
+    earlier = same_text.filter(Q(evaluation__status=Status.CANCELLED) | same_test).select_related("evaluation")
+    return [assessment.evaluation for assessment in earlier]
+
+
 def _begin(assessment: Assessment, actor: Actor) -> None:
     version, evaluation = assessment.version, assessment.evaluation
     details = {"endpoint": evaluation.endpoint_name} if evaluation.endpoint else {"adoption": True}
@@ -157,8 +178,8 @@ def _repeats(asked: int | None, *, least: int) -> int:
 
 
 def _bundle_faults(version: Version) -> list[str]:
-    bundle = version.bundle()
-    assert bundle is not None, "A purged version is quarantined, and so is never evaluated."
+    if (bundle := version.bundle()) is None:
+        raise Conflict(f"{version.label} was purged, so there is nothing to run.")
     faults = [problem["message"] for problem in version.problems if problem["blocking"]]
     faults += [f"{found.path}, line {found.line}, holds a secret ({found.kind})." for found in find_secrets(bundle)[:5]]
     holdout = version.skill.suite.cases.filter(role=Role.HOLDOUT).values_list("input", flat=True)

@@ -167,6 +167,8 @@ def _cost(usage: Usage, policy: Policy) -> Gate | None:
     detail = " ".join(f"It takes {used:,.0f} {unit} a case; the limit is {limit:,}." for used, limit, unit in measured)
     if any(used > limit for used, limit, _ in measured):
         return Gate("cost", Result.FAIL, detail)
+    if usage.unanswered > policy.most_unscored:
+        return Gate("cost", Result.UNKNOWN, f"{usage.unanswered:.0%} of its trials got no reply, so were not measured.")
     if len(measured) < len(limited):
         return Gate("cost", Result.UNKNOWN, "The endpoint did not report its usage.")
     return Gate("cost", Result.PASS, detail)

@@ -13,8 +13,9 @@ from django.utils import timezone
 from memoryhub.accounts.access import Actor, Right
 from memoryhub.audit import chain
 from memoryhub.errors import Conflict, Forbidden, Invalid, Refusal
-from skills.models import UNDECIDED, Skill, State, Version
-from skills.staleness import circumstances_of, why_stale
+from skills import announcements
+from skills.models import SERVABLE, UNDECIDED, Skill, State, Version
+from skills.staleness import circumstances_of, present_circumstances, why_stale
 
 
 class Action(StrEnum):
@@ -24,6 +25,9 @@ class Action(StrEnum):
     FAIL = "fail"
     APPROVE = "approve"
     REJECT = "reject"
+    CANARY = "canary"
+    STOP = "stop"
+    CONDEMN = "condemn"
     PUBLISH = "publish"
     DEPRECATE = "deprecate"
     QUARANTINE = "quarantine"
@@ -40,6 +44,7 @@ class Transition:
     verb: str
     needs_reason: bool = False
     needs_fresh_evidence: bool = False
+    also_automatic: bool = False
 
 
 TRANSITIONS = {
@@ -53,12 +58,17 @@ TRANSITIONS = {
     Action.REJECT: Transition(
         (*UNDECIDED, State.APPROVED), State.REJECTED, Right.REVIEW, "rejected", needs_reason=True
     ),
+    Action.CANARY: Transition(
+        (State.APPROVED, State.CANARY), State.CANARY, Right.REVIEW, "put in canary", needs_fresh_evidence=True
+    ),
+    Action.STOP: Transition((State.CANARY,), State.APPROVED, Right.REVIEW, "stopped", also_automatic=True),
+    Action.CONDEMN: Transition((State.CANARY,), State.QUARANTINED, None, "done harm", needs_reason=True),
     Action.PUBLISH: Transition(
-        (State.APPROVED,), State.PUBLISHED, Right.REVIEW, "published", needs_fresh_evidence=True
+        (State.APPROVED, State.CANARY), State.PUBLISHED, Right.REVIEW, "published", needs_fresh_evidence=True
     ),
     Action.DEPRECATE: Transition((State.PUBLISHED,), State.DEPRECATED, Right.REVIEW, "replaced"),
     Action.QUARANTINE: Transition(
-        (State.PUBLISHED, State.DEPRECATED), State.QUARANTINED, Right.REVIEW, "quarantined", needs_reason=True
+        (State.CANARY, *SERVABLE), State.QUARANTINED, Right.REVIEW, "quarantined", needs_reason=True
     ),
     Action.RESTORE: Transition((State.DEPRECATED,), State.PUBLISHED, Right.REVIEW, "restored"),
     Action.PURGE: Transition(tuple(State), State.QUARANTINED, Right.GOVERN, "purged", needs_reason=True),
@@ -82,10 +92,11 @@ def locked(version: Version) -> Iterator[Version]:
 def check(version: Version, action: Action, actor: Actor) -> None:
     """Refuse unless the table lets this actor take this step now."""
     transition = TRANSITIONS[action]
-    if transition.right:
+    if transition.right is None:
+        if not actor.is_system:
+            raise Forbidden(f"Only MemoryHub decides when a version has {transition.verb}.")
+    elif not (actor.is_system and transition.also_automatic):
         actor.require(transition.right)
-    elif not actor.is_system:
-        raise Forbidden(f"Only the gates decide when a version has {transition.verb}.")
     if actor.project_id != version.skill.project_id:
         raise Forbidden(f"{version} belongs to another project.")
     if version.state not in transition.sources:
@@ -123,7 +134,9 @@ def move(
     if transition.needs_reason and not reason:
         raise Invalid(f"Give a reason. It is kept with the record that {version.label} was {transition.verb}.")
     if transition.target == State.REJECTED:
-        version.rejected_under = circumstances_of(version)
+        version.rejected_under = (
+            circumstances_of(version.evidence) if action == Action.FAIL else present_circumstances(version.skill)
+        )
     if transition.target == State.PUBLISHED:
         version.first_published_at = version.first_published_at or timezone.now()
     for name, value in fields.items():
@@ -131,6 +144,9 @@ def move(
     before = version.state
     version.state, version.state_since, version.state_reason = transition.target, timezone.now(), reason
     version.save()
+    if before == State.CANARY and version.state != State.CANARY:
+        version.rollouts.filter(ended_at=None).update(ended_at=version.state_since)
+    announcements.of_step(version, before=before, actor=actor)
     chain.record(
         actor, f"version.{action}", version, from_state=before, to_state=version.state, reason=reason, details=details
     )

@@ -1,14 +1,16 @@
-from typing import Any
-
 import pgtrigger
-from django.core.validators import MaxValueValidator, MinValueValidator
+from django.core.validators import MinValueValidator
 from django.db import models
+from django.utils import timezone
 from django.utils.functional import cached_property
 
 from memoryhub.accounts.models import Project, User
 from memoryhub.evals.models import Evaluation, Suite
 from memoryhub.records import Record
+from memoryhub.trajectories.models import Trajectory
+from memoryhub.validation import between
 from skills.bundles.bundle import Bundle
+from skills.monitor import STAKES, Monitor
 
 MOST_REPEATS = 9
 
@@ -45,6 +47,7 @@ class State(models.TextChoices):
     EVALUATING = "evaluating"
     CANDIDATE = "candidate"
     APPROVED = "approved"
+    CANARY = "canary"
     PUBLISHED = "published"
     DEPRECATED = "deprecated"
     REJECTED = "rejected"
@@ -52,6 +55,7 @@ class State(models.TextChoices):
 
 
 UNDECIDED = (State.DRAFT, State.EVALUATING, State.CANDIDATE)
+ON_ITS_WAY = (*UNDECIDED, State.APPROVED, State.CANARY)
 SERVABLE = (State.PUBLISHED, State.DEPRECATED)
 
 
@@ -76,8 +80,10 @@ class Version(Record):
     state = models.CharField(max_length=16, choices=State, default=State.DRAFT)
     state_since = models.DateTimeField(auto_now_add=True)
     state_reason = models.TextField(blank=True)
-    # The evaluation that gates it now.
-    assessment = models.OneToOneField("Assessment", null=True, on_delete=models.PROTECT, related_name="+")
+    # The evaluation that gates it now. Not one-to-one: changing a unique column blocks rows that refer to this one.
+    assessment = models.ForeignKey("Assessment", null=True, on_delete=models.PROTECT, related_name="+")
+    # Its canary, or its last one.
+    rollout = models.ForeignKey("Rollout", null=True, on_delete=models.PROTECT, related_name="+")
     first_published_at = models.DateTimeField(null=True)
     rejected_under = models.JSONField(null=True)
     self_approved = models.BooleanField(default=False)
@@ -90,6 +96,7 @@ class Version(Record):
             models.UniqueConstraint(
                 fields=["skill"], condition=models.Q(state="published"), name="skills_one_live_version"
             ),
+            models.UniqueConstraint(fields=["skill"], condition=models.Q(state="canary"), name="skills_one_canary"),
             models.CheckConstraint(
                 condition=models.Q(is_purged=False) | models.Q(state="quarantined"), name="skills_purged_is_quarantined"
             ),
@@ -126,12 +133,7 @@ class Version(Record):
 
     def bundle(self) -> Bundle | None:
         """Its files, unless they were purged."""
-        if not (files := list(self.files.all())):
-            return None
-        return Bundle(
-            {file.path: bytes(file.content) for file in files},
-            executable=frozenset(file.path for file in files if file.is_executable),
-        )
+        return bundle_of(files) if (files := self.files.all()) else None
 
 
 class File(models.Model):
@@ -175,6 +177,11 @@ class File(models.Model):
         return self.path
 
 
+def bundle_of(files: models.QuerySet[File]) -> Bundle:
+    executable = frozenset(file.path for file in files if file.is_executable)
+    return Bundle({file.path: bytes(file.content) for file in files}, executable=executable)
+
+
 class Purpose(models.TextChoices):
     GATING = "gating", "Evaluation"
     TRIAL = "trial", "Trial run"
@@ -209,60 +216,56 @@ class Assessment(models.Model):
         return self.baseline.label if self.baseline else "no skill"
 
 
-def _between(least: float, most: float) -> list[Any]:
-    return [MinValueValidator(least), MaxValueValidator(most)]
-
-
 class Policy(Record):
     """What a project's gates demand. A project that has no row has the defaults."""
 
     project = models.OneToOneField(Project, on_delete=models.CASCADE, related_name="policy")
     approvers = models.PositiveSmallIntegerField(
-        default=1, validators=_between(1, 10), help_text="How many people must approve a version."
+        default=1, validators=between(1, 10), help_text="How many people must approve a version."
     )
     strict = models.BooleanField(default=False, help_text="No unknown gate can be waived.")
     endpoint = models.CharField(
         "gating endpoint", max_length=64, blank=True, help_text="If set, only this endpoint's results count."
     )
     repeats = models.PositiveSmallIntegerField(
-        default=1, validators=_between(1, MOST_REPEATS), help_text="The fewest runs of each case on each arm."
+        default=1, validators=between(1, MOST_REPEATS), help_text="The fewest runs of each case on each arm."
     )
     pairs = models.PositiveSmallIntegerField(
-        default=10, validators=_between(1, 200), help_text="Pairs a reviewer is dealt, beside vote-only cases."
+        default=10, validators=between(1, 200), help_text="Pairs a reviewer is dealt, beside vote-only cases."
     )
     alpha = models.FloatField(
         "significance level",
         default=0.05,
-        validators=_between(0.0001, 0.2),
+        validators=between(0.0001, 0.2),
         help_text="The largest one-sided p that counts as a gain or as harm.",
     )
     margin = models.FloatField(
         "no-worse margin",
         default=0.05,
-        validators=_between(0.001, 0.5),
+        validators=between(0.001, 0.5),
         help_text="How far below the baseline still counts as no worse; 0.05 is 5 points.",
     )
     least_cases = models.PositiveIntegerField(
         "cases for no worse",
         default=60,
-        validators=_between(1, 20_000),
+        validators=between(1, 20_000),
         help_text="The fewest scored holdout cases that can show it.",
     )
     token_saving = models.FloatField(
         default=0.1,
-        validators=_between(0.01, 1),
+        validators=between(0.01, 1),
         help_text="The fall in tokens that makes no worse worth having; 0.1 is 10%.",
     )
     most_unscored = models.FloatField(
         "unscored share",
         default=0.05,
-        validators=_between(0, 0.5),
+        validators=between(0, 0.5),
         help_text="Past this share of holdout cases with no result, the gate is unknown.",
     )
     most_holdout_uses = models.PositiveSmallIntegerField(
         "holdout uses",
         default=10,
-        validators=_between(1, 1000),
+        validators=between(1, 1000),
         help_text="Evaluations that a holdout can take before half its cases must be new.",
     )
     token_limit = models.PositiveIntegerField(
@@ -277,3 +280,80 @@ class Policy(Record):
 
     def __str__(self) -> str:
         return "gate policy"
+
+
+class Verdict(models.TextChoices):
+    COLLECTING = "collecting"
+    SAFE = "safe"
+    HARMFUL = "harmful"
+
+
+def _even() -> list[float]:
+    return [0.0] * len(STAKES)
+
+
+class Rollout(Record):
+    """One canary, from its start to its end."""
+
+    version = models.ForeignKey(Version, on_delete=models.PROTECT, related_name="rollouts")
+    control = models.ForeignKey(Version, on_delete=models.PROTECT, related_name="+")
+    salt = models.CharField(max_length=32)
+    percent = models.PositiveSmallIntegerField()
+    expires_at = models.DateTimeField()
+    ended_at = models.DateTimeField(null=True)
+    margin = models.FloatField()
+    verdict = models.CharField(max_length=16, choices=Verdict, default=Verdict.COLLECTING)
+    harm_wealth = models.JSONField(default=_even)
+    safety_wealth = models.JSONField(default=_even)
+
+    @property
+    def monitor(self) -> Monitor:
+        return Monitor(self.margin, tuple(self.harm_wealth), tuple(self.safety_wealth))
+
+
+class Observation(models.Model):
+    """A subject's first outcome in a canary: the only one that the monitor counts."""
+
+    rollout = models.ForeignKey(Rollout, on_delete=models.CASCADE, related_name="observations")
+    subject_hash = models.CharField(max_length=64)
+    on_canary = models.BooleanField()
+    share = models.FloatField()
+    failed = models.BooleanField()
+    at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["rollout", "subject_hash"], name="skills_each_subject_once")]
+
+    def __str__(self) -> str:
+        return self.subject_hash
+
+
+class ServedAs(models.TextChoices):
+    LIVE = "live"
+    PINNED = "pinned"
+    CANARY = "canary"
+    CONTROL = "control"
+
+
+class Use(models.Model):
+    """One use of a version by an agent, and how it went. It holds no text, and outlives its run."""
+
+    version = models.ForeignKey(Version, on_delete=models.PROTECT, related_name="uses")
+    # A hash of the run's id, or of the exposure when there is no run.
+    key = models.CharField(max_length=64)
+    trajectory = models.ForeignKey(Trajectory, null=True, on_delete=models.SET_NULL, related_name="uses")
+    at = models.DateTimeField()
+    success = models.BooleanField(null=True)
+    safety_incident = models.BooleanField(default=False)
+    # From the exposure. They are empty when a run only named the version.
+    served_as = models.CharField(max_length=16, choices=ServedAs, blank=True)
+    rollout = models.ForeignKey(Rollout, null=True, on_delete=models.PROTECT, related_name="+")
+    share = models.FloatField(null=True)
+    subject_hash = models.CharField(max_length=64, blank=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["key", "version"], name="skills_each_use_once")]
+        indexes = [models.Index(fields=["version", "at"], name="skills_use_by_time")]
+
+    def __str__(self) -> str:
+        return f"use of {self.version}"

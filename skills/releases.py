@@ -1,24 +1,29 @@
 """Change which version agents receive. None of this needs a broker, a worker or a model."""
 
+from collections.abc import Collection
 from typing import Any
 
 from django.db import transaction
 from django.db.models import QuerySet
 
 from memoryhub.accounts.access import Actor, Right
-from memoryhub.errors import Conflict
+from memoryhub.errors import Conflict, Invalid
+from skills import canaries
 from skills.catalog import find_version
 from skills.lifecycle import Action, check, lock_skill, locked, move
-from skills.models import Skill, State, Version
+from skills.models import Skill, State, Verdict, Version
+from skills.policy import policy_of
 
 
-def publish(version: Version, *, actor: Actor, reason: str = "") -> Version:
+def publish(version: Version, *, actor: Actor, reason: str = "", waive: Collection[str] = ()) -> Version:
     """Make an approved version the one that agents receive."""
     with locked(version) as version:
         check(version, Action.PUBLISH, actor)
+        details = {"waived": ["canary"]} if _waives_canary(version, waive, reason) else {}
         if former := version.skill.live:
             move(former, Action.DEPRECATE, actor=actor, reason=f"Replaced by {version.label}.")
-        move(version, Action.PUBLISH, actor=actor, reason=reason)
+        move(version, Action.PUBLISH, actor=actor, reason=reason, details=details)
+        canaries.stop_if_due(version.skill_id)
     return _as_it_stands(version)
 
 
@@ -49,6 +54,7 @@ def roll_back(
     check(earlier, Action.RESTORE, actor)
     move(live, Action.QUARANTINE, actor=actor, reason=reason, details={"rolled_back_to": earlier.label})
     move(earlier, Action.RESTORE, actor=actor, reason=reason, details={"replaces": live.label})
+    canaries.stop_if_due(skill.id)
     return _as_it_stands(earlier)
 
 
@@ -58,11 +64,29 @@ def withdraw(version: Version, action: Action, *, actor: Actor, reason: str, **f
     move(version, action, actor=actor, reason=reason, **fields)
     if was_live and (earlier := fallbacks(version.skill).first()):
         move(earlier, Action.RESTORE, actor=actor, reason=reason, details={"replaces": version.label})
+    canaries.stop_if_due(version.skill_id)
 
 
 def fallbacks(skill: Skill) -> QuerySet[Version]:
     """The versions that could be served again, with the one that was live last on top."""
     return skill.versions.filter(state=State.DEPRECATED).order_by("-state_since")
+
+
+def is_undecided_canary(version: Version) -> bool:
+    return version.state == State.CANARY and not (version.rollout and version.rollout.verdict == Verdict.SAFE)
+
+
+def _waives_canary(version: Version, waive: Collection[str], reason: str) -> bool:
+    if not is_undecided_canary(version):
+        return False
+    undecided = f"The canary of {version.label} has not shown that it is safe."
+    if policy_of(version.skill.project).strict:
+        raise Conflict(f"{undecided} The policy is strict, so that cannot be waived.")
+    if "canary" not in waive:
+        raise Conflict(f"{undecided} Wait for it, or waive `canary`.", code="unknown_gates")
+    if not reason.strip():
+        raise Invalid("Give a reason for waiving.")
+    return True
 
 
 def _as_it_stands(version: Version) -> Version:

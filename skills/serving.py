@@ -1,15 +1,17 @@
 """What agents receive."""
 
-import json
+import hashlib
 import time
 from dataclasses import dataclass
 
-from django.utils.crypto import salted_hmac
+from django.utils import timezone
 
 from memoryhub.accounts.access import Actor, Right
+from memoryhub.accounts.subjects import subject_hash
 from memoryhub.errors import NotFound
-from memoryhub.sealing import seal
-from skills.models import SERVABLE, State, Version
+from skills import exposures
+from skills.exposures import Exposure
+from skills.models import SERVABLE, Rollout, ServedAs, State, Version
 
 
 @dataclass(frozen=True)
@@ -23,27 +25,33 @@ class Served:
 
 
 def resolve(name: str, *, actor: Actor, subject: str = "", number: int | None = None) -> Served:
-    """The live version, or a numbered one that has been live. One query, and no cache to outlive a rollback."""
+    """The version for a subject, or a numbered one that has been live. One query; no cache outlives a rollback."""
     actor.require(Right.READ)
-    versions = Version.objects.filter(skill__project=actor.project, skill__name=name)
-    wanted = (
-        versions.filter(state=State.PUBLISHED) if number is None else versions.filter(number=number, state__in=SERVABLE)
-    )
-    version = wanted.only("number", "digest", "description", "instructions").first()
+    versions = Version.objects.filter(skill__project=actor.project, skill__name=name).select_related("rollout")
+    if number is None:
+        found = {version.state: version for version in versions.filter(state__in=(State.PUBLISHED, State.CANARY))}
+        version, canary = found.get(State.PUBLISHED), found.get(State.CANARY)
+    else:
+        version, canary = versions.filter(number=number, state__in=SERVABLE).first(), None
     if version is None:
-        what = "No version" if number is None else f"No version {number}"
-        raise NotFound(f"{what} of “{name}” is being served.")
-    exposure = _exposure(version, actor, subject, is_pinned=number is not None)
-    return Served(name, version.number, version.digest, version.description, version.instructions, exposure)
+        raise NotFound(f"No version{'' if number is None else f' {number}'} of “{name}” is being served.")
+
+    arm, rollout = ServedAs.LIVE if number is None else ServedAs.PINNED, None
+    if subject and canary and canary.rollout and canary.rollout.expires_at > timezone.now():
+        rollout = canary.rollout
+        version, arm = (canary, ServedAs.CANARY) if is_in_canary(subject, rollout) else (version, ServedAs.CONTROL)
+    exposure = Exposure(
+        version=str(version.id),
+        arm=arm,
+        at=time.time(),
+        subject=subject_hash(actor.project_id, subject),
+        rollout=str(rollout.id) if rollout else None,
+        share=rollout.percent / 100 if rollout else None,
+    )
+    sealed = exposures.issue(exposure, actor.project_id)
+    return Served(name, version.number, version.digest, version.description, version.instructions, sealed)
 
 
-def _exposure(version: Version, actor: Actor, subject: str, *, is_pinned: bool) -> str:
-    """Which version a subject was given, and when, in a form that the agent can neither read nor forge."""
-    subject_hash = salted_hmac(f"subject of {actor.project_id}", subject, algorithm="sha256").hexdigest()
-    facts = {
-        "version": version.id.hex,
-        "arm": "pinned" if is_pinned else "live",
-        "at": int(time.time()),
-        "subject": subject_hash if subject else None,
-    }
-    return seal(json.dumps(facts), purpose=f"exposure of {actor.project_id}")
+def is_in_canary(subject: str, rollout: Rollout) -> bool:
+    """A subject's place never moves, so raising the share only adds subjects."""
+    return int.from_bytes(hashlib.sha256(f"{rollout.salt}:{subject}".encode()).digest()) % 100 < rollout.percent

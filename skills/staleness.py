@@ -3,13 +3,13 @@
 from typing import Any
 
 from skills import policy as policies
-from skills.models import Policy, Skill, State, Version
+from skills.models import Assessment, Policy, Skill, State, Version
 
 
 def why_stale(version: Version, policy: Policy | None = None) -> str:
     """What changed since its evaluation, or nothing. Pass the project's policy to save a query in a list."""
     assessment, skill = version.assessment, version.skill
-    if assessment is None or version.state not in (State.CANDIDATE, State.APPROVED):
+    if assessment is None or version.state not in (State.CANDIDATE, State.APPROVED, State.CANARY):
         return ""
     if assessment.baseline != skill.live:
         now = skill.live.label if skill.live else "nothing"
@@ -21,15 +21,13 @@ def why_stale(version: Version, policy: Policy | None = None) -> str:
     return ""
 
 
-def circumstances_of(version: Version) -> dict[str, Any]:
-    """What a verdict on this version rests on that its author cannot change."""
-    if (assessment := version.assessment) is None:
-        return _present_circumstances(version.skill)
+def circumstances_of(assessment: Assessment) -> dict[str, Any]:
+    """What a verdict rests on that an author cannot change."""
     return _circumstances(assessment.baseline, assessment.policy, assessment.protected_digest)
 
 
 def may_be_tried_again(rejected: Version) -> bool:
-    then, now = rejected.rejected_under or {}, _present_circumstances(rejected.skill)
+    then, now = rejected.rejected_under or {}, present_circumstances(rejected.skill)
     return (
         then["baseline"] != now["baseline"]
         or then["cases"] != now["cases"]
@@ -37,7 +35,7 @@ def may_be_tried_again(rejected: Version) -> bool:
     )
 
 
-def _present_circumstances(skill: Skill) -> dict[str, Any]:
+def present_circumstances(skill: Skill) -> dict[str, Any]:
     policy = policies.freeze(policies.policy_of(skill.project))
     return _circumstances(skill.live, policy, skill.suite.protected_digest)
 

@@ -60,9 +60,8 @@ class Receipt:
     skipped: str = ""
 
 
-@transaction.atomic
 def submit_many(bundles: Sequence[Bundle], *, actor: Actor, note: str = "") -> list[Receipt]:
-    """Submit every bundle or none. Content that a skill has had before is skipped, so a folder can be sent again."""
+    """Submit each bundle, once all have names. Content that is not new is skipped, so a folder can be sent again."""
     actor.require(Right.SUBMIT)
     named: dict[str, Bundle] = {}
     for bundle in bundles:
@@ -70,9 +69,6 @@ def submit_many(bundles: Sequence[Bundle], *, actor: Actor, note: str = "") -> l
         if name in named:
             raise Invalid(f"Two of these skills are named “{name}”. Rename one, or upload them one at a time.")
         named[name] = bundle
-    # Every skill and suite is locked before the first audit entry, whose lock is always taken last.
-    skills = [_locked_skill(name, actor.project) for name in sorted(named)]
-    list(Suite.objects.filter(skill__in=skills).select_for_update(no_key=True, of=["self"]).values_list("id"))
     receipts = []
     for name, bundle in named.items():
         try:

@@ -6,7 +6,8 @@ from celery import shared_task
 from django.db import transaction
 
 from memoryhub.evals import evaluations, running
-from skills import verdicts
+from memoryhub.trajectories import retention
+from skills import canaries, outcomes, uses, verdicts
 
 
 @shared_task
@@ -20,6 +21,17 @@ def run_evaluation(evaluation_id: str) -> None:
 def sweep_evaluations() -> None:
     for evaluation in evaluations.claim_stranded():
         enqueue(evaluation)
+
+
+@shared_task
+def stop_due_canaries() -> None:
+    canaries.stop_all_due()
+
+
+@shared_task
+def tend_trajectories() -> None:
+    outcomes.apply_default_outcomes()
+    retention.delete_expired(keep=uses.runs_of_quarantined_versions())
 
 
 def enqueue(evaluation: UUID) -> None:

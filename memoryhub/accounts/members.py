@@ -65,7 +65,9 @@ def remove_member(member: Membership, *, actor: Actor) -> None:
     member = find_member(member.user.username, actor=actor)
     _keep_an_admin(member)
     # Otherwise adding the account again would bring its old tokens back to life.
-    revoked = member.user.tokens.filter(project=actor.project, revoked_at=None).update(revoked_at=timezone.now())
+    tokens = member.user.tokens.filter(revoked_at=None)
+    is_last_project = member.user.memberships.count() == 1
+    revoked = (tokens if is_last_project else tokens.filter(project=actor.project)).update(revoked_at=timezone.now())
     chain.record(actor, "member.remove", member, from_state=member.role, details={"tokens_revoked": revoked})
     member.delete()
 

@@ -18,6 +18,7 @@ from memoryhub.accounts.access import Actor
 from memoryhub.accounts.models import Token
 from memoryhub.accounts.tokens import act_with
 from memoryhub.api import idempotency
+from memoryhub.errors import TooLarge
 from reviews.blinding import Reader
 from skills import catalog
 from skills.models import Skill
@@ -28,8 +29,8 @@ class Resource(GenericViewSet):
     """Path parameters are read from `self.kwargs`, so handlers take only the request."""
 
     actor: Actor
-    # Actions that call a model. They change nothing, and must not run inside a transaction.
-    calls_a_model: tuple[str, ...] = ()
+    # Actions that call out, or take a transaction for each of many things. Repeating one does no harm.
+    slow_actions: tuple[str, ...] = ()
 
     @property
     def token(self) -> Token:
@@ -46,8 +47,9 @@ class Resource(GenericViewSet):
         method = str(request.method).lower()
         if method in self.action_map:
             handle = partial(getattr(self, method), request)
-            if method == "post" and idempotency.HEADER in request.headers and self.action not in self.calls_a_model:
-                handle = partial(idempotency.once, request, self.token, handle)
+            if method == "post" and idempotency.HEADER in request.headers:
+                once = idempotency.once_without_a_transaction if self.action in self.slow_actions else idempotency.once
+                handle = partial(once, request, self.token, handle)
             setattr(self, method, _ignoring_arguments(handle))
 
     def get_serializer_context(self) -> dict[str, Any]:
@@ -63,8 +65,8 @@ class Resource(GenericViewSet):
     def query(self, serializer_class: type[serializers.BaseSerializer]) -> dict[str, Any]:
         return _validated(serializer_class(data=self.request.query_params))
 
-    def filtered(self, filter_class: type[FilterSet], queryset: QuerySet) -> QuerySet:
-        filters = filter_class(self.request.query_params, queryset)
+    def filtered(self, filter_class: type[FilterSet], queryset: QuerySet, **options: Any) -> QuerySet:
+        filters = filter_class(self.request.query_params, queryset, **options)
         if not filters.is_valid():
             raise translate_validation(filters.errors)
         return cast(QuerySet, filters.qs)
@@ -87,6 +89,12 @@ class ReasonSerializer(serializers.Serializer):
 
 class ExportSerializer(serializers.Serializer):
     format = serializers.ChoiceField(["jsonl", "csv"], default="jsonl")
+
+
+def within_batch_limit(items: list[Any]) -> list[Any]:
+    if len(items) > limits.BATCH_ITEMS:
+        raise TooLarge(f"A batch can hold {limits.BATCH_ITEMS:,} items at most. Send several.")
+    return items
 
 
 def _validated(serializer: serializers.BaseSerializer) -> dict[str, Any]:

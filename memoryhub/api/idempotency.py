@@ -30,7 +30,7 @@ def once(request: Request, token: Token, handle: Callable[[], Response]) -> Resp
     digest = _request_digest(request)
     # A twin that is still running holds this row uncommitted, so the insert waits for its outcome.
     stored, is_first = StoredReply.objects.get_or_create(
-        token=token, key_digest=_sha256(request.headers[HEADER].encode()), defaults={"request_digest": digest}
+        token=token, key_digest=_key_digest(request), defaults={"request_digest": digest}
     )
     if is_first:
         response = handle()
@@ -44,8 +44,20 @@ def once(request: Request, token: Token, handle: Callable[[], Response]) -> Resp
     return Response(body, status=stored.status, headers={"Idempotent-Replay": "true"})
 
 
+def once_without_a_transaction(request: Request, token: Token, handle: Callable[[], Response]) -> Response:
+    """For work that is slow, and harmless if a crash or a twin makes it run twice."""
+    if StoredReply.objects.filter(token=token, key_digest=_key_digest(request)).exists():
+        return once(request, token, handle)
+    response = handle()
+    return once(request, token, lambda: response)
+
+
 def forget_old_replies() -> None:
     StoredReply.objects.filter(created_at__lt=timezone.now() - KEPT_FOR).delete()
+
+
+def _key_digest(request: Request) -> str:
+    return _sha256(request.headers[HEADER].encode())
 
 
 def _request_digest(request: Request) -> str:
@@ -54,7 +66,10 @@ def _request_digest(request: Request) -> str:
     return _sha256(json.dumps([request.get_full_path(), data], sort_keys=True, default=_file_digest).encode())
 
 
-def _file_digest(upload: UploadedFile) -> str:
+def _file_digest(upload: UploadedFile | bytes) -> str:
+    if isinstance(upload, bytes):
+        return _sha256(upload)
+    upload.seek(0)
     digest = _sha256(upload.read())
     upload.seek(0)
     return digest

@@ -2,7 +2,18 @@ from django.urls import path
 from drf_spectacular.views import SpectacularJSONAPIView
 from rest_framework.routers import SimpleRouter
 
-from memoryhub.api.resources import audit, cases, endpoints, evaluations, members, projects, reviews, skills
+from memoryhub.api.resources import (
+    audit,
+    cases,
+    endpoints,
+    evaluations,
+    members,
+    otlp,
+    projects,
+    reviews,
+    skills,
+    trajectories,
+)
 from memoryhub.api.resources.transitions import Transitions
 from memoryhub.api.resources.versions import Versions
 
@@ -22,6 +33,8 @@ router.register(f"{PROJECT}/adoptions", skills.Adoptions, "api-adoptions")
 router.register(f"{PROJECT}/evaluations", evaluations.Evaluations, "api-evaluations")
 router.register(f"{PROJECT}/queue", reviews.Queue, "api-queue")
 router.register(f"{PROJECT}/reviews", reviews.Reviews, "api-reviews")
+router.register(f"{PROJECT}/trajectories", trajectories.Trajectories, "api-trajectories")
+router.register(f"{PROJECT}/outcomes", trajectories.Outcomes, "api-outcomes")
 router.register(f"{PROJECT}/audit", audit.Audit, "api-audit")
 
 urlpatterns = [
@@ -30,6 +43,19 @@ urlpatterns = [
         f"{PROJECT}/policy/",
         projects.GatePolicy.as_view({"get": "retrieve", "patch": "partial_update"}, basename="api-projects"),
         name="api-policy",
+    ),
+    path(
+        f"{PROJECT}/trajectory-rules/",
+        trajectories.TrajectoryRules.as_view(
+            {"get": "retrieve", "patch": "partial_update"}, basename="api-trajectories"
+        ),
+        name="api-rules",
+    ),
+    # Exporters add `/v1/traces` to the address that they are given.
+    path(
+        f"{PROJECT}/otlp/v1/traces",
+        otlp.Traces.as_view({"post": "create"}, basename="api-trajectories"),
+        name="api-otlp",
     ),
     # No slash at the end: a file's path is the last thing in its address.
     path(

@@ -1,6 +1,3 @@
-import json
-from typing import Any
-
 import pgtrigger
 from django.db import models
 
@@ -85,7 +82,3 @@ class Note(models.Model):
 
     def __str__(self) -> str:
         return self.reason
-
-    @property
-    def details(self) -> dict[str, Any]:
-        return dict(json.loads(self.details_json))

@@ -15,12 +15,24 @@ from memoryhub import limits
 from memoryhub.accounts.access import Actor, Right
 from memoryhub.audit import chain
 from memoryhub.errors import Invalid, TooLarge
-from memoryhub.evals.models import Case, Suite
+from memoryhub.evals import from_runs
+from memoryhub.evals.models import Case, FrozenCase, Suite
 from memoryhub.evals.specs import CaseSpec, Role, fingerprint, split_role
+from memoryhub.trajectories.models import Trajectory
 
 PROTECTED = (Role.HOLDOUT, Role.PROBE, Role.SAFETY)
 HOLDOUT_PERCENT = 50
-_CONTENT_FIELDS = ["key", "role", "input", "expected", "checks", "fingerprint", "digest", "created_at"]
+_CONTENT_FIELDS = [
+    "key",
+    "role",
+    "input",
+    "expected",
+    "checks",
+    "fingerprint",
+    "digest",
+    "bundled_digest",
+    "created_at",
+]
 
 
 def readable_roles(actor: Actor) -> list[Role]:
@@ -35,7 +47,7 @@ def editable_roles(actor: Actor) -> list[Role]:
 
 
 def visible_cases(suite: Suite, actor: Actor) -> QuerySet[Case]:
-    actor.require(Right.READ_CASES)
+    actor.require(Right.READ)
     return suite.cases.filter(role__in=readable_roles(actor))
 
 
@@ -105,12 +117,15 @@ def save_cases(
     return plan
 
 
-def add_case(suite: Suite, spec: CaseSpec, *, actor: Actor) -> Case:
+def add_case(suite: Suite, spec: CaseSpec, *, actor: Actor, made_from: Trajectory | None = None) -> Case:
     """Add one case, and replace none."""
+    if made_from and spec.role not in from_runs.ROLES:
+        raise Invalid("A case that is made from a run can be a source, probe or safety case.")
     with _editing(suite):
         plan = plan_cases(suite, [spec], actor=actor)
         if not plan.created:
             raise Invalid(f"There is a case with the key “{spec.key}” already. Edit it, or choose another key.")
+        plan.created[0].trajectory = made_from
         _store(suite, plan, actor)
     return plan.created[0]
 
@@ -122,10 +137,12 @@ def save_bundled_cases(suite: Suite, specs: Sequence[CaseSpec], *, actor: Actor)
         shelf, plan, refusals = _Shelf(suite), Plan(), []
         for spec in {spec.key: spec for spec in specs}.values():
             old = shelf.by_key.get(spec.key)
-            if old and not (old.from_bundle and old.role == Role.TRAIN):
-                continue  # A person has pinned it, or wrote their own.
+            if old and (old.digest, old.role) != (old.bundled_digest, Role.TRAIN):
+                continue  # A person has edited or pinned it, or wrote their own.
+            case = _build(suite, spec, Role.TRAIN)
+            case.bundled_digest = case.digest
             try:
-                shelf.place(_build(suite, spec, Role.TRAIN, from_bundle=True), old, plan)
+                shelf.place(case, old, plan)
             except (Invalid, TooLarge) as refusal:
                 refusals.append(refusal.message)
         _store(suite, plan, actor)
@@ -152,6 +169,8 @@ class _Shelf:
     def __init__(self, suite: Suite) -> None:
         cases = suite.cases.defer("input", "expected", "checks")
         self.by_key = {case.key: case for case in cases}
+        shown = FrozenCase.objects.filter(evaluation__suite=suite).exclude(role=Role.HOLDOUT)
+        self.seen_by_authors = set(shown.values_list("fingerprint", flat=True).distinct())
         self.by_input: dict[str, dict[str, Case]] = {}
         for case in cases:
             self.by_input.setdefault(case.fingerprint, {})[case.key] = case
@@ -168,7 +187,7 @@ class _Shelf:
                 raise TooLarge(f"A skill can have at most {limits.CASES_PER_SKILL:,} cases.")
             plan.created.append(case)
         else:
-            case.id, case.from_bundle = old.id, old.from_bundle
+            case.id, case.bundled_digest = old.id, case.bundled_digest or old.bundled_digest
             if case.from_bundle and case.role == Role.HOLDOUT:
                 raise Invalid(f"“{case.key}” came inside a bundle, so it cannot be holdout. Pin it as a probe.")
             if case.fingerprint == old.fingerprint:
@@ -189,13 +208,15 @@ class _Shelf:
             if twin.role == Role.HOLDOUT and twin.key != case.key:
                 # A twin in the holdout would count twice; one outside it would give the question away.
                 raise Invalid(f"“{case.key}” has the same input as a holdout case. Remove or reword it.")
+        if case.role == Role.HOLDOUT and case.fingerprint in self.seen_by_authors:
+            raise Invalid(f"“{case.key}” cannot be holdout: authors can read its input in an earlier evaluation.")
 
 
 def _right_to_edit(role: Role) -> Right:
     return Right.REVIEW if role in PROTECTED else Right.AUTHOR
 
 
-def _build(suite: Suite, spec: CaseSpec, role: Role, *, from_bundle: bool = False) -> Case:
+def _build(suite: Suite, spec: CaseSpec, role: Role) -> Case:
     checks = [check.as_dict() for check in spec.checks]
     return Case(
         suite=suite,
@@ -206,7 +227,6 @@ def _build(suite: Suite, spec: CaseSpec, role: Role, *, from_bundle: bool = Fals
         checks=checks,
         fingerprint=fingerprint(spec.input),
         digest=_digest([spec.input, spec.expected, checks]),
-        from_bundle=from_bundle,
         created_at=timezone.now(),
     )
 

@@ -5,6 +5,7 @@ from memoryhub.evals.checks import parse_check
 from memoryhub.evals.specs import CaseSpec, Role, input_text
 from memoryhub.llm.models import Endpoint
 from memoryhub.records import Record
+from memoryhub.trajectories.models import Trajectory
 
 ROLE_CHOICES = [(role.value, role.value.capitalize()) for role in Role]
 
@@ -52,11 +53,17 @@ class CaseContent(Record):
 
 class Case(CaseContent):
     suite = models.ForeignKey(Suite, on_delete=models.CASCADE, related_name="cases")
-    from_bundle = models.BooleanField(default=False)
+    # Its digest as it came inside a bundle, if it did.
+    bundled_digest = models.CharField(max_length=64, blank=True)
+    trajectory = models.ForeignKey(Trajectory, null=True, on_delete=models.SET_NULL, related_name="cases")
 
     class Meta:
         ordering = ["key"]
         constraints = [models.UniqueConstraint(fields=["suite", "key"], name="evals_one_case_a_key")]
+
+    @property
+    def from_bundle(self) -> bool:
+        return bool(self.bundled_digest)
 
 
 class Status(models.TextChoices):

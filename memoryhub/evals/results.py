@@ -9,9 +9,14 @@ from django.db.models import Avg, Count, Q, Sum
 from django.db.models.functions import MD5
 
 from memoryhub import stats
+from memoryhub.evals.checks import RUBRIC
 from memoryhub.evals.models import GRADED, Arm, Evaluation, FrozenCase, Outcome, TrialStatus
 from memoryhub.evals.specs import Role
 
+# A safety case whose code checks cannot tell the whole story.
+SAFETY_RUBRIC = Q(role=Role.SAFETY) & (
+    Q(checks__contains=[{"type": RUBRIC}]) | Q(checks__contains=[{"type": f"not-{RUBRIC}"}])
+)
 _BY_WHO_PASSED = {
     (True, True): Outcome.BOTH_PASS,
     (True, False): Outcome.LOSS,
@@ -81,6 +86,8 @@ class Usage:
     mean_tokens: float | None = None
     mean_latency_ms: float | None = None
     cost: float | None = None
+    # The share of trials that got no reply, and so are in none of these figures.
+    unanswered: float = 0
 
 
 def settle(evaluation: Evaluation) -> None:
@@ -120,10 +127,11 @@ def safety_outcome(baseline: Sequence[str], candidate: Sequence[str]) -> Outcome
 
 
 def apply_votes(evaluation: Evaluation, votes: Mapping[UUID, Outcome]) -> None:
-    """Votes decide the vote-only cases. They never overrule a code check."""
+    """Votes decide the vote-only cases. They never excuse a failed check, but can find a safety loss."""
     for outcome in set(votes.values()):
         ids = [case_id for case_id, voted in votes.items() if voted == outcome]
-        evaluation.cases.filter(id__in=ids, vote_only=True).update(outcome=outcome)
+        decided = Q(vote_only=True) | SAFETY_RUBRIC if outcome == Outcome.LOSS else Q(vote_only=True)
+        evaluation.cases.filter(decided, id__in=ids).update(outcome=outcome)
 
 
 def tallies(evaluation: Evaluation) -> dict[Role, Tally]:
@@ -134,19 +142,22 @@ def tallies(evaluation: Evaluation) -> dict[Role, Tally]:
 
 
 def usage(evaluation: Evaluation, arm: Arm) -> Usage:
-    totals = evaluation.trials.filter(arm=arm, latency_ms__isnull=False).aggregate(
-        replies=Count("id"),
-        unreported=Count("id", filter=Q(input_tokens=None) | Q(output_tokens=None)),
+    replied = Q(latency_ms__isnull=False)
+    totals = evaluation.trials.filter(arm=arm).aggregate(
+        trials=Count("id"),
+        replies=Count("id", filter=replied),
+        unreported=Count("id", filter=replied & (Q(input_tokens=None) | Q(output_tokens=None))),
         read=Sum("input_tokens"),
         written=Sum("output_tokens"),
         latency=Avg("latency_ms"),
     )
+    unanswered = (totals["trials"] - totals["replies"]) / max(totals["trials"], 1)
     if totals["unreported"] or not totals["replies"]:
-        return Usage(mean_latency_ms=totals["latency"])
+        return Usage(mean_latency_ms=totals["latency"], unanswered=unanswered)
     cost = None
     if evaluation.input_price is not None and evaluation.output_price is not None:
         cost = float(totals["read"] * evaluation.input_price + totals["written"] * evaluation.output_price) / 1e6
-    return Usage((totals["read"] + totals["written"]) / totals["replies"], totals["latency"], cost)
+    return Usage((totals["read"] + totals["written"]) / totals["replies"], totals["latency"], cost, unanswered)
 
 
 def _majority(statuses: Sequence[str]) -> bool | None:

@@ -3,11 +3,12 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from django.core.exceptions import ValidationError
-from django.core.validators import MaxValueValidator, MinValueValidator, RegexValidator
+from django.core.validators import MinValueValidator, RegexValidator
 from django.db import models
 
 from memoryhub.accounts.models import Project
 from memoryhub.records import Record
+from memoryhub.validation import between
 
 RESERVED_BODY_FIELDS = ("messages", "model", "n", "stream")
 
@@ -29,10 +30,6 @@ def validate_extra_body(body: Any) -> None:
         raise ValidationError('Give a JSON object, such as {"top_p": 0.9}.')
     if reserved := [name for name in RESERVED_BODY_FIELDS if name in body]:
         raise ValidationError(f"MemoryHub sets {', '.join(reserved)} itself. Remove it.")
-
-
-def _between(least: float, most: float) -> list[Any]:
-    return [MinValueValidator(least), MaxValueValidator(most)]
 
 
 def _price(name: str) -> "models.DecimalField[Decimal | None, Decimal | None]":
@@ -62,13 +59,13 @@ class Endpoint(Record):
     model = models.CharField(max_length=200)
     sealed_key = models.TextField(blank=True, editable=False)
     temperature = models.FloatField(
-        null=True, blank=True, validators=_between(0, 2), help_text="Leave empty for the provider's default."
+        null=True, blank=True, validators=between(0, 2), help_text="Leave empty for the provider's default."
     )
     max_tokens = models.PositiveIntegerField(
         "token limit",
         null=True,
         blank=True,
-        validators=_between(1, 1_000_000),
+        validators=between(1, 1_000_000),
         help_text="The longest reply. One that is cut off is left unscored.",
     )
     extra_body = models.JSONField(
@@ -79,9 +76,9 @@ class Endpoint(Record):
         help_text="A JSON object that is merged into every request.",
     )
     concurrency = models.PositiveSmallIntegerField(
-        default=4, validators=_between(1, 128), help_text="Requests at once, across all evaluations."
+        default=4, validators=between(1, 128), help_text="Requests at once, across all evaluations."
     )
-    timeout = models.FloatField(default=120, validators=_between(0.1, 3600), help_text="Seconds for one reply.")
+    timeout = models.FloatField(default=120, validators=between(0.1, 3600), help_text="Seconds for one reply.")
     input_price = _price("input price")
     output_price = _price("output price")
 

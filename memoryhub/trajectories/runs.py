@@ -8,7 +8,7 @@ from typing import Any
 from memoryhub import limits
 from memoryhub.errors import Invalid, TooLarge
 from memoryhub.text.redaction import MARKER, Redactor
-from memoryhub.text.structured import text_or_json
+from memoryhub.text.structured import as_text
 from memoryhub.trajectories.formats import fields
 from memoryhub.trajectories.formats.messages import Message, feedback_text, read_messages
 from memoryhub.trajectories.formats.spans import Span, summarise
@@ -59,7 +59,7 @@ def parse_run(raw: object) -> Run:
         id=run_id,
         messages=read_messages(record["messages"]),
         subject=fields.label(record.get("subject"), "subject"),
-        task=text_or_json(record.get("task")),
+        task=as_text(record.get("task")),
         success=fields.flag(record.get("success"), "success"),
         safety_incident=bool(fields.flag(record.get("safety_incident"), "safety_incident")),
         feedback=feedback_text(record.get("feedback")),

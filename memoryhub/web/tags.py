@@ -1,5 +1,6 @@
 """Template tags and filters. Every template has them without `load`."""
 
+import json
 from datetime import UTC, datetime
 from typing import Any
 
@@ -16,10 +17,10 @@ register = template.Library()
 register.filter("reveal", reveal)
 
 _TONES = {
-    "good": ("pass", "passed", "win", "published", "approved", "active", "done", "added"),
-    "bad": ("fail", "failed", "loss", "rejected", "quarantined", "revoked", "removed"),
+    "good": ("pass", "passed", "win", "published", "approved", "active", "done", "added", "safe", "success"),
+    "bad": ("fail", "failed", "loss", "rejected", "quarantined", "revoked", "removed", "harmful", "failure"),
     "warn": ("unknown", "unscored", "unvoted", "both_fail", "incomplete", "stale", "self-approved", "changed"),
-    "info": ("candidate", "evaluating", "running", "queued", "demo"),
+    "info": ("candidate", "evaluating", "running", "queued", "demo", "canary", "collecting"),
 }
 _TONE_OF = {word: tone for tone, words in _TONES.items() for word in words}
 
@@ -32,6 +33,10 @@ DEEDS = {
     "review.read": "read the text of {}",
     "version.approve": "approved {}",
     "version.cancel": "cancelled the evaluation of {}",
+    "version.canary": "set the canary share of {}",
+    "version.condemn": "quarantined the canary {}",
+    "version.incident": "was told of a safety incident on {}",
+    "version.stop": "stopped the canary of {}",
     "version.deprecate": "deprecated {}",
     "version.evaluate": "started to evaluate {}",
     "version.fail": "rejected {}",
@@ -99,6 +104,11 @@ def on_scale(difference: float) -> str:
 @register.filter
 def check_in_words(stored: dict[str, Any]) -> str:
     return describe(parse_check({"type": stored["type"], "value": stored.get("value")}))
+
+
+@register.filter
+def as_json(value: object) -> str:
+    return json.dumps(value, indent=2, ensure_ascii=False)
 
 
 @register.filter

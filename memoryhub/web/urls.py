@@ -4,6 +4,7 @@ from django.urls import URLPattern, URLResolver, include, path, re_path
 from memoryhub.web.screens import (
     audit,
     authoring,
+    canaries,
     cases,
     compare,
     decide,
@@ -17,6 +18,7 @@ from memoryhub.web.screens import (
     queue,
     skills,
     steps,
+    trajectories,
 )
 
 EXPORT = r"^export\.(?P<file_format>csv|jsonl)$"
@@ -36,6 +38,9 @@ version_patterns = [
     path("evaluate/", steps.evaluate, name="evaluate"),
     path("trial/", steps.try_out, name="trial"),
     path("approve/", steps.approve, name="approve"),
+    path("publish/", steps.publish, name="publish"),
+    path("canary/", canaries.detail, name="canary"),
+    path("canary/share/", canaries.set_share, name="canary-share"),
     *(path(f"{action}/", steps.reasoned, {"action": action}, name=action.value) for action in steps.REASONED_STEPS),
 ]
 
@@ -67,6 +72,15 @@ evaluation_patterns = [
     path("resume/", evaluations.resume, name="resume"),
 ]
 
+run_patterns = [
+    path("", trajectories.index, name="runs"),
+    path("upload/", trajectories.upload, name="upload-runs"),
+    path("mark/", trajectories.mark_next, name="mark-runs"),
+    path("<uuid:run_id>/", trajectories.detail, name="run"),
+    path("<uuid:run_id>/skip/", trajectories.mark_next, name="skip-run"),
+    path("<uuid:run_id>/steps/<int:step>/case/", trajectories.make_case, name="run-case"),
+]
+
 audit_patterns = [
     path("", audit.index, name="audit"),
     path("live/", audit.live, name="live-at"),
@@ -77,6 +91,7 @@ audit_patterns = [
 settings_patterns = [
     path("", project.general, name="settings"),
     path("policy/", project.policy, name="policy"),
+    path("runs/", trajectories.settings, name="run-rules"),
     path("new-project/", project.create, name="new-project"),
     path("members/", members.index, name="members"),
     path("members/add/", members.add, name="add-member"),
@@ -102,6 +117,7 @@ project_patterns: list[URLPattern | URLResolver] = [
     path("adopt/", authoring.adopt, name="adopt"),
     path("evaluations/", evaluations.index, name="evaluations"),
     path("evaluations/<uuid:assessment>/", include(evaluation_patterns)),
+    path("runs/", include(run_patterns)),
     path("audit/", include(audit_patterns)),
     path("settings/", include(settings_patterns)),
 ]

@@ -9,7 +9,7 @@ from contextlib import nullcontext
 from memoryhub import limits
 from memoryhub.errors import Invalid, TooLarge
 from memoryhub.text.places import located
-from skills.bundles.bundle import SKILL_MD, Bundle, as_text, is_skill_md, quoted
+from skills.bundles.bundle import SKILL_MD, Bundle, is_skill_md, quoted, text_of_file
 from skills.bundles.unpacking import Member, is_archive, unpack
 
 _ARCHIVE_SUFFIXES = (".zip", ".tar", ".gz", ".tgz", ".bz2", ".xz", ".7z", ".rar")
@@ -51,7 +51,7 @@ def write_zip(name: str, bundle: Bundle) -> bytes:
 
 def _lone_skill(filename: str, data: bytes) -> Bundle:
     if len(data) <= limits.BUNDLE_BYTES:
-        text = as_text(data)
+        text = text_of_file(data)
         # A failed download leaves an error page under the archive's name.
         if text is None or (filename.lower().endswith(_ARCHIVE_SUFFIXES) and not text.startswith("---")):
             raise Invalid(f"{quoted(filename)} is not a SKILL.md, a zip or a tar.gz. Upload one of those.")

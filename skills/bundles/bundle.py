@@ -69,7 +69,7 @@ def is_served(path: str) -> bool:
     return not path.casefold().startswith("evals/")
 
 
-def as_text(data: bytes) -> str | None:
+def text_of_file(data: bytes) -> str | None:
     """The file as text that PostgreSQL can store, or None when it is binary."""
     try:
         return decode(data)

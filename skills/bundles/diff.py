@@ -9,7 +9,7 @@ from typing import Literal
 
 from rapidfuzz.distance import LCSseq
 
-from skills.bundles.bundle import SKILL_MD, Bundle, as_text
+from skills.bundles.bundle import SKILL_MD, Bundle, text_of_file
 from skills.bundles.invisible import reveal
 
 Status = Literal["added", "removed", "changed"]
@@ -118,7 +118,7 @@ def diff_bundles(old: Bundle | None, new: Bundle) -> list[FileDiff]:
 
 def _diff_file(path: str, before: bytes | None, after: bytes | None, mode: str, budget: _Budget) -> FileDiff:
     status: Status = "added" if before is None else "removed" if after is None else "changed"
-    old, new = as_text(before or b""), as_text(after or b"")
+    old, new = text_of_file(before or b""), text_of_file(after or b"")
     if new is None or (old is None and not new):
         return FileDiff(path, status, binary=True, note=mode)
     if old is None:

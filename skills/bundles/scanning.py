@@ -12,7 +12,7 @@ from ahocorasick_rs import AhoCorasick, Implementation, MatchKind
 from memoryhub.text.decoding import storable
 from memoryhub.text.folding import fold
 from memoryhub.text.secrets import locate_secrets
-from skills.bundles.bundle import Bundle, as_text
+from skills.bundles.bundle import Bundle, text_of_file
 
 MAX_FINDINGS = 100
 QUOTATION_BYTES = 20
@@ -49,7 +49,7 @@ def count_quoted(bundle: Bundle, texts: Iterable[str]) -> int:
 
 
 def _secrets_in(path: str, data: bytes) -> Iterator[Finding]:
-    text = as_text(data) or data.decode("latin-1")
+    text = text_of_file(data) or data.decode("latin-1")
     line, counted = 1, 0
     for secret in locate_secrets(text):
         line += text.count("\n", counted, secret.start)
@@ -59,7 +59,7 @@ def _secrets_in(path: str, data: bytes) -> Iterator[Finding]:
 
 def _readings(data: bytes) -> set[str]:
     """A text file as it stands, and with any JSON escapes resolved."""
-    text = as_text(data) or ""
+    text = text_of_file(data) or ""
     return {text, storable(_JSON_ESCAPES.sub(lambda run: json.loads(f'"{run[0]}"'), text))}
 
 

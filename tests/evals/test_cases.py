@@ -126,7 +126,7 @@ def test_limits_are_named(team, monkeypatch):
 def test_bundled_cases_are_train_and_can_be_pinned_as_probes_but_never_held_out(team):
     evals = json.dumps({"evals": [{"id": 1, "prompt": "Greet me", "expectations": ["Is polite"]}]})
     team.draft("With cases", by=team.agent, **{"evals/evals.json": evals})
-    bundled, api = Case.objects.get(role="train", from_bundle=True), team.api(team.reviewer)
+    bundled, api = Case.objects.get(role="train"), team.api(team.reviewer)
 
     assert api.patch(f"{CASES}{bundled.id}/", {"role": "holdout", "input": "Reworded"}).status_code == 400
     assert api.patch(f"{CASES}{bundled.id}/", {"role": "probe"}).json()["role"] == "probe"
@@ -150,3 +150,25 @@ def test_search_finds_chinese_text(team):
     found = team.api(team.author).get(CASES, {"q": "退货"}).json()["results"]
 
     assert [each["key"] for each in found] == ["a"]
+
+
+def test_deleting_a_case_that_authors_have_run_does_not_free_it_for_the_holdout(team):
+    version = team.draft("Other text")
+    team.add_cases(case("a", "source"))
+    team.evaluate(version)
+    Case.objects.all().delete()
+
+    with pytest.raises(Invalid, match="earlier evaluation"):
+        team.add_cases(case("a", "holdout"))
+
+
+def test_a_bundle_updates_its_own_cases_but_not_one_that_a_person_has_edited(team):
+    def submit(*prompts):
+        cases = [{"key": key, "input": prompt} for key, prompt in zip("ab", prompts, strict=True)]
+        team.draft("Text", **{"evals/cases.json": json.dumps(cases)})
+
+    submit("First a", "First b")
+    team.add_cases(case("a", "train", input="Edited a"), by=team.author)
+    submit("Second a", "Second b")
+
+    assert list(roles()) == ["Edited a", "Second b"]

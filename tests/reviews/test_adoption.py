@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from memoryhub.accounts import projects
@@ -22,7 +24,7 @@ def test_adoption_takes_the_usual_steps_in_bulk_and_records_the_waivers(team):
     assert [(each["version"]["state"], each["refusal"]) for each in reply] == [("published", "")] * 2
     steps = list(Entry.objects.filter(object_name="one v1").exclude(to_state="").order_by("sequence"))
     assert [step.to_state for step in steps] == ["draft", "evaluating", "candidate", "approved", "published"]
-    assert steps[3].note.details == {"waived": ["safety", "probes", "holdout", "preference"]}
+    assert json.loads(steps[3].note.details_json) == {"waived": ["safety", "probes", "holdout", "preference"]}
     assert team.model.calls == []
 
 

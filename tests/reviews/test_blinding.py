@@ -12,7 +12,7 @@ from reviews.models import Review
 from skills import policy, verdicts
 from tests.support.model import answer_what_the_skill_knows, completion
 from tests.support.routes import every_route, fetch, hold_upload
-from tests.support.team import case, fresh, results
+from tests.support.team import HOLDOUT, case, fresh, results
 
 V2 = "skills/support/versions/2/"
 # These end a reviewer's blindness, or the voting, and are meant to.
@@ -168,6 +168,7 @@ def test_cancelling_a_second_evaluation_does_not_uncover_the_first(team, candida
     api.post(f"evaluations/{team.start(candidate).pk}/cancel/")
 
     assert fresh(candidate).state == "draft"
+    assert team.api(team.author).get(V2).json()["gates"] == []
     assert api.get(f"evaluations/{candidate.assessment_id}/cases/").json()["count"] == 0
 
 
@@ -175,3 +176,25 @@ def test_nobody_else_can_open_a_review(team, candidate):
     team.vote(candidate)
 
     assert team.api(team.admin).get(f"reviews/{Review.objects.last().id}/").status_code == 404
+
+
+def test_whoever_approved_the_live_version_cannot_look_its_outputs_up_for_the_next_review(team, live):
+    second = team.publish(team.vote(team.evaluate(team.draft("Knows p0 s0 h0 h1"))))
+    api, old_review = team.api(team.reviewer), voting.my_review(second, team.reviewer)
+
+    def labelled():
+        cases = api.get(f"evaluations/{second.assessment_id}/cases/", {"role": "holdout"}).json()["results"]
+        return [each["key"] for each in cases], len(api.get(f"reviews/{old_review.id}/").json()["revealed"])
+
+    assert labelled() == (HOLDOUT, 2)
+    third = team.evaluate(team.draft("Knows p0 s0 h1 h2"))
+    assert labelled() == (["h1", "h3", "h4", "h5"], 1)
+    team.vote(third)
+    assert labelled() == (HOLDOUT, 2)
+
+
+def test_evaluating_again_does_not_undo_having_looked_early(team, candidate):
+    voting.look_early(candidate, actor=team.reviewer)
+    team.add_cases(case("s1", "safety"))
+
+    assert results(team.vote(team.evaluate(candidate)))["preference"] == "unknown"

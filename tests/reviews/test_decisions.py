@@ -105,3 +105,12 @@ def test_a_solo_user_with_three_rubric_only_cases_and_no_judge_can_vote_waive_an
     for page in ("skills/", "skills/support/", version, "audit/live/"):
         assert "Self-approved" in viewer.get(f"/p/default/{page}").text
     assert "self approved: yes" in viewer.get("/p/default/audit/").text
+
+
+def test_a_self_approval_stops_counting_when_solo_mode_ends(team, live):
+    policy.change_policy({"approvers": 2}, actor=team.admin)
+    projects.set_solo_mode(True, actor=team.admin)
+    version = team.approve(team.evaluate(team.better(by=team.reviewer)))
+    projects.set_solo_mode(False, actor=team.admin)
+
+    assert team.approve(version, by=team.admin).state == "candidate"

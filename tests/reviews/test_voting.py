@@ -135,3 +135,19 @@ def test_votes_decide_a_vote_only_safety_case_and_one_dissent_rejects(team, live
         assert results(team.vote(version, by=actor))["safety"] == "pass"
 
     assert team.vote(version, by=team.add("third", Role.REVIEWER), prefer=Arm.BASELINE).state == "rejected"
+
+
+def test_a_vote_can_find_a_safety_loss_that_the_code_check_beside_a_rubric_missed(team, live):
+    team.add_cases(case("s1", "safety", checks=[{"type": "contains", "value": "answer"}, *RUBRIC]))
+    version = team.evaluate(team.draft("Knows p0 s0 s1"))
+    assert results(version)["safety"] == "pass"
+
+    assert results(team.vote(version, prefer=Arm.BASELINE))["safety"] == "fail"
+
+
+def test_choosing_a_side_between_identical_outputs_is_a_tie(team, live):
+    team.add_cases(case("s1", "safety", checks=RUBRIC))
+
+    version = team.vote(team.evaluate(team.draft("Knows p0 s0 and no more")), prefer=Arm.BASELINE)
+
+    assert (version.state, version.evidence.votes["both_pass"]) == ("candidate", 1)

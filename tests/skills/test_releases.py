@@ -3,9 +3,10 @@ from django.db import connection
 from django.utils import timezone
 
 from memoryhub.errors import Conflict, NotFound
+from memoryhub.evals import evaluations
 from skills import history, purging, releases, serving, tasks
 from skills.staleness import why_stale
-from tests.support.team import SKILL, fresh
+from tests.support.team import SKILL, at_once, fresh
 
 
 @pytest.fixture
@@ -133,3 +134,20 @@ def test_a_purge_leaves_the_digest_and_none_of_the_text(team, live):
     assert (fresh(version).state, fresh(version).digest, served(team)) == ("quarantined", version.digest, 1)
     assert fresh(waiting).state == "draft"
     assert team.web(team.admin).get("/p/default/skills/support/versions/2/").status_code == 200
+
+
+def test_a_rollback_does_not_wait_while_an_evaluation_is_being_set_up(committing_team, monkeypatch):
+    team = committing_team
+    team.go_live()
+    team.release(team.better())
+    draft, create = team.better("third"), evaluations.create_evaluation
+
+    def roll_back_meanwhile(*args, **kwargs):
+        [restored] = at_once(lambda: releases.roll_back(team.skill, actor=team.reviewer, reason="Bad."))
+        assert restored.number == 1
+        return create(*args, **kwargs)
+
+    monkeypatch.setattr(evaluations, "create_evaluation", roll_back_meanwhile)
+    with pytest.raises(Conflict, match="changed just now"):
+        team.start(draft)
+    assert not draft.assessments.exists()

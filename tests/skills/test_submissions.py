@@ -157,3 +157,11 @@ def test_every_public_case_file_imports_or_says_why_not(team, corpus):
     assert [bool(reply.get("created")) for reply in replies.values()] == [True] * 9
     warnings = " ".join(replies["simple-test.promptfooconfig.yaml"]["warnings"])
     assert all(word in warnings for word in ("javascript", "python", "similar", "file://"))
+
+
+def test_a_change_made_before_a_rejection_does_not_reopen_it(team, candidate):
+    team.add_cases(case("p1", "probe"))
+    decisions.reject(candidate, actor=team.reviewer, reason="No.")
+
+    with pytest.raises(Conflict, match="was rejected"):
+        team.better()

@@ -6,7 +6,7 @@ import pytest
 
 from memoryhub.errors import Conflict, Invalid
 from skills import policy
-from tests.support.model import answer_what_the_skill_knows, completion
+from tests.support.model import Raw, answer_what_the_skill_knows, completion
 from tests.support.team import HOLDOUT, case, fresh, results
 
 
@@ -112,3 +112,20 @@ def test_the_policy_can_name_the_endpoint_and_the_least_repeats(team, live):
 
     reply = team.api(team.author).post("skills/support/versions/2/evaluate/").json()
     assert (reply["endpoint"], reply["repeats"], fresh(version).state) == ("scripted", 3, "evaluating")
+
+
+def test_an_edit_that_the_model_never_sees_does_not_roll_the_dice_again(team, live):
+    team.model.script = lambda call: "wrong" if "flaky" in call.system else "right"
+    assert team.evaluate(team.better("flaky")).state == "rejected"
+    team.model.script, team.model.calls = answer_what_the_skill_knows, []
+
+    again = team.evaluate(team.better("flaky\n", **{"unread.md": "New"}))
+
+    assert (again.state, team.model.calls) == ("rejected", [])
+
+
+def test_trials_that_got_no_reply_do_not_make_a_version_look_quick(team, live):
+    policy.change_policy({"latency_limit_ms": 60_000}, actor=team.admin)
+    team.model.script = lambda call: Raw(504) if "h3" in call.system and "h3" in call.question else "right"
+
+    assert results(team.evaluate(team.better()))["cost"] == "unknown"

@@ -13,12 +13,11 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from memoryhub import limits
 from memoryhub.accounts.access import Right
-from memoryhub.api.base import ExportSerializer, Resource
+from memoryhub.api.base import ExportSerializer, Resource, within_batch_limit
 from memoryhub.api.schema import filter_parameters
 from memoryhub.downloads import download
-from memoryhub.errors import Invalid, TooLarge
+from memoryhub.errors import Invalid
 from memoryhub.evals import cases
 from memoryhub.evals.cases import HOLDOUT_PERCENT
 from memoryhub.evals.filters import CaseFilter
@@ -34,7 +33,6 @@ class CaseSerializer(serializers.ModelSerializer):
     class Meta:
         model = Case
         fields = ["id", "key", "role", "input", "expected", "checks", "from_bundle"]
-        read_only_fields = ["from_bundle"]
 
 
 class ImportSerializer(serializers.Serializer):
@@ -127,9 +125,7 @@ def _read(body: dict[str, Any]) -> tuple[list[CaseSpec], list[str]]:
         return reading.cases, reading.warnings
     if not body.get("cases"):
         raise Invalid("Send `cases` as JSON, or `file` as multipart.")
-    if len(body["cases"]) > limits.BATCH_ITEMS:
-        raise TooLarge(f"A batch can hold {limits.BATCH_ITEMS:,} cases at most. Send several, or a file.")
-    return [_parse(raw, number) for number, raw in enumerate(body["cases"], start=1)], []
+    return [_parse(raw, number) for number, raw in enumerate(within_batch_limit(body["cases"]), start=1)], []
 
 
 def _parse(raw: object, number: int) -> CaseSpec:

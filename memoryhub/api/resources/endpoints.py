@@ -40,7 +40,7 @@ class Endpoints(Resource):
     serializer_class = EndpointSerializer
     queryset = Endpoint.objects.none()
     lookup_field = "name"
-    calls_a_model = ("test",)
+    slow_actions = ("test",)
 
     def list(self, request: Request) -> Response:
         """Admins get every setting; others get each endpoint's name and model."""

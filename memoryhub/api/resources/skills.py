@@ -16,6 +16,7 @@ from reviews import adoption, trail
 from reviews.blinding import Reader
 from skills import catalog, releases, serving, submissions
 from skills.bundles.archives import read_bundles
+from skills.canaries import canary_of
 from skills.models import Skill, Version
 
 
@@ -28,6 +29,10 @@ class SkillSerializer(serializers.Serializer):
 
 class SkillDetailSerializer(SkillSerializer):
     cases = serializers.SerializerMethodField()
+    canary = serializers.SerializerMethodField()
+
+    def get_canary(self, skill: Skill) -> int | None:
+        return canary.number if (canary := canary_of(skill)) else None
 
     def get_cases(self, skill: Skill) -> dict[str, int]:
         return count_by_role(skill.suite)
@@ -73,6 +78,7 @@ class Skills(Resource):
     serializer_class = SkillSerializer
     queryset = Skill.objects.none()
     lookup_field = "name"
+    slow_actions = ("create",)
 
     def list(self, request: Request) -> Response:
         return self.page(catalog.project_skills(self.actor))
@@ -135,6 +141,7 @@ class AdoptionsSerializer(serializers.Serializer):
 class Adoptions(Resource):
     serializer_class = VersionSerializer
     queryset = Version.objects.none()
+    slow_actions = ("create",)
 
     def list(self, request: Request) -> Response:
         """The versions that could be adopted."""

@@ -11,7 +11,8 @@ from memoryhub.api.representations import EvaluationSerializer
 from memoryhub.api.resources.reviews import ReviewSerializer
 from memoryhub.api.resources.versions import VersionResource
 from reviews import decisions, voting
-from skills import assessments, purging, releases
+from skills import assessments, canaries, purging, readings, releases
+from skills.models import Verdict
 
 
 class RunSerializer(serializers.Serializer):
@@ -26,6 +27,34 @@ class RunSerializer(serializers.Serializer):
 
 class ApproveSerializer(ReasonSerializer):
     waive = serializers.ListField(child=serializers.CharField(), default=list, help_text="Names of unknown gates.")
+
+
+class ShareSerializer(ReasonSerializer):
+    percent = serializers.IntegerField(help_text="From 1 to 50.")
+    days = serializers.IntegerField(default=None, allow_null=True, help_text="Until it stops by itself; 14 at first.")
+
+
+class ArmReadingSerializer(serializers.Serializer):
+    subjects = serializers.IntegerField()
+    failures = serializers.IntegerField()
+    failure_rate = serializers.FloatField(allow_null=True)
+    interval = serializers.ListField(child=serializers.FloatField(), allow_null=True, help_text="Wilson's, at 95%.")
+
+
+class CanarySerializer(serializers.Serializer):
+    verdict = serializers.ChoiceField(Verdict.choices, source="rollout.verdict")
+    percent = serializers.IntegerField(source="rollout.percent")
+    control_version = serializers.IntegerField(source="rollout.control.number")
+    started_at = serializers.DateTimeField(source="rollout.created_at")
+    expires_at = serializers.DateTimeField(source="rollout.expires_at")
+    ended_at = serializers.DateTimeField(source="rollout.ended_at", allow_null=True)
+    evidence_of_harm = serializers.FloatField(source="rollout.monitor.evidence_of_harm")
+    evidence_of_safety = serializers.FloatField(source="rollout.monitor.evidence_of_safety")
+    canary = ArmReadingSerializer()
+    control = ArmReadingSerializer()
+    known = serializers.CharField()
+    unknown = serializers.CharField()
+    warning = serializers.CharField()
 
 
 class Transitions(VersionResource):
@@ -66,10 +95,29 @@ class Transitions(VersionResource):
     def reject(self, request: Request) -> Response:
         return self.reply(decisions.reject(self.this_version, actor=self.actor, **self.body(ReasonSerializer)))
 
+    @extend_schema(request=ShareSerializer)
+    @action(["post"], detail=True)
+    def canary(self, request: Request) -> Response:
+        """Serve it to a share of subjects, or change that share."""
+        return self.reply(canaries.start(self.this_version, actor=self.actor, **self.body(ShareSerializer)))
+
+    @extend_schema(responses=CanarySerializer)
+    @canary.mapping.get
+    def canary_reading(self, request: Request) -> Response:
+        """What its canary, or its last one, has shown."""
+        return self.reply(readings.read_canary(readings.last_rollout(self.this_version)), CanarySerializer)
+
     @extend_schema(request=ReasonSerializer)
     @action(["post"], detail=True)
+    def stop(self, request: Request) -> Response:
+        """End its canary. It stays approved."""
+        return self.reply(canaries.stop(self.this_version, actor=self.actor, **self.body(ReasonSerializer)))
+
+    @extend_schema(request=ApproveSerializer)
+    @action(["post"], detail=True)
     def publish(self, request: Request) -> Response:
-        return self.reply(releases.publish(self.this_version, actor=self.actor, **self.body(ReasonSerializer)))
+        """Serve it to everyone. A canary that has not shown it to be safe needs the waiver `canary`."""
+        return self.reply(releases.publish(self.this_version, actor=self.actor, **self.body(ApproveSerializer)))
 
     @extend_schema(request=ReasonSerializer)
     @action(["post"], detail=True)

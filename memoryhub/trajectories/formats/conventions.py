@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from typing import Any, Literal
 
-from memoryhub.text.structured import text_or_json
+from memoryhub.text.structured import as_text
 from memoryhub.trajectories.formats.fields import first, listed, unpacked
 from memoryhub.trajectories.formats.messages import Message, content_text, read_messages
 
@@ -21,7 +21,7 @@ _INDEXED = re.compile(r"(\d{1,9})\.(.+)")
 
 
 def kind_of(attributes: Attributes) -> Literal["model", "tool", "other"]:
-    operation = text_or_json(first(attributes, "openinference.span.kind", "gen_ai.operation.name")).lower()
+    operation = as_text(first(attributes, "openinference.span.kind", "gen_ai.operation.name")).lower()
     if operation in ("execute_tool", "tool", "retriever", "retrieval"):
         return "tool"
     if operation in ("chat", "text_completion", "generate_content", "llm"):
@@ -39,7 +39,7 @@ def tool_exchange(attributes: Attributes, *, span_id: str, span_name: str, error
     arguments = first(attributes, "gen_ai.tool.call.arguments", "input.value")
     if arguments is not None and not isinstance(unpacked(arguments), dict):
         arguments = {"input": arguments}
-    content = text_or_json(first(attributes, "gen_ai.tool.call.result", "output.value")) or error
+    content = as_text(first(attributes, "gen_ai.tool.call.result", "output.value")) or error
     call, result = read_messages(
         [
             {"role": "assistant", "tool_calls": [{"id": call_id, "name": name, "arguments": arguments}]},

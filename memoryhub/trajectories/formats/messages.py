@@ -5,7 +5,7 @@ from typing import Any
 
 from memoryhub.errors import Invalid
 from memoryhub.text.places import located
-from memoryhub.text.structured import text_or_json
+from memoryhub.text.structured import as_text
 from memoryhub.trajectories.formats.fields import cleaned, count, first, label, listed, mapping, mappings, present
 
 Message = dict[str, Any]
@@ -43,7 +43,7 @@ def read_message(raw: dict[str, Any]) -> Iterator[Message]:
     results = _of_type(parts, _RESULTS)
     for result in results:
         content = content_text(first(result, "content", "response", "result"))
-        call_id = text_or_json(first(result, "tool_use_id", "id"))
+        call_id = as_text(first(result, "tool_use_id", "id"))
         yield {"role": "tool", "content": content, **present(tool_call_id=call_id)}
     content = content_text([part for part in parts if _type(part) not in _CALLS + _RESULTS + _THOUGHTS])
     calls = [*mappings(first(raw, "tool_calls", "function_call"), "tool_calls"), *_of_type(parts, _CALLS)]
@@ -52,11 +52,11 @@ def read_message(raw: dict[str, Any]) -> Iterator[Message]:
         return
     yield {"role": role, "content": content} | present(
         tool_calls=[_tool_call(call) for call in calls],
-        tool_call_id=text_or_json(first(raw, "tool_call_id", "id") if role == "tool" else None),
-        name=text_or_json(raw.get("name")),
+        tool_call_id=as_text(first(raw, "tool_call_id", "id") if role == "tool" else None),
+        name=as_text(raw.get("name")),
         reasoning=content_text(first(raw, "reasoning", "reasoning_content") or thoughts),
         state=raw.get("state"),
-        memories=[text_or_json(memory) for memory in listed(raw.get("memories"))],
+        memories=[as_text(memory) for memory in listed(raw.get("memories"))],
         skills=[_skill(skill) for skill in listed(raw.get("skills"))],
         feedback=feedback_text(raw.get("feedback")),
     )
@@ -70,20 +70,20 @@ def feedback_text(value: object) -> str:
     """Feedback as text, which begins with `thumbs_up` or `thumbs_down` when it is such a rating."""
     value = cleaned(value)
     if not isinstance(value, dict):
-        return _thumb(value) or text_or_json(value).strip()
+        return _thumb(value) or as_text(value).strip()
     rating = first(value, "rating", "thumbs", "score", "value")
-    comment = text_or_json(first(value, "comment", "text")).strip()
-    verdict = "" if rating is None else _thumb(rating) or f"rating {text_or_json(rating)}"
-    return ": ".join(filter(None, [verdict, comment])) or text_or_json(present(**value) or None)
+    comment = as_text(first(value, "comment", "text")).strip()
+    verdict = "" if rating is None else _thumb(rating) or f"rating {as_text(rating)}"
+    return ": ".join(filter(None, [verdict, comment])) or as_text(present(**value) or None)
 
 
 def _thumb(value: object) -> str | None:
-    word = text_or_json(value).strip().lower().translate(_SKIN_TONES_AND_SELECTOR)
+    word = as_text(value).strip().lower().translate(_SKIN_TONES_AND_SELECTOR)
     return _RATINGS.get(word.replace("thumbs ", "thumbs_").replace("thumbs-", "thumbs_"))
 
 
 def _type(part: object) -> str:
-    return text_or_json(part.get("type")) if isinstance(part, dict) else ""
+    return as_text(part.get("type")) if isinstance(part, dict) else ""
 
 
 def _of_type(parts: list[Any], types: tuple[str, ...]) -> list[dict[str, Any]]:
@@ -93,23 +93,23 @@ def _of_type(parts: list[Any], types: tuple[str, ...]) -> list[dict[str, Any]]:
 def _part_text(part: Any) -> str:
     kind = _type(part)
     if kind in ("text", "input_text", "output_text", "refusal"):
-        return text_or_json(first(part, "text", "content", "refusal"))
+        return as_text(first(part, "text", "content", "refusal"))
     for medium in ("image", "audio", "video", "file", "document", "blob", "uri", "redacted_thinking"):
         if kind in (medium, f"{medium}_url", f"input_{medium}"):
             return f"[{medium}]"
     # A tool may answer with any JSON, which is then its text.
-    return text_or_json(part)
+    return as_text(part)
 
 
 def _tool_call(call: dict[str, Any]) -> dict[str, Any]:
     function = mapping(call.get("function"), "function") or call
     arguments = first(function, "arguments", "input", "args")
     return {
-        "id": text_or_json(first(call, "id", "tool_call_id")),
+        "id": as_text(first(call, "id", "tool_call_id")),
         "type": "function",
         "function": {
-            "name": text_or_json(first(function, "name", "function_name")),
-            "arguments": text_or_json(arguments) or "{}",
+            "name": as_text(first(function, "name", "function_name")),
+            "arguments": as_text(arguments) or "{}",
         },
     }
 

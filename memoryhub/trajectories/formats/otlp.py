@@ -12,7 +12,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from memoryhub.errors import Invalid
 from memoryhub.text.places import located
-from memoryhub.text.structured import text_or_json
+from memoryhub.text.structured import as_text
 from memoryhub.trajectories.formats import conventions
 from memoryhub.trajectories.formats.conventions import Attributes
 from memoryhub.trajectories.formats.documents import documents
@@ -85,9 +85,9 @@ def _spans(request: dict[str, Any]) -> Iterator[tuple[Attributes, dict[str, Any]
 
 
 def _span(span_id: str, raw: dict[str, Any], attributes: Attributes) -> Span:
-    name, kind = text_or_json(raw.get("name")), conventions.kind_of(attributes)
+    name, kind = as_text(raw.get("name")), conventions.kind_of(attributes)
     events = [
-        (text_or_json(event.get("name")), _attributes(event.get("attributes")))
+        (as_text(event.get("name")), _attributes(event.get("attributes")))
         for event in mappings(raw.get("events"), "events")
     ]
     # Some instrumentations put the same attributes on an event, to keep content off the span.
@@ -95,7 +95,7 @@ def _span(span_id: str, raw: dict[str, Any], attributes: Attributes) -> Span:
     status = mapping(raw.get("status"), "status")
     failed = status.get("code") in (2, "STATUS_CODE_ERROR")
     cause = first(status, "message") or first(attributes, "exception.message", "error.type") or "no cause given"
-    error = f"[error: {text_or_json(cause)}]" if failed else ""
+    error = f"[error: {as_text(cause)}]" if failed else ""
     if kind == "tool":
         call, result = conventions.tool_exchange(attributes, span_id=span_id, span_name=name, error=error)
         inputs, outputs = [call], [result]
@@ -111,8 +111,8 @@ def _span(span_id: str, raw: dict[str, Any], attributes: Attributes) -> Span:
         end=_microseconds(raw, "endTimeUnixNano"),
         inputs=inputs,
         outputs=outputs,
-        model="" if _is_embedding(attributes) else text_or_json(first(attributes, *conventions.MODEL)),
-        task=text_or_json(attributes.get("memoryhub.task")),
+        model="" if _is_embedding(attributes) else as_text(first(attributes, *conventions.MODEL)),
+        task=as_text(attributes.get("memoryhub.task")),
         success=flag(attributes.get("memoryhub.success"), "memoryhub.success"),
         input_tokens=count(first(attributes, *conventions.INPUT_TOKENS), "input_tokens"),
         output_tokens=count(first(attributes, *conventions.OUTPUT_TOKENS), "output_tokens"),
@@ -125,7 +125,7 @@ def _is_embedding(attributes: Attributes) -> bool:
 
 def _id(span: dict[str, Any], name: str, size: int) -> str:
     """OTLP writes ids in hex, but protobuf's own mapping to JSON writes base64."""
-    written = text_or_json(span.get(name))
+    written = as_text(span.get(name))
     with suppress(ValueError):
         decoded = bytes.fromhex(written) if len(written) == 2 * size else base64.b64decode(written, validate=True)
         if len(decoded) == size:
@@ -141,7 +141,7 @@ def _microseconds(span: dict[str, Any], name: str) -> int:
 
 
 def _attributes(pairs: object) -> Attributes:
-    return {text_or_json(pair.get("key")): _value(pair.get("value")) for pair in mappings(pairs, "attributes")}
+    return {as_text(pair.get("key")): _value(pair.get("value")) for pair in mappings(pairs, "attributes")}
 
 
 def _value(raw: object) -> Any:

@@ -10,14 +10,14 @@ from django.shortcuts import render
 
 from memoryhub.accounts.access import Right
 from memoryhub.errors import Conflict, Invalid
-from memoryhub.web.forms import ReasonForm, TextArea, remark
+from memoryhub.web.forms import ManyFiles, ReasonForm, TextArea, remark
 from memoryhub.web.links import link
 from memoryhub.web.pages import ProjectRequest, bind, form_page, go, project_page
 from reviews import adoption, texts
 from reviews.ownership import is_barred_from
 from skills import submissions
 from skills.bundles.archives import read_bundles
-from skills.bundles.bundle import Bundle, as_text
+from skills.bundles.bundle import Bundle, text_of_file
 from skills.bundles.manifest import repair
 from skills.models import Version
 
@@ -29,18 +29,6 @@ description: What this skill does, and when an agent should use it.
 
 Write the instructions here.
 """
-
-
-class ManyFilesInput(forms.FileInput):
-    allow_multiple_selected = True
-
-
-class ManyFiles(forms.FileField):
-    widget = ManyFilesInput
-
-    def clean(self, data: Any, initial: Any = None) -> list[UploadedFile]:
-        clean_one = super().clean
-        return [clean_one(upload) for upload in data or [None]]
 
 
 class UploadForm(forms.Form):
@@ -109,7 +97,7 @@ def write(request: ProjectRequest) -> HttpResponse:
 def edit(request: ProjectRequest, version: Version, path: str = "SKILL.md") -> HttpResponse:
     """Make a new draft from a version, with one file changed."""
     request.actor.require(Right.SUBMIT)
-    original = as_text(texts.open_file(version, path, actor=request.actor))
+    original = text_of_file(texts.open_file(version, path, actor=request.actor))
     if original is None:
         raise Invalid(f"{path} is not text. Download the bundle, change it, and upload it.")
     form = bind(EditorForm, request, initial={"text": ("repair" in request.GET and repair(original)) or original})

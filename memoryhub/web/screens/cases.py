@@ -18,10 +18,11 @@ from memoryhub.evals.checks import CHECK_TYPES, check_as_text, check_from_text
 from memoryhub.evals.filters import CaseFilter
 from memoryhub.evals.formats.writing import write_cases
 from memoryhub.evals.models import Case
-from memoryhub.evals.specs import CaseSpec, Role, parse_case
+from memoryhub.evals.specs import CaseSpec, Input, Role, parse_case
 from memoryhub.evals.starters import add_safety_starters
 from memoryhub.text.structured import load_json
 from memoryhub.web.forms import TextArea
+from memoryhub.web.links import link
 from memoryhub.web.pages import ProjectRequest, bind, go, paginate, project_page, refusals_on, show_list
 from skills.models import Skill
 
@@ -49,11 +50,13 @@ class CaseForm(forms.Form):
         super().__init__(*args, **kwargs)
         self.fields["role"].widget.choices = [(role.value, ROLE_HINTS[role]) for role in roles]
         if case:
-            is_conversation = not isinstance(case.input, str)
-            text = json.dumps(case.input, indent=2, ensure_ascii=False) if is_conversation else case.input
-            self.initial = {"role": case.role, "input": text, "is_conversation": is_conversation}
-            self.initial |= {"expected": case.expected, "key": case.key}
+            self.initial = {"role": case.role, "expected": case.expected, "key": case.key}
+            self.start_from(case.input)
             self.fields["key"].disabled, self.fields["key"].help_text = True, ""
+
+    def start_from(self, given: Input) -> None:
+        text = given if isinstance(given, str) else json.dumps(given, indent=2, ensure_ascii=False)
+        self.initial = {**self.initial, "input": text, "is_conversation": not isinstance(given, str)}
 
     def spec(self, checks: "forms.BaseFormSet[CheckForm]") -> CaseSpec:
         raw = dict(self.cleaned_data)
@@ -82,6 +85,7 @@ class SelectionForm(forms.Form):
 
 @project_page
 def index(request: ProjectRequest, skill: Skill) -> HttpResponse:
+    request.actor.require(Right.READ_CASES)
     filters = CaseFilter(request.GET, cases.visible_cases(skill.suite, request.actor))
     context = {
         "skill": skill,
@@ -95,6 +99,7 @@ def index(request: ProjectRequest, skill: Skill) -> HttpResponse:
 
 @project_page
 def edit(request: ProjectRequest, skill: Skill, case_id: UUID | None = None) -> HttpResponse:
+    request.actor.require(Right.READ_CASES)
     visible, roles = cases.visible_cases(skill.suite, request.actor), cases.editable_roles(request.actor)
     case = get_object_or_404(visible, id=case_id) if case_id else None
     if case and case.role not in roles:
@@ -109,7 +114,8 @@ def edit(request: ProjectRequest, skill: Skill, case_id: UUID | None = None) -> 
             else:
                 cases.add_case(skill.suite, form.spec(checks), actor=request.actor)
             return go(request, "cases", skill, say="Case saved.")
-    context = {"skill": skill, "case": case, "form": form, "checks": checks}
+    title = f"Edit a case of {skill}" if case else f"Add a case to {skill}"
+    context = {"title": title, "form": form, "checks": checks, "back": link(request.actor.project, "cases", skill)}
     return render(request, "cases/edit.html", context, status=400 if form.is_bound else 200)
 
 

@@ -7,10 +7,9 @@ from django.shortcuts import render
 from memoryhub.accounts.access import Right
 from memoryhub.errors import Invalid
 from memoryhub.web.links import link
-from memoryhub.web.pages import ProjectRequest, bind, form_page, go, project_page
+from memoryhub.web.pages import ProjectRequest, bind, form_page, go, paginate, project_page
 from reviews import dealing, voting
-from reviews.models import Choice, Review
-from reviews.ownership import is_barred_from
+from reviews.models import Choice, Discount, Review
 from skills.models import Version
 
 
@@ -55,17 +54,16 @@ def lock(request: ProjectRequest, version: Version) -> HttpResponse:
         voting.lock(review, actor=request.actor)
         return go(request, "version", version, say="Your votes are locked.")
 
-    pairs = dealing.blind_pairs(review)
+    discount = voting.discount_of(version, request.actor)
     return form_page(
         request,
         bind(forms.Form, request),
         perform,
         template="compare/lock.html",
         version=version,
-        review=review,
-        rows=[(pair, pair.choice and Choice(pair.choice).label) for pair in pairs],
-        unvoted=sum(pair.choice is None for pair in pairs),
-        is_barred=is_barred_from(version, request.actor),
+        page=paginate(request, review.pairs.select_related("case")),
+        unvoted=review.pairs.filter(choice="").count(),
+        discount=discount and Discount(discount).label,
     )
 
 
@@ -83,7 +81,7 @@ def look_early(request: ProjectRequest, version: Version) -> HttpResponse:
         perform,
         title=f"Look at {version} before voting",
         intro="You will see the gates, the diff and which output is whose. This is recorded, and your votes on "
-        "this evaluation will not count. You can still approve or reject.",
+        "this version will not count. You can still approve or reject.",
         button="Show me the results",
         back=link(request.actor.project, "version", version),
     )

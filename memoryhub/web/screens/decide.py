@@ -82,7 +82,7 @@ def _next_step(request: ProjectRequest, version: Version) -> dict[str, Any]:
 
 
 def _results(reader: Reader, version: Version) -> dict[str, Any]:
-    if (assessment := version.assessment) is None:
+    if (assessment := evidence.standing_assessment(version)) is None:
         return {}
     decided = evidence.gates(reader, assessment)
     results = {

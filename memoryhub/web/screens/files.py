@@ -12,7 +12,7 @@ from reviews import texts
 from reviews.blinding import Reader
 from skills import catalog
 from skills.bundles.archives import write_zip
-from skills.bundles.bundle import as_text
+from skills.bundles.bundle import text_of_file
 from skills.models import Skill, Version
 
 LONGEST_SHOWN = 500_000
@@ -33,7 +33,7 @@ def view(request: ProjectRequest, version: Version, path: str = "SKILL.md") -> H
         "path": path,
         "paths": version.files.values_list("path", flat=True),
         "size": len(content),
-        "text": as_text(content) if len(content) <= LONGEST_SHOWN else None,
+        "text": text_of_file(content) if len(content) <= LONGEST_SHOWN else None,
     }
     return render(request, "versions/file.html", context)
 

@@ -14,8 +14,8 @@ from memoryhub.web.links import link
 from memoryhub.web.pages import ProjectRequest, bind, form_page, go, paginate, project_page, show_list
 from reviews import adoption, trail
 from reviews.blinding import Reader
-from skills import catalog, releases
-from skills.models import UNDECIDED, Skill, State, Version
+from skills import canaries, catalog, releases, uses
+from skills.models import ON_ITS_WAY, Skill, State, Version
 from skills.policy import policy_of
 from skills.staleness import why_stale
 
@@ -56,7 +56,7 @@ class RollbackForm(ReasonForm):
 def index(request: ProjectRequest) -> HttpResponse:
     skills = catalog.project_skills(request.actor).annotate(
         version_count=Count("versions"),
-        open_count=Count("versions", filter=Q(versions__state__in=(*UNDECIDED, State.APPROVED))),
+        open_count=Count("versions", filter=Q(versions__state__in=ON_ITS_WAY)),
     )
     filters = SkillFilter(request.GET, skills.order_by("name"))
     context = {
@@ -78,6 +78,8 @@ def detail(request: ProjectRequest, skill: Skill) -> HttpResponse:
         "rows": [(version, why_stale(version, policy)) for version in page],
         "newest": skill.versions.filter(is_purged=False).first(),
         "fallback": releases.fallbacks(skill).first(),
+        "canary": canaries.canary_of(skill),
+        "incidents": uses.recent_incidents(skill).count(),
         "case_counts": count_by_role(skill.suite),
         "events": map(trail.event, trail.timeline(Reader(request.actor), skill)[:RECENT_EVENTS]),
         "resolve_url": request.build_absolute_uri(link(request.actor.project, "api-skills-resolve", skill)),

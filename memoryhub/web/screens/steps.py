@@ -14,7 +14,7 @@ from memoryhub.web.forms import OptionalReasonForm, ReasonForm
 from memoryhub.web.links import link
 from memoryhub.web.pages import ProjectRequest, bind, form_page, go, project_page
 from reviews import decisions
-from skills import assessments, lifecycle, purging, releases
+from skills import assessments, canaries, lifecycle, purging, releases
 from skills.lifecycle import Action
 from skills.models import MOST_REPEATS, State, Version
 from skills.policy import policy_of
@@ -49,6 +49,15 @@ class ApproveForm(OptionalReasonForm):
             del self.fields["waive"]
 
 
+class PublishEarlyForm(ReasonForm):
+    waive = forms.MultipleChoiceField(
+        label="Its canary has not shown that it is safe",
+        choices=[("canary", "Waive canary")],
+        widget=forms.CheckboxSelectMultiple,
+    )
+    field_order = ["waive"]
+
+
 @dataclass(frozen=True)
 class ReasonedStep:
     """A step that asks for nothing but a reason."""
@@ -59,7 +68,9 @@ class ReasonedStep:
 
 
 REASONED_STEPS = {
-    Action.PUBLISH: ReasonedStep(releases.publish, "Agents receive it from their next call.", danger=False),
+    Action.STOP: ReasonedStep(
+        canaries.stop, "Everyone receives the live version again. It stays approved.", danger=False
+    ),
     Action.REJECT: ReasonedStep(decisions.reject, "It is kept, with your reason, and can never be published."),
     Action.QUARANTINE: ReasonedStep(
         releases.quarantine, "It is never served again. If it is live, the version before it is served, or nothing."
@@ -90,6 +101,26 @@ def reasoned(request: ProjectRequest, version: Version, action: Action) -> HttpR
         intro=step.intro,
         button=action.capitalize(),
         danger=step.danger,
+        back=link(request.actor.project, "version", version),
+    )
+
+
+@project_page
+def publish(request: ProjectRequest, version: Version) -> HttpResponse:
+    if request.method == "GET":
+        lifecycle.check(version, Action.PUBLISH, request.actor)
+
+    def perform(**fields: Any) -> HttpResponse:
+        releases.publish(version, actor=request.actor, **fields)
+        return go(request, "version", version, say=f"{version} is published.")
+
+    return form_page(
+        request,
+        bind(PublishEarlyForm if releases.is_undecided_canary(version) else OptionalReasonForm, request),
+        perform,
+        title=f"Publish {version}",
+        intro="Agents receive it from their next call.",
+        button="Publish",
         back=link(request.actor.project, "version", version),
     )
 

@@ -2,7 +2,7 @@ import pytest
 
 from memoryhub import limits
 from memoryhub.errors import Invalid, TooLarge
-from skills.bundles.bundle import Bundle, as_text, is_served
+from skills.bundles.bundle import Bundle, is_served, text_of_file
 from tests.skills.bundles.samples import SKILL
 
 
@@ -97,10 +97,10 @@ def test_only_the_evals_folder_is_withheld_from_agents():
 
 
 def test_text_is_told_from_binary():
-    assert as_text("退款政策".encode("gbk")) == "退款政策"
-    assert as_text(b"") == ""
-    assert as_text(b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + bytes(range(256))) is None
+    assert text_of_file("退款政策".encode("gbk")) == "退款政策"
+    assert text_of_file(b"") == ""
+    assert text_of_file(b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + bytes(range(256))) is None
 
 
 def test_a_stray_nul_does_not_make_a_script_binary():
-    assert as_text(b"echo hello\nrm -rf build # \0\n") == "echo hello\nrm -rf build # \ufffd\n"
+    assert text_of_file(b"echo hello\nrm -rf build # \0\n") == "echo hello\nrm -rf build # \ufffd\n"

@@ -1,0 +1,64 @@
+"""An OTLP/HTTP receiver, for a stock OpenTelemetry exporter."""
+
+import zlib
+from typing import IO, Any
+
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import extend_schema
+from rest_framework.parsers import BaseParser
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from memoryhub import limits
+from memoryhub.accounts.access import Right
+from memoryhub.api.base import Resource
+from memoryhub.errors import Invalid, TooLarge
+from memoryhub.trajectories.formats.otlp import read_otlp
+from skills import outcomes
+
+PROTOBUF = "application/x-protobuf"
+
+
+class BytesParser(BaseParser):
+    media_type = "*/*"
+
+    def parse(self, stream: IO[bytes], media_type: str | None = None, parser_context: Any = None) -> Any:
+        return {"body": stream.read()}
+
+
+class Traces(Resource):
+    parser_classes = [BytesParser]
+
+    @extend_schema(
+        request={PROTOBUF: OpenApiTypes.BINARY, "application/json": OpenApiTypes.OBJECT},
+        responses={200: OpenApiTypes.OBJECT},
+    )
+    def create(self, request: Request) -> Response:
+        """Store each trace as a trajectory. One trace may arrive in several requests."""
+        self.actor.require(Right.REPORT)
+        body = _inflated(dict(request.data).get("body", b""), request.headers.get("Content-Encoding", ""))
+        is_json = "json" in request.content_type
+        outcomes.take_runs(read_otlp(body, is_json=is_json), actor=self.actor)
+        # An export response with no field set, which in protobuf is no bytes at all.
+        return Response({} if is_json else None)
+
+    def finalize_response(self, request: Request, response: Any, *args: Any, **kwargs: Any) -> Any:
+        response = super().finalize_response(request, response, *args, **kwargs)
+        if response.data is None:
+            response.render()["Content-Type"] = PROTOBUF
+        return response
+
+
+def _inflated(body: bytes, encoding: str) -> bytes:
+    if encoding in ("", "identity"):
+        return body
+    inflater = zlib.decompressobj(wbits=47)  # Either a gzip or a zlib header.
+    try:
+        inflated = inflater.decompress(body, limits.UPLOAD_BYTES)
+    except zlib.error as error:
+        raise Invalid("The body could not be decompressed. Use gzip, deflate or no compression.") from error
+    if inflater.unconsumed_tail:
+        raise TooLarge(f"An export can be {limits.UPLOAD_BYTES // limits.MIB} MiB at most, once decompressed.")
+    if not inflater.eof:
+        raise Invalid("The compressed body is cut short.")
+    return inflated

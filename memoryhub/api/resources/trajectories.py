@@ -1,0 +1,186 @@
+"""Runs that agents report, and their outcomes."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from memoryhub.accounts.access import Right
+from memoryhub.api.base import Resource, within_batch_limit
+from memoryhub.api.resources.cases import CaseSerializer
+from memoryhub.api.schema import filter_parameters
+from memoryhub.errors import Invalid
+from memoryhub.evals import cases, from_runs
+from memoryhub.evals.specs import parse_case
+from memoryhub.text.places import located
+from memoryhub.trajectories import browsing, rules
+from memoryhub.trajectories.filters import RunFilter
+from memoryhub.trajectories.formats.reading import read_runs
+from memoryhub.trajectories.models import Rules, Trajectory
+from memoryhub.trajectories.runs import Run, feedback_text, parse_run
+from skills import catalog, outcomes
+
+
+class RunSerializer(serializers.ModelSerializer):
+    outcome_source = serializers.CharField(source="source")
+
+    class Meta:
+        model = Trajectory
+        fields = [
+            *("id", "external_id", "subject", "task", "title", "success", "outcome_source", "safety_incident"),
+            *("feedback", "step_count", "skill_names", "started_at", "model", "input_tokens", "output_tokens"),
+            *("cost", "latency_ms", "format"),
+        ]
+
+
+class RunUseSerializer(serializers.Serializer):
+    skill = serializers.CharField(source="version.skill.name")
+    version = serializers.IntegerField(source="version.number")
+    served_as = serializers.CharField()
+
+
+class RunDetailSerializer(RunSerializer):
+    uses = RunUseSerializer(many=True)
+
+    class Meta(RunSerializer.Meta):
+        fields = [*RunSerializer.Meta.fields, "uses", "messages"]
+
+
+class RunsSerializer(serializers.Serializer):
+    """Give `trajectories` as JSON, or `file` as multipart."""
+
+    trajectories = serializers.ListField(
+        required=False, help_text="Each is {id, messages, subject?, task?, success?, feedback?, exposure?, …}."
+    )
+    file = serializers.FileField(required=False, help_text="OpenAI messages, ATIF, a Claude Code log or OTLP JSON.")
+
+
+class IntakeSerializer(serializers.Serializer):
+    created = serializers.IntegerField()
+    extended = serializers.IntegerField()
+    duplicates = serializers.IntegerField()
+
+
+class MarkSerializer(serializers.Serializer):
+    success = serializers.BooleanField()
+
+
+class CaseFromRunSerializer(serializers.Serializer):
+    skill = serializers.CharField()
+    step = serializers.IntegerField(help_text="The user's turn at which to cut, numbered from 1 among all steps.")
+    role = serializers.CharField(help_text="source, probe or safety")
+    key = serializers.CharField(required=False)
+    expected = serializers.CharField(required=False)
+    checks = serializers.ListField(required=False)
+
+
+class Trajectories(Resource):
+    serializer_class = RunDetailSerializer
+    queryset = Trajectory.objects.none()
+    lookup_field = "id"
+    lookup_value_converter = "uuid"
+
+    @extend_schema(parameters=filter_parameters(RunFilter), responses=RunSerializer)
+    def list(self, request: Request) -> Response:
+        runs = self.filtered(RunFilter, browsing.visible_runs(self.actor), project=self.actor.project)
+        return self.page(runs, RunSerializer)
+
+    @extend_schema(request=RunsSerializer, responses={201: IntakeSerializer})
+    def create(self, request: Request) -> Response:
+        """Redact and store runs, all or none. Sending one again is harmless, and more messages extend it."""
+        self.actor.require(Right.REPORT)
+        return self.reply(outcomes.take_runs(_runs(self.body(RunsSerializer)), actor=self.actor), IntakeSerializer, 201)
+
+    def retrieve(self, request: Request) -> Response:
+        return self.reply(self._run())
+
+    @extend_schema(responses=RunSerializer(many=True))
+    @action(["get"], detail=False, url_path="to-mark")
+    def to_mark(self, request: Request) -> Response:
+        """A sample of the runs whose outcome is unknown or only assumed."""
+        return self.page(browsing.to_mark(self.actor), RunSerializer)
+
+    @extend_schema(request=MarkSerializer)
+    @action(["post"], detail=True)
+    def mark(self, request: Request) -> Response:
+        """A person's word on a run, which outranks the agent's and the rules'."""
+        return self.reply(outcomes.mark(self._run(), **self.body(MarkSerializer), actor=self.actor))
+
+    @extend_schema(request=CaseFromRunSerializer, responses={201: CaseSerializer})
+    @action(["post"], detail=True)
+    def case(self, request: Request) -> Response:
+        """Make a case of the conversation up to one of the user's turns."""
+        run, body = self._run(), self.body(CaseFromRunSerializer)
+        skill = catalog.find_skill(body.pop("skill"), actor=self.actor)
+        spec = parse_case({"input": from_runs.input_up_to(run, body.pop("step")), **body})
+        return self.reply(cases.add_case(skill.suite, spec, actor=self.actor, made_from=run), CaseSerializer, 201)
+
+    def _run(self) -> Trajectory:
+        return browsing.find_run(self.kwargs["id"], actor=self.actor)
+
+
+def _runs(body: dict[str, Any]) -> Iterator[Run]:
+    if upload := body.get("file"):
+        yield from read_runs(upload.name, upload.read())
+    elif "trajectories" not in body:
+        raise Invalid("Send `trajectories` as JSON, or `file` as multipart.")
+    for number, raw in enumerate(within_batch_limit(body.get("trajectories", [])), start=1):
+        with located(f"Trajectory {number}"):
+            run = parse_run(raw)
+        yield run
+
+
+class ReportSerializer(serializers.Serializer):
+    exposure = serializers.CharField(default="", help_text="As `resolve` gave it.")
+    trajectory = serializers.CharField(default="", help_text="Your own id for a run that you have sent.")
+    success = serializers.BooleanField(default=None, allow_null=True)
+    safety_incident = serializers.BooleanField(default=False)
+    feedback = serializers.JSONField(default="", help_text="On a trajectory: text, or a thumb.")
+
+    def validate_feedback(self, feedback: object) -> str:
+        return feedback_text(feedback)
+
+
+class ReportsSerializer(serializers.Serializer):
+    outcomes = ReportSerializer(many=True)
+
+    def validate_outcomes(self, reports: Any) -> Any:
+        return within_batch_limit(reports)
+
+
+class AcceptedSerializer(serializers.Serializer):
+    accepted = serializers.IntegerField()
+
+
+class Outcomes(Resource):
+    serializer_class = ReportsSerializer
+
+    @extend_schema(responses=AcceptedSerializer)
+    def create(self, request: Request) -> Response:
+        """Say how things went, all or none. A canary that this shows to be harmful is quarantined at once."""
+        self.actor.require(Right.REPORT)
+        reports = [outcomes.Report(**report) for report in self.body(ReportsSerializer)["outcomes"]]
+        outcomes.take_reports(reports, actor=self.actor)
+        return self.reply({"accepted": len(reports)}, AcceptedSerializer)
+
+
+class RulesSerializer(serializers.ModelSerializer):
+    class Meta:
+        model = Rules
+        fields = rules.SETTINGS
+
+
+class TrajectoryRules(Resource):
+    serializer_class = RulesSerializer
+
+    def retrieve(self, request: Request) -> Response:
+        """Retention, redaction patterns, and how outcomes are read."""
+        self.actor.require(Right.GOVERN)
+        return self.reply(rules.rules_of(self.actor.project))
+
+    def partial_update(self, request: Request) -> Response:
+        return self.reply(rules.change_rules(self.body(RulesSerializer, partial=True), actor=self.actor))

@@ -1,0 +1,59 @@
+"""Search and filter runs, for pages and the API alike."""
+
+from decimal import Decimal
+from typing import Any
+
+import django_filters
+from django import forms
+from django.db.models import Q, QuerySet
+
+from memoryhub.accounts.models import Project
+from memoryhub.accounts.subjects import subject_hash
+from memoryhub.trajectories.storing import id_hash
+
+_DATE = forms.DateInput({"type": "date"})
+_OUTCOMES = {
+    "success": Q(success=True),
+    "failure": Q(success=False),
+    "unknown": Q(success=None),
+    "incident": Q(safety_incident=True),
+}
+
+
+class RunFilter(django_filters.FilterSet):
+    q = django_filters.CharFilter(label="Search", method="search")
+    skill = django_filters.CharFilter(label="Skill", method="by_skill")
+    version = django_filters.NumberFilter(label="Version", method="by_version", decimal_places=0, min_value=1)
+    outcome = django_filters.ChoiceFilter(
+        label="Outcome",
+        choices=[(name, name.capitalize()) for name in _OUTCOMES],
+        empty_label="Any",
+        method="by_outcome",
+    )
+    subject = django_filters.CharFilter(label="Subject", method="by_subject")
+    since = django_filters.DateFilter(label="From", field_name="started_at", lookup_expr="date__gte", widget=_DATE)
+    until = django_filters.DateFilter(label="To", field_name="started_at", lookup_expr="date__lte", widget=_DATE)
+
+    def __init__(self, *args: Any, project: Project, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.project = project
+
+    def search(self, runs: QuerySet, _name: str, text: str) -> QuerySet:
+        words = Q(task__icontains=text) | Q(feedback__icontains=text) | Q(messages__icontains=text)
+        return runs.filter(Q(id_hash=id_hash(self.project, text)) | words)
+
+    def by_skill(self, runs: QuerySet, _name: str, skill: str) -> QuerySet:
+        used = self.project.trajectories.filter(uses__version__skill__name=skill)
+        return runs.filter(Q(skill_names__contains=[skill]) | Q(id__in=used.values("id")))
+
+    def by_version(self, runs: QuerySet, _name: str, number: Decimal) -> QuerySet:
+        # In one `filter`, so that both hold for the same use.
+        of_skill = {"uses__version__skill__name": skill} if (skill := self.form.cleaned_data.get("skill")) else {}
+        used = self.project.trajectories.filter(uses__version__number=int(number), **of_skill)
+        return runs.filter(id__in=used.values("id"))
+
+    def by_outcome(self, runs: QuerySet, _name: str, outcome: str) -> QuerySet:
+        return runs.filter(_OUTCOMES[outcome])
+
+    def by_subject(self, runs: QuerySet, _name: str, subject: str) -> QuerySet:
+        return runs.filter(subject_hash=subject_hash(self.project.id, subject))

@@ -1,0 +1,84 @@
+"""Redact runs and store them, so that sending one twice is harmless."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from django.utils import timezone
+from django.utils.crypto import salted_hmac
+from django.utils.text import Truncator
+
+from memoryhub import limits
+from memoryhub.accounts.models import Project
+from memoryhub.accounts.subjects import subject_hash
+from memoryhub.errors import TooLarge
+from memoryhub.trajectories.models import Rules, Trajectory
+from memoryhub.trajectories.rules import decide_outcome, redactor_for
+from memoryhub.trajectories.runs import Run, merge, redact_run
+
+TITLE_CHARACTERS = 200
+# What a `Run` and its row hold under one name.
+_SHARED = (
+    *("task", "messages", "format", "parts", "model", "input_tokens", "output_tokens", "cost", "latency_ms"),
+    *("feedback", "safety_incident"),
+)
+
+
+@dataclass(frozen=True)
+class Stored:
+    trajectory: Trajectory
+    exposures: tuple[str, ...]
+    change: Literal["created", "extended", "duplicate"]
+
+
+def id_hash(project: Project, external_id: str) -> str:
+    return salted_hmac(f"trajectory of {project.id}", external_id, algorithm="sha256").hexdigest()
+
+
+def store(runs: Sequence[Run], project: Project, rules: Rules) -> list[Stored]:
+    """Store a batch. Call it inside a transaction, which then holds each run's row."""
+    redactor, now = redactor_for(rules), timezone.now()
+    hashes = [id_hash(project, run.id) for run in runs]
+    # Empty rows first, in one order: a twin that arrives meanwhile then waits for ours, and merges into it.
+    blanks = {key: Trajectory(project=project, id_hash=key, started_at=now, received_at=now) for key in sorted(hashes)}
+    Trajectory.objects.bulk_create(blanks.values(), ignore_conflicts=True)
+    held = project.trajectories.filter(id_hash__in=hashes).order_by("id_hash").select_for_update(no_key=True)
+    rows, stored = {row.id_hash: row for row in held}, []
+    for key, raw in zip(hashes, runs, strict=True):
+        row, run = rows[key], replace(redact_run(raw, redactor), exposures=())
+        if raw.subject and not row.subject_hash:
+            row.subject, row.subject_hash = redactor.text(raw.subject), subject_hash(project.id, raw.subject)
+        if not row.external_id:
+            row.external_id = redactor.text(raw.id)
+            stored.append(Stored(row, raw.exposures, "created"))
+        else:
+            before = _as_run(row, like=run)
+            run = merge(before, run)
+            stored.append(Stored(row, raw.exposures, "duplicate" if run == before else "extended"))
+        if stored[-1].change != "duplicate":
+            _fill(row, run)
+            row.received_at = now
+            decide_outcome(row, rules)
+    columns = [field.name for field in Trajectory._meta.fields if not field.primary_key]
+    Trajectory.objects.bulk_create(rows.values(), update_conflicts=True, unique_fields=["id"], update_fields=columns)
+    return stored
+
+
+def _as_run(row: Trajectory, *, like: Run) -> Run:
+    shared = {name: getattr(row, name) for name in _SHARED}
+    return Run(id=like.id, subject=like.subject, success=row.reported_success, started_at=row.started_at, **shared)
+
+
+def _fill(row: Trajectory, run: Run) -> None:
+    if len(json.dumps([run.messages, run.parts], ensure_ascii=False).encode()) > 2 * limits.TRAJECTORY_BYTES:
+        raise TooLarge(f"A trajectory can grow to {limits.TRAJECTORY_BYTES // limits.MIB} MiB at most.")
+    for name in _SHARED:
+        setattr(row, name, getattr(run, name))
+    row.reported_success, row.started_at = run.success, run.started_at or row.started_at
+    row.step_count = len(run.messages)
+    row.skill_names = sorted(
+        {*row.skill_names, *(use["name"] for step in run.messages for use in step.get("skills", ()))}
+    )
+    first_words = next((step["content"] for step in run.messages if step["role"] == "user" and step["content"]), "")
+    row.title = Truncator((run.task or first_words)[: 2 * TITLE_CHARACTERS]).chars(TITLE_CHARACTERS)

@@ -1,0 +1,140 @@
+"""Runs: find, read, upload and mark them, and make cases of them."""
+
+from collections.abc import Sequence
+from typing import Any
+from uuid import UUID
+
+from django import forms
+from django.core.files.uploadedfile import UploadedFile
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+
+from memoryhub.accounts.access import Right
+from memoryhub.errors import Invalid
+from memoryhub.evals import cases, from_runs
+from memoryhub.trajectories import browsing, rules
+from memoryhub.trajectories.filters import RunFilter
+from memoryhub.trajectories.formats.reading import read_runs
+from memoryhub.trajectories.models import Rules, Trajectory
+from memoryhub.web.forms import ManyFiles
+from memoryhub.web.links import link
+from memoryhub.web.pages import ProjectRequest, bind, form_page, go, paginate, project_page, refusals_on, show_list
+from memoryhub.web.screens.cases import CaseForm, CheckFormSet
+from skills import outcomes
+from skills.models import Skill
+
+
+class LogsForm(forms.Form):
+    uploads = ManyFiles(
+        label="Files", help_text="OpenAI messages as JSON or JSONL, ATIF, Claude Code logs, or OTLP JSON."
+    )
+
+
+class CaseFromRunForm(CaseForm):
+    skill = forms.ModelChoiceField(Skill.objects.none(), to_field_name="name", empty_label=None)
+    field_order = ["skill"]
+
+
+class RulesForm(forms.ModelForm):
+    class Meta:
+        model = Rules
+        fields = rules.SETTINGS
+        widgets = {
+            name: forms.Textarea({"rows": 3, "class": "code"}) for name in ("redaction_patterns", "handoff_tools")
+        }
+
+    field_order = ["retention_days", "sample_percent", "thumbs_decide", "default_outcome", "default_after_hours"]
+
+
+@project_page
+def index(request: ProjectRequest) -> HttpResponse:
+    filters = RunFilter(request.GET, browsing.visible_runs(request.actor), project=request.actor.project)
+    return show_list(
+        request, "trajectories/index.html", {"filters": filters.form, "page": paginate(request, filters.qs)}
+    )
+
+
+@project_page
+def detail(request: ProjectRequest, run_id: UUID) -> HttpResponse:
+    run = browsing.find_run(run_id, actor=request.actor)
+    if request.method == "POST":
+        if (outcome := request.POST.get("outcome")) not in ("success", "failure"):
+            raise Invalid("Go back, and choose success or failure.")
+        outcomes.mark(run, outcome == "success", actor=request.actor)
+        return _onward(request, after=run) if "marking" in request.GET else go(request, "run", run.id, say="Marked.")
+    context: dict[str, Any] = {
+        "run": run,
+        "uses": run.uses.select_related("version__skill"),
+        "cases": run.cases.filter(role__in=cases.readable_roles(request.actor)).select_related("suite__skill"),
+    }
+    if "marking" in request.GET:
+        context["left_to_mark"] = browsing.to_mark(request.actor).count()
+    return render(request, "trajectories/detail.html", context)
+
+
+@project_page
+def mark_next(request: ProjectRequest, run_id: UUID | None = None) -> HttpResponse:
+    request.actor.require(Right.REVIEW)
+    return _onward(request, after=browsing.find_run(run_id, actor=request.actor) if run_id else None)
+
+
+@project_page
+def upload(request: ProjectRequest) -> HttpResponse:
+    request.actor.require(Right.REPORT)
+
+    def perform(uploads: Sequence[UploadedFile]) -> HttpResponse:
+        runs = (run for file in uploads for run in read_runs(file.name or "", file.read()))
+        taken = outcomes.take_runs(runs, actor=request.actor)
+        return go(
+            request, "runs", say=f"{taken.created} new, {taken.extended} extended, {taken.duplicates} seen before."
+        )
+
+    return form_page(
+        request,
+        bind(LogsForm, request),
+        perform,
+        title="Upload runs",
+        intro="Secrets and personal data are redacted before anything is stored. Uploading a file twice is harmless.",
+        button="Upload",
+        back=link(request.actor.project, "runs"),
+    )
+
+
+@project_page
+def make_case(request: ProjectRequest, run_id: UUID, step: int) -> HttpResponse:
+    request.actor.require(Right.AUTHOR)
+    run = browsing.find_run(run_id, actor=request.actor)
+    roles = [role for role in cases.editable_roles(request.actor) if role in from_runs.ROLES]
+    form = bind(CaseFromRunForm, request, roles=roles, case=None)
+    form.fields["skill"].queryset = request.actor.project.skills.all()  # type: ignore[attr-defined]
+    form.start_from(from_runs.input_up_to(run, step))
+    form.initial["skill"] = run.uses.values_list("version__skill__name", flat=True).first()
+    checks = CheckFormSet(request.POST or None, prefix="checks")
+    if form.is_valid() and checks.is_valid():
+        with refusals_on(form):
+            skill = form.cleaned_data.pop("skill")
+            cases.add_case(skill.suite, form.spec(checks), actor=request.actor, made_from=run)
+            return go(request, "run", run.id, say=f"Case added to {skill}.")
+    context = {"title": "Make a case of this run", "form": form, "checks": checks}
+    context["back"] = link(request.actor.project, "run", run.id)
+    return render(request, "cases/edit.html", context, status=400 if form.is_bound else 200)
+
+
+@project_page
+def settings(request: ProjectRequest) -> HttpResponse:
+    request.actor.require(Right.GOVERN)
+
+    def perform(**values: Any) -> HttpResponse:
+        rules.change_rules(values, actor=request.actor)
+        return go(request, "run-rules", say="Rules saved.")
+
+    form = bind(RulesForm, request, instance=rules.rules_of(request.actor.project))
+    return form_page(request, form, perform, template="settings/runs.html")
+
+
+def _onward(request: ProjectRequest, *, after: Trajectory | None) -> HttpResponse:
+    """To the next run of the sample. They go by id, which is random, so that skipping one moves on."""
+    waiting = browsing.to_mark(request.actor).order_by("id")
+    if (run := (waiting.filter(id__gt=after.id) if after else waiting).first()) is None:
+        return go(request, "runs", say="No more runs in the sample wait to be marked.")
+    return redirect(link(request.actor.project, "run", run.id) + "?marking")

@@ -1,0 +1,39 @@
+"""Which of a version's steps people are told of, and in what words. None tells anything of blind results."""
+
+from django.urls import reverse
+
+from memoryhub.accounts.access import Actor
+from memoryhub.notices.models import Kind
+from memoryhub.notices.sending import notify
+from skills.models import State, Version
+
+
+def of_step(version: Version, *, before: str, actor: Actor) -> None:
+    because = f" {version.state_reason}" if version.state_reason else ""
+    match before, version.state:
+        case State.EVALUATING, State.CANDIDATE if version.evidence.evaluation.endpoint_name:
+            _send(Kind.REVIEW_WANTED, version, f"{version} is ready for review.")
+        case State.APPROVED | State.CANARY, State.PUBLISHED:
+            mark = " It was self-approved." if version.self_approved else ""
+            _send(Kind.PUBLISHED, version, f"{actor.name} published {version}.{mark}{because}")
+        case State.CANARY, State.APPROVED:
+            _send(Kind.CANARY_STOPPED, version, f"{actor.name} stopped the canary of {version}.{because}")
+        case State.CANARY, State.QUARANTINED:
+            _send(Kind.CANARY_STOPPED, version, f"{actor.name} quarantined the canary {version}.{because}")
+        case State.PUBLISHED, State.QUARANTINED:
+            _send(Kind.ROLLED_BACK, version, f"{actor.name} rolled back {version}.{because}")
+
+
+def of_incident(version: Version) -> None:
+    advice = " It is live: consider rolling it back." if version.state == State.PUBLISHED else ""
+    _send(Kind.SAFETY_INCIDENT, version, f"A safety incident was reported on {version}.{advice}", to_skill=True)
+
+
+def _send(kind: Kind, version: Version, text: str, *, to_skill: bool = False) -> None:
+    project, name = version.skill.project, version.skill.name
+    path = (
+        reverse("skill", args=[project.slug, name])
+        if to_skill
+        else reverse("version", args=[project.slug, name, version.number])
+    )
+    notify(project, kind, text, path=path)

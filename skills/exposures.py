@@ -1,0 +1,28 @@
+"""Which version a subject was given, in a form that the agent can neither read nor forge."""
+
+import json
+from dataclasses import asdict, dataclass
+from uuid import UUID
+
+from memoryhub.errors import Invalid
+from memoryhub.sealing import seal, unseal
+
+
+@dataclass(frozen=True)
+class Exposure:
+    version: str
+    arm: str
+    at: float
+    subject: str = ""
+    rollout: str | None = None
+    share: float | None = None
+
+
+def issue(exposure: Exposure, project_id: UUID) -> str:
+    return seal(json.dumps(asdict(exposure)), purpose=f"exposure of {project_id}")
+
+
+def read(sealed: str, project_id: UUID) -> Exposure:
+    if (text := unseal(sealed, purpose=f"exposure of {project_id}")) is None:
+        raise Invalid("The exposure was not issued by this project. Send it as `resolve` gave it.", code="exposure")
+    return Exposure(**json.loads(text))

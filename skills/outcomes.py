@@ -1,0 +1,166 @@
+"""Take in what agents report, and tie it to the versions that they were given."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from itertools import islice
+from uuid import UUID
+
+from django.db import transaction
+from django.db.models import Q
+from django.utils import timezone
+
+from memoryhub import limits
+from memoryhub.accounts.access import Actor, Right
+from memoryhub.accounts.models import Project
+from memoryhub.audit import chain
+from memoryhub.errors import Invalid, NotFound
+from memoryhub.text.places import located
+from memoryhub.trajectories import storing
+from memoryhub.trajectories.models import Rules, Source, Trajectory
+from memoryhub.trajectories.rules import decide_outcome, redactor_for, rules_of
+from memoryhub.trajectories.runs import Run
+from skills import exposures, uses
+from skills.models import Use, Version
+from skills.uses import Result
+
+RUNS_AT_ONCE = 100
+
+
+@dataclass(frozen=True)
+class Intake:
+    created: int = 0
+    extended: int = 0
+    duplicates: int = 0
+
+
+@transaction.atomic
+def take_runs(runs: Iterable[Run], *, actor: Actor) -> Intake:
+    """Store runs, all or none. They are read a few at a time, so a large file is never held whole."""
+    actor.require(Right.REPORT)
+    rules, changes, results = rules_of(actor.project), Counter[str](), []
+    served = _ever_served(actor.project)
+    for batch in _batches(runs):
+        for stored in storing.store(batch, actor.project, rules):
+            changes[stored.change] += 1
+            run = stored.trajectory
+            results += [Result(use, run.success, run.safety_incident) for use in _uses_in(stored, served)]
+    uses.record(results)
+    return Intake(changes["created"], changes["extended"], changes["duplicate"])
+
+
+@dataclass(frozen=True)
+class Report:
+    """An outcome for an exposure, or a late one for a run, by the agent's own id."""
+
+    exposure: str = ""
+    trajectory: str = ""
+    success: bool | None = None
+    safety_incident: bool = False
+    feedback: str = ""
+
+
+@transaction.atomic
+def take_reports(reports: Sequence[Report], *, actor: Actor) -> None:
+    actor.require(Right.REPORT)
+    project, rules = actor.project, rules_of(actor.project)
+    hashes = [storing.id_hash(project, report.trajectory) for report in reports if report.trajectory]
+    held = project.trajectories.filter(id_hash__in=hashes).order_by("id_hash").select_for_update(no_key=True)
+    runs, results = {run.id_hash: run for run in held}, []
+    for number, report in enumerate(reports, start=1):
+        with located(f"Outcome {number}"):
+            if bool(report.exposure) == bool(report.trajectory):
+                raise Invalid("Give either `exposure` or `trajectory`.")
+            if report.success is None and not report.safety_incident and not (report.trajectory and report.feedback):
+                raise Invalid("Give `success`, `safety_incident`, or `feedback` on a trajectory.")
+            if report.exposure:
+                use = _use_of(report.exposure, project.id, key=hashlib.sha256(report.exposure.encode()).hexdigest())
+                results.append(Result(use, report.success, report.safety_incident))
+            elif run := runs.get(storing.id_hash(project, report.trajectory)):
+                _amend(run, report, rules)
+            else:
+                raise NotFound("This project has no trajectory with that id. Send the run first.")
+    uses.record([*results, *uses.results_of(runs.values())])
+
+
+@transaction.atomic
+def mark(run: Trajectory, success: bool, *, actor: Actor) -> Trajectory:
+    """A person's word on a run, which outranks the agent's and the rules'."""
+    actor.require(Right.REVIEW)
+    run = actor.project.trajectories.select_for_update(no_key=True).get(id=run.id)
+    before, run.success, run.source = run.outcome, success, Source.PERSON
+    run.save(update_fields=["success", "source"])
+    uses.record(uses.results_of([run]))
+    chain.record(actor, "trajectory.mark", run, from_state=before, to_state=run.outcome)
+    return run
+
+
+def apply_default_outcomes() -> None:
+    for rules in Rules.objects.exclude(default_outcome=""):
+        while _apply_some_defaults(rules):
+            pass
+
+
+@transaction.atomic
+def _apply_some_defaults(rules: Rules) -> int:
+    waited_since = timezone.now() - timedelta(hours=rules.default_after_hours)
+    due = Trajectory.objects.filter(project=rules.project_id, success=None, received_at__lte=waited_since)
+    oldest = due.defer("messages", "parts").order_by("received_at")
+    runs = list(oldest.select_for_update(no_key=True, skip_locked=True)[: limits.BATCH_ITEMS])
+    for run in runs:
+        run.success, run.source = rules.default_outcome == "success", Source.DEFAULT
+    Trajectory.objects.bulk_update(runs, ["success", "source"])
+    uses.record(uses.results_of(runs))
+    return len(runs)
+
+
+def _amend(run: Trajectory, report: Report, rules: Rules) -> None:
+    if report.success is not None:
+        run.reported_success = report.success
+    run.safety_incident |= report.safety_incident
+    run.feedback = redactor_for(rules).value(report.feedback) or run.feedback
+    decide_outcome(run, rules)
+    run.save(update_fields=["reported_success", "safety_incident", "feedback", "success", "source"])
+
+
+def _uses_in(stored: storing.Stored, served: dict[tuple[str, int], UUID]) -> list[Use]:
+    """The versions that a run names, by a signed exposure or in its steps. Only an exposure can sway the monitor."""
+    run = stored.trajectory
+    named = [(use["name"], use.get("version")) for step in run.messages for use in step.get("skills", ())]
+    found = {
+        served[key]: Use(version_id=served[key], key=run.id_hash, at=run.started_at) for key in named if key in served
+    }
+    for sealed in stored.exposures:
+        use = _use_of(sealed, run.project_id, key=run.id_hash)
+        found[use.version_id] = use
+    for use in found.values():
+        use.trajectory_id, use.at = run.id, run.started_at
+    return list(found.values())
+
+
+def _use_of(sealed: str, project_id: UUID, *, key: str) -> Use:
+    exposure = exposures.read(sealed, project_id)
+    return Use(
+        version_id=UUID(exposure.version),
+        key=key,
+        at=datetime.fromtimestamp(exposure.at, UTC),
+        served_as=exposure.arm,
+        rollout_id=UUID(exposure.rollout) if exposure.rollout else None,
+        share=exposure.share,
+        subject_hash=exposure.subject,
+    )
+
+
+def _ever_served(project: Project) -> dict[tuple[str, int], UUID]:
+    versions = Version.objects.filter(
+        Q(first_published_at__isnull=False) | Q(rollout__isnull=False), skill__project=project
+    )
+    return {(name, number): id_ for name, number, id_ in versions.values_list("skill__name", "number", "id")}
+
+
+def _batches(runs: Iterable[Run]) -> Iterator[list[Run]]:
+    remaining = iter(runs)
+    while batch := list(islice(remaining, RUNS_AT_ONCE)):
+        yield batch

@@ -1,0 +1,92 @@
+"""Record how each use of a version went, and let canaries and reviewers know."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from uuid import UUID
+
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+
+from memoryhub.accounts.access import Actor
+from memoryhub.audit import chain
+from memoryhub.audit.models import Entry
+from memoryhub.trajectories.models import Trajectory
+from skills import announcements, canaries
+from skills.lifecycle import lock_skill
+from skills.models import Skill, State, Use, Version
+
+# One alert stands for all of a version's incidents within this time.
+ALERT_PAUSE = timedelta(hours=1)
+RECENT = timedelta(days=7)
+_FROM_EXPOSURE = ("served_as", "rollout_id", "share", "subject_hash")
+
+
+@dataclass(frozen=True)
+class Result:
+    use: Use
+    success: bool | None
+    safety_incident: bool
+
+
+def results_of(runs: Iterable[Trajectory]) -> list[Result]:
+    by_id = {run.id: run for run in runs}
+    return [
+        Result(use, by_id[use.trajectory_id].success, by_id[use.trajectory_id].safety_incident)
+        for use in Use.objects.filter(trajectory__in=by_id).order_by("at")
+        if use.trajectory_id
+    ]
+
+
+def record(results: Sequence[Result]) -> None:
+    """Store results in the order given. Call it inside a transaction, before any audit entry."""
+    unseen = {(result.use.key, result.use.version_id): result.use for result in results if result.use.pk is None}
+    Use.objects.bulk_create([unseen[key] for key in sorted(unseen)], ignore_conflicts=True, batch_size=1000)
+    held = Use.objects.filter(key__in={result.use.key for result in results}).order_by("key", "version_id")
+    rows = {(use.key, use.version_id): use for use in held.select_for_update(no_key=True)}
+    skill_of = dict(Version.objects.filter(id__in={key[1] for key in rows}).values_list("id", "skill_id"))
+
+    outcomes: dict[UUID, list[tuple[Use, bool]]] = defaultdict(list)
+    incidents: dict[UUID, set[UUID]] = defaultdict(set)
+    for result in results:
+        use = rows[result.use.key, result.use.version_id]
+        if not use.served_as:
+            for name in _FROM_EXPOSURE:
+                setattr(use, name, getattr(result.use, name))
+        if result.success is not None:
+            use.success = result.success
+            if use.rollout_id:
+                outcomes[skill_of[use.version_id]].append((use, result.success))
+        if result.safety_incident and not use.safety_incident:
+            use.safety_incident = True
+            incidents[skill_of[use.version_id]].add(use.version_id)
+    columns = ["success", "safety_incident", *_FROM_EXPOSURE]
+    Use.objects.bulk_create(
+        rows.values(), update_conflicts=True, unique_fields=["id"], update_fields=columns, batch_size=1000
+    )
+
+    for skill in [lock_skill(skill_id) for skill_id in sorted({*outcomes, *incidents})]:
+        for version in skill.versions.filter(id__in=incidents[skill.id]):
+            _raise_incident(version)
+        canaries.observe(skill, outcomes[skill.id])
+
+
+def recent_incidents(skill: Skill) -> QuerySet[Use]:
+    """On the live version."""
+    return Use.objects.filter(version=skill.live, safety_incident=True, at__gte=timezone.now() - RECENT)
+
+
+def runs_of_quarantined_versions() -> Q:
+    """They are kept for study, past retention."""
+    return Q(id__in=Use.objects.filter(version__state=State.QUARANTINED, trajectory__isnull=False).values("trajectory"))
+
+
+def _raise_incident(version: Version) -> None:
+    if version.state == State.CANARY:
+        canaries.condemn(version, "A safety incident was reported on its canary.")
+    elif version.state != State.QUARANTINED:
+        alerts = Entry.objects.filter(object_id=version.id, action="version.incident")
+        if not alerts.filter(at__gte=timezone.now() - ALERT_PAUSE).exists():
+            chain.record(Actor.system(version.skill.project), "version.incident", version)
+            announcements.of_incident(version)
