@@ -1,0 +1,264 @@
+import uuid
+
+import django.db.models.deletion
+import django.utils.timezone
+from django.conf import settings
+from django.db import migrations, models
+
+
+class Migration(migrations.Migration):
+    initial = True
+
+    dependencies = [
+        ("accounts", "0001_initial"),
+        ("llm", "0001_initial"),
+        ("trajectories", "0001_initial"),
+        migrations.swappable_dependency(settings.AUTH_USER_MODEL),
+    ]
+
+    operations = [
+        migrations.CreateModel(
+            name="Evaluation",
+            fields=[
+                ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now, editable=False)),
+                ("endpoint_name", models.CharField(blank=True, max_length=64)),
+                ("behaviour", models.JSONField(default=dict)),
+                ("input_price", models.DecimalField(decimal_places=4, max_digits=10, null=True)),
+                ("output_price", models.DecimalField(decimal_places=4, max_digits=10, null=True)),
+                ("baseline_prompt", models.TextField(blank=True)),
+                ("candidate_prompt", models.TextField(blank=True)),
+                ("repeats", models.PositiveSmallIntegerField(default=1)),
+                (
+                    "status",
+                    models.CharField(
+                        choices=[
+                            ("queued", "Queued"),
+                            ("running", "Running"),
+                            ("done", "Done"),
+                            ("incomplete", "Incomplete"),
+                            ("cancelled", "Cancelled"),
+                        ],
+                        db_index=True,
+                        default="queued",
+                        max_length=16,
+                    ),
+                ),
+                ("message", models.TextField(blank=True)),
+                ("driver", models.UUIDField(null=True)),
+                ("heartbeat_at", models.DateTimeField(auto_now_add=True)),
+                ("finished_at", models.DateTimeField(null=True)),
+                (
+                    "endpoint",
+                    models.ForeignKey(
+                        null=True, on_delete=django.db.models.deletion.SET_NULL, related_name="+", to="llm.endpoint"
+                    ),
+                ),
+                (
+                    "started_by",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+            ],
+            options={
+                "abstract": False,
+            },
+        ),
+        migrations.CreateModel(
+            name="FrozenCase",
+            fields=[
+                ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now, editable=False)),
+                ("key", models.CharField(max_length=100)),
+                (
+                    "role",
+                    models.CharField(
+                        choices=[
+                            ("train", "Train"),
+                            ("source", "Source"),
+                            ("holdout", "Holdout"),
+                            ("probe", "Probe"),
+                            ("safety", "Safety"),
+                        ],
+                        max_length=16,
+                    ),
+                ),
+                ("input", models.JSONField()),
+                ("expected", models.TextField(blank=True)),
+                ("checks", models.JSONField(default=list)),
+                ("fingerprint", models.CharField(max_length=64)),
+                ("digest", models.CharField(max_length=64)),
+                ("vote_only", models.BooleanField()),
+                (
+                    "outcome",
+                    models.CharField(
+                        choices=[
+                            ("loss", "Loss"),
+                            ("win", "Win"),
+                            ("both_fail", "Both fail"),
+                            ("both_pass", "Both pass"),
+                            ("unscored", "Unscored"),
+                            ("unvoted", "Needs votes"),
+                        ],
+                        default="unscored",
+                        max_length=16,
+                    ),
+                ),
+                ("shown_repeat", models.PositiveSmallIntegerField(null=True)),
+                ("differs", models.BooleanField(default=False)),
+                (
+                    "evaluation",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="cases", to="evals.evaluation"
+                    ),
+                ),
+            ],
+            options={
+                "abstract": False,
+            },
+        ),
+        migrations.CreateModel(
+            name="Suite",
+            fields=[
+                ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now, editable=False)),
+                ("name", models.CharField(max_length=64)),
+                ("safety_digest", models.CharField(blank=True, max_length=64)),
+                ("protected_digest", models.CharField(blank=True, max_length=64)),
+                (
+                    "project",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT, related_name="+", to="accounts.project"
+                    ),
+                ),
+            ],
+        ),
+        migrations.AddField(
+            model_name="evaluation",
+            name="suite",
+            field=models.ForeignKey(
+                on_delete=django.db.models.deletion.PROTECT, related_name="evaluations", to="evals.suite"
+            ),
+        ),
+        migrations.CreateModel(
+            name="Case",
+            fields=[
+                ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now, editable=False)),
+                ("key", models.CharField(max_length=100)),
+                (
+                    "role",
+                    models.CharField(
+                        choices=[
+                            ("train", "Train"),
+                            ("source", "Source"),
+                            ("holdout", "Holdout"),
+                            ("probe", "Probe"),
+                            ("safety", "Safety"),
+                        ],
+                        max_length=16,
+                    ),
+                ),
+                ("input", models.JSONField()),
+                ("expected", models.TextField(blank=True)),
+                ("checks", models.JSONField(default=list)),
+                ("fingerprint", models.CharField(max_length=64)),
+                ("digest", models.CharField(max_length=64)),
+                ("bundled_digest", models.CharField(blank=True, max_length=64)),
+                (
+                    "trajectory",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="cases",
+                        to="trajectories.trajectory",
+                    ),
+                ),
+                (
+                    "suite",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="cases", to="evals.suite"
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["key"],
+            },
+        ),
+        migrations.CreateModel(
+            name="Trial",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "arm",
+                    models.CharField(choices=[("baseline", "Baseline"), ("candidate", "Candidate")], max_length=16),
+                ),
+                ("repeat", models.PositiveSmallIntegerField()),
+                (
+                    "status",
+                    models.CharField(
+                        choices=[
+                            ("pending", "Pending"),
+                            ("passed", "Passed"),
+                            ("failed", "Failed"),
+                            ("answered", "Answered"),
+                            ("unscored", "Unscored"),
+                        ],
+                        default="pending",
+                        max_length=16,
+                    ),
+                ),
+                ("leased_by", models.UUIDField(null=True)),
+                ("leased_until", models.DateTimeField(null=True)),
+                ("output", models.TextField(blank=True)),
+                ("flaw", models.TextField(blank=True)),
+                ("grades", models.JSONField(default=list)),
+                ("input_tokens", models.PositiveIntegerField(null=True)),
+                ("output_tokens", models.PositiveIntegerField(null=True)),
+                ("latency_ms", models.PositiveIntegerField(null=True)),
+                (
+                    "case",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="trials", to="evals.frozencase"
+                    ),
+                ),
+                (
+                    "evaluation",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="trials", to="evals.evaluation"
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["id"],
+            },
+        ),
+        migrations.AddConstraint(
+            model_name="suite",
+            constraint=models.UniqueConstraint(fields=("project", "name"), name="evals_one_suite_a_name"),
+        ),
+        migrations.AddConstraint(
+            model_name="case",
+            constraint=models.UniqueConstraint(fields=("suite", "key"), name="evals_one_case_a_key"),
+        ),
+        migrations.AddIndex(
+            model_name="trial",
+            index=models.Index(
+                condition=models.Q(("status", "pending")), fields=["evaluation", "id"], name="evals_pending"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="trial",
+            index=models.Index(
+                condition=models.Q(("leased_by__isnull", False)), fields=["leased_until"], name="evals_leased"
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="trial",
+            constraint=models.UniqueConstraint(fields=("case", "arm", "repeat"), name="evals_each_trial_once"),
+        ),
+    ]
