@@ -1,0 +1,64 @@
+"""The work list: lease a delivery, send it, and record how that went."""
+
+import random
+import time
+from datetime import datetime, timedelta
+
+from django.db import transaction
+from django.db.models import Q
+from django.utils import timezone
+
+from memoryhub.notices import mail, posting
+from memoryhub.notices.models import Delivery, DeliveryStatus
+from memoryhub.notices.results import Result
+
+# Longer than any attempt, so it needs no renewing.
+LEASE = timedelta(minutes=2)
+# Half of a worker's threads, so that slow receivers cannot crowd out evaluations and canaries.
+MOST_AT_ONCE = 4
+SHIFT_SECONDS = 30
+FIRST_PAUSE_SECONDS = 5
+LONGEST_PAUSE_SECONDS = 4 * 3600
+TRIED_FOR = timedelta(days=1)
+
+
+def deliver_due() -> None:
+    """Send one after another. While a slow receiver holds this run up, the next run serves the others."""
+    ends = time.monotonic() + SHIFT_SECONDS
+    while time.monotonic() < ends and (delivery := claim()):
+        record(delivery, posting.send(delivery, delivery.webhook) if delivery.webhook else mail.send(delivery))
+
+
+@transaction.atomic
+def claim() -> Delivery | None:
+    """Lease the delivery that has been due the longest, among those whose receiver is idle."""
+    now = timezone.now()
+    queued = Delivery.objects.filter(status=DeliveryStatus.QUEUED)
+    # Read without a lock: two claims at one instant may overstep these limits, but never take the same row.
+    busy = list(queued.filter(leased_until__gt=now).values_list("webhook", flat=True))
+    if len(busy) >= MOST_AT_ONCE:
+        return None
+    free = queued.filter(Q(leased_until=None) | Q(leased_until__lte=now), due_at__lte=now)
+    for webhook_id in busy:
+        # Email has no webhook, so the mail server counts as one receiver.
+        free = free.exclude(webhook=webhook_id)
+    if delivery := free.order_by("due_at").select_for_update(skip_locked=True).first():
+        delivery.attempts, delivery.leased_until = delivery.attempts + 1, now + LEASE
+        delivery.save(update_fields=["attempts", "leased_until"])
+    return delivery
+
+
+def record(delivery: Delivery, result: Result) -> None:
+    """Store the result, unless the lease has passed to a later attempt."""
+    due_at = None if result.ok or result.hopeless else _next_attempt(delivery, result)
+    status = DeliveryStatus.DONE if result.ok else DeliveryStatus.QUEUED if due_at else DeliveryStatus.FAILED
+    Delivery.objects.filter(id=delivery.id, attempts=delivery.attempts).update(
+        status=status, last_result=result.message, due_at=due_at, leased_until=None
+    )
+
+
+def _next_attempt(delivery: Delivery, result: Result) -> datetime | None:
+    backoff = min(FIRST_PAUSE_SECONDS * 4 ** (delivery.attempts - 1), LONGEST_PAUSE_SECONDS)
+    pause, now = max(backoff * random.uniform(1, 1.25), result.retry_after), timezone.now()
+    time_left = delivery.created_at + TRIED_FOR - now
+    return now + timedelta(seconds=pause) if pause < time_left.total_seconds() else None
