@@ -43,7 +43,7 @@ def refuse_unusable(get_response: Handler) -> Handler:
     return middleware
 
 
-def refusal_response(request: HttpRequest, refusal: Refusal) -> HttpResponse:
+def refusal_response(request: HttpRequest, refusal: Refusal, *, back: str = "") -> HttpResponse:
     if request.path.startswith("/api/"):
         return JsonResponse({"error": {"code": refusal.code, "message": refusal.message}}, status=refusal.status)
-    return render(request, "refusal.html", {"refusal": refusal}, status=refusal.status)
+    return render(request, "refusal.html", {"refusal": refusal, "back": back}, status=refusal.status)

@@ -57,8 +57,8 @@ def check_approval(version: Version, actor: Actor) -> None:
     may_waive_safety = version.skill.project.solo_mode or version.evidence.purpose == Purpose.ADOPTION
     if "safety" in unknown and not may_waive_safety:
         raise Conflict(
-            "The safety gate is unknown, and can be waived only in solo mode. Vote on the safety cases that "
-            "wait for votes, or add or change safety cases and evaluate again."
+            "The safety gate is unknown, and can be waived only in solo mode. Have another reviewer vote on any safety "
+            "case that waits for votes, or add or change a safety case and evaluate again."
         )
 
 

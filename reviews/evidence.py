@@ -14,7 +14,7 @@ from reviews.dealing import cases_to_compare
 from reviews.models import Approval, Review
 from reviews.voting import outcome_of
 from skills.gates import Facts, Gate
-from skills.models import Assessment, State, Version
+from skills.models import Assessment, Purpose, State, Version
 from skills.verdicts import facts_of, gates_of
 
 
@@ -39,6 +39,17 @@ def totals(reader: Reader, assessment: Assessment) -> Facts | None:
     if reader.is_blind_to(assessment.version) or assessment.evaluation.status != Status.DONE:
         return None
     return facts_of(assessment)
+
+
+def why_nothing_was_compared(reader: Reader, assessment: Assessment) -> str:
+    """Said to a blind reviewer too: with no pair, there is no side to give away."""
+    evaluation = assessment.evaluation
+    if assessment.purpose == Purpose.ADOPTION or assessment.bundle_faults or not evaluation.compared_nothing:
+        return ""
+    if not evaluation.cases.exists():
+        return "Nothing was compared, because the skill had no cases to run."
+    flawed = evaluation.trials.filter(case__role__in=readable_roles(reader.actor)).exclude(flaw="").first()
+    return f"Nothing was compared: no case got an answer from both arms. {flawed.flaw if flawed else ''}"
 
 
 def note(reader: Reader, version: Version) -> str | None:

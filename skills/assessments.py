@@ -16,7 +16,8 @@ from memoryhub.llm.models import Endpoint
 from skills import policy as policies
 from skills.bundles.scanning import count_quoted, find_secrets
 from skills.lifecycle import Action, check, lock_skill, locked, move
-from skills.models import MOST_REPEATS, Assessment, Policy, Purpose, Skill, Version
+from skills.models import MOST_REPEATS, Assessment, Policy, Purpose, Skill, State, Version
+from skills.staleness import why_stale
 from skills.tasks import enqueue
 from skills.verdicts import conclude
 
@@ -33,6 +34,8 @@ def evaluate(version: Version, *, actor: Actor, endpoint_name: str = "", repeats
     faults = _bundle_faults(version)
     # A failed bundle is rejected whatever the model says, and its secret must not be sent anywhere.
     cases = [] if faults else version.skill.suite.cases.exclude(role=Role.TRAIN)
+    if version.state != State.DRAFT and not why_stale(version):
+        _require_a_difference(version.evidence.evaluation, endpoint, cases)
     assessment = _create(
         version,
         Purpose.GATING,
@@ -140,6 +143,13 @@ def _lock_unchanged(assessment: Assessment, endpoint: Endpoint) -> None:
     still_there = Endpoint.objects.select_for_update(no_key=True).filter(id=endpoint.id)
     if not still_there or skill.live != assessment.baseline or assessment.version.is_purged:
         raise Conflict("The skill or the endpoint changed just now. Try again.")
+
+
+def _require_a_difference(last: Evaluation, endpoint: Endpoint, cases: Iterable[Case]) -> None:
+    """An evaluation that compared nothing does not use a version up, but it is not simply repeated either."""
+    same_cases = {case.digest for case in cases} == set(last.cases.values_list("digest", flat=True))
+    if same_cases and last.behaviour == endpoint.behaviour:
+        raise Conflict("Its last evaluation had these cases and this endpoint, and compared nothing. Change either.")
 
 
 def _earlier_rolls(version: Version, policy: Policy) -> list[Evaluation]:

@@ -11,7 +11,7 @@ from memoryhub import stats
 from memoryhub.evals.results import Tally, Usage
 from skills.models import Policy
 
-NAMES = ("bundle", "safety", "probes", "target", "holdout", "cost", "preference")
+NAMES = ("bundle", "safety", "probes", "target", "holdout", "cost", "preference", "canary")
 
 
 class Result(StrEnum):

@@ -107,8 +107,12 @@ def check(version: Version, action: Action, actor: Actor) -> None:
         )
     if transition.needs_fresh_evidence and (why := why_stale(version)):
         raise Conflict(f"{why} Evaluate it again.", code="stale")
-    if action == Action.EVALUATE and version.state != State.DRAFT and not why_stale(version):
-        raise Conflict(f"{version.label} has been evaluated, and nothing has changed since. Its result stands.")
+    is_rerun = action == Action.EVALUATE and version.state != State.DRAFT
+    if is_rerun and not (why_stale(version) or version.evidence.evaluation.compared_nothing):
+        raise Conflict(
+            f"{version.label} has been evaluated. That result stands until the live version, the policy or the "
+            "safety cases change."
+        )
 
 
 def is_allowed(version: Version, action: Action, actor: Actor) -> bool:

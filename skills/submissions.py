@@ -82,7 +82,9 @@ def _name_for(bundle: Bundle, manifest: Manifest, asked: str | None) -> str:
     suggested = suggested_name(bundle, manifest)
     name = asked or suggested
     if name is None:
-        raise Invalid(f"{bundle.folder or 'This skill'} has no usable name. Add `name:` to its frontmatter.")
+        raise Invalid(
+            f"{bundle.folder or 'The text'} names no skill. A SKILL.md begins with `name:` between `---` lines."
+        )
     if not is_valid_name(name):
         raise Invalid(f"“{name}” cannot name a skill. Use up to 64 lower-case letters, digits and single hyphens.")
     if manifest.name and name not in (manifest.name, suggested):

@@ -23,7 +23,7 @@ class Right(Enum):
     SUBMIT = "submit versions", _AUTHORS | {Role.AGENT}, Scope.WRITE
     REPORT = "send trajectories and outcomes", _AUTHORS | {Role.AGENT}, Scope.WRITE
     AUTHOR = "edit cases, start evaluations and comment", _AUTHORS, Scope.WRITE
-    REVIEW = "vote, decide and manage holdout, probe and safety cases", _REVIEWERS, Scope.REVIEW
+    REVIEW = "vote, decide, publish, roll back or manage protected cases", _REVIEWERS, Scope.REVIEW
     CONFIGURE = "add and test endpoints", _ADMINS, Scope.WRITE
     # These take the review scope because each is a way to a decision: a new member, a kinder model.
     GOVERN = "manage members, tokens and the policy, or change endpoints", _ADMINS, Scope.REVIEW

@@ -22,7 +22,7 @@ MACHINE_ROLES = frozenset({Role.AGENT, Role.RUNNER})
 
 class Scope(models.TextChoices):
     READ = "read", "Read: changes nothing"
-    WRITE = "write", "Write: safe to hand to an agent"
+    WRITE = "write", "Write: also submits, reports and evaluates"
     REVIEW = "review", "Review: also votes, decides and reads holdout cases"
 
 

@@ -58,7 +58,7 @@ class Case(CaseContent):
     trajectory = models.ForeignKey(Trajectory, null=True, on_delete=models.SET_NULL, related_name="cases")
 
     class Meta:
-        ordering = ["key"]
+        ordering = ["created_at", "key"]
         constraints = [models.UniqueConstraint(fields=["suite", "key"], name="evals_one_case_a_key")]
 
     @property
@@ -100,6 +100,11 @@ class Evaluation(Record):
     @property
     def is_active(self) -> bool:
         return self.status in ACTIVE
+
+    @property
+    def compared_nothing(self) -> bool:
+        """It finished with no case that both arms answered: there were none, or every call failed."""
+        return self.status == Status.DONE and not self.cases.filter(shown_repeat__isnull=False).exists()
 
     def prompt(self, arm: str) -> str:
         return self.candidate_prompt if arm == Arm.CANDIDATE else self.baseline_prompt

@@ -8,7 +8,7 @@ from django.db.models import Q
 from django.db.models.functions import Now
 
 from memoryhub.evals.checks import grade
-from memoryhub.evals.models import Evaluation, Trial, TrialStatus
+from memoryhub.evals.models import Evaluation, Status, Trial, TrialStatus
 from memoryhub.evals.specs import as_messages
 from memoryhub.llm.chat import Messages
 from memoryhub.llm.models import Endpoint
@@ -27,6 +27,11 @@ def claim(evaluation: Evaluation, endpoint: Endpoint, holder: UUID) -> list[Tria
     if not Endpoint.objects.select_for_update(no_key=True).filter(id=endpoint.id).values_list("id"):
         return []
     in_flight = Trial.objects.filter(evaluation__endpoint=endpoint, leased_by__isnull=False, leased_until__gte=Now())
+    # Oldest first: two that take turns would both finish late.
+    earlier = Evaluation.objects.filter(endpoint=endpoint, created_at__lt=evaluation.created_at)
+    earlier = earlier.filter(heartbeat_at__gte=Now() - LEASE, status=Status.RUNNING)
+    if Trial.objects.filter(evaluation__in=earlier, status=TrialStatus.PENDING, leased_by=None).exists():
+        return []
     room = max(0, endpoint.concurrency - in_flight.count())
     free = evaluation.trials.filter(Q(leased_by=None) | Q(leased_until__lt=Now()), status=TrialStatus.PENDING)
     free = free.exclude(leased_by=holder).select_related("case")

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import wraps
+from functools import partial, wraps
 from typing import Any, TypeVar, cast
 
 from django import forms
 from django.contrib import messages
-from django.contrib.auth.decorators import login_required
+from django.contrib.auth.views import redirect_to_login
 from django.core.paginator import Page, Paginator
-from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
 from django.http.response import HttpResponseBase
 from django.shortcuts import render
 from django_htmx.middleware import HtmxDetails
@@ -17,8 +17,9 @@ from django_htmx.middleware import HtmxDetails
 from memoryhub.accounts.access import Actor, Right
 from memoryhub.accounts.models import Project, User
 from memoryhub.audit.models import Channel
-from memoryhub.errors import Refusal
+from memoryhub.errors import NotFound, Refusal
 from memoryhub.middleware import refusal_response
+from memoryhub.notices.inbox import unread_count
 from memoryhub.web.links import link
 from skills import catalog
 
@@ -34,14 +35,24 @@ class ProjectRequest(HttpRequest):
 def project_page(view: Callable[..., HttpResponseBase]) -> Callable[..., HttpResponseBase]:
     """Sign the user in to the address's project, and hand the view the skill or version that it names."""
 
-    @login_required
     @wraps(view)
     def page(request: HttpRequest, project: str, **arguments: Any) -> HttpResponseBase:
+        if not isinstance(request.user, User):
+            if request.method == "POST":
+                messages.error(request, "You were signed out, so nothing was saved. Sign in, then go back to the form.")
+            return redirect_to_login(request.get_full_path())
+        back = ""
         try:
-            actor = cast(ProjectRequest, request).actor = Actor.of(cast(User, request.user), project, Channel.WEB)
-            return view(request, **_look_up(arguments, actor))
+            actor = cast(ProjectRequest, request).actor = Actor.of(request.user, project, Channel.WEB)
+            arguments = _look_up(arguments, actor)
+            back = next(
+                (link(actor.project, name, arguments[name]) for name in ("version", "skill") if name in arguments), ""
+            )
+            return view(request, **arguments)
+        except Http404:
+            return refusal_response(request, NotFound("That is no longer there."), back=back)
         except Refusal as refusal:
-            return refusal_response(request, refusal)
+            return refusal_response(request, refusal, back=back)
 
     return page
 
@@ -53,6 +64,7 @@ def project_context(request: HttpRequest) -> dict[str, Any]:
         "project": actor.project,
         "role": actor.role,
         "can": {right.name.lower(): actor.can(right) for right in Right},
+        "unread": partial(unread_count, actor),
         "my_projects": Project.objects.filter(memberships__user=actor.user),
     }
 

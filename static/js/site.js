@@ -7,6 +7,11 @@ document.addEventListener("keydown", (event) => {
   document.querySelector(`[data-key="${CSS.escape(event.key.toLowerCase())}"]`)?.click();
 });
 
+// The second half of a double click would land on the next pair, unseen.
+document.addEventListener("click", (event) => {
+  if (event.detail > 1 && event.target.closest(".ballot")) event.preventDefault();
+});
+
 // A checkbox with `data-tick-all` ticks the others in its table.
 htmx.onLoad((content) => {
   for (const master of content.querySelectorAll("[data-tick-all]")) {

@@ -10,7 +10,7 @@ from memoryhub import limits
 from memoryhub.api.models import StoredReply
 from reviews import voting
 from reviews.models import Comment
-from tests.support.routes import every_route, fetch, hold_upload
+from tests.support.routes import every_route, fetch, furnish
 from tests.support.team import Team, at_once, skill_md
 
 COMMENTS = "skills/support/versions/1/comments/"
@@ -20,7 +20,7 @@ OPEN_TO_ALL = {"healthz", "api-schema", "api-docs", "sign-in"}
 @pytest.fixture
 def routes(team, candidate):
     voting.start_review(candidate, actor=team.reviewer)
-    hold_upload(team.author)
+    furnish(team, team.author)
     team.api(team.author)
     return every_route(team, most=2)
 

@@ -89,7 +89,10 @@ def test_a_preview_stores_nothing(team):
 
     reply = team.api(team.reviewer).post(CASES, body, format="multipart")
 
+    by_query = team.api(team.reviewer).post(f"{CASES}?preview=true", {"cases": [case("a", "train")]})
+
     assert (reply.status_code, reply.json()["roles"], roles()) == (200, {"probe": 3}, {})
+    assert by_query.json()["preview"]
 
 
 @pytest.mark.parametrize("file_format", ["csv", "jsonl"])

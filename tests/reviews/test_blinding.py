@@ -11,7 +11,7 @@ from reviews import comments, voting
 from reviews.models import Review
 from skills import policy, verdicts
 from tests.support.model import answer_what_the_skill_knows, completion
-from tests.support.routes import every_route, fetch, hold_upload
+from tests.support.routes import every_route, fetch, furnish
 from tests.support.team import HOLDOUT, case, fresh, results
 
 V2 = "skills/support/versions/2/"
@@ -82,7 +82,7 @@ def test_no_route_changes_when_the_arms_are_flipped(team, flippable):
     blind = team.add("blind", Role.ADMIN)
     review = voting.start_review(flippable, actor=blind)
     voting.vote(review, review.pairs.first().id, "left", actor=blind)
-    hold_upload(blind)
+    furnish(team, blind)
     clients = {"web": team.web(blind), "api": team.api(blind), "api, write scope": team.api(blind, Scope.WRITE)}
     known_ids = " ".join(route.path for route in every_route(team))
 

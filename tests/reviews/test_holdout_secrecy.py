@@ -3,7 +3,7 @@ import pytest
 from memoryhub.accounts.models import Scope
 from reviews import voting
 from tests.support.model import Raw
-from tests.support.routes import every_route, fetch, hold_upload
+from tests.support.routes import every_route, fetch, furnish
 from tests.support.team import case
 
 MARKER = "zebrafish"
@@ -24,7 +24,7 @@ def planted(team):
     )
     team.publish(team.vote(team.evaluate(first)))
     voting.start_review(team.evaluate(team.draft("Second")), actor=team.reviewer)
-    hold_upload(team.author)
+    furnish(team, team.author)
 
 
 def routes_that_tell(team, clients):

@@ -5,7 +5,7 @@ from memoryhub.accounts.models import Role
 from memoryhub.audit.models import Entry
 from memoryhub.errors import Conflict, Forbidden
 from reviews import decisions, voting
-from skills import gates, lifecycle, policy, releases
+from skills import canaries, gates, lifecycle, policy, releases
 from skills.lifecycle import Action
 from skills.models import State, Version
 from skills.staleness import why_stale
@@ -25,8 +25,10 @@ RULES = {
             ["draft", "evaluating", "candidate", "approved", "stale candidate", "stale approved"], "rejected"
         ),
     ),
-    "publish": (REVIEWERS, {"approved": "published"}),
-    "quarantine": (REVIEWERS, {"published": "quarantined", "deprecated": "quarantined"}),
+    "canary": (REVIEWERS, {"approved": "canary", "canary": "canary"}),
+    "stop": (REVIEWERS, {"canary": "approved"}),
+    "publish": (REVIEWERS, {"approved": "published", "canary": "published"}),
+    "quarantine": (REVIEWERS, dict.fromkeys(["canary", "published", "deprecated"], "quarantined")),
     "rollback": (REVIEWERS, {"deprecated": "published"}),
     "purge": ({"admin"}, dict.fromkeys([*State.values, "stale candidate", "stale approved"], "quarantined")),
 }
@@ -46,6 +48,8 @@ def version_in(standing, team):
             voting.lock(voting.start_review(version, actor=actor), actor=actor)
         if state != "candidate":
             team.approve(version)
+        if state == "canary":
+            canaries.start(version, actor=team.reviewer, percent=5)
         if state in ("published", "deprecated", "quarantined"):
             releases.publish(version, actor=team.reviewer)
         if state == "deprecated":
@@ -65,7 +69,7 @@ def test_every_state_action_and_role(team, live, standing, subtests):
         "rollback": "skills/support/rollback/",
         "cancel": f"evaluations/{version.assessment_id or live.assessment_id}/cancel/",
     }
-    body = {"reason": "Because.", "waive": list(gates.NAMES), "endpoint": "scripted", "to": version.number}
+    body = {"reason": "Because.", "waive": gates.NAMES, "endpoint": "scripted", "to": version.number, "percent": 10}
     clients = {role.value: team.api(getattr(team, role)) for role in Role}
 
     for action, (roles, moves) in RULES.items():
@@ -84,7 +88,7 @@ def test_every_state_action_and_role(team, live, standing, subtests):
                     assert (reply.status_code, state, logged) == (409 if role in roles else 403, version.state, None)
 
 
-@pytest.mark.parametrize("action", [Action.FINISH, Action.FAIL])
+@pytest.mark.parametrize("action", [Action.FINISH, Action.FAIL, Action.CONDEMN])
 def test_no_person_takes_the_gates_steps(team, live, action):
     version = version_in("evaluating", team)
 

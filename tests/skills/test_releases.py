@@ -1,11 +1,11 @@
 import pytest
-from django.db import connection
 from django.utils import timezone
 
 from memoryhub.errors import Conflict, NotFound
 from memoryhub.evals import evaluations
 from skills import history, purging, releases, serving, tasks
 from skills.staleness import why_stale
+from tests.support.database import whole_database
 from tests.support.team import SKILL, at_once, fresh
 
 
@@ -108,13 +108,6 @@ def test_what_was_live_at_each_moment(team):
     assert answers == [[], [1], [2], [1], []]
     reply = team.api(team.viewer).get("audit/live/", {"at": moments[2].isoformat()}).json()["results"]
     assert [(was["version"], was["published_by"]) for was in reply] == [(2, "default-reviewer")]
-
-
-def whole_database():
-    with connection.cursor() as cursor:
-        for table in connection.introspection.table_names():
-            cursor.execute(f"SELECT to_jsonb(row)::text FROM {table} row")
-            yield from (row for (row,) in cursor)
 
 
 def test_a_purge_leaves_the_digest_and_none_of_the_text(team, live):

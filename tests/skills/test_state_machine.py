@@ -3,6 +3,7 @@
 import itertools
 from collections import Counter
 from contextlib import suppress
+from functools import partial
 
 from django.db import transaction
 from hypothesis import HealthCheck, settings
@@ -14,7 +15,7 @@ from memoryhub.accounts.models import Role
 from memoryhub.audit import chain
 from memoryhub.errors import NotFound, Refusal
 from reviews import adoption, decisions, voting
-from skills import assessments, gates, policy, purging, releases, serving
+from skills import assessments, canaries, gates, policy, purging, releases, serving
 from skills.models import Version
 from tests.support.team import SKILL, case
 
@@ -86,13 +87,21 @@ def test_no_order_of_steps_breaks_the_rules(team):
         @rule(index=picks, who=people)
         def publish(self, index, who):
             with suppress(Refusal):
-                releases.publish(self.pick(index), actor=getattr(team, who))
+                releases.publish(self.pick(index), actor=getattr(team, who), reason="Go.", waive=["canary"])
 
-        @rule(submitter=people, who=people, end=st.sampled_from(["publish", "publish", "approve", "roll back"]))
+        @rule(index=picks, who=people, stop=st.booleans())
+        def canary(self, index, who, stop):
+            with suppress(Refusal):
+                step = canaries.stop if stop else partial(canaries.start, percent=50)
+                step(self.pick(index), actor=getattr(team, who))
+
+        @rule(submitter=people, who=people, end=st.sampled_from(["publish", "publish", "canary", "roll back"]))
         def go_the_whole_way(self, submitter, who, end):
             """Single steps in random order seldom get as far as a second live version."""
             self.submit(submitter, is_safe=True, evaluate=True)
-            self.approve(0, who, review=True, publish=end != "approve")
+            self.approve(0, who, review=True, publish=end != "canary")
+            if end == "canary":
+                self.canary(0, who, stop=False)
             if end == "roll back":
                 self.roll_back(None, who)
 
@@ -129,15 +138,15 @@ def test_no_order_of_steps_breaks_the_rules(team):
 
         @invariant()
         def only_approved_versions_are_served(self):
-            for number in [None, *self.submitters]:
+            for options in [*({"number": n} for n in self.submitters), *({"subject": s} for s in ["", *"abcd"])]:
                 with suppress(NotFound):
-                    served = serving.resolve(SKILL, actor=team.agent, number=number).version
+                    served = serving.resolve(SKILL, actor=team.agent, **options).version
                     assert served in self.approved - self.withdrawn
 
         @invariant()
         def at_most_one_is_live(self):
             states = [version.state for version in Version.objects.all()]
-            assert states.count("published") <= 1
+            assert states.count("canary") <= states.count("published") <= 1
             reached.update(states)
 
     run_state_machine_as_test(
@@ -152,4 +161,4 @@ def test_no_order_of_steps_breaks_the_rules(team):
     )
 
     # A search that never got far would prove nothing.
-    assert {"approved", "published", "deprecated", "quarantined", "rejected", "rolled back"} <= set(reached)
+    assert {"approved", "canary", "published", "deprecated", "quarantined", "rejected", "rolled back"} <= set(reached)

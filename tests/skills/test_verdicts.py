@@ -5,6 +5,7 @@ import itertools
 import pytest
 
 from memoryhub.errors import Conflict, Invalid
+from memoryhub.llm import endpoints
 from skills import policy
 from tests.support.model import Raw, answer_what_the_skill_knows, completion
 from tests.support.team import HOLDOUT, case, fresh, results
@@ -129,3 +130,26 @@ def test_trials_that_got_no_reply_do_not_make_a_version_look_quick(team, live):
     team.model.script = lambda call: Raw(504) if "h3" in call.system and "h3" in call.question else "right"
 
     assert results(team.evaluate(team.better()))["cost"] == "unknown"
+
+
+def test_an_evaluation_with_no_cases_does_not_use_the_version_up(team):
+    version = team.evaluate(team.draft("Knows h0"))
+    with pytest.raises(Conflict, match="compared nothing"):
+        team.start(version)
+    team.add_cases(case("h0", "holdout"))
+
+    assert team.evaluate(version).evidence.evaluation.cases.get().outcome == "win"
+    team.add_cases(case("h1", "holdout"))
+    with pytest.raises(Conflict, match="result stands"):
+        team.start(version)
+
+
+def test_a_skill_that_an_endpoint_cannot_take_says_so_and_can_go_to_another(team, live):
+    team.model.script = lambda call: Raw(400, b"too long") if "h0" in call.system else "right"
+    version = team.evaluate(team.better())
+    assert "It said: too long" in team.web(team.reviewer).get("/p/default/skills/support/versions/2/").text
+
+    team.model.script = answer_what_the_skill_knows
+    endpoints.save_endpoint({"model": "roomier"}, actor=team.admin, endpoint=team.endpoint)
+
+    assert results(team.evaluate(version))["holdout"] == "pass"

@@ -8,12 +8,29 @@ from dataclasses import dataclass
 
 from django.db import transaction
 from django.urls import URLResolver, get_resolver, reverse
+from memoryhub.metrics.catalog import CHARTS
 
 from memoryhub.accounts.models import Token
 from memoryhub.evals.models import Case, Evaluation, FrozenCase
+from memoryhub.notices.models import Delivery, Notice, Webhook
+from memoryhub.trajectories.models import Trajectory
+from memoryhub.trajectories.runs import parse_run
 from memoryhub.web.models import HeldUpload
 from reviews.models import Review
+from skills import outcomes
 from skills.models import Version
+from tests.notices.samples import add_webhook
+
+_RESOURCES = {
+    "cases": Case,
+    "deliveries": Delivery,
+    "evaluations": Evaluation,
+    "notices": Notice,
+    "reviews": Review,
+    "tokens": Token,
+    "trajectories": Trajectory,
+    "webhooks": Webhook,
+}
 
 
 @dataclass(frozen=True)
@@ -70,6 +87,14 @@ def _values(team, route, parameter):
             return Version.objects.filter(skill=team.skill).values_list("number", flat=True)
         case "path":
             return ["SKILL.md"]
+        case "run_id":
+            return ids(Trajectory)
+        case "step":
+            return [1]
+        case "chart":
+            return CHARTS
+        case "webhook_id" | "delivery_id" | "notice_id":
+            return ids({"webhook_id": Webhook, "delivery_id": Delivery, "notice_id": Notice}[parameter])
         case "position":
             return [1, 2]
         case "file_format":
@@ -85,11 +110,20 @@ def _values(team, route, parameter):
         case "token_id":
             return ids(Token)
         case "id":
-            resource = route.split("-")[1]
-            return ids({"cases": Case, "evaluations": Evaluation, "reviews": Review, "tokens": Token}[resource])
+            return ids(_RESOURCES[route.split("-")[1]])
     raise AssertionError(f"Say which values the parameter {parameter!r} of the route {route} takes.")
 
 
-def hold_upload(actor):
+def furnish(team, actor):
+    """Add one of each thing that some route needs, and that the review loop does not make."""
     content = "question,answer\n退货期限是多久？,30 天\nHow much is shipping?,$5\n".encode()
-    return HeldUpload.objects.create(owner=actor.user, filename="cases.csv", content=content)
+    HeldUpload.objects.create(owner=actor.user, filename="cases.csv", content=content)
+    add_webhook(team)
+    call = {"id": "1", "function": {"name": "find_order", "arguments": '{"order": "W0012345"}'}}
+    messages = [
+        {"role": "user", "content": "我的订单在哪里？" * 20, "skills": [{"name": team.skill.name, "version": 1}]},
+        {"role": "assistant", "tool_calls": [call], "state": {"goal": "Find the order"}, "memories": ["Prefers email"]},
+        {"role": "tool", "tool_call_id": "1", "content": "unbroken" * 50},
+    ]
+    run = {"id": "a-run", "messages": messages, "success": False, "safety_incident": True, "feedback": "thumbs_down"}
+    outcomes.take_runs([parse_run(run)], actor=team.agent)

@@ -7,9 +7,10 @@ from memoryhub.accounts import projects
 from memoryhub.accounts.access import Actor
 from memoryhub.audit.models import Channel
 from reviews import comments, voting
+from skills import canaries, outcomes, serving
 from tests.support.model import Raw, answer_what_the_skill_knows
-from tests.support.routes import every_route, fetch, hold_upload
-from tests.support.team import PASSWORD, case
+from tests.support.routes import every_route, fetch, furnish
+from tests.support.team import PASSWORD, SKILL, case
 
 LONG = "退货期限是多久？我们的政策已经更新。" * 6 + " " + "unbroken" * 30
 # These show something different for a version or an evaluation in each state.
@@ -27,6 +28,9 @@ def busy_team(committing_team):
     team.draft("A draft", **{"SKILL.md": "---\nname: support\ndescription: Use when: asked\n---\nText"})
     team.start(team.better("running"))
     team.approve(team.evaluate(team.better("approved")))
+    canaries.start(team.approve(team.evaluate(team.better("canary"))), actor=team.reviewer, percent=50)
+    served = [serving.resolve(SKILL, actor=team.agent, subject=str(number)) for number in range(30)]
+    outcomes.take_reports([outcomes.Report(each.exposure, success=True) for each in served], actor=team.agent)
     team.add_cases(case("vote", "holdout", input=f"{LONG} vote", checks=[{"type": "llm-rubric", "value": LONG}]))
     decidable = team.vote(team.evaluate(team.better(f"vote {LONG}", note=LONG)), by=team.admin)
     comments.add_comment(decidable, LONG, actor=team.author)
@@ -35,7 +39,7 @@ def busy_team(committing_team):
     team.evaluate(team.better("stopped"))
     team.draft("To adopt", name="a-skill-with-quite-a-long-name-that-was-never-published")
     team.api(team.agent)
-    hold_upload(team.admin)
+    furnish(team, team.admin)
     return team
 
 
@@ -99,7 +103,11 @@ def test_empty_screens_and_refusals(transactional_db, model, open_site):
     page = open_site(Actor.of(admin, "default", Channel.WEB))
 
     found += visit(
-        page, [f"/p/default/{path}" for path in ("", "skills/", "evaluations/", "adopt/", "settings/tokens/")]
+        page,
+        [
+            f"/p/default/{path}"
+            for path in ("", "skills/", "evaluations/", "adopt/", "settings/tokens/", "runs/", "metrics/", "inbox/")
+        ],
     )
     found += visit(page, ["/p/default/skills/nothing/", "/nothing/"])
     page.goto("/p/default/write/")

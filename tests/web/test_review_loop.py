@@ -8,19 +8,12 @@ from skills import tasks
 from skills.models import Version
 from tests.support.model import answer_what_the_skill_knows
 from tests.support.team import HOLDOUT, PASSWORD, skill_md
+from tests.web.steps import follow, press
 
 
 @pytest.fixture
 def team(committing_team):
     return committing_team
-
-
-def press(page, name):
-    page.get_by_role("main").get_by_role("button", name=name, exact=True).click()
-
-
-def follow(page, name):
-    page.get_by_role("link", name=name, exact=True).first.click()
 
 
 def vote_for_the_right_answer(page, position):

@@ -167,7 +167,7 @@ class Migration(migrations.Migration):
                     models.CharField(
                         choices=[
                             ("read", "Read: changes nothing"),
-                            ("write", "Write: safe to hand to an agent"),
+                            ("write", "Write: also submits, reports and evaluates"),
                             ("review", "Review: also votes, decides and reads holdout cases"),
                         ],
                         default="write",

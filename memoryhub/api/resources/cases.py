@@ -35,7 +35,11 @@ class CaseSerializer(serializers.ModelSerializer):
         fields = ["id", "key", "role", "input", "expected", "checks", "from_bundle"]
 
 
-class ImportSerializer(serializers.Serializer):
+class PreviewSerializer(serializers.Serializer):
+    preview = serializers.BooleanField(default=False, help_text="Say what would happen, and store nothing.")
+
+
+class ImportSerializer(PreviewSerializer):
     """Give `cases` as JSON, or `file` as multipart."""
 
     cases = serializers.ListField(required=False, help_text="Each is {key?, role?, input, expected?, checks?}.")
@@ -49,10 +53,9 @@ class ImportSerializer(serializers.Serializer):
     expected_as = serializers.ChoiceField(
         list(EXPECTED_AS), default=None, allow_null=True, help_text="Make this check from a file's reference answers."
     )
-    preview = serializers.BooleanField(default=False, help_text="Say what would happen, and store nothing.")
 
 
-class ImportedSerializer(serializers.Serializer):
+class ImportedSerializer(PreviewSerializer):
     created = serializers.IntegerField()
     updated = serializers.IntegerField()
     unchanged = serializers.IntegerField()
@@ -77,9 +80,12 @@ class Cases(Resource):
         self.actor.require(Right.AUTHOR)
         suite, body = self.skill.suite, self.body(ImportSerializer)
         specs, warnings = _read(body)
-        act = cases.plan_cases if body["preview"] else cases.save_cases
+        is_preview = body["preview"] or self.query(PreviewSerializer)["preview"]
+        act = cases.plan_cases if is_preview else cases.save_cases
         plan = act(suite, specs, actor=self.actor, role=body["role"], holdout_percent=body["holdout_percent"])
-        return self.reply(_summary(plan, warnings), ImportedSerializer, status=200 if body["preview"] else 201)
+        return self.reply(
+            _summary(plan, warnings) | {"preview": is_preview}, ImportedSerializer, status=200 if is_preview else 201
+        )
 
     def retrieve(self, request: Request) -> Response:
         return self.reply(self._case())

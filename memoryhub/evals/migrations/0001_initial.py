@@ -186,7 +186,7 @@ class Migration(migrations.Migration):
                 ),
             ],
             options={
-                "ordering": ["key"],
+                "ordering": ["created_at", "key"],
             },
         ),
         migrations.CreateModel(

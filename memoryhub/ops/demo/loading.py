@@ -51,18 +51,20 @@ def prepare() -> list[Version]:
     return list(versions.filter(number__in=(2, 3)).order_by("number"))
 
 
-def evaluate(version: Version, *, report: Callable[[str], None]) -> Version:
-    """Have the worker evaluate a candidate on the built-in model, and wait until it finishes or stops."""
-    author = _actor("demo-author")
-    version.refresh_from_db()
+def start(version: Version) -> None:
+    """Have the worker evaluate a candidate on the built-in model, or go on with one that stopped."""
     if version.state == State.DRAFT:
-        evaluation = assessments.evaluate(version, actor=author).evaluation
-    elif version.state == State.EVALUATING:
-        evaluation = version.evidence.evaluation
-        if evaluation.status == Status.INCOMPLETE:
-            assessments.resume(version.evidence, actor=author)
-    else:
+        assessments.evaluate(version, actor=_actor("demo-author"))
+    elif version.state == State.EVALUATING and version.evidence.evaluation.status == Status.INCOMPLETE:
+        assessments.resume(version.evidence, actor=_actor("demo-author"))
+
+
+def follow(version: Version, *, report: Callable[[str], None]) -> Version:
+    """Wait until a candidate's evaluation finishes or stops."""
+    version.refresh_from_db()
+    if version.state != State.EVALUATING:
         return version
+    evaluation = version.evidence.evaluation
     last_line = ""
     while evaluation.is_active:
         progress = evaluations.progress(evaluation)

@@ -137,4 +137,7 @@ def adopt(request: ProjectRequest) -> HttpResponse:
 
 
 def _saved(request: ProjectRequest, version: Version) -> HttpResponse:
-    return go(request, "version", version, say=f"Saved {version} as a draft.")
+    before = texts.natural_base(version)
+    dropped = before.files.exclude(path__in=version.files.values("path")).count() if before else 0
+    warning = f" It leaves out {dropped} of the files that {before.label} has." if before and dropped else ""
+    return go(request, "version", version, say=f"Saved {version} as a draft.{warning}")

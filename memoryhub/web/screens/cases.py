@@ -5,6 +5,7 @@ from typing import Any
 from uuid import UUID
 
 from django import forms
+from django.contrib import messages
 from django.http import HttpResponse
 from django.http.response import HttpResponseBase
 from django.shortcuts import get_object_or_404, render
@@ -12,7 +13,6 @@ from django.views.decorators.http import require_POST
 
 from memoryhub.accounts.access import Right
 from memoryhub.downloads import download
-from memoryhub.errors import Invalid
 from memoryhub.evals import cases
 from memoryhub.evals.checks import CHECK_TYPES, check_as_text, check_from_text
 from memoryhub.evals.filters import CaseFilter
@@ -104,6 +104,8 @@ def edit(request: ProjectRequest, skill: Skill, case_id: UUID | None = None) -> 
     case = get_object_or_404(visible, id=case_id) if case_id else None
     if case and case.role not in roles:
         return render(request, "cases/read_only.html", {"skill": skill, "case": case})
+    if case and case.role != Role.HOLDOUT:
+        roles = [role for role in roles if role != Role.HOLDOUT]
     form = bind(CaseForm, request, roles=roles, case=case, initial={"role": request.GET.get("role")})
     rows = [{"type": check.type, "value": check_as_text(check)} for check in case.spec.checks] if case else []
     checks = CheckFormSet(request.POST or None, initial=rows, prefix="checks")
@@ -126,7 +128,8 @@ def delete(request: ProjectRequest, skill: Skill) -> HttpResponse:
     selection = SelectionForm(request.POST or request.GET)
     selection.fields["cases"].queryset = cases.visible_cases(skill.suite, request.actor)  # type: ignore[attr-defined]
     if not selection.is_valid():
-        raise Invalid("Go back, and tick the cases to delete.")
+        messages.error(request, "Tick the cases to delete.")
+        return go(request, "cases", skill)
     if request.method != "POST":
         return render(request, "cases/delete.html", {"skill": skill, "cases": selection.cleaned_data["cases"]})
     count = cases.delete_cases(skill.suite, selection.cleaned_data["cases"], actor=request.actor)

@@ -6,6 +6,7 @@ from django.shortcuts import render
 
 from memoryhub.accounts.access import Right
 from memoryhub.errors import Invalid
+from memoryhub.evals.specs import Role
 from memoryhub.web.links import link
 from memoryhub.web.pages import ProjectRequest, bind, form_page, go, paginate, project_page
 from reviews import dealing, voting
@@ -63,6 +64,7 @@ def lock(request: ProjectRequest, version: Version) -> HttpResponse:
         version=version,
         page=paginate(request, review.pairs.select_related("case")),
         unvoted=review.pairs.filter(choice="").count(),
+        unvoted_safety=review.pairs.filter(choice="", case__vote_only=True, case__role=Role.SAFETY).count(),
         discount=discount and Discount(discount).label,
     )
 

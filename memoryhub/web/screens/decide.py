@@ -89,6 +89,7 @@ def _results(reader: Reader, version: Version) -> dict[str, Any]:
         "assessment": assessment,
         "progress": evaluations.progress(assessment.evaluation),
         "gates": decided,
+        "nothing_compared": evidence.why_nothing_was_compared(reader, assessment),
         "has_failed": any(gate.result == gates.Result.FAIL for gate in decided or ()),
         "is_gain": gates.shows_gain(decided or ()),
         "verdict": decided and gates.verdict(decided, assessment.baseline_label),

@@ -21,7 +21,7 @@ class EndpointForm(forms.ModelForm):
     api_key = forms.CharField(
         label="API key",
         required=False,
-        widget=forms.PasswordInput({"autocomplete": "off"}),
+        widget=forms.PasswordInput({"autocomplete": "off"}, render_value=True),
         help_text="Stored encrypted, and never shown again.",
     )
     remove_key = forms.BooleanField(label="Remove the stored key", required=False)

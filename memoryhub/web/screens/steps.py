@@ -9,6 +9,7 @@ from django.http import HttpResponse
 
 from memoryhub.accounts.access import Right
 from memoryhub.evals.cases import count_by_role
+from memoryhub.evals.models import Evaluation
 from memoryhub.llm.endpoints import project_endpoints
 from memoryhub.web.forms import OptionalReasonForm, ReasonForm
 from memoryhub.web.links import link
@@ -30,10 +31,12 @@ class RunForm(forms.Form):
         project = version.skill.project
         policy = policy_of(project)
         super().__init__(*args, **kwargs)
-        self.initial = {"endpoint_name": policy.endpoint, "repeats": policy.repeats}
-        self.fields["endpoint_name"].widget.choices = [
-            (endpoint.name, f"{endpoint.name} ({endpoint.model})") for endpoint in project_endpoints(project)
-        ]
+        endpoints = list(project_endpoints(project))
+        own = [endpoint.name for endpoint in endpoints if not endpoint.is_builtin]
+        used = Evaluation.objects.filter(suite__project=project, endpoint_name__in=own).order_by("-created_at")
+        likeliest = policy.endpoint or used.values_list("endpoint_name", flat=True).first() or next(iter(own), "")
+        self.initial = {"endpoint_name": likeliest, "repeats": policy.repeats}
+        self.fields["endpoint_name"].widget.choices = [(each.name, f"{each.name} ({each.model})") for each in endpoints]
 
 
 class ApproveForm(OptionalReasonForm):
@@ -47,6 +50,7 @@ class ApproveForm(OptionalReasonForm):
             self.fields["reason"] = ReasonForm().fields["reason"]
         else:
             del self.fields["waive"]
+            self.fields["reason"].help_text = "Needed only to reject. Kept in the audit log."
 
 
 class PublishEarlyForm(ReasonForm):

@@ -15,12 +15,14 @@ class Command(RefusingCommand):
 
     def handle(self, *, url: str, **_: Any) -> None:
         candidates = loading.prepare()
+        for candidate in candidates:
+            loading.start(candidate)
         self._say(f"\nThe MemoryHub demo is running at {url}\n\nSign in with one of these demo accounts:")
         for username in loading.ACCOUNTS:
             self._say(f"  {username:<14} password: {loading.password_for(username)}")
         self._say("\nThe built-in model evaluates two candidates. The site can be used meanwhile.")
         for candidate in candidates:
-            version = loading.evaluate(candidate, report=lambda line: self._say(f"  {line}"))
+            version = loading.follow(candidate, report=lambda line: self._say(f"  {line}"))
             if version.state == State.EVALUATING:
                 self._say(f"\nThe evaluation stopped. {version.evidence.evaluation.message}")
                 self._say("The site is still up. Start the demo again to go on, or choose Resume in the queue.")

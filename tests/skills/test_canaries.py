@@ -1,0 +1,210 @@
+import math
+from datetime import timedelta
+
+import pytest
+from django.db import IntegrityError
+from django.utils import timezone
+
+from memoryhub.errors import Conflict, Invalid
+from memoryhub.notices.models import Notice
+from skills import canaries, outcomes, policy, readings, releases, serving, tasks
+from skills.models import Observation, Rollout, Use, Version
+from skills.outcomes import Report
+from tests.support.team import SKILL, Team, at_once, case, fresh
+
+SUBJECTS = [f"subject-{number}" for number in range(200)]
+
+
+@pytest.fixture
+def canary(team, candidate):
+    return canaries.start(team.approve(candidate), actor=team.reviewer, percent=50)
+
+
+def resolve(team, subject=""):
+    return serving.resolve(SKILL, actor=team.agent, subject=subject)
+
+
+def on(team, number):
+    return next(served for subject in SUBJECTS if (served := resolve(team, subject)).version == number)
+
+
+def report(team, *reports):
+    outcomes.take_reports(reports, actor=team.agent)
+
+
+def reading(version):
+    return readings.read_canary(fresh(version).rollout)
+
+
+def test_raising_the_share_keeps_everyone_who_was_in(team, canary):
+    def inside(percent):
+        canaries.start(canary, actor=team.reviewer, percent=percent)
+        return {subject for subject in SUBJECTS if resolve(team, subject).version == 2}
+
+    few, more = inside(10), inside(25)
+
+    assert few
+    assert few < more
+    assert 20 < len(more) < 80
+    assert Rollout.objects.count() == 1
+
+
+def test_no_subject_means_the_live_version_and_resolving_is_still_one_query(team, canary, django_assert_num_queries):
+    assert {resolve(team).version for _ in range(20)} == {1}
+    assert team.api(team.agent).get("skills/support/resolve/?version=2").status_code == 404
+    with django_assert_num_queries(1):
+        resolve(team, "someone")
+
+
+def test_one_subject_sending_500_failures_counts_once(team, canary):
+    subject = next(subject for subject in SUBJECTS if resolve(team, subject).version == 2)
+
+    for _ in range(2):
+        report(team, *(Report(resolve(team, subject).exposure, success=False) for _ in range(250)))
+
+    assert (reading(canary).canary.subjects, fresh(canary).state) == (1, "canary")
+
+
+def test_a_subject_s_first_outcome_counts_with_the_share_that_it_was_served_at(team, canary):
+    exposure = on(team, 1).exposure
+    canaries.start(canary, actor=team.reviewer, percent=5)
+
+    report(team, Report(exposure, success=True), Report(exposure, success=False))
+
+    assert list(Observation.objects.values_list("on_canary", "share", "failed")) == [(False, 0.5, False)]
+
+
+def test_harm_quarantines_it_and_its_subjects_get_the_live_version(team, canary):
+    served = [resolve(team, subject) for subject in SUBJECTS]
+
+    report(team, *(Report(each.exposure, success=each.version == 1) for each in served))
+
+    assert (fresh(canary).state, fresh(canary).rollout.verdict) == ("quarantined", "harmful")
+    assert {resolve(team, subject).version for subject in SUBJECTS} == {1}
+    assert Notice.objects.first().text.startswith("MemoryHub quarantined the canary support v2.")
+
+
+def test_one_safety_incident_on_the_canary_quarantines_it(team, canary):
+    report(team, Report(on(team, 2).exposure, success=True, safety_incident=True))
+
+    assert (fresh(canary).state, team.skill.live.number) == ("quarantined", 1)
+
+
+def test_an_incident_on_the_live_version_alerts_once_and_offers_a_rollback(team, candidate):
+    team.publish(candidate)
+
+    for _ in range(3):
+        report(team, Report(resolve(team).exposure, safety_incident=True))
+
+    page = team.web(team.reviewer).get("/p/default/skills/support/").text
+    assert (team.skill.live.number, Notice.objects.filter(kind="safety_incident").count()) == (2, 1)
+    assert "3 safety incidents were reported on v2" in page
+
+
+def test_a_forged_or_foreign_exposure_is_refused_with_its_whole_batch(team, canary):
+    other = Team(team.model, "other")
+    other.go_live()
+    good, api = on(team, 2).exposure, team.api(team.agent)
+    tampered = good[:60] + ("A" if good[60] != "A" else "B") + good[61:]
+
+    for bad in ("made up", "é", tampered, resolve(other, "someone").exposure):
+        reply = api.post("outcomes/", {"outcomes": [{"exposure": each, "success": False} for each in (good, bad)]})
+        assert (reply.status_code, reply.json()["error"]["code"], Use.objects.count()) == (400, "exposure", 0)
+    assert api.post("outcomes/", {"outcomes": [{"exposure": good, "success": False}]}).status_code == 200
+
+
+def test_no_traffic_never_reads_as_safe_and_expiry_does_not_promote(team, canary):
+    api = team.api(team.reviewer)
+    reply = api.get("skills/support/versions/2/canary/").json()
+    assert (reply["verdict"], reply["canary"]["failure_rate"]) == ("collecting", None)
+    assert api.post("skills/support/versions/2/publish/", {"reason": "Quiet."}).status_code == 409
+
+    Rollout.objects.update(expires_at=timezone.now() - timedelta(seconds=1))
+    assert {resolve(team, subject).version for subject in SUBJECTS[:30]} == {1}
+    tasks.stop_due_canaries()
+
+    assert (fresh(canary).state, fresh(canary).state_reason) == ("approved", "Its time ran out.")
+
+
+def test_a_safe_canary_waits_for_a_person_and_then_needs_no_waiver(team, canary):
+    report(team, *(Report(resolve(team, f"s{number}").exposure, success=True) for number in range(300)))
+
+    assert (fresh(canary).rollout.verdict, fresh(canary).state) == ("safe", "canary")
+    assert releases.publish(canary, actor=team.reviewer).rollout.ended_at is not None
+
+
+def test_an_undecided_canary_is_published_only_with_the_waiver(team, canary):
+    with pytest.raises(Invalid, match="reason"):
+        releases.publish(canary, actor=team.reviewer, waive=["canary"])
+
+    assert (
+        releases.publish(canary, actor=team.reviewer, reason="Little traffic.", waive=["canary"]).state == "published"
+    )
+
+
+def test_a_strict_policy_allows_no_canary_waiver(team, live):
+    policy.change_policy({"strict": True}, actor=team.admin)
+    version = canaries.start(team.approve(team.vote(team.evaluate(team.better()))), actor=team.reviewer, percent=5)
+
+    with pytest.raises(Conflict, match="strict"):
+        releases.publish(version, actor=team.reviewer, reason="Hurry.", waive=["canary"])
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda team: team.release(team.better("sibling")),
+        lambda team: releases.quarantine(team.skill.live, actor=team.reviewer, reason="Bad."),
+        lambda team: (team.add_cases(case("s1", "safety")), tasks.stop_due_canaries()),
+    ],
+    ids=["sibling published", "control quarantined", "safety cases changed"],
+)
+def test_a_canary_that_goes_stale_is_stopped(team, canary, change):
+    change(team)
+
+    assert (fresh(canary).state, fresh(canary).rollout.ended_at is not None) == ("approved", True)
+
+
+def test_a_new_canary_ignores_the_last_one_s_exposures(team, canary):
+    old = on(team, 2).exposure
+    canaries.stop(canary, actor=team.reviewer)
+    canaries.start(canary, actor=team.reviewer, percent=50)
+
+    report(team, Report(old, success=False))
+
+    assert not Observation.objects.exists()
+
+
+def test_a_canary_needs_a_live_version_a_fair_share_and_no_rival(team, canary):
+    rival = team.approve(team.evaluate(team.better("rival")))
+    for percent in (0, 51):
+        with pytest.raises(Invalid):
+            canaries.start(canary, actor=team.reviewer, percent=percent)
+    with pytest.raises(Conflict, match="v2 is in canary"):
+        canaries.start(rival, actor=team.reviewer, percent=10)
+    releases.quarantine(team.skill.live, actor=team.reviewer, reason="Bad.")
+    with pytest.raises(Conflict, match="has none"):
+        canaries.start(team.approve(team.evaluate(rival)), actor=team.reviewer, percent=10)
+    with pytest.raises(IntegrityError, match="skills_one_canary"):
+        Version.objects.filter(state="approved").update(state="canary")
+
+
+def test_an_arm_that_does_not_report_is_warned_of(team, canary):
+    served = [resolve(team, subject) for subject in SUBJECTS]
+    report(team, *(Report(each.exposure, success=True) for each in served if each.version == 1))
+    assert "failing to report" in reading(canary).warning
+
+    report(team, *(Report(each.exposure, success=True) for each in served if each.version == 2))
+    assert reading(canary).warning == ""
+
+
+def test_batches_at_once_count_each_subject_once(committing_team):
+    team = committing_team
+    team.go_live()
+    canary = canaries.start(team.approve(team.evaluate(team.better())), actor=team.reviewer, percent=50)
+    reports = [Report(resolve(team, subject).exposure, success=True) for subject in SUBJECTS[:40]]
+
+    assert at_once(*(lambda batch=batch: report(team, *batch) for batch in [reports, reports[::-1]] * 2)) == [None] * 4
+
+    assert (Observation.objects.count(), Use.objects.count()) == (40, 40)
+    assert fresh(canary).rollout.safety_wealth[0] == pytest.approx(40 * math.log1p(0.02 * 0.05 / 1.95))
