@@ -10,6 +10,9 @@ x-memoryhub: &memoryhub
     MEMORYHUB_BUILTIN_URL: http://model:8001/v1
     MEMORYHUB_HOSTS: ${MEMORYHUB_HOSTS:-}
     MEMORYHUB_HTTPS: ${MEMORYHUB_HTTPS:-}
+    MEMORYHUB_URL: ${MEMORYHUB_URL:-http://127.0.0.1:${PORT:-8000}}
+    MEMORYHUB_EMAIL_URL: ${MEMORYHUB_EMAIL_URL:-}
+    MEMORYHUB_EMAIL_FROM: ${MEMORYHUB_EMAIL_FROM:-memoryhub@localhost}
     CELERY_BROKER_URL: redis://redis:6379/0
     DATABASE_URL: postgresql://memoryhub@postgres:5432/memoryhub
     # Apart from the URL, so that it needs no escaping.

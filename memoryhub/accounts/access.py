@@ -27,6 +27,7 @@ class Right(Enum):
     CONFIGURE = "add and test endpoints", _ADMINS, Scope.WRITE
     # These take the review scope because each is a way to a decision: a new member, a kinder model.
     GOVERN = "manage members, tokens and the policy, or change endpoints", _ADMINS, Scope.REVIEW
+    OWN_INBOX = "change an inbox", _PEOPLE, Scope.WRITE
     OWN_TOKENS = "manage tokens", _PEOPLE, Scope.REVIEW
 
     def __init__(self, phrase: str, roles: frozenset[Role], scope: Scope) -> None:

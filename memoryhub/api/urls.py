@@ -8,6 +8,7 @@ from memoryhub.api.resources import (
     endpoints,
     evaluations,
     members,
+    metrics,
     notices,
     otlp,
     projects,
@@ -36,6 +37,7 @@ router.register(f"{PROJECT}/queue", reviews.Queue, "api-queue")
 router.register(f"{PROJECT}/reviews", reviews.Reviews, "api-reviews")
 router.register(f"{PROJECT}/trajectories", trajectories.Trajectories, "api-trajectories")
 router.register(f"{PROJECT}/outcomes", trajectories.Outcomes, "api-outcomes")
+router.register(f"{PROJECT}/metrics", metrics.Metrics, "api-metrics")
 router.register(f"{PROJECT}/notices", notices.Notices, "api-notices")
 router.register(f"{PROJECT}/webhooks", notices.Webhooks, "api-webhooks")
 router.register(f"{PROJECT}/deliveries", notices.Deliveries, "api-deliveries")

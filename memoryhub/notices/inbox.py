@@ -7,8 +7,7 @@ import django_filters
 from django.db.models import F, QuerySet
 
 from memoryhub.accounts.access import Actor, Right
-from memoryhub.accounts.models import Scope
-from memoryhub.errors import Forbidden, Invalid, NotFound
+from memoryhub.errors import Invalid, NotFound
 from memoryhub.notices.models import Kind, Notice, Receipt, Subscription
 from memoryhub.notices.sending import audience
 from memoryhub.validation import validate
@@ -40,12 +39,12 @@ def unread_count(actor: Actor) -> int:
 
 
 def mark_read(notice: Notice, *, actor: Actor) -> None:
-    _require_own_change(actor)
+    actor.require(Right.OWN_INBOX)
     _unread(actor).filter(notice=notice).update(is_unread=False)
 
 
 def mark_all_read(actor: Actor) -> None:
-    _require_own_change(actor)
+    actor.require(Right.OWN_INBOX)
     _unread(actor).update(is_unread=False)
 
 
@@ -62,7 +61,7 @@ def subscription_of(actor: Actor) -> Subscription:
 
 def subscribe(address: str, kinds: Collection[str], *, actor: Actor) -> Subscription:
     """Replace the person's choice. With no kinds, they get no email."""
-    _require_own_change(actor)
+    actor.require(Right.OWN_INBOX)
     if kinds and not address:
         raise Invalid("Give an address to send to, or choose no kinds.")
     if refused := [kind for kind in kinds if kind not in kinds_for(actor)]:
@@ -75,9 +74,3 @@ def subscribe(address: str, kinds: Collection[str], *, actor: Actor) -> Subscrip
 
 def _unread(actor: Actor) -> QuerySet[Receipt]:
     return Receipt.objects.filter(user=actor.user, notice__project=actor.project, is_unread=True)
-
-
-def _require_own_change(actor: Actor) -> None:
-    actor.require(Right.INSPECT)
-    if actor.scope == Scope.READ:
-        raise Forbidden("To change your inbox, use a token made with the write scope.", code="scope")

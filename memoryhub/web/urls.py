@@ -14,6 +14,7 @@ from memoryhub.web.screens import (
     files,
     importing,
     members,
+    metrics,
     notices,
     project,
     queue,
@@ -120,6 +121,7 @@ project_patterns: list[URLPattern | URLResolver] = [
     path("evaluations/<uuid:assessment>/", include(evaluation_patterns)),
     path("runs/", include(run_patterns)),
     path("audit/", include(audit_patterns)),
+    *metrics.urlpatterns,
     *notices.urlpatterns,
     path("settings/", include(settings_patterns)),
 ]
