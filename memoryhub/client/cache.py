@@ -1,0 +1,109 @@
+"""The last answers to `resolve`. SQLite holds them, in memory or in a file that processes can share."""
+
+import hashlib
+import json
+import logging
+import sqlite3
+import threading
+import time
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from memoryhub.client.results import Skill, parse
+
+logger = logging.getLogger(__name__)
+
+_SCHEMA = """
+    PRAGMA journal_mode = WAL;
+    PRAGMA synchronous = NORMAL;
+    PRAGMA secure_delete = ON;
+    CREATE TABLE IF NOT EXISTS answers (key TEXT PRIMARY KEY, owner, name, version, is_live, asked_at, skill);
+"""
+
+
+class Question(NamedTuple):
+    """With a name alone, it asks for the live version."""
+
+    name: str
+    subject: str | None = None
+    version: int | None = None
+
+
+class Cache:
+    def __init__(self, path: Path | None, *, owner: str, size: int) -> None:
+        self._owner, self._size = _hash(owner), size
+        self._lock = threading.RLock()
+        self._forgot_at = 0.0
+        if path:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.touch(mode=0o600)
+        try:
+            self._db = _connect(path or ":memory:")
+        except sqlite3.Error as error:
+            logger.warning("%s cannot hold the cache (%s), so it is kept in memory. Name another file.", path, error)
+            self._db = _connect(":memory:")
+
+    def close(self) -> None:
+        with self._lock:
+            self._db.close()
+
+    def get(self, question: Question, *, max_age: float | None = None) -> Skill | None:
+        for asked_at, skill in self._run("SELECT asked_at, skill FROM answers WHERE key = ?", self._key(question)):
+            if max_age is None or 0 <= time.time() - asked_at < max_age:
+                return parse(Skill, json.loads(skill))
+        return None
+
+    def put(self, question: Question, skill: Skill, *, asked_at: float) -> None:
+        with self._lock:
+            # A slow reply must not bring back what a later one has withdrawn.
+            if asked_at < self._forgot_at <= time.time():
+                return
+            # A version that was taken from one subject may be quarantined, so nobody falls back to it.
+            if (before := self.get(question)) and before.version != skill.version:
+                self.forget(question.name, before.version)
+            self._run(
+                "REPLACE INTO answers VALUES (?, ?, ?, ?, ?, ?, ?)",
+                *(self._key(question), self._owner, question.name, skill.version),
+                *(question == Question(question.name), asked_at, json.dumps(asdict(skill))),
+            )
+            # Live versions stay, one a skill: they are what every unknown subject falls back to.
+            self._run(
+                "DELETE FROM answers WHERE rowid IN "
+                "(SELECT rowid FROM answers WHERE NOT is_live ORDER BY rowid DESC LIMIT -1 OFFSET ?)",
+                self._size,
+            )
+
+    def forget(self, name: str | None = None, version: int | None = None) -> None:
+        """Drop one version, one skill or everything, for all subjects."""
+        with self._lock:
+            changes = self._db.total_changes
+            self._run(
+                "DELETE FROM answers WHERE owner = ? AND name = ifnull(?, name) AND version = ifnull(?, version)",
+                *(self._owner, name, version),
+            )
+            if self._db.total_changes > changes:
+                self._forgot_at = time.time()
+
+    def _key(self, question: Question) -> str:
+        return _hash(json.dumps([self._owner, *question]))
+
+    def _run(self, statement: str, *values: object) -> list[Any]:
+        with self._lock:
+            try:
+                return self._db.execute(statement, values).fetchall()
+            except sqlite3.DatabaseError as error:
+                # A full disk is no reason to keep a skill from an agent.
+                logger.warning("The cache failed (%s). Check its disk, or delete its file.", error)
+                return []
+
+
+def _connect(path: Path | str) -> sqlite3.Connection:
+    db = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
+    db.executescript(_SCHEMA)
+    return db
+
+
+def _hash(text: str) -> str:
+    """Tokens and subjects' ids stay out of the file."""
+    return hashlib.sha256(text.encode()).hexdigest()

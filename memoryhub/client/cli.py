@@ -1,0 +1,151 @@
+"""The `mhub` command."""
+
+import json
+import re
+import sys
+import traceback
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from enum import IntEnum
+from pathlib import Path
+
+from memoryhub.client import sync
+from memoryhub.client.client import Client
+from memoryhub.client.errors import MemoryHubError
+
+# Controls other than tab and newline, and the marks that reorder text.
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+class Exit(IntEnum):
+    OK = 0
+    REJECTED = 1
+    ERROR = 2  # As argparse has it.
+    INCOMPLETE = 3
+    TIMED_OUT = 4
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = _parser().parse_args(argv)
+    try:
+        with Client(args.url, project=args.project, cache_file=args.cache_file, timeout=args.http_timeout) as client:
+            return int(args.run(client, args))
+    except TimeoutError as error:
+        _warn(str(error))
+        return Exit.TIMED_OUT
+    except (MemoryHubError, OSError, ValueError) as error:
+        _warn(str(error))
+    except Exception:
+        # Left to Python it would exit with 1, which CI reads as a rejection.
+        _warn(traceback.format_exc())
+    return Exit.ERROR
+
+
+def resolve(client: Client, args: Namespace) -> Exit:
+    """Print the instructions that an agent would receive."""
+    skill = client.resolve(args.name, args.subject, args.version)
+    if skill.stale:
+        _warn(f"The server is down. This is v{skill.version}, the last version known.")
+    _say(json.dumps(asdict(skill)) if args.json else skill.instructions)
+    return Exit.OK
+
+
+def report(client: Client, args: Namespace) -> Exit:
+    """Send the runs in a file."""
+    intake = client.report_file(args.file)
+    _say(f"{intake.created} created, {intake.extended} extended, {intake.duplicates} already stored")
+    return Exit.OK
+
+
+def evaluate(client: Client, args: Namespace) -> Exit:
+    """Evaluate a version. Exits with 0 if no gate failed, 1 rejected, 2 error, 3 incomplete, 4 timed out."""
+    number = client.versions(args.name)[0].number if args.version is None else args.version
+    evaluation = client.evaluate(args.name, number, endpoint=args.endpoint)
+    if args.wait:
+        evaluation = client.wait(evaluation, timeout=args.timeout)
+    _say(f"{args.name} v{number} {evaluation.version_state}: evaluation {evaluation.status}")
+    if evaluation.message:
+        _say(evaluation.message)
+    if evaluation.gates is None:
+        _say("Gates are hidden until you have locked your votes. An author's token shows them.")
+    for gate in evaluation.gates or ():
+        _say(f"  {gate.result:<8}{gate.name:<12}{gate.detail}")
+    if evaluation.rejected:
+        return Exit.REJECTED
+    return Exit.OK if evaluation.passed or evaluation.pending else Exit.INCOMPLETE
+
+
+def push(client: Client, args: Namespace) -> Exit:
+    """Submit each changed skill in or beneath a folder as a draft."""
+    for version, is_new in sync.push(client, args.folder.resolve()):
+        _say(f"{version.skill} v{version.number} {'pushed' if is_new else 'unchanged'} ({version.state})")
+    return Exit.OK
+
+
+def status(client: Client, args: Namespace) -> Exit:
+    """Compare the skills in or beneath a folder with the server's."""
+    for name, standing in sync.status(client, args.folder.resolve()):
+        _say(f"{name}: {standing}")
+    return Exit.OK
+
+
+def pull(client: Client, args: Namespace) -> Exit:
+    """Write a skill's live version to its folder, and keep the local evals/."""
+    version, folder = sync.pull(client, args.name, args.folder.resolve(), force=args.force)
+    _say(f"{version.skill} v{version.number} is in {folder}")
+    return Exit.OK
+
+
+def version_number(text: str) -> int:
+    return int(text.removeprefix("v"))
+
+
+def _parser() -> ArgumentParser:
+    # The token has no option: other users of a machine can read a command line.
+    parser = ArgumentParser(prog="mhub", description="Work with a MemoryHub server, as the holder of MEMORYHUB_TOKEN.")
+    parser.set_defaults(cache_file=None)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def add(run: Callable[[Client, Namespace], Exit], *, http_timeout: float = 120) -> ArgumentParser:
+        command = commands.add_parser(run.__name__, help=run.__doc__, description=run.__doc__)
+        command.set_defaults(run=run, http_timeout=http_timeout)
+        command.add_argument("--url", help="default: MEMORYHUB_URL")
+        command.add_argument("--project", help="default: MEMORYHUB_PROJECT, or 'default'")
+        return command
+
+    def add_folder(command: ArgumentParser) -> None:
+        command.add_argument("folder", nargs="?", type=Path, default=Path(), help="one skill, or a folder of them")
+
+    command = add(resolve, http_timeout=10)
+    command.add_argument("name")
+    command.add_argument("--subject", help="your id for the user being served")
+    command.add_argument("--version", type=version_number, help="a published or deprecated version")
+    command.add_argument("--json", action="store_true", help="print every field, the exposure too")
+    command.add_argument("--cache-file", type=Path, help="where to keep the last answer, for an outage")
+
+    add(report).add_argument("file", type=Path, help="OpenAI messages, ATIF, a Claude Code log or OTLP JSON")
+
+    command = add(evaluate)
+    command.add_argument("name")
+    command.add_argument("version", nargs="?", type=version_number, help="default: the newest")
+    command.add_argument("--endpoint", help="default: the policy's, or the built-in model")
+    command.add_argument("--wait", action="store_true", help="wait for the verdict")
+    command.add_argument("--timeout", type=float, default=3600, help="seconds to wait (default: 3600)")
+
+    add_folder(add(push))
+    add_folder(add(status))
+
+    command = add(pull)
+    command.add_argument("name")
+    add_folder(command)
+    command.add_argument("--force", action="store_true", help="overwrite changes that the server has never seen")
+    return parser
+
+
+def _say(text: str) -> None:
+    print(_CONTROLS.sub("", text), flush=True)
+
+
+def _warn(text: str) -> None:
+    print("mhub:", _CONTROLS.sub("", text), file=sys.stderr)

@@ -1,0 +1,196 @@
+"""The calls that an agent or a CI job makes."""
+
+import os
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Self
+from urllib.parse import quote
+
+from memoryhub.client.cache import Cache, Question
+from memoryhub.client.errors import APIError, MemoryHubError
+from memoryhub.client.results import Evaluation, Gate, Intake, Skill, Version, parse
+from memoryhub.client.transport import Transport, without_none
+
+POLL_SECONDS = 2.0
+
+
+class Client:
+    """One project on one server. Threads may share it.
+
+    `url`, `token` and `project` default to MEMORYHUB_URL, MEMORYHUB_TOKEN and MEMORYHUB_PROJECT (or "default").
+    `resolve` reuses an answer for `max_age` seconds, so a rollback takes that long to arrive.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        token: str | None = None,
+        project: str | None = None,
+        *,
+        max_age: float = 0,
+        cache_size: int = 1000,
+        cache_file: str | os.PathLike[str] | None = None,
+        timeout: float = 10,
+        retries: int = 3,
+    ) -> None:
+        url = url or os.environ.get("MEMORYHUB_URL", "")
+        token = (token or os.environ.get("MEMORYHUB_TOKEN", "")).strip()
+        project = project or os.environ.get("MEMORYHUB_PROJECT") or "default"
+        self._api = Transport(url, token, project, timeout=timeout, retries=retries)
+        self._cache = Cache(Path(cache_file) if cache_file else None, owner=self._api.url + token, size=cache_size)
+        self._max_age = max_age
+
+    def __repr__(self) -> str:
+        return f"<Client {self._api.url}>"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._api.close()
+        self._cache.close()
+
+    # Serving
+
+    def resolve(self, name: str, subject: str | None = None, version: int | None = None) -> Skill:
+        """The version to use for a subject. During an outage it is the last one known, marked `stale`."""
+        question, live = Question(name, subject or None, version), Question(name)
+        if skill := self._cache.get(question, max_age=self._max_age):
+            return skill
+        try:
+            skill = self._ask(question)
+        except MemoryHubError as error:
+            if error.is_outage and (known := self._last_known(question)):
+                return known
+            raise
+        # A subject's answer may be a canary's, and does not say so. Others can fall back only to the live version.
+        if subject and version is None and not ((known := self._cache.get(live)) and known.version == skill.version):
+            with suppress(MemoryHubError):
+                self._ask(live)
+        return skill
+
+    def _ask(self, question: Question) -> Skill:
+        name, subject, version = question
+        asked_at = time.time()
+        try:
+            skill = parse(Skill, self._api.get(f"{_skill(name)}/resolve/", subject=subject, version=version))
+        except APIError as error:
+            if error.status == 404:
+                self._cache.forget(name, version)
+            elif error.status in (401, 403):
+                self._cache.forget()
+            raise
+        self._cache.put(question, skill, asked_at=asked_at)
+        return skill
+
+    def _last_known(self, question: Question) -> Skill | None:
+        if own := self._cache.get(question):
+            return replace(own, stale=True)
+        if (live := self._cache.get(Question(question.name))) and question.version in (None, live.version):
+            return replace(live, stale=True, exposure=None)
+        return None
+
+    # Reporting
+
+    def report(
+        self,
+        run_id: str,
+        messages: Sequence[Mapping[str, Any]],
+        *,
+        subject: str | None = None,
+        exposure: str | Sequence[str] | None = None,
+        success: bool | None = None,
+        **fields: Any,
+    ) -> Intake:
+        """Send a run, as OpenAI chat messages. `fields` are its others, such as `task`, `feedback` and `usage`."""
+        run = {"id": run_id, "messages": messages, "subject": subject, "exposure": exposure, "success": success}
+        return parse(Intake, self._api.post("trajectories/", json={"trajectories": [without_none(run | fields)]}))
+
+    def report_file(self, path: str | os.PathLike[str]) -> Intake:
+        """Send the runs in a file of any format that the server reads."""
+        file = Path(path)
+        return parse(Intake, self._api.post("trajectories/", files={"file": (file.name, file.read_bytes())}))
+
+    def report_outcome(
+        self,
+        *,
+        run_id: str | None = None,
+        exposure: str | None = None,
+        success: bool | None = None,
+        safety_incident: bool = False,
+        feedback: str | None = None,
+    ) -> None:
+        """Say how things went: for a run that was sent, or for an exposure alone."""
+        about = {"trajectory": run_id, "exposure": exposure}
+        outcome = {"success": success, "safety_incident": safety_incident, "feedback": feedback}
+        self._api.post("outcomes/", json={"outcomes": [without_none(about | outcome)]})
+
+    # Versions
+
+    def skill_names(self) -> list[str]:
+        return [skill["name"] for skill in self._api.get_all("skills/")]
+
+    def versions(self, name: str) -> list[Version]:
+        """Newest first."""
+        return [parse(Version, version) for version in self._api.get_all(f"{_skill(name)}/versions/")]
+
+    def submit(self, name: str, archive: bytes, *, note: str = "") -> Version:
+        """Make a draft of a zip, a tar.gz or a lone SKILL.md."""
+        reply = self._api.post(f"{_skill(name)}/versions/", files={"file": (name, archive)}, data={"note": note})
+        return parse(Version, reply)
+
+    def download(self, name: str, version: int) -> bytes:
+        """A zip of the version's files. An agent's token gets no `evals/`."""
+        return self._api.get_bytes(f"{_version(name, version)}/download/")
+
+    # Evaluating
+
+    def evaluate(self, name: str, version: int, *, endpoint: str | None = None) -> Evaluation:
+        """Start the version's evaluation. If it has one that stands, return that, resumed if it was incomplete."""
+        found = self._api.get(f"{_version(name, version)}/")
+        if found["state"] == "draft" or found["stale"] or not found["evaluation"]:
+            started = self._api.post(f"{_version(name, version)}/evaluate/", json=without_none({"endpoint": endpoint}))
+            return self._evaluation(started["id"])
+        evaluation = self._evaluation(found["evaluation"])
+        if evaluation.status != "incomplete":
+            return evaluation
+        self._api.post(f"evaluations/{evaluation.id}/resume/")
+        return self._evaluation(evaluation.id)
+
+    def wait(self, evaluation: Evaluation, *, timeout: float = 3600) -> Evaluation:
+        """Poll, through any outage, until it is done, incomplete or cancelled. Raises TimeoutError."""
+        deadline = time.monotonic() + timeout
+        while evaluation.pending:
+            if (left := deadline - time.monotonic()) <= 0:
+                raise TimeoutError(
+                    f"The evaluation of {evaluation.skill} v{evaluation.version} was last seen {evaluation.status}, "
+                    f"and did not finish in {timeout:g} s. Check that a worker is up, and wait again."
+                )
+            time.sleep(min(POLL_SECONDS, left))
+            try:
+                evaluation = self._evaluation(evaluation.id)
+            except MemoryHubError as error:
+                if not error.is_outage:
+                    raise
+        return evaluation
+
+    def _evaluation(self, evaluation_id: str) -> Evaluation:
+        reply = self._api.get(f"evaluations/{evaluation_id}/")
+        # Read second, so that a finished evaluation is never paired with the state from before it finished.
+        state = self._api.get(f"{_version(reply['skill'], reply['version'])}/")["state"]
+        gates = None if reply["gates"] is None else tuple(parse(Gate, gate) for gate in reply["gates"])
+        return parse(Evaluation, reply | {"version_state": state, "gates": gates})
+
+
+def _skill(name: str) -> str:
+    return f"skills/{quote(name, safe='')}"
+
+
+def _version(name: str, number: int) -> str:
+    return f"{_skill(name)}/versions/{number:d}"

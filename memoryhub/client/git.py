@@ -1,0 +1,37 @@
+"""What git knows about a folder."""
+
+import os
+import subprocess
+from pathlib import Path
+
+from memoryhub.client.errors import MemoryHubError
+
+
+def is_in_repository(folder: Path) -> bool:
+    # Git is not asked: if it were missing or refused the repository, ignored files would be taken for the skill's.
+    return any((each / ".git").exists() for each in (folder, *folder.parents))
+
+
+def unignored_paths(folder: Path) -> set[str]:
+    """Tracked or not, and relative to the folder. A repository within it is one path."""
+    listing = _git(folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+    return {path.rstrip("/") for path in listing.split("\0")} - {"", "."}
+
+
+def provenance(folder: Path) -> str:
+    """The commit, and whether the working tree differs from it."""
+    if not is_in_repository(folder):
+        return ""
+    lines = _git(folder, "status", "--porcelain=v2", "--branch", "--untracked-files=normal").splitlines()
+    commit = next(line.split()[-1] for line in lines if line.startswith("# branch.oid "))
+    is_dirty = any(not line.startswith("#") for line in lines)
+    return f"git commit {commit}, {'dirty' if is_dirty else 'clean'} tree"
+
+
+def _git(folder: Path, *arguments: str) -> str:
+    try:
+        return os.fsdecode(subprocess.run(["git", *arguments], cwd=folder, capture_output=True, check=True).stdout)
+    except FileNotFoundError:
+        raise MemoryHubError(f"{folder} is in a git repository. Install git, which knows what to leave out.") from None
+    except subprocess.CalledProcessError as error:
+        raise MemoryHubError(f"git failed in {folder}: {os.fsdecode(error.stderr).strip()}") from None

@@ -1,0 +1,74 @@
+import json
+from types import SimpleNamespace
+
+import pytest
+
+from memoryhub.accounts.models import Scope
+from memoryhub.client import client
+from skills.models import Assessment
+from tests.client.conftest import HANG_UP, token_of
+from tests.support.model import Raw, answer_what_the_skill_knows
+from tests.support.team import SKILL
+
+EVALUATE = ("evaluate", SKILL, "--endpoint", "scripted", "--wait")
+
+
+@pytest.fixture
+def worker(team, relay, monkeypatch):
+    """Does its job while the client pauses, and then the network drops one poll."""
+
+    def work(seconds):
+        if (assessment := Assessment.objects.first()).evaluation.status == "queued":
+            team.work(assessment)
+            relay.next_requests(lambda forward: HANG_UP)
+
+    monkeypatch.setattr(client, "time", SimpleNamespace(sleep=work, monotonic=lambda: 0))
+
+
+def test_resolve_prints_no_terminal_controls(team, live, mhub):
+    team.release(team.better("\x1b[2J\x9b\u202e"))
+    assert mhub("resolve", SKILL).out == "Knows p0 s0 h0 h1 h2 h3 h4 h5 [2J\n"
+    assert json.loads(mhub("resolve", SKILL, "--json").out)["instructions"].endswith("\x1b[2J\x9b\u202e")
+    assert mhub("resolve", SKILL, "--version", "v1").out == "Knows p0 s0\n"
+
+
+def test_report_sends_a_file(mhub, tmp_path):
+    file = tmp_path / "runs.jsonl"
+    assert mhub("report", file).code == 2
+    file.write_text(json.dumps({"id": "run-1", "messages": [{"role": "user", "content": "Hello"}]}))
+    assert mhub("report", file) == (0, "1 created, 0 extended, 0 already stored\n", "")
+    assert mhub("report", file).out == "0 created, 0 extended, 1 already stored\n"
+
+
+@pytest.mark.parametrize(("text", "code", "gate"), [("Knows p0 s0 h0", 0, "pass"), ("Knows p0 h0", 1, "fail")])
+def test_the_exit_code_is_the_verdict_also_on_a_rerun(team, live, mhub, worker, text, code, gate):
+    version = team.draft(text)
+    ran = mhub(*EVALUATE)
+    assert ran.code == code
+    assert f"  {gate}    safety" in ran.out
+    assert mhub(*EVALUATE) == ran
+    assert version.assessments.count() == 1
+
+
+def test_a_blind_reviewer_gets_the_verdict_without_gates(team, live, mhub, worker, monkeypatch):
+    team.better()
+    monkeypatch.setenv("MEMORYHUB_TOKEN", token_of(team.reviewer, Scope.REVIEW))
+    ran = mhub(*EVALUATE)
+    assert ran.code == 0
+    assert "Gates are hidden" in ran.out
+
+
+def test_an_endpoint_that_is_down_is_incomplete_until_a_rerun(team, live, mhub, worker):
+    team.better()
+    team.model.script = lambda call: Raw(401)
+    assert mhub(*EVALUATE).code == 3
+    team.model.script = answer_what_the_skill_knows
+    assert mhub(*EVALUATE).code == 0
+
+
+def test_a_timeout_and_an_error_are_not_rejections(team, live, mhub, relay):
+    team.better()
+    assert mhub(*EVALUATE, "--timeout", 0).code == 4
+    assert mhub("evaluate", SKILL, 9).code == 2
+    relay.answer(Raw(200, b"[]"))
+    assert mhub(*EVALUATE).code == 2

@@ -1,0 +1,137 @@
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from itertools import count
+from types import SimpleNamespace
+
+import pytest
+
+from memoryhub.accounts.models import Token
+from memoryhub.accounts.tokens import revoke_token
+from memoryhub.client import APIError, UnreachableError, cache
+from skills import canaries, releases
+from skills.serving import is_in_canary
+from tests.client.conftest import HANG_UP
+from tests.support.model import Raw
+from tests.support.team import SKILL, fresh
+
+
+@pytest.fixture
+def canary(team, candidate):
+    canaries.start(team.approve(candidate), actor=team.reviewer, percent=50)
+    return fresh(candidate)
+
+
+def subjects_in(canary):
+    return (f"user-{number}" for number in count() if is_in_canary(f"user-{number}", canary.rollout))
+
+
+def test_by_default_a_rollback_arrives_with_the_next_call(team, candidate, connect):
+    team.publish(candidate)
+    client = connect()
+    assert client.resolve(SKILL).version == 2
+    releases.roll_back(team.skill, actor=team.reviewer, reason="Worse.")
+    skill = client.resolve(SKILL)
+    assert (skill.version, skill.instructions, skill.stale) == (1, "Knows p0 s0", False)
+
+
+def test_a_rollback_arrives_when_max_age_has_passed(team, candidate, connect, monkeypatch):
+    team.publish(candidate)
+    client = connect(max_age=1000)
+    client.resolve(SKILL)
+    releases.roll_back(team.skill, actor=team.reviewer, reason="Worse.")
+    assert client.resolve(SKILL).version == 2
+    monkeypatch.setattr(cache, "time", SimpleNamespace(time=lambda: time.time() + 1000))
+    assert client.resolve(SKILL).version == 1
+
+
+@pytest.mark.parametrize("fault", [HANG_UP, Raw(502, b"<html>"), Raw(429)], ids=["down", "502", "429"])
+def test_an_outage_gives_the_last_answer_marked_stale(live, connect, relay, fault):
+    client = connect()
+    known = client.resolve(SKILL, "someone")
+    relay.answer(fault)
+    assert client.resolve(SKILL, "someone") == replace(known, stale=True)
+    with pytest.raises((APIError, UnreachableError)):
+        client.resolve(SKILL, version=7)
+
+
+def test_a_fallback_gives_nobody_anothers_canary_or_exposure(canary, connect, relay):
+    client, subject = connect(max_age=1000), next(subjects_in(canary))
+    assert client.resolve(SKILL, subject).version == 2
+    relay.answer(HANG_UP)
+    stranger = client.resolve(SKILL, "stranger")
+    assert (stranger.version, stranger.exposure, stranger.stale) == (1, None, True)
+    assert client.resolve(SKILL).version == 1
+
+
+def test_a_canary_withdrawn_from_one_subject_is_no_fallback_for_another(team, canary, connect, relay):
+    client, subjects = connect(), subjects_in(canary)
+    one, other = next(subjects), next(subjects)
+    assert {client.resolve(SKILL, subject).version for subject in (one, other)} == {2}
+    releases.quarantine(canary, actor=team.reviewer, reason="Harmful.")
+    assert client.resolve(SKILL, one).version == 1
+    relay.answer(HANG_UP)
+    assert client.resolve(SKILL, other).version == 1
+
+
+@pytest.mark.parametrize("status", [401, 403, 404])
+def test_a_refusal_drops_what_was_remembered_on_disk_too(team, live, connect, relay, tmp_path, status):
+    client = connect(cache_file=tmp_path / "cache")
+    client.resolve(SKILL, "one")
+    match status:
+        case 401:
+            revoke_token(Token.objects.get(), actor=team.admin)
+        case 403:
+            relay.answer(Raw(403))
+        case 404:
+            releases.quarantine(live, actor=team.reviewer, reason="Harmful.")
+    with pytest.raises(APIError) as refusal:
+        client.resolve(SKILL, "other")
+    assert refusal.value.status == status
+    relay.answer(HANG_UP)
+    with pytest.raises(UnreachableError):
+        connect(cache_file=tmp_path / "cache").resolve(SKILL, "one")
+
+
+def test_a_slow_reply_does_not_bring_back_a_quarantined_version(team, live, connect, relay):
+    client = connect()
+    client.resolve(SKILL)
+
+    def overtaken(forward):
+        reply = forward()
+        with pytest.raises(APIError):
+            client.resolve(SKILL)
+        return reply
+
+    relay.next_requests(overtaken, lambda forward: Raw(404))
+    assert client.resolve(SKILL).version == 1
+    relay.answer(HANG_UP)
+    with pytest.raises(UnreachableError):
+        client.resolve(SKILL)
+
+
+def test_the_file_survives_a_restart_and_names_no_token_or_subject(live, connect, relay, agent_token, tmp_path):
+    with connect(cache_file=tmp_path / "cache") as client:
+        known = client.resolve(SKILL, "user-4711")
+    stored = b"".join(file.read_bytes() for file in tmp_path.iterdir())
+    assert b"Knows p0 s0" in stored
+    assert agent_token.encode() not in stored
+    assert b"user-4711" not in stored
+    relay.answer(HANG_UP)
+    assert connect(cache_file=tmp_path / "cache").resolve(SKILL, "user-4711") == replace(known, stale=True)
+
+
+def test_a_damaged_file_does_not_stop_the_agent(live, connect, tmp_path, caplog):
+    (tmp_path / "cache").write_text("Not a database. " * 100)
+    assert connect(cache_file=tmp_path / "cache").resolve(SKILL).version == 1
+    assert "kept in memory" in caplog.text
+
+
+def test_threads_share_a_bounded_cache_that_keeps_the_live_version(live, connect, relay):
+    client, subjects = connect(cache_size=3), [f"user-{number}" for number in range(12)]
+    with ThreadPoolExecutor(4) as pool:
+        exposures = list(pool.map(lambda subject: client.resolve(SKILL, subject).exposure, subjects))
+    relay.answer(HANG_UP)
+    kept = [client.resolve(SKILL, subject).exposure for subject in subjects]
+    assert sum(map(bool, kept)) == 3
+    assert all(after in (before, None) for before, after in zip(exposures, kept, strict=True))
