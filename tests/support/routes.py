@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 from django.db import transaction
 from django.urls import URLResolver, get_resolver, reverse
-from memoryhub.metrics.catalog import CHARTS
 
 from memoryhub.accounts.models import Token
 from memoryhub.evals.models import Case, Evaluation, FrozenCase
+from memoryhub.metrics.catalog import CHARTS
 from memoryhub.notices.models import Delivery, Notice, Webhook
 from memoryhub.trajectories.models import Trajectory
 from memoryhub.trajectories.runs import parse_run

@@ -6,9 +6,11 @@ from django import forms
 from django.http import HttpResponse
 from django.shortcuts import render
 
+from memoryhub.metrics.canaries import failure_rates
 from memoryhub.web.forms import OptionalReasonForm
 from memoryhub.web.links import link
 from memoryhub.web.pages import ProjectRequest, bind, form_page, go, project_page
+from memoryhub.web.screens.metrics import Panel
 from skills import canaries, lifecycle, monitor, readings
 from skills.lifecycle import Action
 from skills.models import State, Version
@@ -30,7 +32,7 @@ class ShareForm(OptionalReasonForm):
 def detail(request: ProjectRequest, version: Version) -> HttpResponse:
     reading = readings.read_canary(readings.last_rollout(version))
     context = {"version": version, "reading": reading, "rollout": reading.rollout, "threshold": monitor.THRESHOLD}
-    return render(request, "canaries/detail.html", context)
+    return render(request, "canaries/detail.html", context | {"panel": Panel("arms", failure_rates(reading.rollout))})
 
 
 @project_page

@@ -1,0 +1,79 @@
+"""Metrics: the rows of each chart."""
+
+from typing import Any
+
+from django.http.response import HttpResponseBase
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import OpenApiParameter, extend_schema
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from memoryhub.api.base import Resource
+from memoryhub.downloads import download
+from memoryhub.metrics.catalog import CHARTS, every_chart, find_chart
+from memoryhub.metrics.charts import Chart, Unit
+from memoryhub.metrics.selection import DEFAULT_DAYS, Selection
+from skills.catalog import find_skill
+
+
+class SelectionSerializer(serializers.Serializer):
+    skill = serializers.CharField(required=False, help_text="Left out, the whole project.")
+    since = serializers.DateField(required=False, help_text=f"In UTC. Left out, the range spans {DEFAULT_DAYS} days.")
+    until = serializers.DateField(required=False, help_text="In UTC, and included. Left out, today.")
+
+
+class ChartFormatSerializer(serializers.Serializer):
+    format = serializers.ChoiceField(["json", "csv"], default="json")
+
+
+class ChartColumnSerializer(serializers.Serializer):
+    name = serializers.CharField()
+    unit = serializers.ChoiceField([unit.value for unit in Unit])
+
+
+class ChartSerializer(serializers.Serializer):
+    """A row holds a value for each column, which is null when it is unknown."""
+
+    name = serializers.CharField()
+    title = serializers.CharField(source="chart.title")
+    explanation = serializers.CharField(source="chart.explanation")
+    since = serializers.DateField(source="selection.since")
+    until = serializers.DateField(source="selection.until")
+    columns = ChartColumnSerializer(source="chart.columns", many=True)
+    rows = serializers.ListField(source="chart.records", child=serializers.DictField())
+
+
+class Metrics(Resource):
+    serializer_class = ChartSerializer
+    lookup_url_kwarg = "chart"
+
+    @extend_schema(parameters=[SelectionSerializer])
+    def list(self, request: Request) -> Response:
+        """Every chart. Results of a version that you have yet to vote on are left out."""
+        selection = self._selection()
+        return self.page([_named(name, chart, selection) for name, chart in every_chart(selection).items()])
+
+    @extend_schema(
+        parameters=[
+            OpenApiParameter("chart", str, OpenApiParameter.PATH, enum=[*CHARTS]),
+            SelectionSerializer,
+            ChartFormatSerializer,
+        ],
+        responses={(200, "application/json"): ChartSerializer, (200, "text/csv"): OpenApiTypes.STR},
+    )
+    def retrieve(self, request: Request) -> HttpResponseBase:
+        name, selection = self.kwargs["chart"], self._selection()
+        chart = find_chart(name, selection)
+        if self.query(ChartFormatSerializer)["format"] == "csv":
+            return download(f"{selection.skill or self.actor.project}-{name}.csv", chart.csv())
+        return self.reply(_named(name, chart, selection))
+
+    def _selection(self) -> Selection:
+        query = self.query(SelectionSerializer)
+        skill = find_skill(query.pop("skill"), actor=self.actor) if "skill" in query else None
+        return Selection.of(self.actor, skill, **query)
+
+
+def _named(name: str, chart: Chart, selection: Selection) -> dict[str, Any]:
+    return {"name": name, "chart": chart, "selection": selection}

@@ -1,0 +1,32 @@
+"""Every chart of a project or a skill, by name, in the order of the page."""
+
+from collections.abc import Callable, Mapping
+
+from memoryhub.errors import NotFound
+from memoryhub.metrics import findings, flow, traffic
+from memoryhub.metrics.charts import Chart
+from memoryhub.metrics.selection import Selection
+
+CHARTS: Mapping[str, Callable[[Selection], Chart]] = {
+    "success": traffic.success,
+    "holdout": findings.holdout,
+    "regressions": findings.regressions,
+    "funnel": flow.funnel,
+    "rejections": findings.rejections,
+    "queue-age": flow.queue_age,
+    "decision-time": flow.decision_time,
+    "rollbacks": flow.rollbacks,
+    "tokens": traffic.tokens,
+    "cost": traffic.cost,
+    "latency": traffic.latency,
+}
+
+
+def every_chart(selection: Selection) -> dict[str, Chart]:
+    return {name: measure(selection) for name, measure in CHARTS.items()}
+
+
+def find_chart(name: str, selection: Selection) -> Chart:
+    if name not in CHARTS:
+        raise NotFound(f"There is no chart “{name}”. The charts are: {', '.join(CHARTS)}.")
+    return CHARTS[name](selection)

@@ -1,0 +1,145 @@
+"""A chart is a table with a title. Its figure, its CSV and its API reply all derive from that."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+from memoryhub import stats
+from memoryhub.text.tables import csv_lines
+from skills.models import Version
+
+Row = Mapping[str, Any]
+
+
+class Unit(StrEnum):
+    TEXT = "text"
+    VERSION = "version"
+    DAY = "day"
+    MOMENT = "moment"
+    COUNT = "count"
+    SHARE = "share"
+    DIFFERENCE = "difference"
+    HOURS = "hours"
+    MILLISECONDS = "milliseconds"
+    MONEY = "money"
+
+    @property
+    def is_number(self) -> bool:
+        return self not in (Unit.TEXT, Unit.VERSION, Unit.DAY, Unit.MOMENT)
+
+    def show(self, value: Any) -> str:
+        if value is None:
+            return "Unknown"
+        match self:
+            case Unit.DAY:
+                return f"{value.day} {value:%b %Y}"
+            case Unit.MOMENT:
+                return f"{value.day} {value:%b %Y, %H:%M:%S}"
+            case Unit.COUNT:
+                return f"{value:,.0f}"
+            case Unit.SHARE:
+                return f"{value:.1%}"
+            case Unit.DIFFERENCE:
+                return f"{value * 100:+.1f}".replace("-", "−")
+            case Unit.HOURS:
+                return f"{round(value, 1):,g} h"
+            case Unit.MILLISECONDS:
+                return f"{value:,.0f} ms"
+            case Unit.MONEY:
+                return f"{value:,.2f}" if value >= 1 else f"{value:.3g}"
+        return str(value)
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    label: str
+    unit: Unit = Unit.COUNT
+
+
+def interval_columns(unit: Unit) -> tuple[Column, Column]:
+    """A chart that has these is drawn with its intervals."""
+    return Column("low", "95% low", unit), Column("high", "95% high", unit)
+
+
+def rate_cells(count: int, n: int) -> dict[str, float | None]:
+    """A rate with Wilson's interval."""
+    low, high = stats.rate_interval(count, n) if n else (None, None)
+    return {"rate": count / n if n else None, "low": low, "high": high}
+
+
+class Shape(StrEnum):
+    LINES = "lines"
+    POINTS = "points"
+    BARS = "bars"
+
+
+@dataclass(frozen=True)
+class Plot:
+    """Which columns to draw against the first one."""
+
+    shape: Shape
+    values: tuple[str, ...]
+    # A column whose words split the rows into series.
+    split_by: str = ""
+    # A column whose words are marked on the time axis.
+    marks: str = ""
+
+
+@dataclass(frozen=True)
+class Source:
+    """The list that holds the rows behind a chart."""
+
+    page: str
+    filters: Mapping[str, object]
+
+
+@dataclass(frozen=True)
+class Headline:
+    text: str
+    # "Better" or "Worse", where the figure is compared with another.
+    change: str = ""
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str
+    is_number: bool
+    version: Version | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Chart:
+    title: str
+    explanation: str
+    when_empty: str
+    columns: Sequence[Column]
+    # Keyed by column name. None is unknown, never zero.
+    rows: Sequence[Row]
+    plot: Plot
+    headline: Headline | None = None
+    source: Source | None = None
+
+    def column(self, name: str) -> Column:
+        return next(column for column in self.columns if column.name == name)
+
+    def cells(self) -> list[list[Cell]]:
+        return [[_cell(column.unit, row[column.name]) for column in self.columns] for row in self.rows]
+
+    def records(self) -> list[dict[str, Any]]:
+        """The rows as numbers and text, not rounded."""
+        return [{column.name: _plain(column.unit, row[column.name]) for column in self.columns} for row in self.rows]
+
+    def csv(self) -> Iterator[str]:
+        return csv_lines([column.name for column in self.columns], (list(row.values()) for row in self.records()))
+
+
+def _cell(unit: Unit, value: Any) -> Cell:
+    return Cell(unit.show(value), unit.is_number, value if unit == Unit.VERSION else None)
+
+
+def _plain(unit: Unit, value: Any) -> Any:
+    if unit in (Unit.DAY, Unit.MOMENT):
+        return value.isoformat()
+    return value if unit.is_number else str(value)

@@ -1,0 +1,123 @@
+"""A chart as a Plotly figure. Colours are named here, and `charts.js` gives them the theme's values."""
+
+import html
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from memoryhub.metrics.charts import Chart, Column, Row, Shape, Unit
+
+Json = dict[str, Any]
+
+_COLOURS = {"Gain": "good", "Worse": "bad", "Not shown": "muted", "Control": "muted"}
+_TICKS = {Unit.SHARE: ".0%", Unit.DIFFERENCE: "+.0%", Unit.MONEY: ".3~g"}
+_DAY_MS = 86_400_000
+
+
+@dataclass(frozen=True)
+class _Series:
+    name: str
+    colour: str
+    column: Column
+    rows: Sequence[Row]
+
+
+def figure(chart: Chart) -> Json:
+    series = list(_series(chart))
+    traces = [trace for each in series for trace in _traces(chart, each)]
+    layout = {"showlegend": len(series) > 1 or bool(chart.plot.split_by), **_axes(chart, series[0].column.unit)}
+    if chart.plot.marks:
+        marked = [row for row in chart.rows if row[chart.plot.marks]]
+        layout["shapes"] = [
+            {"type": "line", "x0": day, "x1": day, "yref": "paper", "y0": 0, "y1": 1} for day in _places(chart, marked)
+        ]
+        layout["annotations"] = [_mark(chart, row) for row in marked]
+    return {"data": traces, "layout": layout}
+
+
+def _series(chart: Chart) -> Iterator[_Series]:
+    columns = [chart.column(name) for name in chart.plot.values]
+    if split := chart.plot.split_by:
+        for word in sorted({row[split] for row in chart.rows}):
+            yield _Series(word, _COLOURS.get(word, "accent"), columns[0], [r for r in chart.rows if r[split] == word])
+    else:
+        for column, colour in zip(columns, ("accent", "edge"), strict=False):
+            yield _Series(column.label, colour, column, chart.rows)
+
+
+def _traces(chart: Chart, series: _Series) -> Iterator[Json]:
+    places, values = _places(chart, series.rows), [row[series.column.name] for row in series.rows]
+    hover = [_summary(chart, row) for row in series.rows]
+    trace = {"name": _as_text(series.name), "meta": series.colour, "hovertext": hover, "hoverinfo": "text"}
+    ranged = [row for row in series.rows if row.get("low") is not None]
+    if chart.plot.shape == Shape.BARS:
+        labels = [series.column.unit.show(value) for value in values]
+        yield trace | {"type": "bar", "orientation": "h", "x": values, "y": places, "text": labels}
+    elif chart.plot.shape == Shape.POINTS:
+        yield trace | {"mode": "markers", "x": values, "y": places, "error_x": _whiskers(series)}
+    elif len(ranged) > 1:
+        edge = _places(chart, ranged)
+        outline = {"x": edge + edge[::-1], "y": [row["high"] for row in ranged] + [row["low"] for row in ranged[::-1]]}
+        yield outline | {
+            "meta": series.colour,
+            "fill": "toself",
+            "mode": "none",
+            "hoverinfo": "skip",
+            "showlegend": False,
+        }
+        yield trace | {"mode": "lines+markers", "x": places, "y": values}
+    else:
+        # A band around one point would have no width.
+        yield trace | {"mode": "lines+markers", "x": places, "y": values, "error_y": _whiskers(series)}
+
+
+def _whiskers(series: _Series) -> Json:
+    def reach(bound: str) -> list[float | None]:
+        return [None if row.get(bound) is None else abs(row[bound] - row[series.column.name]) for row in series.rows]
+
+    return {"array": reach("high"), "arrayminus": reach("low"), "width": 0}
+
+
+def _axes(chart: Chart, unit: Unit) -> Json:
+    values: Json = {"type": "linear", "rangemode": "tozero", "tickformat": _TICKS.get(unit, ",~g")}
+    if chart.plot.shape == Shape.LINES:
+        time: Json = {"type": "date", "showgrid": False}
+        if chart.columns[0].unit == Unit.DAY:
+            # Left alone, Plotly puts ticks between the days of a short range.
+            days = (chart.rows[-1]["day"] - chart.rows[0]["day"]).days
+            time |= {"tickformat": "%-d %b", "dtick": (days // 5 + 1) * _DAY_MS}
+        return {"xaxis": time, "yaxis": values, "height": 240}
+    # Categories run down the side, where a long name has room.
+    names = {"type": "category", "categoryarray": _places(chart, chart.rows), "autorange": "reversed"}
+    if chart.plot.shape == Shape.BARS:
+        values["visible"] = False
+    height = 64 + len(chart.rows) * (12 + 16 * len(chart.plot.values))
+    return {"xaxis": values, "yaxis": names | {"showgrid": False}, "height": height}
+
+
+def _mark(chart: Chart, row: Row) -> Json:
+    words = row[chart.plot.marks]
+    is_rollback = "Rolled back" in words
+    return {
+        "x": _places(chart, [row])[0],
+        "text": "▼" if is_rollback else "▲",
+        "name": "bad" if is_rollback else "muted",
+        "hovertext": "<br>".join(map(_as_text, words.split("; "))),
+    }
+
+
+def _places(chart: Chart, rows: Sequence[Row]) -> list[str]:
+    first = chart.columns[0]
+    if chart.plot.shape == Shape.LINES:
+        return [row[first.name].isoformat() for row in rows]
+    return [_as_text(first.unit.show(row[first.name])) for row in rows]
+
+
+def _summary(chart: Chart, row: Row) -> str:
+    shown = [column for column in chart.columns if column.name != chart.plot.marks]
+    return "<br>".join(_as_text(f"{column.label}: {column.unit.show(row[column.name])}") for column in shown)
+
+
+def _as_text(words: str) -> str:
+    """Plotly reads some HTML in its labels, links included."""
+    return html.escape(words, quote=False)

@@ -1,0 +1,110 @@
+"""What a chart covers: a project or one skill, some days, and only what the reader may know."""
+
+from dataclasses import dataclass, replace
+from datetime import UTC, date, datetime, time, timedelta
+
+from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.utils import timezone
+
+from memoryhub.accounts.access import Actor, Right
+from memoryhub.audit.models import Entry
+from memoryhub.errors import Invalid
+from memoryhub.evals.models import Status
+from memoryhub.metrics.charts import Source
+from memoryhub.trajectories.models import Trajectory
+from reviews.blinding import Reader
+from skills.models import Assessment, Purpose, Skill, Use, Version
+
+DEFAULT_DAYS, MOST_DAYS = 30, 3660
+_DAY = timedelta(days=1)
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Charts read the database only through this, so none of them has to remember blind review."""
+
+    reader: Reader
+    skill: Skill | None
+    # In UTC, both included.
+    since: date
+    until: date
+
+    @classmethod
+    def of(
+        cls, actor: Actor, skill: Skill | None = None, since: date | None = None, until: date | None = None
+    ) -> "Selection":
+        actor.require(Right.INSPECT)
+        if any(day and not 2000 <= day.year <= 9000 for day in (since, until)):
+            raise Invalid("Give dates in the years 2000 to 9000.")
+        until = until or timezone.now().date()
+        selection = cls(Reader(actor), skill, since or until - (DEFAULT_DAYS - 1) * _DAY, until)
+        if selection.days < 1:
+            raise Invalid("The range ends before it starts.")
+        if selection.days > MOST_DAYS:
+            raise Invalid(f"A range can span {MOST_DAYS:,} days at most.")
+        return selection
+
+    @property
+    def days(self) -> int:
+        return (self.until - self.since).days + 1
+
+    @property
+    def before(self) -> "Selection":
+        """As many days again, just before these."""
+        return replace(self, since=self.since - self.days * _DAY, until=self.since - _DAY)
+
+    def during(self, field: str) -> Q:
+        # Moments, not `__date`, so that an index can be used.
+        start, end = (datetime.combine(day, time.min, UTC) for day in (self.since, self.until + _DAY))
+        return Q(**{f"{field}__gte": start, f"{field}__lt": end})
+
+    def versions(self) -> QuerySet[Version]:
+        """Of any date, hidden ones included: read only their states and dates."""
+        versions = Version.objects.filter(skill__project=self.reader.actor.project)
+        return versions.filter(skill=self.skill) if self.skill else versions
+
+    def open_versions(self) -> QuerySet[Version]:
+        """Of any date, those whose results the reader may know."""
+        return self.versions().exclude(id__in=self.reader.hidden)
+
+    def steps(self) -> QuerySet[Entry]:
+        """The versions' changes of state, of any date. Their notes are not for charts."""
+        return Entry.objects.filter(object_id__in=self.versions().values("id")).exclude(to_state="").order_by()
+
+    def assessments(self) -> QuerySet[Assessment]:
+        """Each version's last gating evaluation that finished on these days."""
+        finished = Assessment.objects.filter(
+            self.during("evaluation__finished_at"),
+            version__in=self.open_versions(),
+            purpose=Purpose.GATING,
+            evaluation__status=Status.DONE,
+        )
+        last = finished.order_by("version_id", "-evaluation__finished_at").distinct("version_id")
+        return Assessment.objects.filter(pk__in=last.values("pk")).order_by("evaluation__finished_at")
+
+    def uses(self) -> QuerySet[Use]:
+        return Use.objects.filter(self.during("at"), version__in=self.open_versions())
+
+    def runs(self) -> QuerySet[Trajectory]:
+        runs = self.reader.actor.project.trajectories.filter(self.during("started_at")).order_by()
+        uses = Use.objects.filter(trajectory=OuterRef("id"))
+        if self.skill:
+            runs = runs.filter(Exists(uses.filter(version__skill=self.skill)))
+        # A version can be under blind review again after a canary.
+        return runs.exclude(Exists(uses.filter(version__in=self.reader.hidden)))
+
+    @property
+    def in_runs(self) -> Source:
+        return Source("runs", {"skill": self.skill, "since": self.since, "until": self.until})
+
+    @property
+    def in_evaluations(self) -> Source:
+        return Source("evaluations", {"q": self.skill, "purpose": Purpose.GATING, "status": Status.DONE})
+
+    @property
+    def in_queue(self) -> Source:
+        return Source("queue", {"q": self.skill})
+
+    def in_log(self, action: str, **filters: object) -> Source:
+        page = "timeline" if self.skill else "audit"
+        return Source(page, {"action": action, "since": self.since, "until": self.until} | filters)

@@ -1,0 +1,103 @@
+"""How agents fared in production."""
+
+from collections import Counter, defaultdict
+from datetime import date
+
+from django.db.models import Avg, BigIntegerField, Count, Exists, Expression, F, OuterRef, Q
+from django.db.models.functions import Cast, TruncDate
+from django.template.defaultfilters import pluralize
+
+from memoryhub.metrics.charts import Chart, Column, Headline, Plot, Shape, Unit, interval_columns, rate_cells
+from memoryhub.metrics.selection import Selection
+from skills.models import State
+
+_DAY = Column("day", "Day", Unit.DAY)
+
+
+def success(selection: Selection) -> Chart:
+    outcomes, releases = _outcomes_by_day(selection), _releases_by_day(selection)
+    total = sum(outcomes.values(), Counter())
+    known = total[True] + total[False]
+    rows = []
+    for day in sorted({*outcomes, *releases}):
+        successes, failures, unknown = (outcomes[day][outcome] for outcome in (True, False, None))
+        counts = {"successes": successes, "failures": failures, "unknown": unknown}
+        rows.append(
+            {"day": day, **counts, **rate_cells(successes, successes + failures), "releases": "; ".join(releases[day])}
+        )
+    rate = f"{total[True] / known:.1%} of {known:,} known {pluralize(known, 'outcome,outcomes')}" if known else ""
+    return Chart(
+        title="Live success",
+        explanation="Successes among each day’s known outcomes, with a 95% interval. ▲ marks a publish, ▼ a rollback.",
+        when_empty="No outcome was reported on these days. Agents send them with their runs, or with an exposure.",
+        headline=Headline(f"{rate}; {total[None]:,} unknown" if known else "No outcome is known"),
+        columns=[
+            _DAY,
+            Column("rate", "Success rate", Unit.SHARE),
+            *interval_columns(Unit.SHARE),
+            Column("successes", "Successes"),
+            Column("failures", "Failures"),
+            Column("unknown", "Unknown"),
+            Column("releases", "Releases", Unit.TEXT),
+        ],
+        rows=rows,
+        plot=Plot(Shape.LINES, ("rate",), marks="releases"),
+        source=selection.in_runs,
+    )
+
+
+def tokens(selection: Selection) -> Chart:
+    # Two counts that each fit their column may not fit it together.
+    return _expense(selection, "Tokens", Cast("input_tokens", BigIntegerField()) + F("output_tokens"), Unit.COUNT)
+
+
+def cost(selection: Selection) -> Chart:
+    return _expense(selection, "Cost", F("cost"), Unit.MONEY)
+
+
+def latency(selection: Selection) -> Chart:
+    return _expense(selection, "Latency", F("latency_ms"), Unit.MILLISECONDS)
+
+
+def _outcomes_by_day(selection: Selection) -> defaultdict[date, Counter[bool | None]]:
+    uses, counts = selection.uses(), list[tuple[date, bool | None, int]]()
+    if selection.skill is None:
+        # The project counts its runs, and then the uses that have none or have outlived theirs.
+        counts += selection.runs().values_list(TruncDate("started_at"), "success").annotate(Count("id"))
+        uses = uses.exclude(Exists(selection.reader.actor.project.trajectories.filter(id_hash=OuterRef("key"))))
+    # The uses of one run share a key.
+    counts += uses.values_list(TruncDate("at"), "success").annotate(Count("key", distinct=True))
+    outcomes = defaultdict[date, Counter[bool | None]](Counter)
+    for day, outcome, count in counts:
+        outcomes[day][outcome] += count
+    return outcomes
+
+
+def _releases_by_day(selection: Selection) -> defaultdict[date, list[str]]:
+    withdrawn = Q(from_state=State.PUBLISHED, to_state=State.QUARANTINED)
+    releases = defaultdict(list)
+    steps = selection.steps().filter(selection.during("at"), Q(action="version.publish") | withdrawn)
+    for at, state, version in steps.order_by("sequence").values_list("at", "to_state", "object_name"):
+        releases[at.date()].append(f"{'Published' if state == State.PUBLISHED else 'Rolled back'} {version}")
+    return releases
+
+
+def _expense(selection: Selection, title: str, amount: Expression | F, unit: Unit) -> Chart:
+    runs = selection.runs().alias(amount=amount).filter(amount__isnull=False)
+    days = runs.values(day=TruncDate("started_at")).annotate(mean=Avg(amount), runs=Count("id")).order_by("day")
+    now, before = (each.runs().aggregate(mean=Avg(amount))["mean"] for each in (selection, selection.before))
+    headline = Headline(f"{unit.show(now)} a run")
+    if now is not None and before and (change := round((now - before) / before, 2)):
+        direction, judgement = ("lower", "Better") if change < 0 else ("higher", "Worse")
+        period = f"{selection.days:,} {pluralize(selection.days, 'day,days')}"
+        headline = Headline(f"{headline.text}, {abs(change):.0%} {direction} than the {period} before", judgement)
+    return Chart(
+        title=title,
+        explanation="The mean of each day’s runs that report it. Lower is better.",
+        when_empty=f"No run on these days reported its {title.lower()}.",
+        headline=headline,
+        columns=[_DAY, Column("mean", f"{title} a run", unit), Column("runs", "Runs")],
+        rows=list(days),
+        plot=Plot(Shape.LINES, ("mean",)),
+        source=selection.in_runs,
+    )

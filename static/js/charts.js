@@ -1,0 +1,53 @@
+// Draws each figure from the JSON before it, in the theme's colours. Without this, the tables remain.
+
+const CONFIG = { displayModeBar: false, showSendToCloud: false, responsive: true };
+
+// Plotly takes neither `var()` nor `light-dark()`, so the browser resolves them.
+function colour(token, opacity = 1) {
+  const probe = document.body.appendChild(document.createElement("span"));
+  probe.style.color = `var(--${token})`;
+  const [red, green, blue] = getComputedStyle(probe).color.match(/[\d.]+/g);
+  probe.remove();
+  return `rgba(${red}, ${green}, ${blue}, ${opacity})`;
+}
+
+function painted(trace) {
+  const color = colour(trace.meta);
+  if (trace.type === "bar") {
+    return { ...trace, marker: { color }, textposition: "outside", cliponaxis: false, constraintext: "none" };
+  }
+  if (trace.fill) return { ...trace, fillcolor: colour(trace.meta, 0.15) };
+  return { ...trace, line: { color }, marker: { color, size: trace.mode === "markers" ? 9 : 5 } };
+}
+
+function template() {
+  const axis = {
+    automargin: true, fixedrange: true, ticklabelstandoff: 6, gridcolor: colour("line"), zerolinecolor: colour("edge"),
+  };
+  const hoverlabel = { bgcolor: colour("raised"), bordercolor: colour("edge"), font: { color: colour("ink") }, align: "left" };
+  return {
+    layout: {
+      font: { family: getComputedStyle(document.body).fontFamily, size: 12, color: colour("muted") },
+      paper_bgcolor: colour("page"),
+      plot_bgcolor: colour("page"),
+      margin: { t: 24, r: 40, b: 8, l: 8 },
+      legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom" },
+      xaxis: axis,
+      yaxis: axis,
+      hoverlabel,
+      shapedefaults: { line: { color: colour("edge"), dash: "dot", width: 1 } },
+      annotationdefaults: { yref: "paper", y: 1, yanchor: "bottom", showarrow: false, hoverlabel },
+    },
+  };
+}
+
+function drawFigures() {
+  for (const element of document.querySelectorAll(".figure")) {
+    const { data, layout } = JSON.parse(element.previousElementSibling.textContent);
+    for (const mark of layout.annotations ?? []) mark.font = { color: colour(mark.name) };
+    Plotly.react(element, data.map(painted), { ...layout, template: template() }, CONFIG);
+  }
+}
+
+drawFigures();
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", drawFigures);
