@@ -47,6 +47,7 @@ INSTALLED_APPS = [
     "memoryhub.notices",
     "memoryhub.llm",
     "memoryhub.trajectories",
+    "memoryhub.memory",
     "memoryhub.evals",
     "skills",
     "reviews",

@@ -27,6 +27,11 @@ class Right(Enum):
     CONFIGURE = "add and test endpoints", _ADMINS, Scope.WRITE
     # These take the review scope because each is a way to a decision: a new member, a kinder model.
     GOVERN = "manage members, tokens and the policy, or change endpoints", _ADMINS, Scope.REVIEW
+    RECALL = "recall memory", _ADMINS | {Role.AGENT}, Scope.READ
+    REMEMBER = "write memory", _ADMINS | {Role.AGENT}, Scope.WRITE
+    READ_MEMORY = "look through memory", _ADMINS, Scope.READ
+    EDIT_MEMORY = "edit, delete or erase memory", _ADMINS, Scope.WRITE
+    DECIDE_MEMORY = "confirm memory, resolve its conflicts or change what every subject shares", _ADMINS, Scope.REVIEW
     OWN_INBOX = "change an inbox", _PEOPLE, Scope.WRITE
     OWN_TOKENS = "manage tokens", _PEOPLE, Scope.REVIEW
 

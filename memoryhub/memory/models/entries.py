@@ -1,0 +1,195 @@
+"""What is remembered, and of whom."""
+
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+
+from memoryhub.accounts.models import Project
+from memoryhub.records import Record
+from memoryhub.validation import between
+
+
+class Subject(Record):
+    """Someone whom an agent remembers."""
+
+    project = models.ForeignKey(Project, on_delete=models.PROTECT, related_name="subjects")
+    external_id = models.TextField()
+    hash = models.CharField(max_length=64)
+    opted_out = models.BooleanField(default=False)
+    # The one link with which they can see their own entries. Only its hash is stored.
+    link_digest = models.CharField(max_length=64, blank=True, db_index=True)
+    link_expires_at = models.DateTimeField(null=True)
+
+    class Meta:
+        ordering = ["external_id", "id"]
+        constraints = [models.UniqueConstraint(fields=["project", "hash"], name="memory_one_subject_an_id")]
+
+    def __str__(self) -> str:
+        """Never their own id: the audit log keeps this name for good."""
+        return f"subject {self.id.hex[:8]}"
+
+    @property
+    def has_link(self) -> bool:
+        return self.link_expires_at is not None and self.link_expires_at > timezone.now()
+
+
+class About(models.TextChoices):
+    USER = "user"
+    TASK = "task"
+    ENVIRONMENT = "environment"
+    SELF = "self", "The agent itself"
+
+
+class Type(models.TextChoices):
+    ASSERTION = "assertion"
+    OBSERVATION = "observation"
+    BELIEF = "belief"
+    CONSTRAINT = "constraint"
+    COMMITMENT = "commitment"
+
+
+class Source(models.TextChoices):
+    USER = "user"
+    TOOL = "tool"
+    REPOSITORY = "repository"
+    DOCUMENT = "document"
+    AGENT = "agent"
+    EXTERNAL = "external"
+
+
+class Scope(models.TextChoices):
+    TASK = "task"
+    USER = "user"
+    PROJECT = "project"
+    TEAM = "team"
+
+
+# Entries of these scopes are recalled for every subject of the project.
+SHARED = (Scope.PROJECT, Scope.TEAM)
+
+
+class Status(models.TextChoices):
+    PENDING = "pending"
+    ACTIVE = "active"
+    SUPERSEDED = "superseded"
+    EXPIRED = "expired"
+    REVOKED = "revoked"
+    ARCHIVED = "archived"
+
+
+def having(status: str, through: str = "") -> Q:
+    """Entries whose `status` is this, now."""
+    past = Q(**{f"{through}expires_at__lte": timezone.now()})
+    if status == Status.EXPIRED:
+        return Q(**{f"{through}state__in": (Status.PENDING, Status.ACTIVE)}) & past
+    stored = Q(**{f"{through}state": status})
+    return stored & ~past if status in (Status.PENDING, Status.ACTIVE) else stored
+
+
+class Memory(Record):
+    """One entry. Its secrets were redacted before it was stored."""
+
+    # Whose it is. These never change.
+    project = models.ForeignKey(Project, on_delete=models.PROTECT, related_name="memories")
+    subject = models.ForeignKey(Subject, null=True, on_delete=models.PROTECT, related_name="memories")
+    scope = models.CharField(max_length=16, choices=Scope)
+    thread = models.TextField(blank=True)
+    key = models.TextField(blank=True)
+
+    # What it says. Each change is a revision.
+    content = models.TextField()
+    conditions = models.TextField(blank=True)
+    about = models.CharField(max_length=16, choices=About, default=About.USER)
+    type = models.CharField(max_length=16, choices=Type)
+    source = models.CharField(max_length=16, choices=Source)
+    confidence = models.FloatField(default=1, validators=between(0, 1))
+    core = models.BooleanField(default=False)
+    expires_at = models.DateTimeField(null=True, blank=True)
+
+    occurred_at = models.DateTimeField()
+    # The run and the step that it came from. A hash, since the run may arrive later or be deleted sooner.
+    run_hash = models.CharField(max_length=64, blank=True)
+    step = models.PositiveIntegerField(null=True)
+
+    # Never `expired`: that is read from the clock, so that it holds from the very instant.
+    state = models.CharField(max_length=16, choices=Status)
+    state_reason = models.TextField(blank=True)
+    confirmed_at = models.DateTimeField(null=True)
+    last_used_at = models.DateTimeField(null=True)
+    # Flags that no person has dealt with yet.
+    doubts = models.PositiveIntegerField(default=0)
+
+    class Meta:
+        ordering = ["-created_at", "id"]
+        verbose_name_plural = "memories"
+        indexes = [
+            models.Index(fields=["project", "-created_at"], name="memory_by_project"),
+            models.Index(fields=["project"], condition=Q(scope__in=SHARED), name="memory_shared"),
+            models.Index(fields=["project", "thread"], condition=Q(scope="task"), name="memory_by_task"),
+            models.Index(fields=["project"], condition=Q(state="pending"), name="memory_pending"),
+            models.Index(fields=["run_hash"], condition=~Q(run_hash=""), name="memory_by_run"),
+        ]
+        constraints = [
+            models.CheckConstraint(condition=~Q(scope="user", subject=None), name="memory_user_scope_has_a_subject"),
+            models.CheckConstraint(condition=~Q(scope="task", thread=""), name="memory_task_scope_has_a_thread"),
+        ]
+
+    def __str__(self) -> str:
+        return f"memory {self.id.hex[:8]}"
+
+    @property
+    def status(self) -> Status:
+        is_past = self.expires_at is not None and self.expires_at <= timezone.now()
+        return Status.EXPIRED if is_past and self.state in (Status.PENDING, Status.ACTIVE) else Status(self.state)
+
+    @property
+    def is_shared(self) -> bool:
+        return self.scope in SHARED
+
+    @property
+    def is_unconfirmed(self) -> bool:
+        return self.type == Type.BELIEF and self.confirmed_at is None
+
+
+class Revision(Record):
+    """What an entry said, from this moment until its next revision."""
+
+    memory = models.ForeignKey(Memory, on_delete=models.CASCADE, related_name="revisions")
+    number = models.PositiveIntegerField()
+    author = models.TextField()
+    content = models.TextField()
+    conditions = models.TextField(blank=True)
+    about = models.CharField(max_length=16, choices=About)
+    type = models.CharField(max_length=16, choices=Type)
+    source = models.CharField(max_length=16, choices=Source)
+    confidence = models.FloatField()
+    core = models.BooleanField()
+    expires_at = models.DateTimeField(null=True)
+
+    class Meta:
+        ordering = ["-number"]
+        constraints = [models.UniqueConstraint(fields=["memory", "number"], name="memory_one_revision_a_number")]
+
+
+class Rules(Record):
+    """How a project keeps its memory. A project that has no row has the defaults."""
+
+    project = models.OneToOneField(Project, on_delete=models.CASCADE, related_name="memory_rules")
+    budget = models.PositiveIntegerField(
+        "entries a subject",
+        default=2000,
+        validators=between(1, 20_000),
+        help_text="Past this many active entries, those unused for longest are archived.",
+    )
+    half_life_days = models.PositiveSmallIntegerField(
+        "half-life (days)",
+        default=180,
+        validators=between(1, 3650),
+        help_text="The age at which an entry has lost half of the rank that recency can give it.",
+    )
+
+    class Meta:
+        verbose_name_plural = "rules"
+
+    def __str__(self) -> str:
+        return "memory rules"

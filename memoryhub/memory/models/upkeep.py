@@ -1,0 +1,72 @@
+"""How entries were used, and what about them waits for a person."""
+
+from django.contrib.postgres.fields import ArrayField
+from django.contrib.postgres.indexes import GinIndex
+from django.db import models
+from django.db.models import Q
+
+from memoryhub.accounts.models import Project
+from memoryhub.memory.models.entries import Memory
+from memoryhub.records import Record
+
+
+class Recall(Record):
+    """What one recall returned. It holds ids only, and never the query."""
+
+    project = models.ForeignKey(Project, on_delete=models.PROTECT, related_name="recalls")
+    subject_hash = models.CharField(max_length=64, blank=True)
+    run_hash = models.CharField(max_length=64, blank=True)
+    caller = models.TextField()
+    memory_ids = ArrayField(models.UUIDField(), default=list)
+
+    class Meta:
+        ordering = ["-created_at", "id"]
+        indexes = [
+            models.Index(fields=["project", "subject_hash"], name="memory_recalls_by_subject"),
+            models.Index(fields=["project", "created_at"], name="memory_recalls_by_time"),
+            GinIndex(fields=["memory_ids"], name="memory_recalls_by_entry"),
+        ]
+
+
+class Resolution(models.TextChoices):
+    REPLACE = "replace", "The newer replaces the older"
+    KEEP_OLDER = "keep_older", "The older stands"
+    KEEP_BOTH = "keep_both", "Keep both"
+    SPLIT = "split", "Each holds under its own conditions"
+
+
+class Clash(Record):
+    """A conflict: two entries that may contradict each other. `errors.Conflict` has the plainer name."""
+
+    newer = models.ForeignKey(Memory, on_delete=models.CASCADE, related_name="clashes_as_newer")
+    older = models.ForeignKey(Memory, on_delete=models.CASCADE, related_name="clashes_as_older")
+    resolution = models.CharField(max_length=16, choices=Resolution, blank=True)
+
+    class Meta:
+        ordering = ["created_at", "id"]
+        verbose_name_plural = "clashes"
+        constraints = [models.UniqueConstraint(fields=["newer", "older"], name="memory_one_clash_a_pair")]
+
+    def __str__(self) -> str:
+        return f"conflict {self.id.hex[:8]}"
+
+
+class Complaint(models.TextChoices):
+    STALE = "stale"
+    WRONG_SCOPE = "wrong_scope", "Wrong scope"
+    UNRELIABLE = "unreliable"
+
+
+class Flag(Record):
+    """Feedback on an entry."""
+
+    memory = models.ForeignKey(Memory, on_delete=models.CASCADE, related_name="flags")
+    kind = models.CharField(max_length=16, choices=Complaint)
+    author = models.TextField()
+    is_open = models.BooleanField(default=True)
+
+    class Meta:
+        ordering = ["-created_at", "id"]
+        constraints = [
+            models.UniqueConstraint(fields=["memory", "kind"], condition=Q(is_open=True), name="memory_one_open_flag")
+        ]
