@@ -13,10 +13,17 @@ x-memoryhub: &memoryhub
     MEMORYHUB_URL: ${MEMORYHUB_URL:-http://127.0.0.1:${PORT:-8000}}
     MEMORYHUB_EMAIL_URL: ${MEMORYHUB_EMAIL_URL:-}
     MEMORYHUB_EMAIL_FROM: ${MEMORYHUB_EMAIL_FROM:-memoryhub@localhost}
+    MEMORYHUB_EMBEDDER: ${MEMORYHUB_EMBEDDER:-}
+    MEMORYHUB_EMBEDDER_MODEL: ${MEMORYHUB_EMBEDDER_MODEL:-}
+    MEMORYHUB_EMBEDDER_KEY: ${MEMORYHUB_EMBEDDER_KEY:-}
+    MEMORYHUB_EMBEDDER_FLOOR: ${MEMORYHUB_EMBEDDER_FLOOR:-}
     CELERY_BROKER_URL: redis://redis:6379/0
     DATABASE_URL: postgresql://memoryhub@postgres:5432/memoryhub
     # Apart from the URL, so that it needs no escaping.
     PGPASSWORD: ${POSTGRES_PASSWORD:?put a long random value in .env}
+  # The built-in embedder is downloaded into it, once for all.
+  volumes:
+    - model:/home/memoryhub
   depends_on:
     migrate:
       condition: service_completed_successfully

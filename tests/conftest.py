@@ -8,6 +8,7 @@ pytest_plugins = [
     "tests.support.browser",
     "tests.support.builtin",
     "tests.support.model",
+    "tests.support.embedder",
     "tests.support.postgres",
     "tests.support.stack",
     "tests.support.team",

@@ -8,3 +8,4 @@ CELERY_BROKER_TRANSPORT_OPTIONS = {}
 # Nothing listens on the discard port, so no test reaches a model that happens to be running.
 BUILTIN_MODEL_URL = "http://127.0.0.1:9/v1"
 WHITENOISE_AUTOREFRESH = True
+EMBEDDER = "off"

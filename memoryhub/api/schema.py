@@ -29,7 +29,7 @@ class ErrorSerializer(serializers.Serializer):
 
 class Schema(AutoSchema):
     def get_override_parameters(self) -> list[Any]:
-        if self.method != "POST":
+        if self.method != "POST" or getattr(self.view, "action", "") in getattr(self.view, "repeatable_actions", ()):
             return []
         description = "Any text. A request that repeats it within 24 hours gets the first reply, and does nothing."
         return [OpenApiParameter("Idempotency-Key", str, OpenApiParameter.HEADER, description=description)]

@@ -1,0 +1,196 @@
+"""Score entries against a query. It touches no database, and sees only entries that may be returned."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from itertools import pairwise
+from typing import NamedTuple
+from uuid import UUID
+
+import numpy as np
+
+from memoryhub.memory.models import Type
+from memoryhub.text.periods import Period, asks_when, period_in
+from memoryhub.text.terms import key_terms
+
+# BM25's k1 and b.
+SATURATION, LENGTH_PENALTY = 1.2, 0.5
+
+# What each part can add to a score. Keywords and meaning can add 1 each.
+SPEAKER = 0.3
+DATE = 0.8
+TELLS_WHEN = 0.4
+# People tell of things some days after they happen.
+DAYS_TO_TELL = 7
+# The share of its own match that a turn lends to those this near it, to the answer if it asks, and to its thread.
+NEARBY = (-2, -1, 1, 2)
+NEIGHBOUR, ANSWER, THREAD = 0.3, 0.7, 0.4
+
+# The most that age, no confidence at all, and being an unconfirmed belief can each take from a score.
+AGE, NO_CONFIDENCE, UNCONFIRMED = 0.3, 0.5, 0.2
+# What is left of a score after each open flag.
+DOUBTED = 0.6
+# A match that has less than this share of the best one's relevance is noise.
+NOISE = 0.2
+
+
+class Candidate(NamedTuple):
+    id: UUID
+    terms: str
+    speaker: str
+    is_question: bool
+    tells_when: bool
+    thread: str
+    occurred_at: datetime
+    confirmed_at: datetime | None
+    type: str
+    key: str
+    confidence: float
+    doubts: int
+
+
+@dataclass(frozen=True)
+class Why:
+    """A score is the sum of the parts, times each of the factors."""
+
+    terms: list[str]
+    similarity: float | None
+    parts: dict[str, float]
+    factors: dict[str, float]
+
+    @property
+    def score(self) -> float:
+        return round(sum(self.parts.values()) * math.prod(self.factors.values()), 4)
+
+
+@dataclass(frozen=True)
+class Ranking:
+    # Every match, best first.
+    matches: list[Candidate] = field(default_factory=list)
+    # Of the first `limit` of them.
+    reasons: dict[UUID, Why] = field(default_factory=dict)
+
+
+def rank(
+    query: str,
+    candidates: Sequence[Candidate],
+    similarities: np.ndarray,
+    *,
+    floor: float,
+    half_life_days: int,
+    now: datetime,
+    limit: int,
+) -> Ranking:
+    """Candidates come in the order in which they were written. A similarity is NaN where there is no vector."""
+    if not candidates:
+        return Ranking()
+    wanted = key_terms(query)
+    keywords, found = _bm25(wanted, candidates)
+    parts = {"keywords": _scaled(keywords), "meaning": _meaning(similarities, floor)}
+    own = parts["keywords"] + parts["meaning"]
+    # Scaling makes the best of any bad lot look good, so a match must also hold up in absolute terms.
+    is_match = (keywords > 0) | (similarities >= floor)
+    parts["neighbours"], parts["thread"] = _context(candidates, own * is_match)
+    parts["speaker"] = SPEAKER * _is_named(candidates, wanted)
+    period = period_in(query, today=now.date())
+    parts["date"] = DATE * _in_period(candidates, period)
+    parts["tells_when"] = TELLS_WHEN * np.array([each.tells_when for each in candidates]) * asks_when(query)
+    is_match |= parts["neighbours"] > 0
+    # “What happened in May?” asks for all of May. “Is it warm today?” does not ask for all of today.
+    if period and not period.first <= now.date() <= period.last:
+        is_match |= parts["date"] > 0
+    relevance = np.sum(list(parts.values()), axis=0) * is_match
+    factors = _factors(candidates, half_life_days, now)
+    scores = relevance * np.prod(list(factors.values()), axis=0)
+
+    # Backwards, so that the later of two equals comes first.
+    kept = np.flatnonzero(relevance > NOISE * relevance.max())[::-1]
+    order = kept[np.argsort(-scores[kept], kind="stable")].tolist()
+    reasons = {
+        candidates[index].id: Why(
+            terms=[term for term in wanted if term in found[index]],
+            similarity=None if np.isnan(similarities[index]) else round(float(similarities[index]), 4),
+            parts={name: value for name, values in parts.items() if (value := round(float(values[index]), 4))},
+            factors={name: value for name, values in factors.items() if (value := round(float(values[index]), 4)) < 1},
+        )
+        for index in order[:limit]
+    }
+    return Ranking([candidates[index] for index in order], reasons)
+
+
+def _bm25(wanted: Sequence[str], candidates: Sequence[Candidate]) -> tuple[np.ndarray, list[set[str]]]:
+    """A term's rarity is judged among the candidates alone, so no other subject's words sway a score."""
+    texts, sought = [each.terms.split() for each in candidates], set(wanted)
+    found = [sought.intersection(text) for text in texts]
+    holders = Counter(term for terms in found for term in terms)
+    rarity = {term: math.log(1 + (len(texts) - count + 0.5) / (count + 0.5)) for term, count in holders.items()}
+    usual_length = sum(map(len, texts)) / len(texts)
+    scores = np.zeros(len(texts))
+    for index, (text, terms) in enumerate(zip(texts, found, strict=True)):
+        for term in terms:
+            count = text.count(term)
+            damping = SATURATION * (1 - LENGTH_PENALTY + LENGTH_PENALTY * len(text) / usual_length)
+            scores[index] += rarity[term] * count / (count + damping)
+    return scores, found
+
+
+def _meaning(similarities: np.ndarray, floor: float) -> np.ndarray:
+    """From 0 for an entry that is no closer than most, to 1 for the closest."""
+    known = similarities[~np.isnan(similarities)]
+    if not known.size:
+        return np.zeros(len(similarities))
+    above = np.nan_to_num(similarities - min(float(np.median(known)), floor / 2)).clip(0)
+    return np.asarray(above / max(above.max(), floor))
+
+
+def _scaled(values: np.ndarray) -> np.ndarray:
+    return np.asarray(values / (values.max() or 1))
+
+
+def _context(candidates: Sequence[Candidate], own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """“Yes, in Oslo” means little alone. What nearby turns lend to each entry, and what its thread's best does."""
+    nearby, best = np.zeros(len(own)), np.zeros(len(own))
+    turns = sorted((each.thread, each.occurred_at, index) for index, each in enumerate(candidates) if each.thread)
+    if not turns:
+        return nearby, best
+    order = np.array([index for _, _, index in turns])
+    threads = np.cumsum([0, *(before[0] != after[0] for before, after in pairwise(turns))])
+    asks = np.array([each.is_question for each in candidates])
+    for later in NEARBY:
+        lenders = np.arange(max(0, -later), len(turns) - max(0, later))
+        lenders = lenders[threads[lenders] == threads[lenders + later]]
+        lender, borrower = order[lenders], order[lenders + later]
+        lent = own[lender] * np.where(asks[lender] & (later == 1), ANSWER, NEIGHBOUR)
+        nearby[borrower] = np.maximum(nearby[borrower], lent)
+    tops = np.zeros(threads[-1] + 1)
+    np.maximum.at(tops, threads, own[order])
+    # An entry of no thread is its own context, or it could never keep up with those that have one.
+    best[:], best[order] = own, tops[threads]
+    return nearby, THREAD * best
+
+
+def _is_named(candidates: Sequence[Candidate], wanted: Sequence[str]) -> np.ndarray:
+    speakers = {each.speaker for each in candidates if each.speaker}
+    named = {speaker for speaker in speakers if set(speaker.split()).issubset(wanted)}
+    return np.array([each.speaker in named for each in candidates])
+
+
+def _in_period(candidates: Sequence[Candidate], period: Period | None) -> np.ndarray:
+    """1 within the period that the query names, and fading over the days after it."""
+    if period is None:
+        return np.zeros(len(candidates))
+    late = np.array([period.days_after(each.occurred_at.date()) for each in candidates])
+    return np.asarray((late >= 0) * (1 - late / (DAYS_TO_TELL + 1)).clip(0))
+
+
+def _factors(candidates: Sequence[Candidate], half_life_days: int, now: datetime) -> dict[str, np.ndarray]:
+    ages = np.array([(now - max(each.occurred_at, each.confirmed_at or each.occurred_at)).days for each in candidates])
+    unconfirmed = [each.type == Type.BELIEF and not each.confirmed_at for each in candidates]
+    return {
+        "age": 1 - AGE * (1 - 0.5 ** (ages.clip(0) / half_life_days)),
+        "confidence": 1 - NO_CONFIDENCE * (1 - np.array([each.confidence for each in candidates])),
+        "unconfirmed": 1 - UNCONFIRMED * np.array(unconfirmed),
+        "doubts": DOUBTED ** np.array([each.doubts for each in candidates]),
+    }
