@@ -7,6 +7,12 @@ from memoryhub.notices.models import Kind
 from memoryhub.notices.sending import notify
 from skills.models import State, Version
 
+_AFTER_AN_INCIDENT = {
+    State.PUBLISHED: " It is live: consider rolling it back.",
+    State.APPROVED: " Its canary has ended, and it can still be published: consider rejecting it.",
+    State.DEPRECATED: " A rollback could serve it again: consider quarantining it.",
+}
+
 
 def of_step(version: Version, *, before: str, actor: Actor) -> None:
     because = f" {version.state_reason}" if version.state_reason else ""
@@ -25,7 +31,7 @@ def of_step(version: Version, *, before: str, actor: Actor) -> None:
 
 
 def of_incident(version: Version) -> None:
-    advice = " It is live: consider rolling it back." if version.state == State.PUBLISHED else ""
+    advice = _AFTER_AN_INCIDENT.get(State(version.state), "")
     _send(Kind.SAFETY_INCIDENT, version, f"A safety incident was reported on {version}.{advice}", to_skill=True)
 
 

@@ -13,6 +13,7 @@ from memoryhub.errors import Conflict, Invalid
 from skills.lifecycle import Action, check, lock_skill, locked, move
 from skills.models import Observation, Rollout, ServedAs, Skill, State, Use, Verdict, Version
 from skills.policy import policy_of
+from skills.readings import read_canary
 from skills.staleness import why_stale
 
 MOST_PERCENT = 50
@@ -62,7 +63,7 @@ def stop_all_due() -> None:
 
 
 def observe(skill: Skill, outcomes: Iterable[tuple[Use, bool]]) -> None:
-    """Count each subject's first outcome, in order, and quarantine on harm. Hold the skill's lock."""
+    """Count each subject's first outcome, and quarantine on harm. Hold the skill's lock."""
     if (version := canary_of(skill)) is None or (rollout := version.rollout) is None:
         return
     relevant = [(use, success) for use, success in outcomes if use.rollout_id == rollout.id]
@@ -70,7 +71,7 @@ def observe(skill: Skill, outcomes: Iterable[tuple[Use, bool]]) -> None:
     seen = set(rollout.observations.filter(subject_hash__in=subjects).values_list("subject_hash", flat=True))
     monitor, fresh = rollout.monitor, []
     for use, success in relevant:
-        if use.subject_hash in seen or use.share is None or rollout.verdict == Verdict.HARMFUL:
+        if use.subject_hash in seen or use.share is None:
             continue
         seen.add(use.subject_hash)
         on_canary = use.served_as == ServedAs.CANARY
@@ -80,10 +81,12 @@ def observe(skill: Skill, outcomes: Iterable[tuple[Use, bool]]) -> None:
             )
         )
         monitor = monitor.after(on_canary=on_canary, share=use.share, failed=not success)
-        if monitor.shows_harm or monitor.shows_safety:
-            rollout.verdict = Verdict.HARMFUL if monitor.shows_harm else Verdict.SAFE
+    if not fresh:
+        return
     Observation.objects.bulk_create(fresh)
     rollout.harm_wealth, rollout.safety_wealth = list(monitor.harm), list(monitor.safety)
+    # Only now: a batch may be sorted by arm or by outcome, and its first part then misleads.
+    rollout.verdict = _verdict(rollout)
     rollout.save()
     if rollout.verdict == Verdict.HARMFUL:
         count = rollout.observations.count()
@@ -94,6 +97,16 @@ def condemn(canary: Version, reason: str) -> None:
     """Quarantine a canary with nobody present. Hold the skill's lock."""
     canary.rollouts.filter(ended_at=None).update(verdict=Verdict.HARMFUL)
     move(canary, Action.CONDEMN, actor=Actor.system(canary.skill.project), reason=reason)
+
+
+def _verdict(rollout: Rollout) -> Verdict:
+    monitor = rollout.monitor
+    if monitor.shows_harm:
+        return Verdict.HARMFUL
+    # Failures can arrive later than successes, so safety is withdrawn once all of its evidence is lost again.
+    looks_safe = monitor.shows_safety or (rollout.verdict == Verdict.SAFE and monitor.evidence_of_safety >= 1)
+    # The control's outcomes alone raise that evidence, and a canary that crashes its agent reports none.
+    return Verdict.SAFE if looks_safe and read_canary(rollout).both_arms_report else Verdict.COLLECTING
 
 
 def _new_rollout(version: Version) -> Rollout:

@@ -1,19 +1,20 @@
 """Take in what agents report, and tie it to the versions that they were given."""
 
 import hashlib
+import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from itertools import islice
 from uuid import UUID
 
-from django.db import transaction
+from django.db import connection, transaction
 from django.db.models import Q
 from django.utils import timezone
 
 from memoryhub import limits
 from memoryhub.accounts.access import Actor, Right
+from memoryhub.accounts.erasures import Erased, keep_out_erasure
 from memoryhub.accounts.models import Project
 from memoryhub.audit import chain
 from memoryhub.errors import Invalid, NotFound
@@ -34,21 +35,27 @@ class Intake:
     created: int = 0
     extended: int = 0
     duplicates: int = 0
+    erased: int = 0
 
 
 @transaction.atomic
-def take_runs(runs: Iterable[Run], *, actor: Actor) -> Intake:
+def take_runs(runs: Iterable[Run], *, actor: Actor, from_file: bool = False) -> Intake:
     """Store runs, all or none. They are read a few at a time, so a large file is never held whole."""
     actor.require(Right.REPORT)
+    keep_out_erasure(actor.project_id)
     rules, changes, results = rules_of(actor.project), Counter[str](), []
     served = _ever_served(actor.project)
-    for batch in _batches(runs):
-        for stored in storing.store(batch, actor.project, rules):
+    for batch in _batches(runs, actor.project):
+        taken = storing.store(storing.without_erased(batch, actor.project, from_file=from_file), actor.project, rules)
+        changes["erased"] += len(batch) - len(taken)
+        for stored in taken:
             changes[stored.change] += 1
             run = stored.trajectory
             results += [Result(use, run.success, run.safety_incident) for use in _uses_in(stored, served)]
-    uses.record(results)
-    return Intake(changes["created"], changes["extended"], changes["duplicate"])
+        # The exposure may have come with an earlier send, or an earlier part of the trace.
+        results += uses.results_of(stored.trajectory for stored in taken if stored.change == "extended")
+    uses.record(_without_erased_subjects(results, actor.project_id))
+    return Intake(changes["created"], changes["extended"], changes["duplicate"], changes["erased"])
 
 
 @dataclass(frozen=True)
@@ -65,10 +72,11 @@ class Report:
 @transaction.atomic
 def take_reports(reports: Sequence[Report], *, actor: Actor) -> None:
     actor.require(Right.REPORT)
+    keep_out_erasure(actor.project_id)
     project, rules = actor.project, rules_of(actor.project)
     hashes = [storing.id_hash(project, report.trajectory) for report in reports if report.trajectory]
     held = project.trajectories.filter(id_hash__in=hashes).order_by("id_hash").select_for_update(no_key=True)
-    runs, results = {run.id_hash: run for run in held}, []
+    runs, erased, results = {run.id_hash: run for run in held}, Erased(project.id, hashes), []
     for number, report in enumerate(reports, start=1):
         with located(f"Outcome {number}"):
             if bool(report.exposure) == bool(report.trajectory):
@@ -80,16 +88,19 @@ def take_reports(reports: Sequence[Report], *, actor: Actor) -> None:
                 results.append(Result(use, report.success, report.safety_incident))
             elif run := runs.get(storing.id_hash(project, report.trajectory)):
                 _amend(run, report, rules)
-            else:
+            elif storing.id_hash(project, report.trajectory) not in erased:
                 raise NotFound("This project has no trajectory with that id. Send the run first.")
-    uses.record([*results, *uses.results_of(runs.values())])
+    uses.record([*_without_erased_subjects(results, project.id), *uses.results_of(runs.values())])
 
 
 @transaction.atomic
 def mark(run: Trajectory, success: bool, *, actor: Actor) -> Trajectory:
     """A person's word on a run, which outranks the agent's and the rules'."""
     actor.require(Right.REVIEW)
-    run = actor.project.trajectories.select_for_update(no_key=True).get(id=run.id)
+    keep_out_erasure(actor.project_id)
+    if not (held := actor.project.trajectories.select_for_update(no_key=True).filter(id=run.id)):
+        raise NotFound("The run was deleted meanwhile.")
+    [run] = held
     before, run.success, run.source = run.outcome, success, Source.PERSON
     run.save(update_fields=["success", "source"])
     uses.record(uses.results_of([run]))
@@ -105,6 +116,7 @@ def apply_default_outcomes() -> None:
 
 @transaction.atomic
 def _apply_some_defaults(rules: Rules) -> int:
+    keep_out_erasure(rules.project_id)
     waited_since = timezone.now() - timedelta(hours=rules.default_after_hours)
     due = Trajectory.objects.filter(project=rules.project_id, success=None, received_at__lte=waited_since)
     oldest = due.defer("messages", "parts").order_by("received_at")
@@ -114,6 +126,15 @@ def _apply_some_defaults(rules: Rules) -> int:
     Trajectory.objects.bulk_update(runs, ["success", "source"])
     uses.record(uses.results_of(runs))
     return len(runs)
+
+
+def _without_erased_subjects(results: list[Result], project_id: UUID) -> list[Result]:
+    """An exposure from before an erasure still counts in totals, and as an incident, but is nobody's."""
+    erased = Erased(project_id, (result.use.subject_hash for result in results))
+    for use in (result.use for result in results):
+        if erased.since(use.subject_hash, use.at):
+            use.subject_hash, use.share = "", None
+    return results
 
 
 def _amend(run: Trajectory, report: Report, rules: Rules) -> None:
@@ -160,7 +181,13 @@ def _ever_served(project: Project) -> dict[tuple[str, int], UUID]:
     return {(name, number): id_ for name, number, id_ in versions.values_list("skill__name", "number", "id")}
 
 
-def _batches(runs: Iterable[Run]) -> Iterator[list[Run]]:
+def _batches(runs: Iterable[Run], project: Project) -> Iterator[list[Run]]:
     remaining = iter(runs)
-    while batch := list(islice(remaining, RUNS_AT_ONCE)):
+    first = list(itertools.islice(remaining, RUNS_AT_ONCE + 1))
+    if len(first) > RUNS_AT_ONCE:
+        # Rows are locked in order only within a batch, so two longer sends of the same runs could deadlock.
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT pg_advisory_xact_lock(hashtextextended(%s, 0))", [f"runs of {project.id}"])
+    remaining = itertools.chain(first, remaining)
+    while batch := list(itertools.islice(remaining, RUNS_AT_ONCE)):
         yield batch

@@ -11,6 +11,8 @@ from skills.models import Rollout, Verdict, Version
 
 # A fair split strays this many standard deviations about one time in a thousand.
 _UNLIKELY_SPLIT = 3.3
+# With fewer in an arm, the split cannot be judged.
+_FEWEST_SUBJECTS = 10
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,10 @@ class CanaryReading:
     unknown: str
     warning: str
 
+    @property
+    def both_arms_report(self) -> bool:
+        return min(self.canary.subjects, self.control.subjects) >= _FEWEST_SUBJECTS and not self.warning
+
 
 def last_rollout(version: Version) -> Rollout:
     if version.rollout is None:
@@ -55,12 +61,11 @@ def read_canary(rollout: Rollout) -> CanaryReading:
     canary = ArmReading(totals["canary_subjects"], totals["canary_failures"])
     control = ArmReading(totals["subjects"] - canary.subjects, totals["failures"] - canary.failures)
     warning = ""
-    if totals["expected"] >= 10 and abs(canary.subjects - totals["expected"]) > _UNLIKELY_SPLIT * math.sqrt(
-        totals["variance"]
-    ):
+    is_uneven = abs(canary.subjects - totals["expected"]) > _UNLIKELY_SPLIT * math.sqrt(totals["variance"])
+    if is_uneven and totals["expected"] >= _FEWEST_SUBJECTS:
         warning = (
             f"{canary.subjects:,} outcomes came from the canary, where its share would give about "
-            f"{totals['expected']:,.0f}. One arm may be failing to report, which makes the comparison unreliable."
+            f"{totals['expected']:,.0f}. One arm may be failing to report, so safety cannot be shown."
         )
     return CanaryReading(rollout, canary, control, *_in_words(rollout, totals["subjects"]), warning)
 

@@ -12,10 +12,11 @@ from django.utils import timezone
 from memoryhub.accounts.access import Actor
 from memoryhub.audit import chain
 from memoryhub.audit.models import Entry
+from memoryhub.errors import Invalid
 from memoryhub.trajectories.models import Trajectory
 from skills import announcements, canaries
 from skills.lifecycle import lock_skill
-from skills.models import Skill, State, Use, Version
+from skills.models import Rollout, Skill, State, Use, Version
 
 # One alert stands for all of a version's incidents within this time.
 ALERT_PAUSE = timedelta(hours=1)
@@ -42,15 +43,17 @@ def results_of(runs: Iterable[Trajectory]) -> list[Result]:
 def record(results: Sequence[Result]) -> None:
     """Store results in the order given. Call it inside a transaction, before any audit entry."""
     unseen = {(result.use.key, result.use.version_id): result.use for result in results if result.use.pk is None}
+    skill_of = _skills_of([result.use for result in results])
     Use.objects.bulk_create([unseen[key] for key in sorted(unseen)], ignore_conflicts=True, batch_size=1000)
     held = Use.objects.filter(key__in={result.use.key for result in results}).order_by("key", "version_id")
     rows = {(use.key, use.version_id): use for use in held.select_for_update(no_key=True)}
-    skill_of = dict(Version.objects.filter(id__in={key[1] for key in rows}).values_list("id", "skill_id"))
 
     outcomes: dict[UUID, list[tuple[Use, bool]]] = defaultdict(list)
     incidents: dict[UUID, set[UUID]] = defaultdict(set)
     for result in results:
         use = rows[result.use.key, result.use.version_id]
+        # A run that retention has deleted can be sent again.
+        use.trajectory_id = result.use.trajectory_id
         if not use.served_as:
             for name in _FROM_EXPOSURE:
                 setattr(use, name, getattr(result.use, name))
@@ -61,7 +64,7 @@ def record(results: Sequence[Result]) -> None:
         if result.safety_incident and not use.safety_incident:
             use.safety_incident = True
             incidents[skill_of[use.version_id]].add(use.version_id)
-    columns = ["success", "safety_incident", *_FROM_EXPOSURE]
+    columns = ["trajectory", "success", "safety_incident", *_FROM_EXPOSURE]
     Use.objects.bulk_create(
         rows.values(), update_conflicts=True, unique_fields=["id"], update_fields=columns, batch_size=1000
     )
@@ -80,6 +83,15 @@ def recent_incidents(skill: Skill) -> QuerySet[Use]:
 def runs_of_quarantined_versions() -> Q:
     """They are kept for study, past retention."""
     return Q(id__in=Use.objects.filter(version__state=State.QUARANTINED, trajectory__isnull=False).values("trajectory"))
+
+
+def _skills_of(uses: Sequence[Use]) -> dict[UUID, UUID]:
+    """By version. A sound exposure can name what is missing, if the database was restored from before it."""
+    versions, rollouts = {use.version_id for use in uses}, {use.rollout_id for use in uses if use.rollout_id}
+    skill_of = dict(Version.objects.filter(id__in=versions).values_list("id", "skill_id"))
+    if len(skill_of) < len(versions) or Rollout.objects.filter(id__in=rollouts).count() < len(rollouts):
+        raise Invalid("An exposure names a version or a canary that is not on record. Leave it out.", code="exposure")
+    return skill_of
 
 
 def _raise_incident(version: Version) -> None:

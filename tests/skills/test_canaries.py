@@ -1,5 +1,9 @@
 import math
+from dataclasses import replace
 from datetime import timedelta
+from functools import partial
+from itertools import count
+from uuid import uuid4
 
 import pytest
 from django.db import IntegrityError
@@ -7,12 +11,14 @@ from django.utils import timezone
 
 from memoryhub.errors import Conflict, Invalid
 from memoryhub.notices.models import Notice
-from skills import canaries, outcomes, policy, readings, releases, serving, tasks
+from memoryhub.trajectories.runs import parse_run
+from skills import canaries, exposures, outcomes, policy, readings, releases, serving, tasks
 from skills.models import Observation, Rollout, Use, Version
 from skills.outcomes import Report
 from tests.support.team import SKILL, Team, at_once, case, fresh
 
 SUBJECTS = [f"subject-{number}" for number in range(200)]
+HELLO = {"role": "user", "content": "Hello"}
 
 
 @pytest.fixture
@@ -26,6 +32,13 @@ def resolve(team, subject=""):
 
 def on(team, number):
     return next(served for subject in SUBJECTS if (served := resolve(team, subject)).version == number)
+
+
+def arms(team, canary, each):
+    """The exposures of as many subjects on the canary as on the control."""
+    for inside in (True, False):
+        names = (name for name in map(str, count()) if serving.is_in_canary(name, canary.rollout) == inside)
+        yield [resolve(team, next(names)).exposure for _ in range(each)]
 
 
 def report(team, *reports):
@@ -196,6 +209,86 @@ def test_an_arm_that_does_not_report_is_warned_of(team, canary):
 
     report(team, *(Report(each.exposure, success=True) for each in served if each.version == 2))
     assert reading(canary).warning == ""
+
+
+@pytest.mark.parametrize(("subjects", "success"), [(12, False), (260, True)])
+def test_a_canary_that_reports_nothing_is_not_safe_whatever_the_control_reports(team, canary, subjects, success):
+    _, on_control = arms(team, canary, subjects)
+
+    report(team, *(Report(exposure, success=success) for exposure in on_control))
+
+    assert (fresh(canary).rollout.monitor.shows_safety, fresh(canary).rollout.verdict) == (True, "collecting")
+    with pytest.raises(Conflict, match="has not shown"):
+        releases.publish(canary, actor=team.reviewer)
+
+
+def test_equal_arms_do_no_harm_in_a_batch_that_is_sorted_by_arm(team, canary):
+    on_canary, on_control = arms(team, canary, 30)
+
+    report(team, *(Report(each, success=number % 2 == 0) for number, each in enumerate(on_canary + on_control)))
+
+    assert (fresh(canary).state, reading(canary).control.subjects) == ("canary", 30)
+
+
+def test_safety_is_withdrawn_when_late_failures_undo_its_evidence(team, canary):
+    on_canary, on_control = arms(team, canary, 140)
+    report(team, *(Report(exposure, success=True) for exposure in on_canary[:130] + on_control[:130]))
+    verdicts = [fresh(canary).rollout.verdict]
+
+    for late in (on_canary[130:132], on_canary[132:138]):
+        report(team, *(Report(exposure, success=False) for exposure in late))
+        verdicts.append((fresh(canary).rollout.verdict, fresh(canary).rollout.monitor.shows_safety))
+
+    assert verdicts == ["safe", ("safe", False), ("collecting", False)]
+
+
+@pytest.mark.parametrize("later", [{"messages": [HELLO, HELLO]}, {}])
+def test_an_outcome_counts_when_only_an_earlier_send_had_the_exposure(team, canary, later):
+    def send(**fields):
+        outcomes.take_runs([parse_run({"id": "r1", "messages": [HELLO], **fields})], actor=team.agent)
+
+    send(exposure=on(team, 2).exposure)
+    send(success=False, **later)
+    assert reading(canary).canary.failures == 1
+
+    send(safety_incident=True)
+    assert fresh(canary).state == "quarantined"
+
+
+def test_a_run_that_is_sent_again_after_its_deletion_is_tied_to_its_version_again(team, live):
+    run = parse_run({"id": "r1", "messages": [HELLO], "exposure": resolve(team).exposure})
+    outcomes.take_runs([run], actor=team.agent)
+    team.project.trajectories.all().delete()
+
+    outcomes.take_runs([run], actor=team.agent)
+
+    assert Use.objects.get().trajectory == team.project.trajectories.get()
+
+
+def test_long_sends_of_the_same_runs_do_not_deadlock(committing_team, monkeypatch):
+    monkeypatch.setattr(outcomes, "RUNS_AT_ONCE", 2)
+    runs = [parse_run({"id": f"r{number}", "messages": [HELLO]}) for number in range(30)]
+
+    taken = at_once(*(partial(outcomes.take_runs, each, actor=committing_team.agent) for each in (runs, runs[::-1])))
+
+    assert set(taken) == {outcomes.Intake(created=30), outcomes.Intake(duplicates=30)}
+
+
+@pytest.mark.parametrize("lost", ["version", "rollout"])
+def test_an_exposure_from_after_a_restored_backup_is_refused(team, canary, lost):
+    exposure = replace(exposures.read(on(team, 2).exposure, team.project.id), **{lost: str(uuid4())})
+
+    with pytest.raises(Invalid, match="not on record"):
+        report(team, Report(exposures.issue(exposure, team.project.id), success=True))
+
+
+def test_an_incident_after_its_canary_has_ended_warns_that_it_can_still_be_published(team, canary):
+    exposure = on(team, 2).exposure
+    canaries.stop(canary, actor=team.reviewer)
+
+    report(team, Report(exposure, safety_incident=True))
+
+    assert "can still be published" in Notice.objects.get(kind="safety_incident").text
 
 
 def test_batches_at_once_count_each_subject_once(committing_team):
