@@ -2,10 +2,12 @@
 
 import re
 from collections import defaultdict
+from contextlib import suppress
 from typing import Any, Literal
 
+from memoryhub.errors import Invalid
 from memoryhub.text.structured import as_text
-from memoryhub.trajectories.formats.fields import first, listed, unpacked
+from memoryhub.trajectories.formats.fields import count, first, listed, present, unpacked
 from memoryhub.trajectories.formats.messages import Message, content_text, read_messages
 
 Attributes = dict[str, Any]
@@ -72,10 +74,25 @@ def outputs(attributes: Attributes, events: list[Event]) -> list[Message]:
     return _read(messages, "assistant")
 
 
+def token_count(attributes: Attributes, names: tuple[str, ...]) -> int | None:
+    """Unknown where it is no count, such as -1."""
+    with suppress(Invalid):
+        return count(first(attributes, *names), "tokens")
+    return None
+
+
 def _read(messages: list[Any], role: str) -> list[Message]:
     # Exporters cut long attributes short, which leaves text where JSON was meant.
     shaped = [message if isinstance(message, dict) else {"content": message} for message in messages]
-    return read_messages([message | {"role": message.get("role") or role} for message in shaped])
+    return [read for message in shaped for read in _read_or_quote(message, role)]
+
+
+def _read_or_quote(message: dict[str, Any], role: str) -> list[Message]:
+    """Nobody can correct what an instrumentation writes, and an exporter drops every span of a refused request."""
+    try:
+        return read_messages([message | {"role": message.get("role") or role}])
+    except Invalid:
+        return [{"role": role, "content": as_text(present(**message))}]
 
 
 def _from_event(attributes: Attributes) -> dict[str, Any]:

@@ -39,6 +39,11 @@ def unpacked(value: Any) -> Any:
     return value
 
 
+def folded(record: dict[str, Any]) -> dict[str, Any]:
+    """With `Success` or `started at` spelled as the field is, which would otherwise be dropped as unknown."""
+    return {"_".join(name.lower().split()): value for name, value in record.items()}
+
+
 def first(record: dict[str, Any], *names: str) -> Any:
     """The value under the first of these names that has one."""
     return next((record[name] for name in names if record.get(name) not in (None, "")), None)

@@ -6,15 +6,25 @@ from typing import Any
 from memoryhub.errors import Invalid
 from memoryhub.text.places import located
 from memoryhub.text.structured import as_text
-from memoryhub.trajectories.formats.fields import cleaned, count, first, label, listed, mapping, mappings, present
+from memoryhub.trajectories.formats.fields import (
+    cleaned,
+    count,
+    first,
+    folded,
+    label,
+    listed,
+    mapping,
+    mappings,
+    present,
+)
 
 Message = dict[str, Any]
 
 _ROLES = {
     **dict.fromkeys(["system", "developer"], "system"),
     **dict.fromkeys(["user", "human"], "user"),
-    **dict.fromkeys(["assistant", "agent", "ai", "model"], "assistant"),
-    **dict.fromkeys(["tool", "function"], "tool"),
+    **dict.fromkeys(["assistant", "agent", "ai", "model", "chatbot", "tool-call"], "assistant"),
+    **dict.fromkeys(["tool", "function", "ipython", "tool-response"], "tool"),
 }
 _CALLS = ("tool_use", "server_tool_use", "tool_call")
 _RESULTS = ("tool_result", "tool_call_response")
@@ -36,6 +46,7 @@ def read_messages(raw: object) -> list[Message]:
 
 def read_message(raw: dict[str, Any]) -> Iterator[Message]:
     """One message, after a message for each tool result that it carries."""
+    raw = folded(raw)
     role = _ROLES.get(label(raw.get("role"), "role").strip().lower())
     if role is None:
         raise Invalid("`role` must be system, user, assistant or tool.")

@@ -5,7 +5,7 @@ import json
 from typing import Any
 
 from memoryhub.errors import Invalid
-from memoryhub.trajectories.formats.fields import amount, first, label, mapping, mappings, total_usage
+from memoryhub.trajectories.formats.fields import amount, first, folded, label, mapping, mappings, total_usage, unpacked
 from memoryhub.trajectories.runs import Run, parse_run
 
 # Benchmarks add up partial rewards in floating point.
@@ -13,7 +13,7 @@ _FULL_REWARD = 1 - 1e-6
 
 
 def read_openai(record: dict[str, Any]) -> Run:
-    messages = mappings(first(record, "messages", "traj"), "messages")
+    messages = [folded(message) for message in mappings(first(record, "messages", "traj"), "messages")]
     replies = [message for message in messages if message.get("role") == "assistant"]
     task_id = label(record.get("task_id"), "task_id")
     seconds = amount(record.get("duration"), "duration") if "start_time" in record else None
@@ -37,6 +37,9 @@ def content_id(record: object) -> str:
 
 def _rewarded(record: dict[str, Any]) -> bool | None:
     reward = record.get("reward", mapping(record.get("reward_info"), "reward_info").get("reward"))
-    if reward is not None and not isinstance(reward, int | float):
+    if reward in (None, ""):
+        return None
+    # Tables that were saved as JSON often hold their numbers as text.
+    if not isinstance(number := unpacked(reward), int | float):
         raise Invalid("`reward` must be a number.")
-    return None if reward is None else reward >= _FULL_REWARD
+    return number >= _FULL_REWARD

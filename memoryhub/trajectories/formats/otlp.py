@@ -16,7 +16,7 @@ from memoryhub.text.structured import as_text
 from memoryhub.trajectories.formats import conventions
 from memoryhub.trajectories.formats.conventions import Attributes
 from memoryhub.trajectories.formats.documents import documents
-from memoryhub.trajectories.formats.fields import cleaned, count, first, flag, label, listed, mapping, mappings
+from memoryhub.trajectories.formats.fields import cleaned, first, flag, label, listed, mapping, mappings
 from memoryhub.trajectories.formats.spans import Span, summarise
 from memoryhub.trajectories.runs import Run, feedback_text, within_limit
 
@@ -33,7 +33,7 @@ class Trace:
 def read_otlp(data: bytes, *, is_json: bool) -> list[Run]:
     traces: dict[str, Trace] = {}
     for request in (value for _, value in documents(data)) if is_json else [_from_protobuf(data)]:
-        if not isinstance(request, dict):
+        if not isinstance(request, dict) or (request and "resourceSpans" not in request):
             raise Invalid("An OTLP request must be an object with `resourceSpans`.")
         add_request(traces, cleaned(request))
     return [read_trace(trace_id, trace) for trace_id, trace in traces.items()]
@@ -114,8 +114,8 @@ def _span(span_id: str, raw: dict[str, Any], attributes: Attributes) -> Span:
         model="" if _is_embedding(attributes) else as_text(first(attributes, *conventions.MODEL)),
         task=as_text(attributes.get("memoryhub.task")),
         success=flag(attributes.get("memoryhub.success"), "memoryhub.success"),
-        input_tokens=count(first(attributes, *conventions.INPUT_TOKENS), "input_tokens"),
-        output_tokens=count(first(attributes, *conventions.OUTPUT_TOKENS), "output_tokens"),
+        input_tokens=conventions.token_count(attributes, conventions.INPUT_TOKENS),
+        output_tokens=conventions.token_count(attributes, conventions.OUTPUT_TOKENS),
     )
 
 

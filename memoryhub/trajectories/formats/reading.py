@@ -1,18 +1,24 @@
 """Read a file of runs, telling its format by its content."""
 
+import gzip
+import io
+import zlib
 from collections.abc import Iterator
+from pathlib import PurePosixPath
 from typing import Any
 
 from memoryhub import limits
 from memoryhub.errors import Invalid, TooLarge
+from memoryhub.text import zips
 from memoryhub.text.places import located
 from memoryhub.trajectories.formats import claude_code, otlp
 from memoryhub.trajectories.formats.atif import read_atif
 from memoryhub.trajectories.formats.documents import documents
-from memoryhub.trajectories.formats.fields import cleaned
+from memoryhub.trajectories.formats.fields import cleaned, folded
 from memoryhub.trajectories.formats.openai import read_openai
 from memoryhub.trajectories.runs import Run
 
+_GZIP_MARK = b"\x1f\x8b"
 _EXPECTED = "Expected OpenAI `messages`, ATIF `steps`, a Claude Code log or OTLP `resourceSpans`."
 
 
@@ -23,11 +29,33 @@ def read_runs(filename: str, data: bytes) -> Iterator[Run]:
     """
     if len(data) > limits.UPLOAD_BYTES:
         raise TooLarge(f"The file is larger than {limits.UPLOAD_BYTES // limits.MIB} MiB. Split it.")
-    runs = _runs(data)
+    runs = _zipped_runs(data) if zips.is_zip(data) else _runs(_gunzipped(data))
     if (run := next(runs, None)) is None:
         raise Invalid(f"The file holds no runs. {_EXPECTED}")
     yield run
     yield from runs
+
+
+def _zipped_runs(data: bytes) -> Iterator[Run]:
+    with zips.open_zip(data) as archive:
+        # What macOS adds to a zip has a name that starts with a dot.
+        logs = [each for each in archive.infolist() if each.file_size and PurePosixPath(each.filename).name[:1] != "."]
+        for number, log in enumerate(logs, 1):
+            with located(f"File {number} of the zip"):
+                yield from _runs(archive.read(log))
+
+
+def _gunzipped(data: bytes) -> bytes:
+    if not data.startswith(_GZIP_MARK):
+        return data
+    try:
+        with gzip.open(io.BytesIO(data)) as stream:
+            plain = stream.read(limits.UPLOAD_BYTES + 1)
+    except (OSError, EOFError, zlib.error):
+        raise Invalid("This gzip file is damaged or cut short. Save it again.") from None
+    if len(plain) > limits.UPLOAD_BYTES:
+        raise TooLarge(f"The file unpacks to more than {limits.UPLOAD_BYTES // limits.MIB} MiB. Split it.")
+    return plain
 
 
 def _runs(data: bytes) -> Iterator[Run]:
@@ -41,8 +69,8 @@ def _runs(data: bytes) -> Iterator[Run]:
             match record := cleaned(raw):
                 case {"resourceSpans": _}:
                     otlp.add_request(traces, record)
-                case {"messages": list()} | {"traj": list()}:
-                    yield read_openai(record)
+                case dict() if any(isinstance(folded(record).get(name), list) for name in ("messages", "traj")):
+                    yield read_openai(folded(record))
                 case {"steps": list()}:
                     yield read_atif(record)
                 case {"type": str(), "message": {"role": _}}:

@@ -150,3 +150,19 @@ def test_a_broken_request_is_refused():
         read_otlp(b"\xff\xff", is_json=False)
     with pytest.raises(Invalid, match="Span 2: `traceId`"):
         read(span(1, {}), span(2, {}, traceId="nope"))
+    with pytest.raises(Invalid, match="with `resourceSpans`"):
+        read_otlp(json.dumps({"resource_spans": request(*SPANS)["resourceSpans"]}).encode(), is_json=True)
+
+
+@pytest.mark.parametrize(
+    ("message", "told"),
+    [
+        ({"role": "tool-response", "content": "Hi"}, ("tool", "Hi")),
+        ({"role": "critic", "content": "Hi"}, ("user", '{"role": "critic", "content": "Hi"}')),
+        ({"role": "assistant", "tool_calls": "[cut"}, ("user", '{"role": "assistant", "tool_calls": "[cut"}')),
+    ],
+)
+def test_what_an_instrumentation_wrote_oddly_does_not_cost_the_export(message, told):
+    odd = {"gen_ai.input.messages": json.dumps([message]), "gen_ai.usage.input_tokens": -1}
+    run = read(span(1, {"gen_ai.operation.name": "chat"} | odd))
+    assert (transcript(run)[0], run.input_tokens) == (told, None)

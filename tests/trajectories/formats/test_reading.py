@@ -1,13 +1,17 @@
 import copy
+import gzip
+import io
 import json
 import re
+import zipfile
 from contextlib import suppress
 
 import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
-from memoryhub.errors import Invalid, Refusal
+from memoryhub import limits
+from memoryhub.errors import Invalid, Refusal, TooLarge
 from memoryhub.text.decoding import require_storable
 from memoryhub.text.redaction import Redactor
 from memoryhub.trajectories.formats.reading import read_runs
@@ -66,6 +70,38 @@ def test_trials_that_say_the_same_stay_apart_and_only_a_full_reward_succeeds():
 def test_runs_and_their_ids_do_not_depend_on_how_the_file_was_saved(document, encoding):
     text = json.dumps(document, indent=2, sort_keys=True, ensure_ascii=False).replace("\n", "\r\n")
     assert read(text.encode(encoding)) == read(lines(TRIALS))
+
+
+def zipped(files):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, data in files.items():
+            archive.writestr(name, data)
+    return buffer.getvalue()
+
+
+def test_a_zip_or_a_gzip_reads_as_its_files_do():
+    clutter = {"logs/": b"", "logs/.DS_Store": b"\0", "__MACOSX/logs/._a.jsonl": b"\0"}
+    archive = zipped({"logs/a.jsonl": lines(TRIALS), "logs/b.jsonl": lines(CLAUDE_CODE)} | clutter)
+    appended = gzip.compress(lines(TRIALS) + b"\n") + gzip.compress(lines(CLAUDE_CODE))
+    assert read(archive) == read(appended) == read(lines(TRIALS)) + read(lines(CLAUDE_CODE))
+
+
+def test_a_packed_file_is_refused_whole_when_it_is_damaged_or_too_large(monkeypatch):
+    packed = gzip.compress(lines(TRIALS) + b" " * 5000)
+    with pytest.raises(Invalid, match="File 2 of the zip: Line 1"):
+        read(zipped({"a.jsonl": lines(TRIALS), "notes.txt": b"Some notes"}))
+    with pytest.raises(Invalid, match="cut short"):
+        read(packed[:-9])
+    monkeypatch.setattr(limits, "UPLOAD_BYTES", 5000)
+    with pytest.raises(TooLarge, match="unpacks"):
+        read(packed)
+
+
+def test_fields_may_be_capitalised_and_a_reward_may_be_text():
+    clean = {"id": "r1", "reward": 1, "started_at": "2026-01-02", "messages": [{"role": "user", "content": "Hi"}]}
+    typed = {"ID": "r1", "Reward": "1.0", "Started at": "2026-01-02", "Messages": [{"Role": "user", "Content": "Hi"}]}
+    assert read(lines([typed])) == read(lines([clean]))
 
 
 def test_bare_messages_are_one_run():

@@ -1,0 +1,62 @@
+import gzip
+import io
+import json
+
+import pytest
+from opentelemetry.exporter.otlp.proto.http import Compression
+from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+
+from memoryhub import limits
+from memoryhub.trajectories.models import Trajectory
+from skills import serving
+from skills.models import Use
+from tests.client.conftest import token_of
+from tests.support.team import SKILL
+from tests.trajectories.formats.test_otlp import request, span
+
+BODY = json.dumps(request(span(1, {}))).encode()
+
+
+def test_the_sdk_s_exporter_delivers_a_trace_span_by_span(committing_team, live_server):
+    team = committing_team
+    team.go_live()
+    exporter = OTLPSpanExporter(
+        f"{live_server.url}/api/v1/projects/default/otlp/v1/traces",
+        headers={"Authorization": f"Bearer {token_of(team.agent)}"},
+        compression=Compression.Gzip,
+    )
+    provider = TracerProvider(shutdown_on_exit=False)
+    provider.add_span_processor(SimpleSpanProcessor(exporter))
+    tracer = provider.get_tracer("agent")
+    chat = {
+        "gen_ai.operation.name": "chat",
+        "gen_ai.input.messages": json.dumps([{"role": "user", "parts": [{"type": "text", "content": "I am a@b.org"}]}]),
+        "memoryhub.exposure": serving.resolve(SKILL, actor=team.agent).exposure,
+    }
+
+    with tracer.start_as_current_span("task", attributes={"memoryhub.success": False}):
+        tracer.start_span("chat", attributes=chat).end()
+    provider.shutdown()
+
+    assert "I am [email]" in team.web(team.author).get(f"/p/default/runs/{Trajectory.objects.get().id}/").text
+    assert Use.objects.get().success is False
+
+
+@pytest.mark.parametrize(("limit", "status", "stored"), [(len(BODY), 200, 1), (len(BODY) - 1, 413, 0)])
+def test_a_body_that_is_streamed_with_no_length_is_read(team, monkeypatch, limit, status, stored):
+    monkeypatch.setattr(limits, "UPLOAD_BYTES", limit)
+    streamed = {"content_type": "application/json", "wsgi.input": io.BytesIO(BODY)}
+
+    reply = team.api(team.agent).generic("POST", "otlp/v1/traces", **streamed)
+
+    assert (reply.status_code, Trajectory.objects.count()) == (status, stored)
+
+
+def test_a_second_compressed_stream_is_not_dropped_in_silence(team):
+    def post(body):
+        headers = {"Content-Encoding": "gzip"}
+        return team.api(team.agent).post("otlp/v1/traces", body, content_type="application/json", headers=headers)
+
+    assert [post(gzip.compress(BODY) * times).status_code for times in (2, 1)] == [400, 200]
