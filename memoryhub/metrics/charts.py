@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from enum import StrEnum
 from typing import Any
 
@@ -47,7 +48,8 @@ class Unit(StrEnum):
             case Unit.MILLISECONDS:
                 return f"{value:,.0f} ms"
             case Unit.MONEY:
-                return f"{value:,.2f}" if value >= 1 else f"{value:.3g}"
+                # Through Decimal, which writes a cheap run's cost without an exponent.
+                return f"{value:,.2f}" if value >= 1 else f"{Decimal(f'{value:.3g}'):f}"
         return str(value)
 
 

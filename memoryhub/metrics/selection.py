@@ -89,7 +89,9 @@ class Selection:
         runs = self.reader.actor.project.trajectories.filter(self.during("started_at")).order_by()
         uses = Use.objects.filter(trajectory=OuterRef("id"))
         if self.skill:
-            runs = runs.filter(Exists(uses.filter(version__skill=self.skill)))
+            # A run may name the skill with no version, as Claude Code's logs do.
+            names_it = Q(skill_names__contains=[self.skill.name])
+            runs = runs.filter(names_it | Exists(uses.filter(version__skill=self.skill)))
         # A version can be under blind review again after a canary.
         return runs.exclude(Exists(uses.filter(version__in=self.reader.hidden)))
 

@@ -60,12 +60,9 @@ def latency(selection: Selection) -> Chart:
 
 
 def _outcomes_by_day(selection: Selection) -> defaultdict[date, Counter[bool | None]]:
-    uses, counts = selection.uses(), list[tuple[date, bool | None, int]]()
-    if selection.skill is None:
-        # The project counts its runs, and then the uses that have none or have outlived theirs.
-        counts += selection.runs().values_list(TruncDate("started_at"), "success").annotate(Count("id"))
-        uses = uses.exclude(Exists(selection.reader.actor.project.trajectories.filter(id_hash=OuterRef("key"))))
-    # The uses of one run share a key.
+    counts = list(selection.runs().values_list(TruncDate("started_at"), "success").annotate(Count("id")))
+    # Then the uses that have no run, or have outlived theirs. The uses of one run share a key.
+    uses = selection.uses().exclude(Exists(selection.reader.actor.project.trajectories.filter(id_hash=OuterRef("key"))))
     counts += uses.values_list(TruncDate("at"), "success").annotate(Count("key", distinct=True))
     outcomes = defaultdict[date, Counter[bool | None]](Counter)
     for day, outcome, count in counts:

@@ -54,6 +54,15 @@ def test_a_run_counts_once_whatever_it_used_and_whether_or_not_it_is_kept(team, 
     assert on_the_20th(team.skill) == [("2025-03-20", 3, 0, 0, 1)]
 
 
+def test_a_skill_counts_the_runs_that_name_it_with_no_version_as_its_list_of_runs_does(team, live):
+    run(team, march(4), True, live, skill_names=["support"], cost=0.00001)
+    run(team, march(4), False, skill_names=["support"], cost=0.00003)
+    run(team, march(4), False, skill_names=["billing"], cost=9)
+
+    assert columns(chart(team.viewer, "success", team.skill), *OUTCOMES) == [("2025-03-04", 1, 1, 0, 0.5)]
+    assert chart(team.viewer, "cost", team.skill).headline.text == "0.00002 a run"
+
+
 def test_a_range_holds_its_first_and_last_day_whole(team):
     tick = timedelta(microseconds=1)
     for moment in (march(1) - tick, march(1), march(32) - tick, march(32)):
@@ -191,6 +200,14 @@ def test_a_canary_s_arms_accumulate_apart(rollout):
         ("Canary", 10, 5, 0.5),
     ]
     assert columns(rates, "low", "high")[2] == pytest.approx((0.2366, 0.7634), abs=1e-4)
+
+
+def test_a_canary_s_chart_exports(team, rollout):
+    observe(rollout, march(1), on_canary=True, subjects=4, failures=3)
+    web, page = team.web(team.viewer), "/p/default/skills/support/versions/2/canary/"
+
+    assert 'href="?format=csv"' in web.get(page).text
+    assert b'"Canary",0.75' in web.get(page, {"format": "csv"}).getvalue()
 
 
 def test_a_canary_s_table_stays_short(rollout):

@@ -4,8 +4,10 @@ from typing import Any
 
 from django import forms
 from django.http import HttpResponse
+from django.http.response import HttpResponseBase
 from django.shortcuts import render
 
+from memoryhub.downloads import download
 from memoryhub.metrics.canaries import failure_rates
 from memoryhub.web.forms import OptionalReasonForm
 from memoryhub.web.links import link
@@ -29,10 +31,13 @@ class ShareForm(OptionalReasonForm):
 
 
 @project_page
-def detail(request: ProjectRequest, version: Version) -> HttpResponse:
+def detail(request: ProjectRequest, version: Version) -> HttpResponseBase:
     reading = readings.read_canary(readings.last_rollout(version))
+    chart = failure_rates(reading.rollout)
+    if request.GET.get("format") == "csv":
+        return download(f"{version.skill}-{version.label}-canary.csv", chart.csv())
     context = {"version": version, "reading": reading, "rollout": reading.rollout, "threshold": monitor.THRESHOLD}
-    return render(request, "canaries/detail.html", context | {"panel": Panel("arms", failure_rates(reading.rollout))})
+    return render(request, "canaries/detail.html", context | {"panel": Panel("arms", chart, "?format=csv")})
 
 
 @project_page
