@@ -35,12 +35,12 @@ class Cache:
         self._owner, self._size = _hash(owner), size
         self._lock = threading.RLock()
         self._forgot_at = 0.0
-        if path:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.touch(mode=0o600)
         try:
+            if path:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.touch(mode=0o600)
             self._db = _connect(path or ":memory:")
-        except sqlite3.Error as error:
+        except (OSError, sqlite3.Error) as error:
             logger.warning("%s cannot hold the cache (%s), so it is kept in memory. Name another file.", path, error)
             self._db = _connect(":memory:")
 

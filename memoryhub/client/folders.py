@@ -19,6 +19,8 @@ _NAME = re.compile(r"^name:[ \t]+([^#\n]+)", re.MULTILINE)
 
 def find_skills(root: Path) -> dict[str, Path]:
     """By name, each topmost folder that has a SKILL.md: the root itself, or those beneath it."""
+    if not root.is_dir():
+        raise MemoryHubError(f"{root} is not a folder. Name a skill's folder, or one that holds several.")
     paths = [root / path for path in list_paths(root)]
     manifests = {path.parent: path for path in paths if is_skill_md(path.name)}
     # Passing over a link to a skill elsewhere would hide that skill. It is found, and refused when it is read.

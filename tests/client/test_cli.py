@@ -72,3 +72,14 @@ def test_a_timeout_and_an_error_are_not_rejections(team, live, mhub, relay):
     assert mhub("evaluate", SKILL, 9).code == 2
     relay.answer(Raw(200, b"[]"))
     assert mhub(*EVALUATE).code == 2
+
+
+def test_a_cache_file_that_cannot_be_made_keeps_no_skill_from_an_agent(live, mhub, tmp_path):
+    (tmp_path / "file").touch()
+    assert mhub("resolve", SKILL, "--cache-file", tmp_path / "file" / "cache")[:2] == (0, "Knows p0 s0\n")
+
+
+@pytest.mark.parametrize("command", ["push", "status"])
+def test_a_path_that_is_no_folder_is_named(mhub, tmp_path, command):
+    (tmp_path / "SKILL.md").touch()
+    assert "SKILL.md is not a folder" in mhub(command, tmp_path / "SKILL.md").err
