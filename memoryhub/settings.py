@@ -9,6 +9,7 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 import dj_database_url
+from django.core.exceptions import ImproperlyConfigured
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from memoryhub import limits
@@ -51,6 +52,7 @@ INSTALLED_APPS = [
     "memoryhub.evals",
     "skills",
     "reviews",
+    "memoryhub.privacy",
     "memoryhub.api",
     "memoryhub.web",
     "memoryhub.ops",
@@ -112,6 +114,13 @@ CELERY_BEAT_SCHEDULE = {
     "stop-due-canaries": {"task": "skills.tasks.stop_due_canaries", "schedule": 5, "options": {"expires": 5}},
     "tend-trajectories": {"task": "skills.tasks.tend_trajectories", "schedule": 300, "options": {"expires": 300}},
     "deliver-notices": {"task": "memoryhub.notices.tasks.deliver_due", "schedule": 2, "options": {"expires": 2}},
+    "embed-memories": {"task": "memoryhub.memory.tasks.embed_missing", "schedule": 60, "options": {"expires": 60}},
+    "forget-recalls": {"task": "memoryhub.memory.tasks.forget_recalls", "schedule": 3600},
+    "sweep-extractions": {
+        "task": "memoryhub.memory.tasks.sweep_extractions",
+        "schedule": 10,
+        "options": {"expires": 10},
+    },
     "forget-notices": {"task": "memoryhub.notices.tasks.forget_old", "schedule": 3600},
     "forget-uploads": {"task": "memoryhub.web.tasks.forget_uploads", "schedule": 3600},
     "forget-replies": {"task": "memoryhub.api.tasks.forget_replies", "schedule": 3600},
@@ -143,6 +152,16 @@ EMAIL_PORT = _smtp.port or {"smtp+tls": 587, "smtps": 465}.get(_smtp.scheme, 25)
 EMAIL_HOST_USER, EMAIL_HOST_PASSWORD = unquote(_smtp.username or ""), unquote(_smtp.password or "")
 EMAIL_TIMEOUT = 10
 DEFAULT_FROM_EMAIL = os.environ.get("MEMORYHUB_EMAIL_FROM", "memoryhub@localhost")
+
+# Recall
+
+EMBEDDER = os.environ.get("MEMORYHUB_EMBEDDER") or "built-in"
+EMBEDDER_MODEL = os.environ.get("MEMORYHUB_EMBEDDER_MODEL", "")
+EMBEDDER_KEY = os.environ.get("MEMORYHUB_EMBEDDER_KEY", "")
+EMBEDDER_SOURCE = os.environ.get("MEMORYHUB_EMBEDDER_SOURCE", "")
+EMBEDDER_FLOOR = float(os.environ.get("MEMORYHUB_EMBEDDER_FLOOR") or 0.25)
+if EMBEDDER not in ("built-in", "off") and not (EMBEDDER.startswith(("http://", "https://")) and EMBEDDER_MODEL):
+    raise ImproperlyConfigured("Set MEMORYHUB_EMBEDDER to built-in, off, or a base URL with MEMORYHUB_EMBEDDER_MODEL.")
 
 # Pages
 

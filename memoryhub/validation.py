@@ -1,5 +1,6 @@
 """Django's validation, reported as MemoryHub's own errors."""
 
+from collections.abc import Collection
 from typing import Any
 
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
@@ -9,10 +10,11 @@ from django.db.models import Model
 from memoryhub.errors import Invalid
 
 
-def validate(instance: Model) -> None:
+def validate(instance: Model, only: Collection[str] = ()) -> None:
     """Check an instance's fields. Uniqueness is left to the caller, who can word it better."""
+    others = [field.name for field in instance._meta.fields if only and field.name not in only]
     try:
-        instance.full_clean(validate_unique=False, validate_constraints=False)
+        instance.full_clean(others, validate_unique=False, validate_constraints=False)
     except ValidationError as error:
         raise Invalid(
             " ".join(

@@ -6,6 +6,7 @@ from django.db import transaction
 from django.db.models import Q
 
 from memoryhub.accounts.access import Actor, Right
+from memoryhub.accounts.erasures import keep_out_erasure
 from memoryhub.audit import chain
 from memoryhub.errors import Conflict, Invalid, NotFound
 from memoryhub.evals import evaluations
@@ -25,6 +26,7 @@ from skills.verdicts import conclude
 @transaction.atomic
 def evaluate(version: Version, *, actor: Actor, endpoint_name: str = "", repeats: int | None = None) -> Assessment:
     """Freeze the candidate, the live version, the cases, the endpoint and the policy, and queue the run."""
+    keep_out_erasure(actor.project_id)
     version = Version.objects.get(id=version.id)
     check(version, Action.EVALUATE, actor)
     policy = policies.policy_of(actor.project)
@@ -55,6 +57,7 @@ def evaluate(version: Version, *, actor: Actor, endpoint_name: str = "", repeats
 def try_out(version: Version, *, actor: Actor, endpoint_name: str = "", repeats: int | None = None) -> Assessment:
     """Run the train cases. It changes no state, and can be done as often as wanted."""
     actor.require(Right.AUTHOR)
+    keep_out_erasure(actor.project_id)
     version = Version.objects.get(id=version.id)
     if (bundle := version.bundle()) is None:
         raise Conflict(f"{version.label} was purged, so there is nothing to run.")

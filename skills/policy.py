@@ -5,15 +5,15 @@ from typing import Any
 
 from django.db import transaction
 
-from memoryhub.accounts.access import Actor, Right
+from memoryhub.accounts.access import Actor
 from memoryhub.accounts.models import Project
+from memoryhub.accounts.settings import change_settings, setting_names
 from memoryhub.audit import chain
 from memoryhub.errors import Invalid, NotFound
 from memoryhub.llm.endpoints import find_endpoint
-from memoryhub.validation import validate
 from skills.models import Policy
 
-SETTINGS = [field.name for field in Policy._meta.fields if field.name not in ("id", "created_at", "project")]
+SETTINGS = setting_names(Policy)
 
 
 def policy_of(project: Project) -> Policy:
@@ -36,18 +36,12 @@ def differs(frozen: Mapping[str, Any], policy: Policy) -> bool:
 @transaction.atomic
 def change_policy(values: Mapping[str, Any], *, actor: Actor, reason: str = "") -> Policy:
     """Every version that was evaluated under the old policy becomes stale."""
-    actor.require(Right.GOVERN)
-    policy, _ = Policy.objects.select_for_update().get_or_create(project=actor.project)
-    before = freeze(policy)
-    for name in SETTINGS:
-        setattr(policy, name, values.get(name, before[name]))
-    validate(policy)
+    policy, changes = change_settings(Policy, values, actor=actor)
     if policy.endpoint:
         try:
             find_endpoint(actor.project, policy.endpoint)
         except NotFound as missing:
             raise Invalid(missing.message) from missing
-    if changes := {name: f"{before[name]} → {new}" for name, new in freeze(policy).items() if new != before[name]}:
-        policy.save()
+    if changes:
         chain.record(actor, "policy.change", policy, reason=reason, details=changes)
     return policy

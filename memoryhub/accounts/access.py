@@ -49,6 +49,8 @@ class Actor:
     role: Role | None
     # A browser session has every scope.
     scope: Scope = Scope.REVIEW
+    # Set for a subject who came by their own link. They have no role.
+    subject_id: UUID | None = None
 
     @classmethod
     def of(cls, user: User, slug: str, channel: Channel, scope: Scope = Scope.REVIEW) -> "Actor":
@@ -75,6 +77,8 @@ class Actor:
     def name(self) -> str:
         if self.user:
             return str(self.user)
+        if self.subject_id:
+            return "The subject"
         return "MemoryHub" if self.is_system else "Server console"
 
     @property
@@ -83,7 +87,7 @@ class Actor:
 
     @property
     def is_system(self) -> bool:
-        return self.role is None
+        return self.role is None and self.subject_id is None
 
     @property
     def account(self) -> User:

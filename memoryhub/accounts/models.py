@@ -91,3 +91,39 @@ class Token(Record):
         if self.revoked_at:
             return "revoked"
         return "expired" if self.expires_at and self.expires_at <= timezone.now() else "active"
+
+
+class StoredReply(models.Model):
+    """The reply to a POST that carried an `Idempotency-Key`."""
+
+    token = models.ForeignKey(Token, on_delete=models.CASCADE, related_name="+")
+    key_digest = models.CharField(max_length=64)
+    request_digest = models.CharField(max_length=64)
+    status = models.PositiveSmallIntegerField(default=0)
+    # Sealed, because a reply can hold a new token's secret. Empty once it was erased.
+    sealed_body = models.TextField()
+    # The project whose text it may quote. None for a reply of ids and counts.
+    quotes = models.ForeignKey(Project, null=True, on_delete=models.CASCADE, related_name="+")
+    created_at = models.DateTimeField(auto_now_add=True, db_index=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["token", "key_digest"], name="accounts_one_reply_a_key")]
+
+    def __str__(self) -> str:
+        return self.key_digest
+
+
+class Tombstone(models.Model):
+    """The keyed hash of an erased subject or run, which keeps what was erased from being sent again."""
+
+    project = models.ForeignKey(Project, on_delete=models.PROTECT, related_name="tombstones")
+    hash = models.CharField(max_length=64)
+    erased_at = models.DateTimeField()
+    # A wish not to be remembered outlives the erasure.
+    opted_out = models.BooleanField(default=False)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["project", "hash"], name="accounts_one_tombstone_a_hash")]
+
+    def __str__(self) -> str:
+        return self.hash

@@ -31,6 +31,10 @@ class Resource(GenericViewSet):
     actor: Actor
     # Actions that call out, or take a transaction for each of many things. Repeating one does no harm.
     slow_actions: tuple[str, ...] = ()
+    # Actions that ignore the key, and are harmless to repeat. A stored reply could show what has since been deleted.
+    repeatable_actions: tuple[str, ...] = ()
+    # Actions that reply with ids and counts only, so that an erasure can leave their stored replies alone.
+    textless_actions: tuple[str, ...] = ()
 
     @property
     def token(self) -> Token:
@@ -47,9 +51,13 @@ class Resource(GenericViewSet):
         method = str(request.method).lower()
         if method in self.action_map:
             handle = partial(getattr(self, method), request)
-            if method == "post" and idempotency.HEADER in request.headers:
+            takes_key = method == "post" and self.action not in self.repeatable_actions
+            if takes_key and idempotency.HEADER in request.headers:
                 once = idempotency.once_without_a_transaction if self.action in self.slow_actions else idempotency.once
-                handle = partial(once, request, self.token, handle)
+                quotes = (
+                    self.actor.project if "project" in kwargs and self.action not in self.textless_actions else None
+                )
+                handle = partial(once, request, self.token, quotes, handle)
             setattr(self, method, _ignoring_arguments(handle))
 
     def get_serializer_context(self) -> dict[str, Any]:

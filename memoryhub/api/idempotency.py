@@ -14,8 +14,7 @@ from rest_framework.renderers import JSONRenderer
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from memoryhub.accounts.models import Token
-from memoryhub.api.models import StoredReply
+from memoryhub.accounts.models import Project, StoredReply, Token
 from memoryhub.errors import Conflict
 from memoryhub.sealing import seal, unseal
 
@@ -25,12 +24,12 @@ _PURPOSE = "stored reply"
 
 
 @transaction.atomic
-def once(request: Request, token: Token, handle: Callable[[], Response]) -> Response:
+def once(request: Request, token: Token, quotes: Project | None, handle: Callable[[], Response]) -> Response:
     """Handle the request, or repeat the reply that its key has had. A refusal is rolled back, key and all."""
     digest = _request_digest(request)
     # A twin that is still running holds this row uncommitted, so the insert waits for its outcome.
     stored, is_first = StoredReply.objects.get_or_create(
-        token=token, key_digest=_key_digest(request), defaults={"request_digest": digest}
+        token=token, key_digest=_key_digest(request), defaults={"request_digest": digest, "quotes": quotes}
     )
     if is_first:
         response = handle()
@@ -40,16 +39,20 @@ def once(request: Request, token: Token, handle: Callable[[], Response]) -> Resp
         return response
     if stored.request_digest != digest:
         raise Conflict(f"This {HEADER} was used for a different request. Send a new key.", code="key_reused")
+    if not stored.sealed_body:
+        raise Conflict("This request was carried out. Its reply was deleted by an erasure since.", code="erased")
     body = json.loads(unseal(stored.sealed_body, purpose=_PURPOSE) or "null")
     return Response(body, status=stored.status, headers={"Idempotent-Replay": "true"})
 
 
-def once_without_a_transaction(request: Request, token: Token, handle: Callable[[], Response]) -> Response:
+def once_without_a_transaction(
+    request: Request, token: Token, quotes: Project | None, handle: Callable[[], Response]
+) -> Response:
     """For work that is slow, and harmless if a crash or a twin makes it run twice."""
     if StoredReply.objects.filter(token=token, key_digest=_key_digest(request)).exists():
-        return once(request, token, handle)
+        return once(request, token, quotes, handle)
     response = handle()
-    return once(request, token, lambda: response)
+    return once(request, token, quotes, lambda: response)
 
 
 def forget_old_replies() -> None:

@@ -7,13 +7,17 @@ from memoryhub.api.resources import (
     cases,
     endpoints,
     evaluations,
+    extractions,
     members,
+    memories,
     metrics,
     notices,
     otlp,
     projects,
+    recall,
     reviews,
     skills,
+    subjects,
     trajectories,
 )
 from memoryhub.api.resources.transitions import Transitions
@@ -37,6 +41,13 @@ router.register(f"{PROJECT}/queue", reviews.Queue, "api-queue")
 router.register(f"{PROJECT}/reviews", reviews.Reviews, "api-reviews")
 router.register(f"{PROJECT}/trajectories", trajectories.Trajectories, "api-trajectories")
 router.register(f"{PROJECT}/outcomes", trajectories.Outcomes, "api-outcomes")
+router.register(f"{PROJECT}/memories", memories.Memories, "api-memories")
+router.register(f"{PROJECT}/conflicts", memories.Conflicts, "api-conflicts")
+router.register(f"{PROJECT}/memories", recall.Recalls, "api-recall")
+router.register(f"{PROJECT}/subjects", subjects.Subjects, "api-subjects")
+router.register(f"{PROJECT}/erasures", subjects.Erasures, "api-erasures")
+router.register(f"{PROJECT}/extractions", extractions.Extractions, "api-extractions")
+router.register(f"{PROJECT}/memory-health", metrics.MemoryHealth, "api-health")
 router.register(f"{PROJECT}/metrics", metrics.Metrics, "api-metrics")
 router.register(f"{PROJECT}/notices", notices.Notices, "api-notices")
 router.register(f"{PROJECT}/webhooks", notices.Webhooks, "api-webhooks")
@@ -56,6 +67,11 @@ urlpatterns = [
             {"get": "retrieve", "patch": "partial_update"}, basename="api-trajectories"
         ),
         name="api-rules",
+    ),
+    path(
+        f"{PROJECT}/memory-rules/",
+        memories.MemoryRules.as_view({"get": "retrieve", "patch": "partial_update"}, basename="api-memories"),
+        name="api-memory-rules",
     ),
     # Exporters add `/v1/traces` to the address that they are given.
     path(

@@ -20,6 +20,7 @@ class Channel(models.TextChoices):
     CONSOLE = "console"
     WORKER = "worker"
     DEMO = "demo", "Demo script"
+    LINK = "link", "A subject's link"
 
 
 class Head(models.Model):

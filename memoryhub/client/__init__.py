@@ -2,16 +2,20 @@
 
 from memoryhub.client.client import Client
 from memoryhub.client.errors import APIError, MemoryHubError, UnreachableError
-from memoryhub.client.results import Evaluation, Gate, Intake, Skill, Version
+from memoryhub.client.results import Evaluation, Gate, Handover, Intake, Memory, Recalled, Skill, Version, Written
 
 __all__ = [
     "APIError",
     "Client",
     "Evaluation",
     "Gate",
+    "Handover",
     "Intake",
+    "Memory",
     "MemoryHubError",
+    "Recalled",
     "Skill",
     "UnreachableError",
     "Version",
+    "Written",
 ]

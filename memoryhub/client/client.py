@@ -2,16 +2,28 @@
 
 import os
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
 from urllib.parse import quote
 
 from memoryhub.client.cache import Cache, Question
 from memoryhub.client.errors import APIError, MemoryHubError
-from memoryhub.client.results import Evaluation, Gate, Intake, Skill, Version, parse
+from memoryhub.client.results import (
+    Evaluation,
+    Gate,
+    Handover,
+    Intake,
+    Memory,
+    Recalled,
+    Skill,
+    Version,
+    Written,
+    parse,
+)
 from memoryhub.client.transport import Transport, without_none
 
 POLL_SECONDS = 2.0
@@ -131,6 +143,44 @@ class Client:
         outcome = {"success": success, "safety_incident": safety_incident, "feedback": feedback}
         self._api.post("outcomes/", json={"outcomes": [without_none(about | outcome)]})
 
+    # Memory
+
+    def remember(self, content: str, *, type: str, source: str, scope: str, **fields: Any) -> Written:
+        """Write one entry. `fields` are its others, such as `subject`, `key` and `expires_at`."""
+        return self.remember_all([{"content": content, "type": type, "source": source, "scope": scope, **fields}])[0]
+
+    def remember_all(self, entries: Iterable[Mapping[str, Any]]) -> list[Written]:
+        """Write up to 1,000 entries, all or none. A `datetime` with no zone is taken as local time."""
+        memories = [{name: _as_json(value) for name, value in entry.items()} for entry in entries]
+        return [parse(Written, each) for each in self._api.post("memories/", json={"memories": memories})["memories"]]
+
+    def recall(self, query: str, *, subject: str | None = None, run_id: str | None = None, **options: Any) -> Recalled:
+        """What is known that bears on a query. `options` are `thread`, `limit`, `budget` and `level`.
+
+        Nothing is cached, even for an outage: an entry may have been deleted since.
+        """
+        ask = {"query": query, "subject": subject, "trajectory": run_id, **options}
+        reply = self._api.post("memories/recall/", json=without_none(ask))
+        return Recalled(**_entries(reply, "core", "constraints", "memories"), left_out=len(reply["left_out"]))
+
+    def hand_over(self, thread: str, *, subject: str | None = None, run_id: str | None = None) -> Handover:
+        ask = {"thread": thread, "subject": subject, "trajectory": run_id}
+        reply = self._api.post("memories/handover/", json=without_none(ask))
+        return Handover(**_entries(reply, "goals", "decisions", "commitments", "constraints", "notes"))
+
+    def flag(self, memory_id: str, kind: str) -> None:
+        """Report an entry as "stale", "wrong_scope" or "unreliable"."""
+        self._api.post(f"memories/{quote(memory_id, safe='')}/feedback/", json={"kind": kind})
+
+    def describe_subject(self, subject: str, *, aliases: Sequence[str] = (), opted_out: bool | None = None) -> None:
+        """Add email addresses and phone numbers by which they can be found, or pass on their choice to opt out."""
+        self._api.post("subjects/", json={"subject": subject, "aliases": aliases, "opted_out": opted_out})
+
+    def extract(self, run_id: str, *, subject: str | None = None, endpoint: str | None = None) -> None:
+        """Have a model read a reported run for things to remember. It works in the background."""
+        ask = {"trajectory": run_id, "subject": subject, "endpoint": endpoint}
+        self._api.post("extractions/", json=without_none(ask))
+
     # Versions
 
     def skill_names(self) -> list[str]:
@@ -186,6 +236,14 @@ class Client:
         state = self._api.get(f"{_version(reply['skill'], reply['version'])}/")["state"]
         gates = None if reply["gates"] is None else tuple(parse(Gate, gate) for gate in reply["gates"])
         return parse(Evaluation, reply | {"version_state": state, "gates": gates})
+
+
+def _as_json(value: object) -> object:
+    return value.astimezone().isoformat() if isinstance(value, datetime) else value
+
+
+def _entries(reply: Mapping[str, Any], *sections: str) -> dict[str, tuple[Memory, ...]]:
+    return {section: tuple(parse(Memory, entry) for entry in reply[section]) for section in sections}
 
 
 def _skill(name: str) -> str:

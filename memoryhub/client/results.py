@@ -1,10 +1,10 @@
 """What the client returns."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, TypeVar
 
-Result = TypeVar("Result", "Skill", "Version", "Intake", "Gate", "Evaluation")
+Result = TypeVar("Result", "Skill", "Version", "Intake", "Gate", "Evaluation", "Written", "Memory")
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,8 @@ class Intake:
     created: int
     extended: int
     duplicates: int
+    erased: int = 0
+    """Left out, because they date from before their subject's erasure."""
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,64 @@ class Evaluation:
     @property
     def rejected(self) -> bool:
         return self.version_state in ("rejected", "quarantined")
+
+
+@dataclass(frozen=True)
+class Written:
+    """What became of an entry. It has no id if it was declined."""
+
+    id: str | None
+    status: str
+    type: str | None
+    reason: str
+
+
+@dataclass(frozen=True)
+class Memory:
+    id: str
+    content: str
+    conditions: str
+    type: str
+    source: str
+    scope: str
+    key: str
+    unconfirmed: bool
+    occurred_at: str
+    score: float | None = None
+
+    def __str__(self) -> str:
+        notes = [self.type, self.occurred_at[:10], self.unconfirmed and "unconfirmed"]
+        notes += [f"when: {self.conditions}"] if self.conditions else []
+        return " ".join(f"{self.content} ({', '.join(str(note) for note in notes if note)})".split())
+
+
+@dataclass(frozen=True)
+class Recalled:
+    core: tuple[Memory, ...]
+    constraints: tuple[Memory, ...]
+    memories: tuple[Memory, ...]
+    left_out: int
+    """How many more did not fit the budget."""
+
+    def __iter__(self) -> Iterator[Memory]:
+        return iter((*self.constraints, *self.core, *self.memories))
+
+    def __len__(self) -> int:
+        return len(self.constraints) + len(self.core) + len(self.memories)
+
+    @property
+    def text(self) -> str:
+        """A line for each entry, for a prompt."""
+        return "\n".join(f"- {memory}" for memory in self)
+
+
+@dataclass(frozen=True)
+class Handover:
+    goals: tuple[Memory, ...]
+    decisions: tuple[Memory, ...]
+    commitments: tuple[Memory, ...]
+    constraints: tuple[Memory, ...]
+    notes: tuple[Memory, ...]
 
 
 def parse(kind: type[Result], reply: Mapping[str, Any]) -> Result:

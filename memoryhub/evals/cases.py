@@ -13,8 +13,9 @@ from django.utils import timezone
 
 from memoryhub import limits
 from memoryhub.accounts.access import Actor, Right
+from memoryhub.accounts.erasures import keep_out_erasure
 from memoryhub.audit import chain
-from memoryhub.errors import Invalid, TooLarge
+from memoryhub.errors import Invalid, NotFound, TooLarge
 from memoryhub.evals import from_runs
 from memoryhub.evals.models import Case, FrozenCase, Suite
 from memoryhub.evals.specs import CaseSpec, Role, fingerprint, split_role
@@ -117,17 +118,23 @@ def save_cases(
     return plan
 
 
+@transaction.atomic
 def add_case(suite: Suite, spec: CaseSpec, *, actor: Actor, made_from: Trajectory | None = None) -> Case:
     """Add one case, and replace none."""
     if made_from and spec.role not in from_runs.ROLES:
         raise Invalid("A case that is made from a run can be a source, probe or safety case.")
+    keep_out_erasure(suite.project_id)
+    if made_from and not Trajectory.objects.filter(id=made_from.id).exists():
+        raise NotFound("The run was deleted meanwhile.")
     with _editing(suite):
         plan = plan_cases(suite, [spec], actor=actor)
         if not plan.created:
             raise Invalid(f"There is a case with the key “{spec.key}” already. Edit it, or choose another key.")
-        plan.created[0].trajectory = made_from
+        [case] = plan.created
+        if made_from:
+            case.trajectory, case.run_hash, case.subject_hash = made_from, made_from.id_hash, made_from.subject_hash
         _store(suite, plan, actor)
-    return plan.created[0]
+    return case
 
 
 def save_bundled_cases(suite: Suite, specs: Sequence[CaseSpec], *, actor: Actor) -> list[str]:
@@ -161,6 +168,14 @@ def delete_cases(suite: Suite, cases: Iterable[Case], *, actor: Actor) -> int:
             doomed.delete()
             _changed(suite, "cases.delete", roles, actor)
     return roles.total()
+
+
+def erase_cases(cases: QuerySet[Case], *, actor: Actor) -> None:
+    """Delete cases of any role and suite. Call it inside a transaction, before any audit entry."""
+    for suite in Suite.objects.filter(id__in=cases.values("suite")).order_by("id").select_for_update(no_key=True):
+        roles = Counter(cases.filter(suite=suite).values_list("role", flat=True))
+        cases.filter(suite=suite).delete()
+        _changed(suite, "cases.delete", roles, actor)
 
 
 class _Shelf:

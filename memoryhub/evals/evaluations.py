@@ -4,9 +4,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from uuid import UUID
 
-from django.db.models import Count, Q
+from django.db.models import Count, Q, QuerySet
 from django.db.models.functions import Now
 
+from memoryhub.accounts.erasures import ERASED
 from memoryhub.accounts.models import User
 from memoryhub.errors import Conflict
 from memoryhub.evals.checks import is_vote_only
@@ -81,6 +82,16 @@ def forget_prompt(evaluation: Evaluation, arm: Arm) -> None:
     evaluation.trials.filter(arm=arm).update(output="", flaw="The output was purged with its version.")
 
 
+def erase_cases(cases: QuerySet[FrozenCase]) -> None:
+    """Delete their text and their outputs. Results that are in stand; the others are unscored."""
+    trials = Trial.objects.filter(case__in=cases)
+    # With its lease gone, a call that is under way has nowhere to put its reply.
+    trials.filter(status=TrialStatus.PENDING).update(status=TrialStatus.UNSCORED, leased_by=None, leased_until=None)
+    trials.update(output="", grades=[], flaw="The case was erased with its subject.")
+    blanks = dict.fromkeys(("expected", "fingerprint", "digest", "run_hash", "subject_hash"), "")
+    cases.update(key=ERASED, input=ERASED, checks=[], **blanks)
+
+
 @dataclass(frozen=True)
 class Progress:
     done: int
@@ -109,6 +120,8 @@ def _freeze(case: Case, evaluation: Evaluation) -> FrozenCase:
         checks=case.checks,
         fingerprint=case.fingerprint,
         digest=case.digest,
+        run_hash=case.run_hash,
+        subject_hash=case.subject_hash,
         vote_only=is_vote_only(case.spec.checks),
     )
 

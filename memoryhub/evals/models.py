@@ -35,6 +35,9 @@ class CaseContent(Record):
     fingerprint = models.CharField(max_length=64)
     # Of the input, the reference answer and the checks together.
     digest = models.CharField(max_length=64)
+    # Of the run that it was made from, and that run's subject. Erasure finds it by these after the run has gone.
+    run_hash = models.CharField(max_length=64, blank=True)
+    subject_hash = models.CharField(max_length=64, blank=True)
 
     class Meta:
         abstract = True
@@ -64,6 +67,18 @@ class Case(CaseContent):
     @property
     def from_bundle(self) -> bool:
         return bool(self.bundled_digest)
+
+
+class HeldUpload(Record):
+    """A file of cases that waits while its owner looks at the preview."""
+
+    suite = models.ForeignKey(Suite, on_delete=models.CASCADE, related_name="+")
+    owner = models.ForeignKey(User, on_delete=models.CASCADE, related_name="+")
+    filename = models.CharField(max_length=255)
+    content = models.BinaryField()
+
+    def __str__(self) -> str:
+        return self.filename
 
 
 class Status(models.TextChoices):

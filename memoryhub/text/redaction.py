@@ -212,15 +212,25 @@ class Redactor:
         return text
 
 
+def without_secrets(text: str) -> str:
+    """For text that is meant to be personal, such as what an agent remembers of someone."""
+    return _built_in(text, only="[secret]")
+
+
+def find_contacts(text: str) -> Iterator[str]:
+    """The email addresses and phone numbers that redaction would replace."""
+    return (text[start:end] for start, end, marker in _findings(_plain(text)) if marker in ("[email]", "[phone]"))
+
+
 def _replace(pattern: Any, text: str) -> str:
     data = pattern.sub(lambda match: b"[redacted]" if match.group() else b"", text.encode(errors="replace"))
     return str(data, errors="replace")
 
 
-def _built_in(text: str) -> str:
+def _built_in(text: str, only: str = "") -> str:
     pieces, position = [], 0
     for start, end, marker in sorted(_findings(_plain(text)), key=lambda finding: finding[0]):
-        if start >= position:
+        if start >= position and only in ("", marker):
             pieces += [text[position:start], marker]
             position = end
     return "".join([*pieces, text[position:]])

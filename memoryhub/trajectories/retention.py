@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from memoryhub import limits
 from memoryhub.accounts.access import Actor
+from memoryhub.accounts.erasures import keep_out_erasure
 from memoryhub.accounts.models import Project
 from memoryhub.audit import chain
 from memoryhub.trajectories.models import Trajectory
@@ -22,6 +23,7 @@ def delete_expired(*, keep: Q) -> None:
 
 @transaction.atomic
 def _delete_some(project: Project, keep: Q) -> int:
+    keep_out_erasure(project.id)
     oldest_kept = timezone.now() - timedelta(days=rules_of(project).retention_days)
     expired = project.trajectories.filter(received_at__lt=oldest_kept).exclude(keep).select_for_update(skip_locked=True)
     if ids := list(expired.values_list("id", flat=True)[: limits.BATCH_ITEMS]):

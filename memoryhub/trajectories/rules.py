@@ -5,14 +5,14 @@ from typing import Any
 
 from django.db import transaction
 
-from memoryhub.accounts.access import Actor, Right
+from memoryhub.accounts.access import Actor
 from memoryhub.accounts.models import Project
+from memoryhub.accounts.settings import change_settings, setting_names
 from memoryhub.audit import chain
 from memoryhub.text.redaction import Redactor
 from memoryhub.trajectories.models import Rules, Source, Trajectory
-from memoryhub.validation import validate
 
-SETTINGS = [field.name for field in Rules._meta.fields if field.name not in ("id", "created_at", "project")]
+SETTINGS = setting_names(Rules)
 
 
 def rules_of(project: Project) -> Rules:
@@ -25,17 +25,11 @@ def redactor_for(rules: Rules) -> Redactor:
 
 @transaction.atomic
 def change_rules(values: Mapping[str, Any], *, actor: Actor) -> Rules:
-    actor.require(Right.GOVERN)
-    rules, _ = Rules.objects.select_for_update().get_or_create(project=actor.project)
-    changed = [name for name in SETTINGS if values.get(name, getattr(rules, name)) != getattr(rules, name)]
-    for name in changed:
-        setattr(rules, name, values[name])
-    validate(rules)
+    rules, changes = change_settings(Rules, values, actor=actor)
     redactor_for(rules)
-    if changed:
-        rules.save()
+    if changes:
         # Names only: a pattern can spell out the very thing that it hides.
-        chain.record(actor, "trajectories.rules", rules, details={"changed": changed})
+        chain.record(actor, "trajectories.rules", rules, details={"changed": list(changes)})
     return rules
 
 

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Literal
 
 from django.utils import timezone
@@ -10,9 +11,11 @@ from django.utils.crypto import salted_hmac
 from django.utils.text import Truncator
 
 from memoryhub import limits
+from memoryhub.accounts.erasures import Erased
 from memoryhub.accounts.models import Project
-from memoryhub.accounts.subjects import subject_hash
+from memoryhub.accounts.subjects import contact_hash, subject_hash
 from memoryhub.errors import TooLarge
+from memoryhub.text.contacts import contacts_in
 from memoryhub.trajectories.models import Rules, Trajectory
 from memoryhub.trajectories.rules import decide_outcome, redactor_for
 from memoryhub.trajectories.runs import Run, merge, redact_run
@@ -36,8 +39,19 @@ def id_hash(project: Project, external_id: str) -> str:
     return salted_hmac(f"trajectory of {project.id}", external_id, algorithm="sha256").hexdigest()
 
 
+def without_erased(runs: Sequence[Run], project: Project, *, from_file: bool) -> list[Run]:
+    """An undated run is of this moment, unless it is from a file, which may be of any age."""
+    keys = [(id_hash(project, run.id), subject_hash(project.id, run.subject)) for run in runs]
+    erased, now = Erased(project.id, chain.from_iterable(keys)), None if from_file else timezone.now()
+    return [
+        run
+        for run, (own, subject) in zip(runs, keys, strict=True)
+        if own not in erased and not erased.since(subject, run.started_at or now)
+    ]
+
+
 def store(runs: Sequence[Run], project: Project, rules: Rules) -> list[Stored]:
-    """Store a batch. Call it inside a transaction, which then holds each run's row."""
+    """Store a batch. Call it inside a transaction that keeps erasure out, which then holds each run's row."""
     redactor, now = redactor_for(rules), timezone.now()
     hashes = [id_hash(project, run.id) for run in runs]
     # Empty rows first, in one order: a twin that arrives meanwhile then waits for ours, and merges into it.
@@ -47,6 +61,7 @@ def store(runs: Sequence[Run], project: Project, rules: Rules) -> list[Stored]:
     rows, stored = {row.id_hash: row for row in held}, []
     for key, raw in zip(hashes, runs, strict=True):
         row, run = rows[key], replace(redact_run(raw, redactor), exposures=())
+        row.mentions = sorted({*row.mentions, *_mentions(raw, run, project)})
         if raw.subject and not row.subject_hash:
             row.subject, row.subject_hash = redactor.text(raw.subject), subject_hash(project.id, raw.subject)
         if not row.external_id:
@@ -63,6 +78,12 @@ def store(runs: Sequence[Run], project: Project, rules: Rules) -> list[Stored]:
     columns = [field.name for field in Trajectory._meta.fields if not field.primary_key]
     Trajectory.objects.bulk_create(rows.values(), update_conflicts=True, unique_fields=["id"], update_fields=columns)
     return stored
+
+
+def _mentions(raw: Run, redacted: Run, project: Project) -> set[str]:
+    changed = [message for message, after in zip(raw.messages, redacted.messages, strict=False) if message != after]
+    text = json.dumps([raw.subject, raw.task, raw.feedback, changed], ensure_ascii=False)
+    return {contact_hash(project.id, contact) for contact in contacts_in(text)}
 
 
 def _as_run(row: Trajectory, *, like: Run) -> Run:

@@ -18,6 +18,7 @@ from memoryhub.accounts.access import Actor, Right
 from memoryhub.accounts.models import Project, User
 from memoryhub.audit.models import Channel
 from memoryhub.errors import NotFound, Refusal
+from memoryhub.memory import waiting
 from memoryhub.middleware import refusal_response
 from memoryhub.notices.inbox import unread_count
 from memoryhub.web.links import link
@@ -65,6 +66,7 @@ def project_context(request: HttpRequest) -> dict[str, Any]:
         "role": actor.role,
         "can": {right.name.lower(): actor.can(right) for right in Right},
         "unread": partial(unread_count, actor),
+        "memory_waiting": partial(waiting.counts, actor),
         "my_projects": Project.objects.filter(memberships__user=actor.user),
     }
 

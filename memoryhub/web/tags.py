@@ -19,7 +19,10 @@ register.filter("reveal", reveal)
 _TONES = {
     "good": ("pass", "passed", "win", "published", "approved", "active", "done", "added", "safe", "success"),
     "bad": ("fail", "failed", "loss", "rejected", "quarantined", "revoked", "removed", "harmful", "failure"),
-    "warn": ("unknown", "unscored", "unvoted", "both_fail", "incomplete", "stale", "self-approved", "changed"),
+    "warn": (
+        *("unknown", "unscored", "unvoted", "both_fail", "incomplete", "stale", "self-approved", "changed"),
+        *("pending", "flagged"),
+    ),
     "info": ("candidate", "evaluating", "running", "queued", "demo", "canary", "collecting"),
 }
 _TONE_OF = {word: tone for tone, words in _TONES.items() for word in words}
@@ -57,10 +60,12 @@ def link(context: template.Context, name: str, *objects: object) -> str:
 
 
 @register.simple_tag(takes_context=True)
-def tab(context: template.Context, label: str, name: str, *objects: object) -> str:
+def tab(context: template.Context, label: str, name: str, *objects: object, count: int = 0) -> str:
     """A link that knows when it is the current page."""
     address = link(context, name, *objects)
     is_current = context["request"].resolver_match.url_name == name
+    if count:
+        label = format_html('{} <span class="badge info">{}</span>', label, f"{count:,}")
     return format_html('<a href="{}" aria-current="{}">{}</a>', address, "page" if is_current else "false", label)
 
 

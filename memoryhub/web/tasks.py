@@ -3,7 +3,7 @@ from datetime import timedelta
 from celery import shared_task
 from django.utils import timezone
 
-from memoryhub.web.models import HeldUpload
+from memoryhub.evals.models import HeldUpload
 
 
 @shared_task

@@ -22,6 +22,7 @@ from memoryhub.web.screens import (
     steps,
     trajectories,
 )
+from memoryhub.web.screens.memory import urls as memory
 
 EXPORT = r"^export\.(?P<file_format>csv|jsonl)$"
 
@@ -121,6 +122,7 @@ project_patterns: list[URLPattern | URLResolver] = [
     path("evaluations/<uuid:assessment>/", include(evaluation_patterns)),
     path("runs/", include(run_patterns)),
     path("audit/", include(audit_patterns)),
+    *memory.project_patterns,
     *metrics.urlpatterns,
     *notices.urlpatterns,
     path("settings/", include(settings_patterns)),
@@ -133,5 +135,6 @@ urlpatterns = [
     path("sign-out/", LogoutView.as_view(), name="sign-out"),
     path("password/", entrance.change_password, name="password"),
     path("api/docs/", entrance.api_docs, name="api-docs"),
+    path("me/<slug:secret>/", include(memory.own_patterns)),
     path("p/<slug:project>/", include(project_patterns)),
 ]

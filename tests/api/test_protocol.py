@@ -7,7 +7,7 @@ from django.test import Client
 from rest_framework.test import APIClient
 
 from memoryhub import limits
-from memoryhub.api.models import StoredReply
+from memoryhub.accounts.models import StoredReply
 from reviews import voting
 from reviews.models import Comment
 from tests.support.routes import every_route, fetch, furnish

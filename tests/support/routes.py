@@ -10,27 +10,39 @@ from django.db import transaction
 from django.urls import URLResolver, get_resolver, reverse
 
 from memoryhub.accounts.models import Token
-from memoryhub.evals.models import Case, Evaluation, FrozenCase
+from memoryhub.evals.models import Case, Evaluation, FrozenCase, HeldUpload
+from memoryhub.memory import extraction, links
+from memoryhub.memory.models import Clash, Extraction, Memory, Subject
 from memoryhub.metrics.catalog import CHARTS
 from memoryhub.notices.models import Delivery, Notice, Webhook
+from memoryhub.privacy import erasing
+from memoryhub.privacy.extent import Request
+from memoryhub.privacy.models import Erasure
 from memoryhub.trajectories.models import Trajectory
 from memoryhub.trajectories.runs import parse_run
-from memoryhub.web.models import HeldUpload
 from reviews.models import Review
 from skills import outcomes
 from skills.models import Version
+from tests.memory.writes import write
 from tests.notices.samples import add_webhook
 
 _RESOURCES = {
     "cases": Case,
+    "conflicts": Clash,
     "deliveries": Delivery,
+    "erasures": Erasure,
     "evaluations": Evaluation,
+    "extractions": Extraction,
+    "memories": Memory,
     "notices": Notice,
     "reviews": Review,
+    "subjects": Subject,
     "tokens": Token,
     "trajectories": Trajectory,
     "webhooks": Webhook,
 }
+# The secret of each furnished project's link for its subject.
+_LINKS = {}
 
 
 @dataclass(frozen=True)
@@ -95,6 +107,14 @@ def _values(team, route, parameter):
             return CHARTS
         case "webhook_id" | "delivery_id" | "notice_id":
             return ids({"webhook_id": Webhook, "delivery_id": Delivery, "notice_id": Notice}[parameter])
+        case "entry" | "conflict" | "receipt" | "subject":
+            return ids({"entry": Memory, "conflict": Clash, "receipt": Erasure, "subject": Subject}[parameter])
+        case "subject_hash":
+            return Subject.objects.values_list("hash", flat=True)
+        case "secret":
+            return [_LINKS[team.project.id]]
+        case "copy_format":
+            return ["json", "md"]
         case "position":
             return [1, 2]
         case "file_format":
@@ -117,7 +137,7 @@ def _values(team, route, parameter):
 def furnish(team, actor):
     """Add one of each thing that some route needs, and that the review loop does not make."""
     content = "question,answer\n退货期限是多久？,30 天\nHow much is shipping?,$5\n".encode()
-    HeldUpload.objects.create(owner=actor.user, filename="cases.csv", content=content)
+    HeldUpload.objects.create(suite=team.skill.suite, owner=actor.user, filename="cases.csv", content=content)
     add_webhook(team)
     call = {"id": "1", "function": {"name": "find_order", "arguments": '{"order": "W0012345"}'}}
     messages = [
@@ -126,4 +146,11 @@ def furnish(team, actor):
         {"role": "tool", "tool_call_id": "1", "content": "unbroken" * 50},
     ]
     run = {"id": "a-run", "messages": messages, "success": False, "safety_incident": True, "feedback": "thumbs_down"}
-    outcomes.take_runs([parse_run(run)], actor=team.agent)
+    outcomes.take_runs([parse_run(run | {"subject": "顾客-1"})], actor=team.agent)
+    lives = {"subject": "顾客-1", "trajectory": "a-run", "step": 1}
+    write(team, "我对花生过敏。" * 20, type="constraint", key="unbroken" * 10, **lives)
+    write(team, "Lives in Oslo", **lives)
+    write(team, "Lives in Bergen", **lives)
+    extraction.start(Trajectory.objects.get(external_id="a-run"), actor=team.admin)
+    erasing.erase(Request(subject="gone"), actor=team.admin, reason="They asked.")
+    _LINKS[team.project.id] = links.issue_link(Subject.objects.get(), actor=team.admin)

@@ -13,6 +13,7 @@ from memoryhub.api.base import Resource
 from memoryhub.downloads import download
 from memoryhub.metrics.catalog import CHARTS, every_chart, find_chart
 from memoryhub.metrics.charts import Chart, Unit
+from memoryhub.metrics.memory import health
 from memoryhub.metrics.selection import DEFAULT_DAYS, Selection
 from skills.catalog import find_skill
 
@@ -73,6 +74,15 @@ class Metrics(Resource):
         query = self.query(SelectionSerializer)
         skill = find_skill(query.pop("skill"), actor=self.actor) if "skill" in query else None
         return Selection.of(self.actor, skill, **query)
+
+
+class MemoryHealth(Resource):
+    serializer_class = ChartSerializer
+
+    def list(self, request: Request) -> Response:
+        """Entries by status, source and last use, and writes and recalls on each of the last 30 days."""
+        selection = Selection.of(self.actor)
+        return self.page([_named(name, chart, selection) for name, chart in health(selection).items()])
 
 
 def _named(name: str, chart: Chart, selection: Selection) -> dict[str, Any]:

@@ -63,6 +63,7 @@ class IntakeSerializer(serializers.Serializer):
     created = serializers.IntegerField()
     extended = serializers.IntegerField()
     duplicates = serializers.IntegerField()
+    erased = serializers.IntegerField(help_text="Left out, because they date from before their subject's erasure.")
 
 
 class MarkSerializer(serializers.Serializer):
@@ -83,6 +84,7 @@ class Trajectories(Resource):
     queryset = Trajectory.objects.none()
     lookup_field = "id"
     lookup_value_converter = "uuid"
+    textless_actions = ("create",)
 
     @extend_schema(parameters=filter_parameters(RunFilter), responses=RunSerializer)
     def list(self, request: Request) -> Response:
@@ -93,7 +95,9 @@ class Trajectories(Resource):
     def create(self, request: Request) -> Response:
         """Redact and store runs, all or none. Sending one again is harmless, and more messages extend it."""
         self.actor.require(Right.REPORT)
-        return self.reply(outcomes.take_runs(_runs(self.body(RunsSerializer)), actor=self.actor), IntakeSerializer, 201)
+        body = self.body(RunsSerializer)
+        intake = outcomes.take_runs(_runs(body), actor=self.actor, from_file="file" in body)
+        return self.reply(intake, IntakeSerializer, 201)
 
     def retrieve(self, request: Request) -> Response:
         return self.reply(self._run())
@@ -158,6 +162,7 @@ class AcceptedSerializer(serializers.Serializer):
 
 class Outcomes(Resource):
     serializer_class = ReportsSerializer
+    textless_actions = ("create",)
 
     @extend_schema(responses=AcceptedSerializer)
     def create(self, request: Request) -> Response:

@@ -27,6 +27,7 @@ class Migration(migrations.Migration):
                             ("console", "Console"),
                             ("worker", "Worker"),
                             ("demo", "Demo script"),
+                            ("link", "A subject's link"),
                         ],
                         max_length=16,
                     ),

@@ -92,6 +92,8 @@ class Migration(migrations.Migration):
                 ("checks", models.JSONField(default=list)),
                 ("fingerprint", models.CharField(max_length=64)),
                 ("digest", models.CharField(max_length=64)),
+                ("run_hash", models.CharField(blank=True, max_length=64)),
+                ("subject_hash", models.CharField(blank=True, max_length=64)),
                 ("vote_only", models.BooleanField()),
                 (
                     "outcome",
@@ -137,6 +139,28 @@ class Migration(migrations.Migration):
                 ),
             ],
         ),
+        migrations.CreateModel(
+            name="HeldUpload",
+            fields=[
+                ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now, editable=False)),
+                ("filename", models.CharField(max_length=255)),
+                ("content", models.BinaryField()),
+                (
+                    "owner",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="+", to=settings.AUTH_USER_MODEL
+                    ),
+                ),
+                (
+                    "suite",
+                    models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name="+", to="evals.suite"),
+                ),
+            ],
+            options={
+                "abstract": False,
+            },
+        ),
         migrations.AddField(
             model_name="evaluation",
             name="suite",
@@ -168,6 +192,8 @@ class Migration(migrations.Migration):
                 ("checks", models.JSONField(default=list)),
                 ("fingerprint", models.CharField(max_length=64)),
                 ("digest", models.CharField(max_length=64)),
+                ("run_hash", models.CharField(blank=True, max_length=64)),
+                ("subject_hash", models.CharField(blank=True, max_length=64)),
                 ("bundled_digest", models.CharField(blank=True, max_length=64)),
                 (
                     "trajectory",

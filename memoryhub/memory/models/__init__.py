@@ -1,6 +1,8 @@
 from memoryhub.memory.models.entries import (
     SHARED,
+    STANDING,
     About,
+    Alias,
     Memory,
     Revision,
     Rules,
@@ -11,15 +13,21 @@ from memoryhub.memory.models.entries import (
     Type,
     having,
 )
-from memoryhub.memory.models.upkeep import Clash, Complaint, Flag, Recall, Resolution
+from memoryhub.memory.models.index import Passage
+from memoryhub.memory.models.upkeep import Clash, Complaint, Extraction, Flag, Progress, Recall, Resolution
 
 __all__ = [
     "SHARED",
+    "STANDING",
     "About",
+    "Alias",
     "Clash",
     "Complaint",
+    "Extraction",
     "Flag",
     "Memory",
+    "Passage",
+    "Progress",
     "Recall",
     "Resolution",
     "Revision",

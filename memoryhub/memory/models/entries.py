@@ -33,6 +33,20 @@ class Subject(Record):
         return self.link_expires_at is not None and self.link_expires_at > timezone.now()
 
 
+class Alias(models.Model):
+    """The keyed hash of a subject's email address or phone number."""
+
+    subject = models.ForeignKey(Subject, on_delete=models.CASCADE, related_name="aliases")
+    hash = models.CharField(max_length=64, db_index=True)
+
+    class Meta:
+        verbose_name_plural = "aliases"
+        constraints = [models.UniqueConstraint(fields=["subject", "hash"], name="memory_each_alias_once")]
+
+    def __str__(self) -> str:
+        return self.hash
+
+
 class About(models.TextChoices):
     USER = "user"
     TASK = "task"
@@ -77,13 +91,17 @@ class Status(models.TextChoices):
     ARCHIVED = "archived"
 
 
+# An entry that has one of these is in use, or may come to be. The others have lapsed.
+STANDING = (Status.PENDING, Status.ACTIVE)
+
+
 def having(status: str, through: str = "") -> Q:
     """Entries whose `status` is this, now."""
     past = Q(**{f"{through}expires_at__lte": timezone.now()})
     if status == Status.EXPIRED:
-        return Q(**{f"{through}state__in": (Status.PENDING, Status.ACTIVE)}) & past
+        return Q(**{f"{through}state__in": STANDING}) & past
     stored = Q(**{f"{through}state": status})
-    return stored & ~past if status in (Status.PENDING, Status.ACTIVE) else stored
+    return stored & ~past if status in STANDING else stored
 
 
 class Memory(Record):
@@ -105,6 +123,8 @@ class Memory(Record):
     confidence = models.FloatField(default=1, validators=between(0, 1))
     core = models.BooleanField(default=False)
     expires_at = models.DateTimeField(null=True, blank=True)
+    # Of its shelf, key, conditions and content, folded. Two entries with one digest state the same fact.
+    digest = models.CharField(max_length=64, db_index=True)
 
     occurred_at = models.DateTimeField()
     # The run and the step that it came from. A hash, since the run may arrive later or be deleted sooner.
@@ -114,6 +134,8 @@ class Memory(Record):
     # Never `expired`: that is read from the clock, so that it holds from the very instant.
     state = models.CharField(max_length=16, choices=Status)
     state_reason = models.TextField(blank=True)
+    # The entry that its writer said it takes the place of.
+    replaces = models.ForeignKey("self", null=True, on_delete=models.SET_NULL, related_name="+")
     confirmed_at = models.DateTimeField(null=True)
     last_used_at = models.DateTimeField(null=True)
     # Flags that no person has dealt with yet.
@@ -140,7 +162,7 @@ class Memory(Record):
     @property
     def status(self) -> Status:
         is_past = self.expires_at is not None and self.expires_at <= timezone.now()
-        return Status.EXPIRED if is_past and self.state in (Status.PENDING, Status.ACTIVE) else Status(self.state)
+        return Status.EXPIRED if is_past and self.state in STANDING else Status(self.state)
 
     @property
     def is_shared(self) -> bool:
@@ -149,6 +171,11 @@ class Memory(Record):
     @property
     def is_unconfirmed(self) -> bool:
         return self.type == Type.BELIEF and self.confirmed_at is None
+
+    @property
+    def is_inferred(self) -> bool:
+        """Nobody but the agent vouches for it."""
+        return (self.type == Type.BELIEF or self.source == Source.AGENT) and self.confirmed_at is None
 
 
 class Revision(Record):

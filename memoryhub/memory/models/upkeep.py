@@ -6,8 +6,10 @@ from django.db import models
 from django.db.models import Q
 
 from memoryhub.accounts.models import Project
-from memoryhub.memory.models.entries import Memory
+from memoryhub.llm.models import Endpoint
+from memoryhub.memory.models.entries import Memory, Subject
 from memoryhub.records import Record
+from memoryhub.trajectories.models import Trajectory
 
 
 class Recall(Record):
@@ -70,3 +72,24 @@ class Flag(Record):
         constraints = [
             models.UniqueConstraint(fields=["memory", "kind"], condition=Q(is_open=True), name="memory_one_open_flag")
         ]
+
+
+class Progress(models.TextChoices):
+    RUNNING = "running"
+    DONE = "done"
+    INCOMPLETE = "incomplete"
+
+
+class Extraction(Record):
+    """A model reading a run's turns for facts. Running ones are the work list."""
+
+    run = models.OneToOneField(Trajectory, on_delete=models.CASCADE, related_name="extraction")
+    subject = models.ForeignKey(Subject, on_delete=models.CASCADE, related_name="+")
+    endpoint = models.ForeignKey(Endpoint, null=True, on_delete=models.SET_NULL, related_name="+")
+    status = models.CharField(max_length=16, choices=Progress, db_index=True)
+    message = models.TextField(blank=True)
+    steps_read = models.PositiveIntegerField(default=0)
+    leased_until = models.DateTimeField(null=True)
+
+    def __str__(self) -> str:
+        return f"extraction from {self.run}"

@@ -105,6 +105,12 @@ class Migration(migrations.Migration):
                 ("external_id", models.TextField()),
                 ("subject_hash", models.CharField(blank=True, max_length=64)),
                 ("subject", models.TextField(blank=True)),
+                (
+                    "mentions",
+                    django.contrib.postgres.fields.ArrayField(
+                        base_field=models.CharField(max_length=64), default=list, size=None
+                    ),
+                ),
                 ("task", models.TextField(blank=True)),
                 ("title", models.TextField(blank=True)),
                 ("messages", models.JSONField(default=list)),

@@ -13,8 +13,8 @@ from memoryhub.errors import Invalid, Refusal
 from memoryhub.evals import cases
 from memoryhub.evals.checks import CHECK_TYPES, is_vote_only
 from memoryhub.evals.formats.reading import EXPECTED_AS, ImportOptions, UnknownColumns, read_cases
+from memoryhub.evals.models import HeldUpload
 from memoryhub.web.links import link
-from memoryhub.web.models import HeldUpload
 from memoryhub.web.pages import ProjectRequest, bind, form_page, go, project_page, show_list
 from memoryhub.web.screens.cases import ROLE_HINTS
 from skills.models import Skill
@@ -84,7 +84,9 @@ def choose(request: ProjectRequest, skill: Skill) -> HttpResponse:
     request.actor.require(Right.AUTHOR)
 
     def perform(file: UploadedFile) -> HttpResponse:
-        held = HeldUpload.objects.create(owner=request.actor.account, filename=file.name or "", content=file.read())
+        held = HeldUpload.objects.create(
+            suite=skill.suite, owner=request.actor.account, filename=file.name or "", content=file.read()
+        )
         return go(request, "import-preview", skill, held.id)
 
     return form_page(
@@ -102,7 +104,7 @@ def choose(request: ProjectRequest, skill: Skill) -> HttpResponse:
 def preview(request: ProjectRequest, skill: Skill, upload_id: UUID) -> HttpResponse:
     """The mapping is in the query string, so what is imported is exactly what was previewed."""
     request.actor.require(Right.AUTHOR)
-    held = get_object_or_404(HeldUpload, id=upload_id, owner=request.actor.user)
+    held = get_object_or_404(HeldUpload, id=upload_id, suite=skill.suite, owner=request.actor.user)
     form = MappingForm(request.GET, actor=request.actor)
     context: dict[str, Any] = {"skill": skill, "upload": held, "form": form}
     reading = None

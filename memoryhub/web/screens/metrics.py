@@ -75,11 +75,13 @@ def export(request: ProjectRequest, chart: str) -> HttpResponseBase:
 
 def _panel(name: str, chart: Chart, selection: Selection) -> Panel:
     export = Source("export-metric", {"skill": selection.skill, "since": selection.since, "until": selection.until})
-    source, actor = chart.source, selection.reader.actor
-    if source is None or (source.page == "runs" and not actor.can(Right.READ_CASES)):
-        return Panel(name, chart, _address(selection, export, name))
-    of_skill = [selection.skill] if source.page == "timeline" else []
-    return Panel(name, chart, _address(selection, export, name), _address(selection, source, *of_skill))
+    return Panel(name, chart, _address(selection, export, name), source_address(chart, selection))
+
+
+def source_address(chart: Chart, selection: Selection) -> str:
+    if (source := chart.source) is None or (source.page == "runs" and not selection.reader.actor.can(Right.READ_CASES)):
+        return ""
+    return _address(selection, source, *([selection.skill] if source.page == "timeline" else []))
 
 
 def _address(selection: Selection, source: Source, *objects: object) -> str:

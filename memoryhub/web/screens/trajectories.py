@@ -12,6 +12,7 @@ from django.shortcuts import redirect, render
 from memoryhub.accounts.access import Right
 from memoryhub.errors import Invalid
 from memoryhub.evals import cases, from_runs
+from memoryhub.memory.browsing import open_entries_from
 from memoryhub.trajectories import browsing, rules
 from memoryhub.trajectories.filters import RunFilter
 from memoryhub.trajectories.formats.reading import read_runs
@@ -67,6 +68,8 @@ def detail(request: ProjectRequest, run_id: UUID) -> HttpResponse:
         "uses": run.uses.select_related("version__skill"),
         "cases": run.cases.filter(role__in=cases.readable_roles(request.actor)).select_related("suite__skill"),
     }
+    if request.actor.can(Right.READ_MEMORY):
+        context["remembered"] = open_entries_from(run, actor=request.actor)
     if "marking" in request.GET:
         context["left_to_mark"] = browsing.to_mark(request.actor).count()
     return render(request, "trajectories/detail.html", context)
@@ -84,10 +87,9 @@ def upload(request: ProjectRequest) -> HttpResponse:
 
     def perform(uploads: Sequence[UploadedFile]) -> HttpResponse:
         runs = (run for file in uploads for run in read_runs(file.name or "", file.read()))
-        taken = outcomes.take_runs(runs, actor=request.actor)
-        return go(
-            request, "runs", say=f"{taken.created} new, {taken.extended} extended, {taken.duplicates} seen before."
-        )
+        taken = outcomes.take_runs(runs, actor=request.actor, from_file=True)
+        say = f"{taken.created} new, {taken.extended} extended, {taken.duplicates} seen before."
+        return go(request, "runs", say=say + (f" {taken.erased} left out: they were erased." if taken.erased else ""))
 
     return form_page(
         request,

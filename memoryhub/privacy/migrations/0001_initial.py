@@ -2,7 +2,6 @@ import uuid
 
 import django.db.models.deletion
 import django.utils.timezone
-from django.conf import settings
 from django.db import migrations, models
 
 
@@ -10,26 +9,29 @@ class Migration(migrations.Migration):
     initial = True
 
     dependencies = [
-        migrations.swappable_dependency(settings.AUTH_USER_MODEL),
+        ("accounts", "0001_initial"),
     ]
 
     operations = [
         migrations.CreateModel(
-            name="HeldUpload",
+            name="Erasure",
             fields=[
                 ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now, editable=False)),
-                ("filename", models.CharField(max_length=255)),
-                ("content", models.BinaryField()),
+                ("erased_by", models.TextField()),
+                ("counts", models.JSONField(default=dict)),
+                ("skills", models.JSONField(default=list)),
+                ("audit_sequence", models.BigIntegerField()),
+                ("audit_hash", models.CharField(max_length=64)),
                 (
-                    "owner",
+                    "project",
                     models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE, related_name="+", to=settings.AUTH_USER_MODEL
+                        on_delete=django.db.models.deletion.PROTECT, related_name="erasures", to="accounts.project"
                     ),
                 ),
             ],
             options={
-                "abstract": False,
+                "ordering": ["-created_at", "id"],
             },
         ),
     ]

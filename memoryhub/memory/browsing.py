@@ -1,0 +1,115 @@
+"""Find subjects and entries. Looking at what is remembered of someone is audited."""
+
+from collections.abc import Iterable
+from datetime import timedelta
+from uuid import UUID
+
+from django.db import transaction
+from django.db.models import Count, Max, Q, QuerySet
+from django.utils import timezone
+
+from memoryhub import limits
+from memoryhub.accounts.access import Actor, Right
+from memoryhub.accounts.subjects import subject_hash
+from memoryhub.audit import chain
+from memoryhub.audit.models import Entry
+from memoryhub.errors import Invalid, NotFound, TooLarge
+from memoryhub.memory.models import Memory, Recall, Scope, Status, Subject, Type, having
+from memoryhub.trajectories.models import Trajectory
+
+# One audit entry stands for all that a person reads of a subject within this time.
+LOOK_PAUSE = timedelta(minutes=15)
+MOST_SHOWN = 30
+
+
+def find_subject(project_id: UUID, external_id: str) -> Subject | None:
+    return Subject.objects.filter(project=project_id, hash=subject_hash(project_id, external_id)).first()
+
+
+def visible_subjects(actor: Actor) -> QuerySet[Subject]:
+    actor.require(Right.READ_MEMORY)
+    return actor.project.subjects.all()
+
+
+def with_totals(subjects: QuerySet[Subject]) -> QuerySet[Subject]:
+    return subjects.annotate(
+        active=Count("memories", filter=having(Status.ACTIVE, "memories__")),
+        pending=Count("memories", filter=having(Status.PENDING, "memories__")),
+        last_written_at=Max("memories__created_at"),
+    ).order_by(*Subject._meta.ordering or ())
+
+
+def open_subject(subject_id: UUID, *, actor: Actor) -> Subject:
+    if (subject := with_totals(visible_subjects(actor)).filter(id=subject_id).first()) is None:
+        raise NotFound("There is no such subject. They may have been erased.")
+    note_look(subject, actor=actor)
+    return subject
+
+
+def visible_entries(actor: Actor) -> QuerySet[Memory]:
+    """Pass those that are shown to `note_looks`."""
+    if actor.subject_id:
+        return Memory.objects.filter(subject=actor.subject_id)
+    actor.require(Right.READ_MEMORY)
+    return actor.project.memories.select_related("subject")
+
+
+def find_entries(ids: Iterable[UUID], *, actor: Actor) -> list[Memory]:
+    """All of them, or a refusal. There is no way to act on entries without naming each."""
+    if not (wanted := set(ids)):
+        raise Invalid("Choose at least one entry.")
+    if len(wanted) > limits.BATCH_ITEMS:
+        raise TooLarge(f"Choose {limits.BATCH_ITEMS:,} entries at most.")
+    if len(found := list(visible_entries(actor).filter(id__in=wanted))) < len(wanted):
+        raise NotFound("There is no such entry. It may have been deleted.")
+    return found
+
+
+def open_entry(entry_id: UUID, *, actor: Actor) -> Memory:
+    [memory] = find_entries([entry_id], actor=actor)
+    note_looks([memory], actor=actor)
+    return memory
+
+
+def open_entries_from(run: Trajectory, *, actor: Actor) -> list[Memory]:
+    memories = list(visible_entries(actor).filter(run_hash=run.id_hash).order_by("step", "id")[:MOST_SHOWN])
+    note_looks(memories, actor=actor)
+    return memories
+
+
+def profile_of(subject: Subject) -> QuerySet[Memory]:
+    """What holds of them in general: core entries, constraints, and facts that have a key."""
+    general = Q(core=True) | Q(type=Type.CONSTRAINT) | ~Q(key="")
+    return subject.memories.filter(general, having(Status.ACTIVE), scope=Scope.USER).order_by("key", "id")[:MOST_SHOWN]
+
+
+def note_looks(memories: Iterable[Memory], *, actor: Actor) -> None:
+    for subject in {memory.subject for memory in memories if memory.subject}:
+        note_look(subject, actor=actor)
+
+
+@transaction.atomic
+def note_look(subject: Subject, *, actor: Actor) -> None:
+    looks = Entry.objects.filter(object_id=subject.id, action="subject.look", actor_id=actor.id, channel=actor.channel)
+    if not looks.filter(at__gte=timezone.now() - LOOK_PAUSE).exists():
+        chain.record(actor, "subject.look", subject)
+
+
+def source_run(memory: Memory) -> Trajectory | None:
+    return _runs(memory).filter(id_hash=memory.run_hash).first()
+
+
+def recalls_of(memory: Memory) -> QuerySet[Recall]:
+    return Recall.objects.filter(project=memory.project_id, memory_ids__contains=[memory.id])
+
+
+def runs_that_used(memory: Memory) -> QuerySet[Trajectory]:
+    """Those that named themselves in a recall, and those of its subject that list its id in a step."""
+    used = Q(id_hash__in=recalls_of(memory).values("run_hash"))
+    if memory.subject:
+        used |= Q(subject_hash=memory.subject.hash, messages__contains=[{"memories": [str(memory.id)]}])
+    return _runs(memory).filter(used)
+
+
+def _runs(memory: Memory) -> QuerySet[Trajectory]:
+    return Trajectory.objects.filter(project=memory.project_id).defer("messages", "parts")

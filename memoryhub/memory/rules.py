@@ -1,0 +1,26 @@
+"""A project's rules for its memory."""
+
+from collections.abc import Mapping
+from typing import Any
+from uuid import UUID
+
+from django.db import transaction
+
+from memoryhub.accounts.access import Actor
+from memoryhub.accounts.settings import change_settings, setting_names
+from memoryhub.audit import chain
+from memoryhub.memory.models import Rules
+
+SETTINGS = setting_names(Rules)
+
+
+def rules_of(project_id: UUID) -> Rules:
+    return Rules.objects.filter(project=project_id).first() or Rules()
+
+
+@transaction.atomic
+def change_rules(values: Mapping[str, Any], *, actor: Actor) -> Rules:
+    rules, changes = change_settings(Rules, values, actor=actor)
+    if changes:
+        chain.record(actor, "memory.rules", rules, details=changes)
+    return rules

@@ -1,0 +1,219 @@
+"""Remember things: every rule that a new entry meets, whoever sends it and however."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+from uuid import UUID
+
+from django.db import transaction
+from django.db.models import Count, Q
+from django.db.models.functions import Greatest
+from django.utils import timezone
+
+from memoryhub.accounts.access import Actor, Right
+from memoryhub.accounts.erasures import Erased, keep_out_erasure
+from memoryhub.accounts.subjects import subject_hash
+from memoryhub.audit import chain
+from memoryhub.errors import Invalid
+from memoryhub.memory import revisions
+from memoryhub.memory.drafts import Draft
+from memoryhub.memory.holding import why_held
+from memoryhub.memory.locks import lock_shelves
+from memoryhub.memory.models import SHARED, STANDING, Memory, Source, Status, Subject, Type, having
+from memoryhub.memory.rules import rules_of
+from memoryhub.memory.shelves import Place, Shelf, digest_of, place_of, save_moves
+from memoryhub.memory.subjects import ensure_subjects
+from memoryhub.trajectories.storing import id_hash
+
+_OPTED_OUT = "The subject has opted out of memory."
+_FROM_BEFORE = "It dates from before the subject was erased."
+
+
+@dataclass(frozen=True)
+class Written:
+    """What became of one draft."""
+
+    result: Literal["created", "duplicate", "revised", "declined"]
+    memory: Memory | None = None
+    why_declined: str = ""
+
+    @property
+    def status(self) -> str:
+        return self.memory.status if self.memory else self.result
+
+    @property
+    def reason(self) -> str:
+        return self.memory.state_reason if self.memory else self.why_declined
+
+
+@transaction.atomic
+def remember(drafts: Sequence[Draft], *, actor: Actor, from_file: bool = False, run_hash: str = "") -> list[Written]:
+    """Store drafts in order, all or none.
+
+    An undated draft is of this moment, unless it is `from_file`: then it may be of any age, so it undoes neither an
+    erasure nor a supersession. `run_hash` names the run of drafts that name none.
+    """
+    if not actor.is_system:
+        actor.require(Right.REMEMBER)
+    keep_out_erasure(actor.project_id)
+    now = timezone.now()
+    dates = [draft.occurred_at or (None if from_file else now) for draft in drafts]
+    memories = [_unsaved(draft, actor, now, run_hash) for draft in drafts]
+    refusals = _assign_subjects(drafts, memories, dates, actor)
+    lock_shelves(actor.project_id, memories)
+    batch = _Batch([memory for memory, refusal in zip(memories, refusals, strict=True) if not refusal], actor)
+    written = [
+        Written("declined", why_declined=refusal) if refusal else batch.take(memory, date)
+        for memory, date, refusal in zip(memories, dates, refusals, strict=True)
+    ]
+    batch.save()
+    _audit(written, archived=_archive_excess(written, actor.project_id), actor=actor)
+    return written
+
+
+class _Batch:
+    def __init__(self, memories: Sequence[Memory], actor: Actor) -> None:
+        self.actor = actor
+        self.new: dict[UUID, Memory] = {}
+        self.revised: dict[UUID, Memory] = {}
+        self.shelves: dict[Place, Shelf] = {}
+        for memory in memories:
+            memory.digest = digest_of(memory)
+        self.twins: dict[str, list[Memory]] = defaultdict(list)
+        for twin in Memory.objects.filter(digest__in=[memory.digest for memory in memories]).order_by("occurred_at"):
+            self.twins[twin.digest].append(twin)
+        self.replaceable = Memory.objects.filter(project=actor.project).in_bulk(
+            [memory.replaces_id for memory in memories if memory.replaces_id]
+        )
+
+    def take(self, memory: Memory, date: datetime | None) -> Written:
+        if memory.replaces_id:
+            replaced = self.replaceable.get(memory.replaces_id)
+            if replaced is None or place_of(replaced) != place_of(memory):
+                raise Invalid("`replaces` must name an entry of the same subject and scope.")
+        if twin := next((twin for twin in self.twins[memory.digest] if self._repeats(memory, date, twin)), None):
+            return Written("revised" if self._strengthen(twin, memory) else "duplicate", twin)
+        self._settle(memory)
+        self.new[memory.id] = memory
+        self.twins[memory.digest].append(memory)
+        return Written("created", memory)
+
+    def save(self) -> None:
+        revisions.store_new(list(self.new.values()), actor=self.actor)
+        for memory in self.revised.values():
+            if memory.id not in self.new:
+                revisions.store_revised(memory, actor=self.actor)
+        save_moves(self.shelves.values())
+
+    def _shelf(self, memory: Memory) -> Shelf:
+        if (place := place_of(memory)) not in self.shelves:
+            self.shelves[place] = Shelf(memory, read=[twin for twins in self.twins.values() for twin in twins])
+        return self.shelves[place]
+
+    def _settle(self, memory: Memory) -> None:
+        if reason := why_held(memory, self.actor):
+            memory.state, memory.state_reason = Status.PENDING, reason
+        else:
+            self._shelf(memory).admit(memory)
+
+    def _repeats(self, memory: Memory, date: datetime | None, twin: Memory) -> bool:
+        """A fact that had lapsed is news when it is said again later. One that a person revoked never is."""
+        if twin.status in (*STANDING, Status.REVOKED):
+            return True
+        return (
+            date is None or date <= twin.occurred_at or bool(twin.expires_at and twin.expires_at == memory.expires_at)
+        )
+
+    def _strengthen(self, twin: Memory, echo: Memory) -> bool:
+        """An echo changes nothing, unless it is better evidence than the entry had, or its own source adds to it."""
+        if twin.status not in STANDING or why_held(echo, self.actor):
+            return False
+        before = _said(twin)
+        if _standing(echo) > _standing(twin):
+            twin.source, twin.confidence, twin.confirmed_at = echo.source, echo.confidence, echo.created_at
+            twin.type = twin.type if twin.type == Type.CONSTRAINT else echo.type
+            twin.run_hash, twin.step = echo.run_hash, echo.step
+        if echo.source == twin.source:
+            twin.core, twin.expires_at = twin.core or echo.core, echo.expires_at or twin.expires_at
+            twin.type = echo.type if echo.type == Type.CONSTRAINT else twin.type
+            if twin.key and not twin.is_inferred and echo.occurred_at > twin.occurred_at:
+                # Or a value that arrives late, and dates from between the two, would replace it.
+                twin.occurred_at = echo.occurred_at
+                Memory.objects.filter(id=twin.id).update(occurred_at=twin.occurred_at)
+        if _said(twin) == before:
+            return False
+        if twin.state == Status.PENDING:
+            twin.occurred_at = echo.occurred_at
+            self._settle(twin)
+        self.revised[twin.id] = twin
+        return True
+
+
+def _said(memory: Memory) -> list[object]:
+    return [getattr(memory, name) for name in revisions.REVISED]
+
+
+def _standing(memory: Memory) -> int:
+    if memory.source == Source.EXTERNAL:
+        return 0
+    return 1 if memory.is_inferred else 3 if memory.source == Source.USER else 2
+
+
+def _unsaved(draft: Draft, actor: Actor, now: datetime, run_hash: str) -> Memory:
+    return Memory(
+        project=actor.project,
+        created_at=now,
+        occurred_at=draft.occurred_at or now,
+        run_hash=id_hash(actor.project, draft.trajectory) if draft.trajectory else run_hash,
+        replaces_id=draft.replaces,
+        **{name: getattr(draft, name) for name in (*revisions.REVISED, "scope", "thread", "key", "step")},
+    )
+
+
+def _assign_subjects(
+    drafts: Sequence[Draft], memories: Sequence[Memory], dates: Sequence[datetime | None], actor: Actor
+) -> list[str]:
+    """Give each entry its subject, or say why it is declined. A declined one leaves no trace, not even a subject."""
+    hashes = {draft.subject: subject_hash(actor.project_id, draft.subject) for draft in drafts}
+    erased = Erased(actor.project_id, [*hashes.values(), *(memory.run_hash for memory in memories)])
+    refusals = []
+    for draft, memory, date in zip(drafts, memories, dates, strict=True):
+        is_old = memory.run_hash in erased or erased.since(hashes[draft.subject], date)
+        refusals.append(_OPTED_OUT if erased.opted_out(hashes[draft.subject]) else _FROM_BEFORE if is_old else "")
+    named = {draft.subject for draft, refusal in zip(drafts, refusals, strict=True) if draft.subject and not refusal}
+    subjects = ensure_subjects(actor.project_id, named)
+    for position, (draft, memory) in enumerate(zip(drafts, memories, strict=True)):
+        memory.subject = subjects.get(draft.subject)
+        if memory.subject and memory.subject.opted_out:
+            refusals[position] = _OPTED_OUT
+    return refusals
+
+
+def _archive_excess(written: Sequence[Written], project_id: UUID) -> Counter[UUID | None]:
+    """Keep each subject within the budget. Core entries and constraints go last."""
+    budget, archived = rules_of(project_id).budget, Counter[UUID | None]()
+    entries = {each.memory.id: each.memory for each in written if each.memory}
+    own = Memory.objects.filter(having(Status.ACTIVE)).exclude(scope__in=SHARED).order_by()
+    sizes = own.filter(subject__in={memory.subject_id for memory in entries.values()}).values_list("subject")
+    for subject_id, size in sizes.annotate(size=Count("id")).filter(size__gt=budget):
+        ranked = own.filter(subject=subject_id).annotate(is_kept=Q(core=True) | Q(type=Type.CONSTRAINT))
+        idlest = ranked.order_by("is_kept", Greatest("created_at", "confirmed_at", "last_used_at"), "occurred_at", "id")
+        ids = list(idlest.values_list("id", flat=True)[: size - budget])
+        reason = f"The subject had more than {budget:,} entries, and this was unused for longest."
+        archived[subject_id] = Memory.objects.filter(id__in=ids).update(state=Status.ARCHIVED, state_reason=reason)
+        for memory in filter(None, map(entries.get, ids)):
+            memory.state, memory.state_reason = Status.ARCHIVED, reason
+    return archived
+
+
+def _audit(written: Iterable[Written], *, archived: Counter[UUID | None], actor: Actor) -> None:
+    """One entry for each subject, with counts only."""
+    counts: dict[Subject | None, Counter[str]] = defaultdict(Counter)
+    for each in written:
+        if each.memory and each.result != "duplicate":
+            counts[each.memory.subject][each.result] += 1
+    for subject, details in counts.items():
+        details["archived"] = archived[subject.id if subject else None]
+        chain.record(actor, "memory.write", subject or actor.project, details=+details)

@@ -1,0 +1,76 @@
+"""Erase a subject, in one transaction, while other work goes on."""
+
+from uuid import UUID
+
+from django.db import transaction
+from django.db.models import CharField, Func, QuerySet
+from django.utils import timezone
+
+from memoryhub.accounts.access import Actor, Right
+from memoryhub.accounts.erasures import ERASED, forget_replies, keep_out_writers
+from memoryhub.accounts.models import Tombstone
+from memoryhub.audit import chain
+from memoryhub.errors import Invalid, NotFound
+from memoryhub.evals import cases, evaluations
+from memoryhub.evals.models import HeldUpload
+from memoryhub.privacy.extent import Extent, Request
+from memoryhub.privacy.models import Erasure
+from memoryhub.privacy.remarks import erase_remarks
+from skills.models import Observation
+
+
+@transaction.atomic
+def erase(request: Request, *, actor: Actor, reason: str) -> Erasure:
+    """Erasing someone of whom nothing is stored is no error: the receipt says so, and their old data stays out."""
+    actor.require(Right.EDIT_MEMORY)
+    if not reason.strip():
+        raise Invalid("Give a reason, such as the number of the request.")
+    keep_out_writers(actor.project_id)
+    extent = Extent(request, actor)
+    receipt = Erasure(project=actor.project, erased_by=actor.name, counts=extent.counts, skills=extent.skills)
+    reason = extent.traces.replace(reason, ERASED)
+
+    # A verdict that is being reached reads cases and writes reasons.
+    list(actor.project.skills.order_by("id").select_for_update(no_key=True).values("id"))
+    _leave_tombstones(extent)
+    # Totals and a canary's evidence keep their counts, with nothing that leads back to a person.
+    extent.uses.update(subject_hash="", share=None)
+    observations = Observation.objects.filter(rollout__version__skill__project=actor.project, subject_hash=extent.hash)
+    observations.update(subject_hash=Func(function="gen_random_uuid", output_field=CharField()))
+    evaluations.erase_cases(extent.frozen_cases)
+    erase_remarks(extent.remarks)
+    HeldUpload.objects.filter(suite__project=actor.project).only("id").delete()
+    for rows in (extent.notes, extent.recalls, extent.memories, extent.runs):
+        rows.only("pk").delete()
+    actor.project.subjects.filter(hash=extent.hash).delete()
+    cases.erase_cases(extent.cases, actor=actor)
+    forget_replies(actor.project_id)
+
+    entry = chain.record(actor, "subject.erase", extent.subject or receipt, reason=reason, details=receipt.counts)
+    receipt.audit_sequence, receipt.audit_hash = entry.sequence, entry.hash
+    receipt.save()
+    return receipt
+
+
+def receipts(actor: Actor) -> QuerySet[Erasure]:
+    actor.require(Right.READ_MEMORY)
+    return actor.project.erasures.all()
+
+
+def find_receipt(receipt_id: UUID, *, actor: Actor) -> Erasure:
+    if receipt := receipts(actor).filter(id=receipt_id).first():
+        return receipt
+    raise NotFound("There is no such receipt.")
+
+
+def _leave_tombstones(extent: Extent) -> None:
+    now = timezone.now()
+    Tombstone.objects.bulk_create(
+        [Tombstone(project=extent.project, hash=key, erased_at=now) for key in (extent.hash, *extent.run_hashes)],
+        update_conflicts=True,
+        unique_fields=["project", "hash"],
+        update_fields=["erased_at"],
+        batch_size=1000,
+    )
+    if extent.subject and extent.subject.opted_out:
+        extent.project.tombstones.filter(hash=extent.hash).update(opted_out=True)

@@ -1,0 +1,175 @@
+"""Everything that a project holds of one subject. The preview shows it, and erasure deletes it."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TypeVar
+from uuid import UUID
+
+from django.db.models import Model, Q, QuerySet
+
+from memoryhub.accounts.access import Actor, Right
+from memoryhub.accounts.models import Project
+from memoryhub.accounts.subjects import contact_hash, subject_hash
+from memoryhub.audit.models import Note
+from memoryhub.errors import Invalid
+from memoryhub.evals.models import Case, FrozenCase, Trial
+from memoryhub.memory.drafts import subject_id
+from memoryhub.memory.models import Alias, Clash, Memory, Recall, Revision, Subject
+from memoryhub.privacy.remarks import Remark, notes_with, remarks_with
+from memoryhub.privacy.traces import LEAST_NAME, Others, Traces, as_in_json, is_distinctive, strings_in
+from memoryhub.text.contacts import as_contact
+from memoryhub.text.phrases import Phrases
+from memoryhub.trajectories.models import Trajectory
+from skills.models import File, Skill, Use
+
+MOST_SEARCHES = 20
+Row = TypeVar("Row", bound=Model)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """Whom to erase: by their id, or by its hash when only that is known."""
+
+    subject: str = field(default="", repr=False)
+    subject_hash: str = ""
+    # More text that names them. It finds runs, entries and cases that have no subject.
+    search: Collection[str] = field(default=(), repr=False)
+    # Runs with no subject that were found, but are someone else's.
+    spare: Collection[UUID] = ()
+
+
+class Extent:
+    def __init__(self, request: Request, actor: Actor) -> None:
+        actor.require(Right.READ_MEMORY)
+        if bool(request.subject) == bool(request.subject_hash):
+            raise Invalid("Give either `subject` or `subject_hash`.")
+        if len(request.search) > MOST_SEARCHES or any(len(text.strip()) < LEAST_NAME for text in request.search):
+            raise Invalid(f"Search for {MOST_SEARCHES} texts at most, of {LEAST_NAME} characters or more.")
+        self.project: Project = actor.project
+        self.hash = request.subject_hash or subject_hash(self.project.id, subject_id(request.subject))
+        self.subject: Subject | None = self.project.subjects.filter(hash=self.hash).first()
+        self.name = request.subject or self._stored_name()
+        self._search = [text.strip() for text in request.search]
+        # An id such as "alice" or "guest" can stand in text that is about someone else.
+        self._sure_names = [*self._search, *filter(is_distinctive, [self.name])]
+        self._spare = request.spare
+
+    @cached_property
+    def runs_without_subject(self) -> QuerySet[Trajectory]:
+        """Those that mention them, spared ones included."""
+        runs = self.project.trajectories.filter(subject_hash="")
+        contacts = filter(None, map(as_contact, [*self._search, self.name]))
+        aliases = Alias.objects.filter(subject=self.subject).values_list("hash", flat=True)
+        mentions = [*aliases, *(contact_hash(self.project.id, contact) for contact in contacts)]
+        named = self._naming(runs, "external_id", "task", "feedback", "messages")
+        return runs.filter(Q(mentions__overlap=mentions) | Q(id__in=named)).defer("messages", "parts")
+
+    @cached_property
+    def run_hashes(self) -> list[str]:
+        found = self.runs_without_subject.exclude(id__in=self._spare).values("id")
+        runs = self.project.trajectories.filter(Q(subject_hash=self.hash) | Q(id__in=found))
+        return list(runs.values_list("id_hash", flat=True))
+
+    @property
+    def runs(self) -> QuerySet[Trajectory]:
+        return self.project.trajectories.filter(id_hash__in=self.run_hashes)
+
+    @cached_property
+    def memories(self) -> QuerySet[Memory]:
+        """Theirs, and those with no subject that came from their runs or name them."""
+        unowned = self.project.memories.filter(subject=None)
+        named = self._naming(unowned, "content", "conditions", "key", "thread", "revisions__content")
+        derived = Q(subject=None) & (Q(run_hash__in=self.run_hashes) | Q(id__in=named))
+        return self.project.memories.filter(derived | Q(subject=self.subject) if self.subject else derived)
+
+    @property
+    def recalls(self) -> QuerySet[Recall]:
+        return self.project.recalls.filter(self._theirs)
+
+    @cached_property
+    def cases(self) -> QuerySet[Case]:
+        return self._made_of_them(Case.objects.filter(suite__project=self.project))
+
+    @cached_property
+    def frozen_cases(self) -> QuerySet[FrozenCase]:
+        return self._made_of_them(FrozenCase.objects.filter(evaluation__suite__project=self.project))
+
+    @property
+    def uses(self) -> QuerySet[Use]:
+        return Use.objects.filter(version__skill__project=self.project, subject_hash=self.hash)
+
+    @cached_property
+    def traces(self) -> Traces:
+        others = Others(
+            self.project.memories.exclude(id__in=self.memories), self.project.trajectories.exclude(id__in=self.runs)
+        )
+        return Traces([self.name, *self._search], self.memories, self.runs, others)
+
+    @cached_property
+    def remarks(self) -> list[Remark]:
+        return list(remarks_with(self.traces, self.project))
+
+    @cached_property
+    def notes(self) -> QuerySet[Note]:
+        clashes = Clash.objects.filter(Q(newer__in=self.memories) | Q(older__in=self.memories))
+        about = Q(entry__object_id__in=self.memories.values("id")) | Q(entry__object_id__in=clashes.values("id"))
+        if self.subject:
+            # Entries that were deleted earlier are known only by the log.
+            about |= Q(details_json__contains=str(self.subject), entry__action="memory.delete")
+        return notes_with(self.traces, self.project, about=about)
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return {
+            "memories": self.memories.count(),
+            "revisions": Revision.objects.filter(memory__in=self.memories).count(),
+            "recalls": self.recalls.count(),
+            "trajectories": len(self.run_hashes),
+            "outcomes": self.uses.count(),
+            "cases": self.cases.count(),
+            "evaluated_cases": self.frozen_cases.count(),
+            "outputs": Trial.objects.filter(case__in=self.frozen_cases).exclude(output="").count(),
+            "remarks": len(self.remarks),
+            "audit_notes": self.notes.count(),
+        }
+
+    @cached_property
+    def skills(self) -> list[dict[str, str]]:
+        """Erasure changes no version. These are for a person to check, and perhaps to purge."""
+        tested = Q(suite__in=self.cases.values("suite")) | Q(suite__in=self.frozen_cases.values("evaluation__suite"))
+        whys = {skill.name: "It had cases made from their data." for skill in Skill.objects.filter(tested)}
+        for name, labels in self._quoting_versions():
+            whys[name] = f"The text of {', '.join(labels)} may quote them."
+        return [{"name": name, "why": why} for name, why in sorted(whys.items())]
+
+    @property
+    def _theirs(self) -> Q:
+        return Q(subject_hash=self.hash) | Q(run_hash__in=self.run_hashes)
+
+    def _stored_name(self) -> str:
+        if self.subject:
+            return self.subject.external_id
+        shown = self.project.trajectories.filter(subject_hash=self.hash).values_list("subject", flat=True).first()
+        return shown if shown and subject_hash(self.project.id, shown) == self.hash else ""
+
+    def _made_of_them(self, cases: QuerySet[Row]) -> QuerySet[Row]:
+        named = self._naming(cases.filter(subject_hash=""), "key", "input", "expected", "checks")
+        return cases.filter(self._theirs | Q(id__in=named))
+
+    def _naming(self, rows: QuerySet, *columns: str) -> list[UUID]:
+        if not self._sure_names:
+            return []
+        spellings = {spelling for name in self._sure_names for spelling in (name, as_in_json(name))}
+        likely = Q.create([(f"{column}__icontains", text) for column in columns for text in spellings], Q.OR)
+        names, found = Phrases(self._sure_names), rows.filter(likely).values_list("id", *columns)
+        return [
+            row_id for row_id, *texts in found.iterator(chunk_size=50) if any(map(names.found_in, strings_in(texts)))
+        ]
+
+    def _quoting_versions(self) -> Iterator[tuple[str, list[str]]]:
+        for skill in self.project.skills.all():
+            files = File.objects.filter(version__skill=skill).values_list("version__number", "content")
+            texts = ((number, bytes(content).decode(errors="ignore")) for number, content in files.iterator(20))
+            if numbers := sorted({number for number, text in texts if self.traces.are_in(text)}):
+                yield skill.name, [f"v{number}" for number in numbers]

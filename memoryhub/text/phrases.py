@@ -1,0 +1,43 @@
+"""Look for many phrases at once, in time that does not grow with their number."""
+
+from collections.abc import Iterable, Iterator
+
+from ahocorasick_rs import AhoCorasick
+
+
+class Phrases:
+    """They match in either case, and never as part of a longer word: `u1` is not in `u12`."""
+
+    def __init__(self, phrases: Iterable[str]) -> None:
+        self._phrases = sorted({_lower(phrase) for phrase in phrases if phrase.strip()})
+        self._automaton = AhoCorasick(self._phrases)
+
+    def __bool__(self) -> bool:
+        return bool(self._phrases)
+
+    def found_in(self, text: str) -> set[str]:
+        return {self._phrases[index] for index, _, _ in self._matches(text)}
+
+    def replace(self, text: str, marker: str) -> str:
+        pieces, position = [], 0
+        for _, start, end in sorted(self._matches(text), key=lambda match: match[1]):
+            if start >= position:
+                pieces += [text[position:start], marker]
+            position = max(position, end)
+        return "".join([*pieces, text[position:]])
+
+    def _matches(self, text: str) -> Iterator[tuple[int, int, int]]:
+        for index, start, end in self._automaton.find_matches_as_indexes(_lower(text), overlapping=True):
+            if not _is_inside_a_word(text, start) and not _is_inside_a_word(text, end):
+                yield index, start, end
+
+
+def _lower(text: str) -> str:
+    # The one letter whose lower case is longer, which would shift every position after it.
+    return text.replace("İ", "i").lower()
+
+
+def _is_inside_a_word(text: str, position: int) -> bool:
+    """Chinese and Japanese have no spaces, so there a phrase may start anywhere."""
+    around = text[max(position - 1, 0) : position + 1]
+    return len(around) == 2 and all(char.isalnum() and char < "\u2e80" for char in around)

@@ -1,0 +1,143 @@
+"""One entry, and what a person does to one or many."""
+
+from typing import Any
+from uuid import UUID
+
+from django import forms
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.template.defaultfilters import pluralize
+
+from memoryhub.accounts.access import Right
+from memoryhub.errors import Invalid
+from memoryhub.memory import browsing, conflicts, deleting, editing, feedback
+from memoryhub.memory.models import Complaint, Memory, Resolution
+from memoryhub.web.forms import OptionalReasonForm, TextArea
+from memoryhub.web.links import link
+from memoryhub.web.pages import ProjectRequest, bind, form_page, go, project_page, refusals_on
+
+RECENT_RUNS = 10
+# What it does, its past tense, and what it means.
+_STEPS = {
+    "confirm": (editing.confirm, "confirmed", "Agents can recall a confirmed entry. It replaces any that has its key."),
+    "revoke": (
+        editing.revoke,
+        "revoked",
+        "It stays on record, and is not recalled even if it is written again.",
+    ),
+    "delete": (deleting.delete, "deleted", "Its revisions, and its text in logs, go too. This cannot be undone."),
+}
+
+
+class EntryForm(OptionalReasonForm, forms.ModelForm):
+    content = TextArea(rows=4)
+    conditions = forms.CharField(label="Holds when", required=False, help_text="Leave it empty if it always holds.")
+    expires_at = forms.DateTimeField(
+        label="Expires (UTC)", required=False, widget=forms.DateTimeInput({"type": "datetime-local", "step": 1})
+    )
+
+    class Meta:
+        model = Memory
+        fields = editing.EDITABLE
+        labels = {"core": "Core: return it with every recall"}
+
+
+class ResolutionForm(OptionalReasonForm):
+    resolution = forms.ChoiceField(choices=Resolution, widget=forms.RadioSelect)
+    newer_holds = forms.CharField(label="To split: the newer holds when", required=False)
+    older_holds = forms.CharField(label="To split: the older holds when", required=False)
+    field_order = ["resolution", "newer_holds", "older_holds"]
+
+
+@project_page
+def detail(request: ProjectRequest, entry: UUID) -> HttpResponse:
+    memory = browsing.open_entry(entry, actor=request.actor)
+    context = {
+        "memory": memory,
+        "source_run": browsing.source_run(memory),
+        "runs": browsing.runs_that_used(memory)[:RECENT_RUNS],
+        "recalls": browsing.recalls_of(memory).count(),
+        "conflicts": conflicts.conflicts_of(memory, request.actor),
+        "flags": memory.flags.filter(is_open=True),
+        "complaints": Complaint.choices,
+    }
+    return render(request, "memory/entry.html", context)
+
+
+@project_page
+def edit(request: ProjectRequest, entry: UUID) -> HttpResponse:
+    memory = browsing.open_entry(entry, actor=request.actor)
+    form = bind(EntryForm, request, initial={name: getattr(memory, name) for name in editing.EDITABLE})
+
+    def perform(reason: str, **values: Any) -> HttpResponse:
+        changes = {name: value for name, value in values.items() if name in form.changed_data}
+        editing.revise(memory, changes, actor=request.actor, reason=reason)
+        return go(request, "memory", entry, say="Saved.")
+
+    back = link(request.actor.project, "memory", entry)
+    intro = "What it says now is kept as a revision. To be rid of that too, delete the entry."
+    return form_page(request, form, perform, title="Edit the entry", intro=intro, button="Save", back=back)
+
+
+@project_page
+def amend(request: ProjectRequest, entry: UUID) -> HttpResponse:
+    """The small forms of an entry's page."""
+    memory = browsing.open_entry(entry, actor=request.actor)
+    if (number := request.POST.get("revision", "")).isdecimal() and len(number) < 10:
+        editing.restore(memory, int(number), actor=request.actor)
+        return go(request, "memory", entry, say=f"Revision {number} was restored.")
+    if (kind := request.POST.get("complaint", "")) in Complaint.values:
+        feedback.flag(entry, kind, actor=request.actor)
+        return go(request, "memory", entry, say="Flagged. It ranks lower until it is confirmed or corrected.")
+    return go(request, "memory", entry)
+
+
+@project_page
+def act(request: ProjectRequest) -> HttpResponse:
+    """Confirm, revoke or delete the entries that the address names, after showing them."""
+    request.actor.require(Right.EDIT_MEMORY)
+    try:
+        verb, ids = request.GET["action"], [UUID(text) for text in request.GET.getlist("entries")]
+        step, done, meaning = _STEPS[verb]
+    except (KeyError, ValueError):
+        raise Invalid("Go back, tick some entries, and choose what to do with them.") from None
+    memories = browsing.find_entries(ids, actor=request.actor)
+    browsing.note_looks(memories, actor=request.actor)
+    count, back = f"{len(memories):,} entr{pluralize(len(memories), 'y,ies')}", _list_of(request, memories)
+
+    def perform(reason: str) -> HttpResponse:
+        step(memories, actor=request.actor, reason=reason)
+        return go(request, *back, say=f"{count} {done}.")
+
+    return form_page(
+        request,
+        bind(OptionalReasonForm, request),
+        perform,
+        template="memory/act.html",
+        memories=memories,
+        title=f"{verb.capitalize()} {count}",
+        intro=meaning,
+        button=verb.capitalize(),
+        danger=verb != "confirm",
+        back=link(request.actor.project, *back),
+    )
+
+
+@project_page
+def resolve(request: ProjectRequest, conflict: UUID) -> HttpResponse:
+    clash = conflicts.find_conflict(conflict, actor=request.actor)
+    browsing.note_looks([clash.newer], actor=request.actor)
+    form = bind(ResolutionForm, request)
+    if form.is_valid():
+        with refusals_on(form):
+            conflicts.resolve(clash, **form.cleaned_data, actor=request.actor)
+            return go(request, "conflicts", say="Resolved.")
+    context = {"form": form, "clash": clash, "back": link(request.actor.project, "conflicts")}
+    context |= {"title": "Resolve the conflict", "button": "Resolve"}
+    return render(request, "memory/resolve.html", context, status=400 if form.is_bound else 200)
+
+
+def _list_of(request: ProjectRequest, memories: list[Memory]) -> tuple[Any, ...]:
+    if (origin := request.GET.get("from")) in ("memories", "pending-memories", "flagged-memories"):
+        return (origin,)
+    return ("subject", memories[0].subject_id) if memories[0].subject_id else ("memories",)

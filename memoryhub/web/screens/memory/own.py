@@ -1,0 +1,76 @@
+"""The pages behind a subject's own link. They need no account."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+from uuid import UUID
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.http.response import HttpResponseBase
+from django.shortcuts import redirect, render
+from django.urls import reverse
+
+from memoryhub.accounts.access import Actor
+from memoryhub.downloads import download
+from memoryhub.errors import Refusal
+from memoryhub.memory import browsing, deleting, editing, links, subjects
+from memoryhub.memory.models import Subject
+from memoryhub.privacy import exporting
+from memoryhub.web.forms import TextArea
+from memoryhub.web.pages import bind, form_page, paginate
+
+
+class CorrectionForm(forms.Form):
+    content = TextArea(rows=4, label="What should be remembered")
+
+
+def linked_page(view: Callable[..., HttpResponseBase]) -> Callable[..., HttpResponseBase]:
+    @wraps(view)
+    def page(request: HttpRequest, secret: str, **arguments: Any) -> HttpResponseBase:
+        try:
+            subject, actor = links.follow_link(secret)
+            response = view(request, secret, subject, actor, **arguments)
+        except Refusal as refusal:
+            response = render(request, "memory/own_refusal.html", {"refusal": refusal}, status=refusal.status)
+        response["X-Robots-Tag"] = "noindex"
+        return response
+
+    return page
+
+
+@linked_page
+def index(request: HttpRequest, secret: str, subject: Subject, actor: Actor) -> HttpResponse:
+    if (choice := request.POST.get("choice")) in ("opt-out", "opt-in"):
+        subjects.describe(subject.external_id, actor=actor, opted_out=choice == "opt-out")
+        return _home(request, secret, "Your choice was saved.")
+    browsing.note_look(subject, actor=actor)
+    page = paginate(request, browsing.visible_entries(actor))
+    return render(request, "memory/own.html", {"subject": subject, "secret": secret, "page": page})
+
+
+@linked_page
+def correct(request: HttpRequest, secret: str, subject: Subject, actor: Actor, entry: UUID) -> HttpResponse:
+    memory = browsing.open_entry(entry, actor=actor)
+    if "delete" in request.POST:
+        deleting.delete([memory], actor=actor)
+        return _home(request, secret, "Deleted.")
+
+    def perform(content: str) -> HttpResponse:
+        editing.revise(memory, {"content": content}, actor=actor)
+        return _home(request, secret, "Corrected.")
+
+    form = bind(CorrectionForm, request, initial={"content": memory.content})
+    back = reverse("own-memory", args=[secret])
+    return form_page(request, form, perform, template="memory/own_entry.html", memory=memory, back=back)
+
+
+@linked_page
+def export(request: HttpRequest, secret: str, subject: Subject, actor: Actor, copy_format: str) -> HttpResponseBase:
+    return download(f"memory.{copy_format}", exporting.export(subject, copy_format, actor=actor))
+
+
+def _home(request: HttpRequest, secret: str, say: str) -> HttpResponse:
+    messages.success(request, say)
+    return redirect("own-memory", secret)

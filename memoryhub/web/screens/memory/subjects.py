@@ -1,0 +1,61 @@
+"""One subject: what is remembered of them, and their rights over it."""
+
+from uuid import UUID
+
+from django import forms
+from django.http import HttpResponse
+from django.http.response import HttpResponseBase
+from django.shortcuts import render
+from django.urls import reverse
+
+from memoryhub.downloads import download
+from memoryhub.memory import browsing, links, subjects
+from memoryhub.memory.filters import MemoryFilter
+from memoryhub.privacy import exporting
+from memoryhub.web.pages import ProjectRequest, bind, go, paginate, project_page, refusals_on, show_list
+
+
+class AliasForm(forms.Form):
+    alias = forms.CharField(label="Email address or phone number", max_length=320)
+
+
+class LinkForm(forms.Form):
+    hours = forms.IntegerField(
+        label="Lasts for (hours)", initial=links.DEFAULT_HOURS, min_value=1, max_value=links.MOST_HOURS
+    )
+
+
+@project_page
+def detail(request: ProjectRequest, subject: UUID) -> HttpResponse:
+    found = browsing.open_subject(subject, actor=request.actor)
+    filters = MemoryFilter(request.GET, found.memories.all(), project=request.actor.project)
+    context = {"subject": found, "profile": browsing.profile_of(found), "filters": filters.form}
+    return show_list(request, "memory/subject.html", context | {"page": paginate(request, filters.qs)})
+
+
+@project_page
+def rights(request: ProjectRequest, subject: UUID) -> HttpResponse:
+    found, action, url = browsing.open_subject(subject, actor=request.actor), request.POST.get("action"), ""
+    alias_form = bind(AliasForm, request) if action == "alias" else AliasForm()
+    link_form = bind(LinkForm, request) if action == "link" else LinkForm()
+    if action in ("opt-out", "opt-in"):
+        subjects.describe(found.external_id, actor=request.actor, opted_out=action == "opt-out")
+        return go(request, "subject-rights", subject, say="Their choice was recorded.")
+    if action == "unlink":
+        links.withdraw_link(found, actor=request.actor)
+        return go(request, "subject-rights", subject, say="The link no longer works.")
+    if alias_form.is_valid():
+        with refusals_on(alias_form):
+            subjects.describe(found.external_id, actor=request.actor, aliases=[alias_form.cleaned_data["alias"]])
+            return go(request, "subject-rights", subject, say="Alias added.")
+    if link_form.is_valid():
+        secret = links.issue_link(found, actor=request.actor, **link_form.cleaned_data)
+        url = request.build_absolute_uri(reverse("own-memory", args=[secret]))
+    context = {"subject": found, "alias_form": alias_form, "link_form": link_form, "url": url}
+    return render(request, "memory/rights.html", context, status=400 if alias_form.errors or link_form.errors else 200)
+
+
+@project_page
+def export(request: ProjectRequest, subject: UUID, copy_format: str) -> HttpResponseBase:
+    found = browsing.open_subject(subject, actor=request.actor)
+    return download(f"memory.{copy_format}", exporting.export(found, copy_format, actor=request.actor))
