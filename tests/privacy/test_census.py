@@ -1,0 +1,40 @@
+from django.apps import apps
+
+# Rows that can hold a subject's data, or a hash that stands for them. `privacy.erasing` must reach each of these.
+PERSONAL = {
+    "accounts": "StoredReply",
+    "audit": "Note",
+    "evals": "Case FrozenCase HeldUpload Trial",
+    "memory": "Alias Clash Extraction Flag Memory Passage Recall Revision Subject",
+    "notices": "Notice",
+    "reviews": "Approval Comment",
+    "skills": "Observation Use Version",
+    "trajectories": "Trajectory",
+}
+# Erasure leaves these on purpose: a keyed hash that keeps data out, and the text of versions, which a person purges.
+LEFT = {"accounts": "Tombstone", "evals": "Evaluation", "skills": "File"}
+NOT_PERSONAL = {
+    "accounts": "Membership Project Token User",
+    "audit": "Entry Head",
+    "evals": "Suite",
+    "llm": "Endpoint",
+    "memory": "Rules",
+    "notices": "Delivery Receipt Subscription Webhook",
+    "privacy": "Erasure",
+    "reviews": "Pair Reading Review",
+    "skills": "Assessment Policy Rollout Skill",
+    "trajectories": "Rules",
+}
+# They hold members' sign-ins, and nothing of subjects.
+LIBRARIES = ("auth", "axes", "contenttypes", "sessions")
+
+
+def test_every_model_is_classed_as_personal_or_not():
+    classed = [
+        f"{app}.{name}"
+        for group in (PERSONAL, LEFT, NOT_PERSONAL)
+        for app, names in group.items()
+        for name in names.split()
+    ]
+    ours = [model._meta.label for model in apps.get_models() if model._meta.app_label not in LIBRARIES]
+    assert sorted(classed) == sorted(ours)

@@ -1,0 +1,299 @@
+import json
+import threading
+
+import pytest
+from django.core.files.uploadedfile import SimpleUploadedFile
+from django.db import connections
+from django.utils import timezone
+
+from memoryhub.accounts.models import Role
+from memoryhub.accounts.subjects import subject_hash
+from memoryhub.audit import chain
+from memoryhub.audit.models import Note
+from memoryhub.evals.models import Case, HeldUpload, Trial
+from memoryhub.memory import subjects
+from memoryhub.memory.models import Memory
+from memoryhub.privacy import erasing
+from memoryhub.privacy.extent import Request
+from memoryhub.trajectories.models import Trajectory
+from reviews import comments, decisions
+from skills import canaries, outcomes, serving
+from skills.models import Observation, Use
+from tests.memory.writes import recalled, said, write
+from tests.support.database import whole_database
+from tests.support.team import SKILL, Team, at_once, case, fresh
+
+ANN, MARKER = "cust-ann-4471", "ZX9QUILLFEATHER"
+
+
+def run_of(subject, text, run_id=None, **fields):
+    return {
+        "id": run_id or f"run-of-{subject}",
+        "subject": subject,
+        "messages": [{"role": "user", "content": text}],
+        **fields,
+    }
+
+
+def send(team, *runs):
+    return team.api(team.agent).post("trajectories/", {"trajectories": list(runs)}).json()
+
+
+def erase(team, subject=ANN, **body):
+    return team.api(team.admin).post("subjects/erase/", {"subject": subject, "reason": "Request 12", **body})
+
+
+def holding(*texts):
+    spellings = [spelling for text in texts for spelling in (text.lower(), text.encode().hex())]
+    return [row for row in whole_database() if any(spelling in row.lower() for spelling in spellings)]
+
+
+def make_case(team, subject, **headers):
+    run = Trajectory.objects.get(subject=subject)
+    body = {"skill": SKILL, "step": 1, "role": "probe", "checks": [{"type": "contains", "value": "answer"}]}
+    return team.api(team.reviewer).post(f"trajectories/{run.id}/case/", body, headers=headers)
+
+
+def plant(team):
+    """Ann's marker is in memory, a revision, a run and a case. Bob has the same kinds of data."""
+    team.go_live()
+    for subject, word in ((ANN, MARKER), ("bob", "BOB7PARCEL")):
+        memory = write(team, f"Her locker is {word}", subject=subject)
+        team.api(team.admin).patch(f"memories/{memory.id}/", {"content": f"Locker: {word}", "reason": "Shorter"})
+        exposure = serving.resolve(SKILL, actor=team.agent, subject=subject).exposure
+        send(team, run_of(subject, f"What is in {word}", exposure=exposure, success=False))
+        assert recalled(team, "locker", subject=subject, trajectory=f"run-of-{subject}")
+        assert make_case(team, subject).status_code == 201
+
+
+def test_erasure_leaves_neither_the_marker_nor_the_id_and_touches_nobody_else(team):
+    plant(team)
+    version = team.vote(team.evaluate(team.better()))
+    comments.add_comment(version, f"See what {ANN} asked.", actor=team.author)
+    comments.add_comment(version, "Reads well.", actor=team.author)
+    decisions.reject(version, actor=team.reviewer, reason=f"It repeats {MARKER.lower()} to her.")
+    HeldUpload.objects.create(suite=team.skill.suite, owner=team.admin.user, filename="c.csv", content=MARKER.encode())
+    assert Trial.objects.filter(output__contains=MARKER).count() == 6
+    assert Note.objects.filter(reason__icontains=MARKER).exists()
+    bobs = sorted(holding("BOB7PARCEL", "Reads well."))
+    preview = team.api(team.admin).post("subjects/preview-erasure/", {"subject": ANN}).json()
+
+    receipt = erase(team, reason=f"{ANN} asked, about {MARKER}.").json()
+
+    assert holding(MARKER, ANN) == []
+    [tombstone] = holding(subject_hash(team.project.id, ANN))
+    assert "erased_at" in tombstone
+    assert sorted(holding("BOB7PARCEL", "Reads well.")) == bobs
+    assert chain.verify().holds
+    assert Note.objects.get(entry=receipt["audit_sequence"]).reason == "[erased] asked, about [erased]."
+    assert receipt["skills"] == [{"name": SKILL, "why": "It had cases made from their data."}]
+    assert receipt["counts"] == preview["counts"] == {
+        "memories": 1, "revisions": 2, "recalls": 1, "trajectories": 1, "outcomes": 1, "cases": 1,
+        "evaluated_cases": 1, "outputs": 6, "remarks": 2, "audit_notes": 2,
+    }  # fmt: skip
+    assert Use.objects.filter(success=False).count() == 2
+    for page in (f"skills/{SKILL}/versions/2/", f"evaluations/{version.assessment_id}/", "audit/", "metrics/"):
+        assert team.web(team.reviewer).get(f"/p/default/{page}").status_code == 200
+
+
+def test_replies_of_a_model_that_is_still_answering_are_not_stored(committing_team):
+    team = committing_team
+    plant(team)
+    asked, erased, answer = threading.Event(), threading.Event(), team.model.script
+
+    def script(call):
+        if MARKER in call.question:
+            asked.set()
+            erased.wait(60)
+        return answer(call)
+
+    def erase_meanwhile():
+        asked.wait(60)
+        try:
+            return erasing.erase(Request(subject=ANN), actor=team.admin, reason="Asked")
+        finally:
+            erased.set()
+
+    team.model.script = script
+    assessment = team.start(team.better())
+    evaluation, receipt = at_once(lambda: team.work(assessment), erase_meanwhile)
+
+    assert (evaluation.status, receipt.counts["evaluated_cases"]) == ("done", 1)
+    assert holding(MARKER, ANN) == []
+
+
+def test_writers_that_race_an_erasure_bring_nothing_back(committing_team):
+    team = committing_team
+    plant(team)
+    then, drafts = timezone.now().isoformat(), [team.better(str(number)) for number in range(3)]
+    agent = team.api(team.agent)
+
+    def keep(job):
+        return lambda: [job(number) for number in range(3)]
+
+    results = at_once(
+        keep(lambda n: write(team, f"{n} {MARKER}", subject=ANN, occurred_at=then)),
+        keep(lambda n: agent.post("trajectories/", {"trajectories": [run_of(ANN, MARKER, f"r{n}", started_at=then)]})),
+        keep(lambda n: team.start(drafts[n])),
+        lambda: erasing.erase(Request(subject=ANN), actor=team.admin, reason="Asked"),
+    )
+    connections.close_all()
+
+    assert not [result for result in results if isinstance(result, Exception)]
+    assert holding(MARKER, ANN) == []
+
+
+def test_a_case_is_found_after_its_run_has_gone(team):
+    plant(team)
+    team.evaluate(team.better())
+    Trajectory.objects.all().delete()
+
+    erase(team)
+    assert holding(MARKER) == []
+
+
+def test_old_data_stays_out_and_new_data_is_welcome(team):
+    agent, old = team.api(team.agent), run_of(ANN, MARKER)
+
+    def upload(address, *records, **fields):
+        file = SimpleUploadedFile("old.jsonl", "\n".join(map(json.dumps, records)).encode())
+        return agent.post(address, {"file": file, **fields}, format="multipart").json()
+
+    upload("trajectories/", old)
+    erase(team)
+
+    assert upload("trajectories/", old, run_of(ANN, MARKER, "never-seen"), run_of("bob", "Hi"))["erased"] == 2
+    assert send(team, old, run_of(ANN, MARKER, "dated", started_at="2025-01-01"))["erased"] == 2
+    assert upload("memories/import/", said(MARKER, subject=ANN))["declined"] == 1
+    assert write(team, MARKER, subject=ANN, occurred_at="2025-01-01") is None
+    assert write(team, MARKER, subject=ANN, trajectory=old["id"]) is None
+    late = {"trajectory": old["id"], "feedback": MARKER}
+    assert agent.post("outcomes/", {"outcomes": [late]}).status_code == 200
+    assert holding(MARKER, ANN) == []
+
+    assert send(team, run_of(ANN, "Back again", "new"))["created"] == 1
+    assert write(team, "Is back", subject=ANN).status == "active"
+
+
+def test_a_late_outcome_counts_in_totals_but_is_nobody_s(team, candidate):
+    canaries.start(team.approve(candidate), actor=team.reviewer, percent=50)
+    first, second = (serving.resolve(SKILL, actor=team.agent, subject=ANN).exposure for _ in range(2))
+    outcomes.take_reports([outcomes.Report(first, success=False)], actor=team.agent)
+    erase(team)
+
+    outcomes.take_reports([outcomes.Report(second, success=False)], actor=team.agent)
+
+    assert len(holding(subject_hash(team.project.id, ANN))) == 1
+    assert (Observation.objects.count(), Use.objects.count()) == (1, 2)
+
+
+def test_an_opt_out_outlives_the_erasure(team):
+    subjects.describe(ANN, actor=team.agent, opted_out=True)
+    erase(team)
+
+    assert write(team, "Is back", subject=ANN) is None
+    assert holding(ANN) == []
+    subjects.describe(ANN, actor=team.agent, opted_out=False)
+    assert write(team, "Is back", subject=ANN).status == "active"
+
+
+def test_a_stored_reply_that_quoted_them_is_not_replayed(team, live):
+    send(team, run_of(ANN, MARKER))
+    reviewer, run, key = team.api(team.reviewer), Trajectory.objects.get(), {"Idempotency-Key": "1"}
+    agent, batch = team.api(team.agent), {"memories": [said(MARKER, subject=ANN)]}
+    assert MARKER in reviewer.post(f"trajectories/{run.id}/mark/", {"success": True}, headers=key).text
+    agent.post("memories/", batch, headers=key)
+    erase(team)
+
+    assert reviewer.post(f"trajectories/{run.id}/mark/", {"success": True}, headers=key).status_code == 409
+    assert agent.post("memories/", batch, headers=key).status_code == 201
+    assert not Memory.objects.exists()
+
+
+def test_a_short_or_common_id_takes_nothing_of_anyone_else_s(team, model, live):
+    other = Team(model, "other")
+    for name in ("u", "u1", "guest"):
+        write(team, "Wants a refund for order W0012345", subject=name)
+    write(other, "Wants a refund", subject="u")
+    send(team, run_of(None, "I am a guest, can u help?", "anonymous"))
+    team.add_cases(case("guest", "probe"))
+    comments.add_comment(live, "Can u check the refund for W0012345?", actor=team.author)
+
+    for name in ("u", "guest"):
+        assert {key: n for key, n in erase(team, name).json()["counts"].items() if n} == {"memories": 1, "revisions": 1}
+    assert sorted(Memory.objects.values_list("project__slug", "subject__external_id")) == [
+        ("default", "u1"),
+        ("other", "u"),
+    ]
+
+
+def test_the_preview_finds_runs_with_no_subject_and_some_can_be_spared(team, live):
+    subjects.describe(ANN, actor=team.agent, aliases=["ann@example.com"])
+    texts = {
+        "mail": "I am ANN@example.com",
+        "name": "This is Ann Lee",
+        "namesake": "Ann Lee again",
+        "other": "Joann Leeds",
+    }
+    send(team, *(run_of(None, text, name) for name, text in texts.items()), run_of("bob", "Ann Lee is my aunt"))
+    team.add_cases(case("typed", "train", input="What did Ann Lee order?"))
+    ids = dict(Trajectory.objects.values_list("external_id", "id"))
+
+    preview = team.api(team.admin).post("subjects/preview-erasure/", {"subject": ANN, "search": ["Ann Lee"]}).json()
+    assert {run["id"] for run in preview["runs_without_subject"]} == {
+        str(ids[name]) for name in ("mail", "name", "namesake")
+    }
+    assert Trajectory.objects.count() == 5
+
+    erase(team, search=["Ann Lee"], spare=[ids["namesake"]])
+    assert set(Trajectory.objects.values_list("external_id", flat=True)) == {"namesake", "other", "run-of-bob"}
+    assert not Case.objects.filter(key="typed").exists()
+
+
+def test_the_receipt_lists_a_version_that_quotes_them_and_leaves_it(team):
+    write(team, f"Her locker is {MARKER}", subject=ANN)
+    version = team.draft(f"For example, {MARKER}.")
+
+    assert erase(team).json()["skills"] == [{"name": SKILL, "why": "The text of v1 may quote them."}]
+    assert MARKER in fresh(version).instructions
+
+
+@pytest.mark.parametrize(
+    "body", [{"subject": ""}, {"subject": " "}, {"subject": None}, {"reason": ""}, {"search": [" a"]}]
+)
+def test_an_empty_request_erases_nothing(team, body):
+    write(team, "Likes tea", subject=ANN)
+    send(team, run_of(None, "a b", "anonymous"))
+
+    assert erase(team, **body).status_code == 400
+    assert (Memory.objects.count(), Trajectory.objects.count()) == (1, 1)
+
+
+def test_only_an_admin_erases(team):
+    body = {"subject": ANN, "reason": "Asked"}
+    statuses = [
+        team.api(actor).post("subjects/erase/", body).status_code for actor in (team.agent, team.reviewer, team.admin)
+    ]
+    assert statuses == [403, 403, 200]
+
+
+def test_an_address_or_a_number_finds_subjects_in_the_admin_s_projects_only(team, model):
+    mine, foreign = Team(model, "mine"), Team(model, "foreign")
+    mine.project.memberships.create(user=team.admin.user, role=Role.ADMIN)
+    foreign.project.memberships.create(user=team.admin.user, role=Role.REVIEWER)
+    subjects.describe("by-alias", actor=team.agent, aliases=["+86 138 0013 8000"])
+    write(team, "Her number is 138-0013-8000", subject="by-entry")
+    for each in (mine, foreign):
+        send(each, run_of("by-run", "电话13800138000"), run_of("ann@example.com", "Hello"))
+    assert holding("13800138000", "ann@example.com") == []
+
+    page = team.web(team.admin).post("/p/default/memory/erasure/", {"contact": "13800138000"})
+    found = [(match.project.slug, match.subject) for match in page.context["matches"]]
+    assert found == [("default", "by-alias"), ("default", "by-entry"), ("mine", "by-run")]
+    # A token made for one project does not look into another.
+    assert team.api(team.admin).post("subjects/find/", {"contact": "13800138000"}).json()["count"] == 2
+
+    admin = mine.api(mine.admin)
+    [match] = admin.post("subjects/find/", {"contact": "Ann@Example.com"}).json()["results"]
+    receipt = admin.post("subjects/erase/", {"subject_hash": match["subject_hash"], "reason": "Asked"}).json()
+    assert (match["subject"], receipt["counts"]["trajectories"]) == ("[email]", 1)
