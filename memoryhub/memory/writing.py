@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Literal
 from uuid import UUID
 
@@ -58,9 +58,11 @@ def remember(drafts: Sequence[Draft], *, actor: Actor, from_file: bool = False, 
     if not actor.is_system:
         actor.require(Right.REMEMBER)
     keep_out_erasure(actor.project_id)
-    now = timezone.now()
-    dates = [draft.occurred_at or (None if from_file else now) for draft in drafts]
-    memories = [_unsaved(draft, actor, now, run_hash) for draft in drafts]
+    start = timezone.now()
+    # A microsecond apart, so that of two undated drafts the second is the later.
+    nows = [start + timedelta(microseconds=position) for position in range(len(drafts))]
+    dates = [draft.occurred_at or (None if from_file else now) for draft, now in zip(drafts, nows, strict=True)]
+    memories = [_unsaved(draft, actor, now, run_hash) for draft, now in zip(drafts, nows, strict=True)]
     refusals = _assign_subjects(drafts, memories, dates, actor)
     lock_shelves(actor.project_id, memories)
     batch = _Batch([memory for memory, refusal in zip(memories, refusals, strict=True) if not refusal], actor)

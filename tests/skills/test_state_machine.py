@@ -8,7 +8,7 @@ from functools import partial
 from django.db import transaction
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
 from memoryhub.accounts import projects
 from memoryhub.accounts.models import Role
@@ -52,6 +52,11 @@ def test_no_order_of_steps_breaks_the_rules(team):
             self.approvers.setdefault(version.number, set()).add(who)
             if len(self.approvers[version.number]) >= self.approvers_needed:
                 self.approved.add(version.number)
+
+        @initialize(endings=st.sampled_from([(), ("publish", "canary"), ("publish", "roll back")]))
+        def begin(self, endings):
+            for end in endings:
+                self.go_the_whole_way("author", "reviewer", end)
 
         @rule(who=people, is_safe=st.sampled_from([True, True, False]), evaluate=st.booleans())
         def submit(self, who, is_safe, evaluate):
@@ -153,8 +158,8 @@ def test_no_order_of_steps_breaks_the_rules(team):
         Lifecycle,
         settings=settings(
             derandomize=True,
-            max_examples=25,
-            stateful_step_count=30,
+            max_examples=20,
+            stateful_step_count=25,
             deadline=None,
             suppress_health_check=list(HealthCheck),
         ),

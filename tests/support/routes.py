@@ -72,6 +72,7 @@ def fetch(client, method, path, data=None):
         response = getattr(client, method)(path, data)
         body = b"".join(response.streaming_content) if response.streaming else response.content
         transaction.set_rollback(True)
+    client.cookies.pop("messages", None)
     return response.status_code, f"{response.get('Location', '')}\n{body.decode(errors='replace')}"
 
 

@@ -1,35 +1,68 @@
 from typing import Any
 
+import openai
 from django.core.management.base import CommandParser
 
-from memoryhub.ops.demo import loading
+from memoryhub.client import MemoryHubError
+from memoryhub.errors import Refusal
+from memoryhub.ops.demo import canary, cast, loading, memories, traffic
 from memoryhub.ops.management.base import RefusingCommand
-from skills.models import State
+from skills.models import State, Version
 
 
 class Command(RefusingCommand):
-    help = "Load the demo project, and follow its evaluations. `memoryhub demo` runs it once the site is up."
+    help = "Load the demo project, and make its traffic. `memoryhub demo` runs it once the site is up."
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("--url", required=True)
 
     def handle(self, *, url: str, **_: Any) -> None:
         candidates = loading.prepare()
+        memories.prepare()
         for candidate in candidates:
             loading.start(candidate)
         self._say(f"\nThe MemoryHub demo is running at {url}\n\nSign in with one of these demo accounts:")
-        for username in loading.ACCOUNTS:
-            self._say(f"  {username:<14} password: {loading.password_for(username)}")
+        for username in cast.LOGINS:
+            self._say(f"  {username:<14} password: {cast.password_for(username)}")
+        self._say("As demo-admin, open Memory to see what is remembered of three made-up customers.")
         self._say("\nThe built-in model evaluates two candidates. The site can be used meanwhile.")
         for candidate in candidates:
-            version = loading.follow(candidate, report=lambda line: self._say(f"  {line}"))
-            if version.state == State.EVALUATING:
-                self._say(f"\nThe evaluation stopped. {version.evidence.evaluation.message}")
-                self._say("The site is still up. Start the demo again to go on, or choose Resume in the queue.")
+            if not self._is_evaluated(candidate):
                 return
-            waits = " Sign in as demo-reviewer to compare it." if version.state == State.CANDIDATE else ""
-            self._say(f"{version} is in state “{version.state}”. {version.state_reason}".strip() + waits)
+            waits = " Sign in as demo-reviewer to compare it." if candidate.state == State.CANDIDATE else ""
+            self._say(f"{candidate} is in state “{candidate.state}”. {candidate.state_reason}".strip() + waits)
         self._say("\nThe demo is ready. Press Ctrl-C to stop it.")
+        self._make_traffic(url)
+
+    def _make_traffic(self, url: str) -> None:
+        self._say("\nMeanwhile, a second skill gets a canary, and the example agent answers made-up customers.")
+        version = loading.prepare_traffic()
+        loading.start(version)
+        if not self._is_evaluated(version):
+            return
+        try:
+            version = canary.roll_out(version)
+        except Refusal as refusal:  # A visitor may have changed the policy.
+            self._say(f"{version} gets no canary. {refusal.message}")
+        else:
+            self._say(f"{version} is in state “{version.state}”.")
+        try:
+            traffic.make_traffic(url, report=self._progress)
+        except (MemoryHubError, openai.OpenAIError) as error:
+            self._say(f"\nThe traffic stopped. {error}\nThe site is still up. Start the demo again to go on.")
+        else:
+            self._say("The traffic is in. See Runs, Metrics, and the canary in the Queue.")
+
+    def _is_evaluated(self, version: Version) -> bool:
+        """Wait for it, and say what to do if it stops."""
+        loading.follow(version, report=self._progress)
+        if version.state == State.EVALUATING:
+            self._say(f"\nThe evaluation stopped. {version.evidence.evaluation.message}")
+            self._say("The site is still up. Start the demo again to go on, or choose Resume in the queue.")
+        return version.state != State.EVALUATING
+
+    def _progress(self, line: str) -> None:
+        self._say(f"  {line}")
 
     def _say(self, text: str) -> None:
         self.stdout.write(text)
