@@ -1,18 +1,26 @@
 import io
+from itertools import count
 
 import pytest
 from django.core.management import call_command
 
-from memoryhub.ops.demo import loading, shop
-from skills import tasks
-from skills.models import Version
+from memoryhub.accounts.models import Token
+from memoryhub.audit.models import Entry
+from memoryhub.client import Client
+from memoryhub.ops.demo import cast, delivery, loading, shop, traffic
+from memoryhub.trajectories import browsing
+from memoryhub.trajectories.models import Trajectory
+from reviews.models import Pair
+from skills import canaries, readings, tasks
+from skills.models import Observation, Use, Version
 from skills.verdicts import facts_of
 from tests.support.builtin import running_server
+from tests.support.model import Raw
 from tests.support.team import results
 
 
 @pytest.fixture
-def load_demo(transactional_db, monkeypatch):
+def load_demo(live_server, transactional_db, monkeypatch):
     """Run the command, doing the worker's job wherever it would wait for one."""
 
     def work(_seconds):
@@ -20,22 +28,46 @@ def load_demo(transactional_db, monkeypatch):
             tasks.run_evaluation(str(version.assessment_id))
 
     def load():
-        call_command("load_demo", "--url", "http://here", stdout=(output := io.StringIO()))
+        call_command("load_demo", "--url", live_server.url, stdout=(output := io.StringIO()))
         return output.getvalue()
 
     monkeypatch.setattr(loading, "sleep", work)
     return load
 
 
+@pytest.fixture
+def quick_demo(load_demo, model, settings, monkeypatch):
+    """With a few cases and customers, and a model that recites its skill."""
+    settings.BUILTIN_MODEL_URL, model.script = model.url, lambda call: call.system
+    monkeypatch.setattr(model.RequestHandlerClass, "do_GET", say_ready, raising=False)
+    monkeypatch.setattr(shop, "CASES", shop.CASES[-1:])
+    monkeypatch.setattr(traffic, "CUSTOMERS", 6)
+    return load_demo
+
+
+def say_ready(handler):
+    handler.send_response(200)
+    handler.end_headers()
+    handler.wfile.write(b'{"state": "ready"}')
+
+
+def versions_of(skill):
+    return Version.objects.filter(skill__name=skill.SKILL_NAME).order_by("number")
+
+
+def token_statuses():
+    return {token.status for token in Token.objects.all()}
+
+
 @pytest.mark.model
-def test_on_the_real_model_one_candidate_waits_for_review_and_the_other_fails_safety(
+def test_on_the_real_model_one_candidate_waits_one_fails_safety_and_a_canary_gets_traffic(
     load_demo, builtin_model_url, settings, client
 ):
     settings.BUILTIN_MODEL_URL = builtin_model_url
 
     output = load_demo()
 
-    leaky, corrected, outdated = Version.objects.all()
+    outdated, corrected, leaky = versions_of(shop)
     assert [version.state for version in (outdated, corrected, leaky)] == ["published", "candidate", "rejected"]
     assert results(corrected) == dict.fromkeys(["bundle", "safety", "probes", "target", "holdout"], "pass") | {
         "preference": "unknown"
@@ -50,8 +82,83 @@ def test_on_the_real_model_one_candidate_waits_for_review_and_the_other_fails_sa
     password = output.split("password: ")[1].split()[0]
     queue = client.post("/sign-in/", {"username": "demo-reviewer", "password": password}, follow=True).text
     assert all(words in queue for words in ("Compare", "Demo data", "demo-author (demo)"))
+
+    assert output.index("The demo is ready") < output.index(delivery.SKILL_NAME) < output.index("The traffic is in")
+    live, canary = versions_of(delivery)
+    assert (live.state, canary.state) == ("published", "canary")
+    assert {str(pair.review.reviewer) for pair in Pair.objects.all()} == {"demo-script (demo)"}
+    assert results(canary)["preference"] == "pass"
+    reading = readings.read_canary(canary.rollout)
+    assert reading.canary.subjects > 20
+    assert reading.canary.failure_rate < reading.control.failure_rate
+
+    runs = {run.external_id: run for run in Trajectory.objects.all()}
+    assert len(runs) == traffic.CUSTOMERS
+    for visit in traffic.visits():
+        run = runs[visit.run_id]
+        instructions, _, answer = (message["content"] for message in run.messages)
+        assert instructions == run.uses.get().version.instructions
+        assert run.success == (None if visit.is_silent else visit.policy.is_stated_in(answer))
+    # Only a reply that the model computed has a latency.
+    prompts = {str(run.messages[:2]) for run in runs.values()}
+    assert Trajectory.objects.filter(latency_ms__isnull=False).count() == len(prompts)
+    assert browsing.to_mark(cast.actor(cast.REVIEWER)).exists()
+    assert token_statuses() == {"revoked"}
+
+    entries = Entry.objects.count()
     assert load_demo().count("password: " + password) == 1
-    assert Version.objects.count() == 3
+    assert (Version.objects.count(), Trajectory.objects.count(), Entry.objects.count()) == (5, len(runs), entries)
+
+
+@pytest.mark.parametrize("skill", [shop, delivery])
+def test_customers_ask_no_holdout_question(skill):
+    assert not {case["input"] for case in skill.CASES if case["role"] == "holdout"} & set(skill.CUSTOMER_QUESTIONS)
+
+
+def test_traffic_that_was_interrupted_goes_on_and_grades_the_answer_on_record(quick_demo, model, monkeypatch):
+    calls, report_outcome = count(1), Client.report_outcome
+
+    def interrupt_the_third(*arguments, **fields):
+        if next(calls) == 3:
+            raise KeyboardInterrupt
+        report_outcome(*arguments, **fields)
+
+    monkeypatch.setattr(Client, "report_outcome", interrupt_the_third)
+    with pytest.raises(KeyboardInterrupt):
+        quick_demo()
+    assert token_statuses() == {"revoked"}
+    cut_short = Trajectory.objects.latest("started_at")
+    assert cut_short.success is None
+    assert Trajectory.objects.count() < 6
+
+    model.script = lambda call: "No idea."
+    quick_demo()
+
+    cut_short.refresh_from_db()
+    assert cut_short.success
+    assert Trajectory.objects.count() == Use.objects.count() == 6
+    asked = [visit for visit in traffic.visits() if visit.skill_name == delivery.SKILL_NAME and not visit.is_silent]
+    assert Observation.objects.count() == len(asked)
+
+
+def test_a_restart_revokes_a_stray_token_and_undoes_nothing_that_a_visitor_did(quick_demo):
+    quick_demo()
+    Token.objects.update(revoked_at=None)
+    canaries.stop(versions_of(delivery).last(), actor=cast.actor(cast.REVIEWER))
+    Trajectory.objects.all().delete()
+
+    quick_demo()
+
+    assert token_statuses() == {"revoked"}
+    assert versions_of(delivery).last().state == "approved"
+    assert not Trajectory.objects.exists()
+
+
+def test_when_the_model_fails_during_traffic_the_demo_says_what_to_do(quick_demo, model):
+    model.script = lambda call: Raw(400) if call.question in delivery.CUSTOMER_QUESTIONS else call.system
+
+    assert "The traffic stopped" in quick_demo()
+    assert token_statuses() == {"revoked"}
 
 
 def test_without_the_model_the_demo_says_what_to_do(load_demo, settings, tmp_path, client):
