@@ -10,7 +10,9 @@ from memoryhub.metrics.charts import Chart, Column, Row, Shape, Unit
 Json = dict[str, Any]
 
 _COLOURS = {"Gain": "good", "Worse": "bad", "Not shown": "muted", "Control": "muted"}
-_TICKS = {Unit.SHARE: ".0%", Unit.DIFFERENCE: "+.0%", Unit.MONEY: ".3~g"}
+_TICKS = {Unit.SHARE: ".0%", Unit.MONEY: ".3~g"}
+# A bar's axis reaches at least this far. Otherwise the longest bar would fill the chart, even one that reads “0 h”.
+_LEAST_REACH = {Unit.SHARE: 1, Unit.HOURS: 1}
 _DAY_MS = 86_400_000
 
 
@@ -20,6 +22,10 @@ class _Series:
     colour: str
     column: Column
     rows: Sequence[Row]
+
+    def drawn(self, value: float | None) -> float | None:
+        """A difference is drawn in points, as its table shows it."""
+        return value * 100 if value is not None and self.column.unit == Unit.DIFFERENCE else value
 
 
 def figure(chart: Chart) -> Json:
@@ -54,7 +60,7 @@ def _traces(chart: Chart, series: _Series) -> Iterator[Json]:
         labels = [series.column.unit.show(value) for value in values]
         yield trace | {"type": "bar", "orientation": "h", "x": values, "y": places, "text": labels}
     elif chart.plot.shape == Shape.POINTS:
-        yield trace | {"mode": "markers", "x": values, "y": places, "error_x": _whiskers(series)}
+        yield trace | {"mode": "markers", "x": [*map(series.drawn, values)], "y": places, "error_x": _whiskers(series)}
     elif len(ranged) > 1:
         edge = _places(chart, ranged)
         outline = {"x": edge + edge[::-1], "y": [row["high"] for row in ranged] + [row["low"] for row in ranged[::-1]]}
@@ -73,7 +79,8 @@ def _traces(chart: Chart, series: _Series) -> Iterator[Json]:
 
 def _whiskers(series: _Series) -> Json:
     def reach(bound: str) -> list[float | None]:
-        return [None if row.get(bound) is None else abs(row[bound] - row[series.column.name]) for row in series.rows]
+        name = series.column.name
+        return [None if row.get(bound) is None else series.drawn(abs(row[bound] - row[name])) for row in series.rows]
 
     return {"array": reach("high"), "arrayminus": reach("low"), "width": 0}
 
@@ -81,7 +88,7 @@ def _whiskers(series: _Series) -> Json:
 def _axes(chart: Chart, unit: Unit) -> Json:
     values: Json = {"type": "linear", "rangemode": "tozero", "tickformat": _TICKS.get(unit, ",~g")}
     if chart.plot.shape == Shape.LINES:
-        time: Json = {"type": "date", "showgrid": False}
+        time: Json = {"type": "date", "showgrid": False, "nticks": 4, "tickangle": 0}
         if chart.columns[0].unit == Unit.DAY:
             # Left alone, Plotly puts ticks between the days of a short range.
             days = (chart.rows[-1]["day"] - chart.rows[0]["day"]).days
@@ -90,8 +97,9 @@ def _axes(chart: Chart, unit: Unit) -> Json:
     # Categories run down the side, where a long name has room.
     names = {"type": "category", "categoryarray": _places(chart, chart.rows), "autorange": "reversed"}
     if chart.plot.shape == Shape.BARS:
-        values["visible"] = False
-    height = 64 + len(chart.rows) * (12 + 16 * len(chart.plot.values))
+        values |= {"visible": False, "autorangeoptions": {"include": _LEAST_REACH.get(unit, 0)}}
+    # With less, Plotly cuts off the ticks of a chart that has one row.
+    height = 96 + len(chart.rows) * (12 + 16 * len(chart.plot.values))
     return {"xaxis": values, "yaxis": names | {"showgrid": False}, "height": height}
 
 

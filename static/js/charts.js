@@ -17,7 +17,8 @@ function painted(trace) {
     return { ...trace, marker: { color }, textposition: "outside", cliponaxis: false, constraintext: "none" };
   }
   if (trace.fill) return { ...trace, fillcolor: colour(trace.meta, 0.15) };
-  return { ...trace, line: { color }, marker: { color, size: trace.mode === "markers" ? 9 : 5 } };
+  const hasLine = trace.mode !== "markers" && trace.x.length > 1;
+  return { ...trace, cliponaxis: false, line: { color }, marker: { color, size: hasLine ? 5 : 9 } };
 }
 
 function template() {
