@@ -29,7 +29,7 @@ NEARBY = (-2, -1, 1, 2)
 NEIGHBOUR, ANSWER, THREAD = 0.3, 0.7, 0.4
 
 # The most that age, no confidence at all, and being an unconfirmed belief can each take from a score.
-AGE, NO_CONFIDENCE, UNCONFIRMED = 0.3, 0.5, 0.2
+AGE, NO_CONFIDENCE, UNCONFIRMED = 0.5, 0.5, 0.2
 # What is left of a score after each open flag.
 DOUBTED = 0.6
 # A match that has less than this share of the best one's relevance is noise.
@@ -96,7 +96,7 @@ def rank(
     parts["speaker"] = SPEAKER * _is_named(candidates, wanted)
     period = period_in(query, today=now.date())
     parts["date"] = DATE * _in_period(candidates, period)
-    parts["tells_when"] = TELLS_WHEN * np.array([each.tells_when for each in candidates]) * asks_when(query)
+    parts["time"] = TELLS_WHEN * np.array([each.tells_when for each in candidates]) * asks_when(query)
     is_match |= parts["neighbours"] > 0
     # “What happened in May?” asks for all of May. “Is it warm today?” does not ask for all of today.
     if period and not period.first <= now.date() <= period.last:

@@ -67,7 +67,7 @@ def test_age_follows_the_half_life_and_confirming_makes_an_entry_fresh(team):
     plant(team, "Green tea", days_old=10)
     plant(team, "Black tea", days_old=99, type="belief", confirmed_at=timezone.now())
 
-    assert [entry["why"]["factors"] for entry in ask(team, "tea")["memories"]] == [{}, {"age": 0.85}]
+    assert [entry["why"]["factors"] for entry in ask(team, "tea")["memories"]] == [{}, {"age": 0.75}]
 
 
 def test_the_answer_to_a_matching_question_is_found_in_its_own_thread(team):

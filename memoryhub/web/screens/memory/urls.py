@@ -1,7 +1,7 @@
 from django.urls import URLPattern, URLResolver, include, path, re_path
 
 from memoryhub.memory import browsing, waiting
-from memoryhub.web.screens.memory import adding, entries, erasure, overview, own, subjects
+from memoryhub.web.screens.memory import adding, entries, erasure, overview, own, recall, subjects
 
 COPY = r"^export\.(?P<copy_format>json|md)$"
 LISTS = {
@@ -25,6 +25,8 @@ LISTS = {
 subject_patterns = [
     path("", subjects.detail, name="subject"),
     path("new/", adding.write, name="subject-entry"),
+    path("recall/", recall.preview, name="subject-recall"),
+    path("handover/", recall.handover, name="subject-handover"),
     path("rights/", subjects.rights, name="subject-rights"),
     re_path(COPY, subjects.export, name="export-subject"),
 ]

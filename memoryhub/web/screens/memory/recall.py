@@ -1,0 +1,40 @@
+"""What an agent would be given for a subject. Nothing here counts as a use."""
+
+from uuid import UUID
+
+from django import forms
+from django.http import HttpResponse
+from django.shortcuts import render
+
+from memoryhub import limits
+from memoryhub.memory import browsing
+from memoryhub.memory.drafts import NAME_CHARACTERS
+from memoryhub.memory.handover import hand_over, recent_threads
+from memoryhub.memory.recall import DEFAULT_BUDGET, DEFAULT_LIMIT, Ask, recall
+from memoryhub.web.pages import ProjectRequest, project_page, show_list
+
+
+class AskForm(forms.Form):
+    query = forms.CharField(required=False, max_length=limits.REMARK_CHARACTERS)
+    thread = forms.CharField(required=False, max_length=NAME_CHARACTERS, strip=False)
+    limit = forms.IntegerField(min_value=1, max_value=100)
+    budget = forms.IntegerField(label="Budget (tokens)", min_value=0)
+
+
+@project_page
+def preview(request: ProjectRequest, subject: UUID) -> HttpResponse:
+    found = browsing.open_subject(subject, actor=request.actor)
+    form = AskForm({"limit": DEFAULT_LIMIT, "budget": DEFAULT_BUDGET} | request.GET.dict())
+    recalled = None
+    if form.is_valid():
+        recalled = recall(Ask(subject=found.external_id, **form.cleaned_data), actor=request.actor, preview=True)
+    return show_list(request, "memory/recall.html", {"subject": found, "filters": form, "recalled": recalled})
+
+
+@project_page
+def handover(request: ProjectRequest, subject: UUID) -> HttpResponse:
+    found = browsing.open_subject(subject, actor=request.actor)
+    threads = recent_threads(found, actor=request.actor)
+    thread = request.GET.get("thread") or next(iter(threads), "")
+    task = hand_over(thread, subject=found.external_id, actor=request.actor, preview=True) if thread else None
+    return render(request, "memory/handover.html", {"subject": found, "threads": threads, "task": task})
