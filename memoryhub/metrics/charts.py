@@ -43,6 +43,10 @@ class Unit(StrEnum):
                 return f"{value:.1%}"
             case Unit.DIFFERENCE:
                 return f"{value * 100:+.1f}".replace("-", "−")
+            case Unit.HOURS if 0 < value < 1 / 60:
+                return f"{value * 3600:.2g} s"
+            case Unit.HOURS if 0 < value < 1:
+                return f"{value * 60:.0f} min"
             case Unit.HOURS:
                 return f"{round(value, 1):,g} h"
             case Unit.MILLISECONDS:

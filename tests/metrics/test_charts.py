@@ -8,7 +8,7 @@ from django.test.utils import CaptureQueriesContext
 
 from memoryhub.metrics.canaries import SLICES, failure_rates
 from memoryhub.metrics.catalog import every_chart
-from memoryhub.metrics.charts import Headline
+from memoryhub.metrics.charts import Headline, Unit
 from memoryhub.metrics.figures import figure
 from memoryhub.metrics.selection import Selection
 from reviews import adoption
@@ -145,6 +145,10 @@ def test_queue_age_is_in_whole_hours(team, history, travel):
         ("Draft", 2, 16, 28),
         ("Candidate", 1, 52, 52),
     ]
+
+
+def test_a_short_wait_does_not_show_as_none():
+    assert [Unit.HOURS.show(hours) for hours in (0, 0.005, 0.04, 1.5)] == ["0 h", "18 s", "2 min", "1.5 h"]
 
 
 def test_time_to_decision_leaves_adoption_out(team, history):
