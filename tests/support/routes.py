@@ -137,6 +137,7 @@ def _values(team, route, parameter):
 
 def furnish(team, actor):
     """Add one of each thing that some route needs, and that the review loop does not make."""
+    erasing.erase(Request(subject="gone"), actor=team.admin, reason="They asked.")
     content = "question,answer\n退货期限是多久？,30 天\nHow much is shipping?,$5\n".encode()
     HeldUpload.objects.create(suite=team.skill.suite, owner=actor.user, filename="cases.csv", content=content)
     add_webhook(team)
@@ -153,5 +154,4 @@ def furnish(team, actor):
     write(team, "Lives in Oslo", **lives)
     write(team, "Lives in Bergen", **lives)
     extraction.start(Trajectory.objects.get(external_id="a-run"), actor=team.admin)
-    erasing.erase(Request(subject="gone"), actor=team.admin, reason="They asked.")
     _LINKS[team.project.id] = links.issue_link(Subject.objects.get(), actor=team.admin)
