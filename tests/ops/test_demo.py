@@ -124,6 +124,7 @@ def test_traffic_that_was_interrupted_goes_on_and_grades_the_answer_on_record(qu
         report_outcome(*arguments, **fields)
 
     monkeypatch.setattr(Client, "report_outcome", interrupt_the_third)
+    model.script = lambda call: call.system + shop.CORRECTED + delivery.CORRECTED  # Right on either arm.
     with pytest.raises(KeyboardInterrupt):
         quick_demo()
     assert token_statuses() == {"revoked"}
