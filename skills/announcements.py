@@ -9,7 +9,6 @@ from skills.models import State, Version
 
 _AFTER_AN_INCIDENT = {
     State.PUBLISHED: " It is live: consider rolling it back.",
-    State.APPROVED: " Its canary has ended, and it can still be published: consider rejecting it.",
     State.DEPRECATED: " A rollback could serve it again: consider quarantining it.",
 }
 
@@ -24,6 +23,8 @@ def of_step(version: Version, *, before: str, actor: Actor) -> None:
             _send(Kind.PUBLISHED, version, f"{actor.name} published {version}.{mark}{because}")
         case State.CANARY, State.APPROVED:
             _send(Kind.CANARY_STOPPED, version, f"{actor.name} stopped the canary of {version}.{because}")
+        case State.APPROVED, State.QUARANTINED if actor.is_system:
+            _send(Kind.SAFETY_INCIDENT, version, f"{actor.name} quarantined {version}.{because}")
         case State.CANARY, State.QUARANTINED:
             _send(Kind.CANARY_STOPPED, version, f"{actor.name} quarantined the canary {version}.{because}")
         case State.PUBLISHED, State.QUARANTINED:

@@ -62,7 +62,8 @@ TRANSITIONS = {
         (State.APPROVED, State.CANARY), State.CANARY, Right.REVIEW, "put in canary", needs_fresh_evidence=True
     ),
     Action.STOP: Transition((State.CANARY,), State.APPROVED, Right.REVIEW, "stopped", also_automatic=True),
-    Action.CONDEMN: Transition((State.CANARY,), State.QUARANTINED, None, "done harm", needs_reason=True),
+    # From approved too: an incident may be reported just after its canary has ended.
+    Action.CONDEMN: Transition((State.CANARY, State.APPROVED), State.QUARANTINED, None, "done harm", needs_reason=True),
     Action.PUBLISH: Transition(
         (State.APPROVED, State.CANARY), State.PUBLISHED, Right.REVIEW, "published", needs_fresh_evidence=True
     ),

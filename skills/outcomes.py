@@ -35,6 +35,7 @@ class Intake:
     created: int = 0
     extended: int = 0
     duplicates: int = 0
+    conflicts: int = 0
     erased: int = 0
 
 
@@ -46,16 +47,18 @@ def take_runs(runs: Iterable[Run], *, actor: Actor, from_file: bool = False) -> 
     rules, changes, results = rules_of(actor.project), Counter[str](), []
     served = _ever_served(actor.project)
     for batch in _batches(runs, actor.project):
-        taken = storing.store(storing.without_erased(batch, actor.project, from_file=from_file), actor.project, rules)
-        changes["erased"] += len(batch) - len(taken)
-        for stored in taken:
-            changes[stored.change] += 1
-            run = stored.trajectory
-            results += [Result(use, run.success, run.safety_incident) for use in _uses_in(stored, served)]
+        kept = _served_since_erasure(
+            storing.without_erased(batch, actor.project, from_file=from_file), actor.project_id
+        )
+        taken = storing.store(kept, actor.project, rules)
+        changes.update([stored.change for stored in taken], erased=len(batch) - len(taken))
+        found = [(stored.trajectory, use) for stored in taken for use in _uses_in(stored, served)]
+        _attribute(found)
+        results += [Result(use, run.success, run.safety_incident) for run, use in found]
         # The exposure may have come with an earlier send, or an earlier part of the trace.
-        results += uses.results_of(stored.trajectory for stored in taken if stored.change == "extended")
-    uses.record(_without_erased_subjects(results, actor.project_id))
-    return Intake(changes["created"], changes["extended"], changes["duplicate"], changes["erased"])
+        results += uses.results_of(stored.trajectory for stored in taken if stored.change in ("extended", "conflict"))
+    uses.record(results)
+    return Intake(*(changes[change] for change in ("created", "extended", "duplicate", "conflict", "erased")))
 
 
 @dataclass(frozen=True)
@@ -126,6 +129,22 @@ def _apply_some_defaults(rules: Rules) -> int:
     Trajectory.objects.bulk_update(runs, ["success", "source"])
     uses.record(uses.results_of(runs))
     return len(runs)
+
+
+def _attribute(found: Sequence[tuple[Trajectory, Use]]) -> None:
+    """A run that names no subject is its exposure's, so that filters and erasure find it."""
+    nameless = {run: use.subject_hash for run, use in found if use.subject_hash and not run.subject_hash}
+    for run, subject in nameless.items():
+        run.subject_hash = subject
+    Trajectory.objects.bulk_update(nameless, ["subject_hash"])
+
+
+def _served_since_erasure(runs: Sequence[Run], project_id: UUID) -> list[Run]:
+    """An exposure dates a run, and names its subject, even when the run itself does neither."""
+    given = [[_use_of(sealed, project_id, key="") for sealed in run.exposures] for run in runs]
+    erased = Erased(project_id, (use.subject_hash for own in given for use in own))
+    is_old = [any(erased.since(use.subject_hash, use.at) for use in own) for own in given]
+    return [run for run, old in zip(runs, is_old, strict=True) if not old]
 
 
 def _without_erased_subjects(results: list[Result], project_id: UUID) -> list[Result]:

@@ -95,7 +95,7 @@ def _skills_of(uses: Sequence[Use]) -> dict[UUID, UUID]:
 
 
 def _raise_incident(version: Version) -> None:
-    if version.state == State.CANARY:
+    if version.state in (State.CANARY, State.APPROVED):
         canaries.condemn(version, "A safety incident was reported on its canary.")
     elif version.state != State.QUARANTINED:
         alerts = Entry.objects.filter(object_id=version.id, action="version.incident")

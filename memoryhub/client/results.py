@@ -37,6 +37,8 @@ class Intake:
     created: int
     extended: int
     duplicates: int
+    conflicts: int = 0
+    """Left out, because a run with other messages has their id."""
     erased: int = 0
     """Left out, because they date from before their subject's erasure."""
 

@@ -19,6 +19,8 @@ def fill_in(home: Home) -> None:
     os.environ.setdefault("PYTHONUNBUFFERED", "1")
     # Celery says this in ten lines at every start. Its worry is pickled messages, and ours are JSON.
     os.environ.setdefault("PYTHONWARNINGS", "ignore:You're running the worker with superuser privileges")
+    # The queue's library logs every poll through loguru, if some other package has installed that.
+    os.environ.setdefault("LOGURU_LEVEL", "WARNING")
     if not os.environ.get("MEMORYHUB_SECRET_KEY"):
         os.environ["MEMORYHUB_SECRET_KEY"] = home.secret_key()
 

@@ -41,8 +41,10 @@ def _matches(project: Project, text: str) -> Iterator[Match]:
         if not key:
             unowned = runs.filter(mentions__contains=[contact_hash(project.id, as_contact(text) or "")])
             yield Match(project, subject_hash(project.id, text), "", how, 0, unowned.count())
-        elif name := subject.external_id if subject else runs.values_list("subject", flat=True).first():
-            yield Match(project, key, name, how, subject.memories.count() if subject else 0, runs.count())
+        elif subject:
+            yield Match(project, key, subject.external_id, how, subject.memories.count(), runs.count())
+        elif (shown := runs.values_list("subject", flat=True).first()) is not None:
+            yield Match(project, key, shown, how, 0, runs.count())
 
 
 def _leads(project: Project, text: str) -> Iterator[tuple[str, str]]:

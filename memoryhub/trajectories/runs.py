@@ -13,7 +13,7 @@ from memoryhub.trajectories.formats import fields
 from memoryhub.trajectories.formats.messages import Message, feedback_text, read_messages
 from memoryhub.trajectories.formats.spans import Span, summarise
 
-__all__ = ["Run", "feedback_text", "merge", "parse_run", "redact_run", "within_limit"]
+__all__ = ["Run", "contradicts", "feedback_text", "merge", "parse_run", "redact_run", "within_limit"]
 
 NAME_CHARACTERS = 200
 
@@ -93,8 +93,13 @@ def redact_run(run: Run, redactor: Redactor) -> Run:
     return replace(run, messages=messages, task=redactor.value(run.task), feedback=feedback, model=model)
 
 
+def contradicts(stored: Run, new: Run) -> bool:
+    """Whether two redacted sends under one id tell different stories. A trace's fragments never do."""
+    return not (stored.parts and new.parts) and not all(map(_agree, stored.messages, new.messages))
+
+
 def merge(stored: Run, new: Run) -> Run:
-    """Combine two redacted sends of one run. The result equals `stored` when `new` adds nothing."""
+    """Combine two redacted sends that agree. The result equals `stored` when `new` adds nothing."""
     merged = replace(
         stored,
         safety_incident=stored.safety_incident or new.safety_incident,
@@ -107,7 +112,7 @@ def merge(stored: Run, new: Run) -> Run:
         # A delayed retry of an earlier send must not undo a later outcome.
         return merged
     merged = replace(merged, **_given(new, *_OUTCOME))
-    if len(new.messages) > len(stored.messages) and all(map(_agree, stored.messages, new.messages)):
+    if len(new.messages) > len(stored.messages):
         messages = stored.messages + new.messages[len(stored.messages) :]
         return replace(merged, messages=messages, **_given(new, *_TOTALS))
     return merged
@@ -131,9 +136,10 @@ def _given(run: Run, *names: str) -> dict[str, Any]:
 
 
 def _agree(stored: Message, new: Message) -> bool:
-    """Redacted text is not compared, since the project's patterns may have changed between sends."""
+    """Agents rebuild system messages each turn, and a project's patterns may have changed between sends."""
     texts = stored["content"], new["content"]
-    return stored["role"] == new["role"] and (texts[0] == texts[1] or any(map(MARKER.search, texts)))
+    is_alike = new["role"] == "system" or texts[0] == texts[1] or any(map(MARKER.search, texts))
+    return stored["role"] == new["role"] and is_alike
 
 
 def _redact_model(model: str, redactor: Redactor) -> str:

@@ -18,7 +18,7 @@ from memoryhub.errors import TooLarge
 from memoryhub.text.contacts import contacts_in
 from memoryhub.trajectories.models import Rules, Trajectory
 from memoryhub.trajectories.rules import decide_outcome, redactor_for
-from memoryhub.trajectories.runs import Run, merge, redact_run
+from memoryhub.trajectories.runs import Run, contradicts, merge, redact_run
 
 TITLE_CHARACTERS = 200
 # What a `Run` and its row hold under one name.
@@ -32,7 +32,7 @@ _SHARED = (
 class Stored:
     trajectory: Trajectory
     exposures: tuple[str, ...]
-    change: Literal["created", "extended", "duplicate"]
+    change: Literal["created", "extended", "duplicate", "conflict"]
 
 
 def id_hash(project: Project, external_id: str) -> str:
@@ -61,14 +61,19 @@ def store(runs: Sequence[Run], project: Project, rules: Rules) -> list[Stored]:
     rows, stored = {row.id_hash: row for row in held}, []
     for key, raw in zip(hashes, runs, strict=True):
         row, run = rows[key], replace(redact_run(raw, redactor), exposures=())
+        before = _as_run(row, like=run)
+        if row.external_id and contradicts(before, run):
+            # Its outcome may be another run's, but an incident is too grave to drop.
+            row.safety_incident |= run.safety_incident
+            stored.append(Stored(row, (), "conflict"))
+            continue
         row.mentions = sorted({*row.mentions, *_mentions(raw, run, project)})
-        if raw.subject and not row.subject_hash:
+        if raw.subject and not row.subject:
             row.subject, row.subject_hash = redactor.text(raw.subject), subject_hash(project.id, raw.subject)
         if not row.external_id:
             row.external_id = redactor.text(raw.id)
             stored.append(Stored(row, raw.exposures, "created"))
         else:
-            before = _as_run(row, like=run)
             run = merge(before, run)
             stored.append(Stored(row, raw.exposures, "duplicate" if run == before else "extended"))
         if stored[-1].change != "duplicate":

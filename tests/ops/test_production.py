@@ -73,9 +73,13 @@ def test_a_harmful_canary_is_quarantined_and_a_stock_exporter_delivers_a_trace(s
             pass
         provider.shutdown()
 
+        streamed = iter([b'{"outcomes"', b": []}"])
+        assert bot.post("outcomes/", content=streamed, headers={"Content-Type": "application/json"}).status_code == 200
+
         [listed] = admin.get("trajectories/").json()["results"]
         run = admin.get(f"trajectories/{listed['id']}/").json()
 
+    assert "DEBUG" not in stack.output()
     assert [(step["role"], step["content"]) for step in run["messages"]] == [
         ("user", "I am [email]"),
         ("assistant", "Hello"),

@@ -297,3 +297,15 @@ def test_an_address_or_a_number_finds_subjects_in_the_admin_s_projects_only(team
     [match] = admin.post("subjects/find/", {"contact": "Ann@Example.com"}).json()["results"]
     receipt = admin.post("subjects/erase/", {"subject_hash": match["subject_hash"], "reason": "Asked"}).json()
     assert (match["subject"], receipt["counts"]["trajectories"]) == ("[email]", 1)
+
+
+def test_an_exposure_ties_a_run_that_names_nobody_to_its_subject(team, live):
+    def nameless(run_id):
+        return run_of(None, MARKER, run_id, exposure=exposure)
+
+    exposure = serving.resolve(SKILL, actor=team.agent, subject=ANN).exposure
+    send(team, nameless("before"))
+
+    assert erase(team).json()["counts"]["trajectories"] == 1
+    assert send(team, nameless("late"))["erased"] == 1
+    assert holding(MARKER) == []

@@ -282,13 +282,14 @@ def test_an_exposure_from_after_a_restored_backup_is_refused(team, canary, lost)
         report(team, Report(exposures.issue(exposure, team.project.id), success=True))
 
 
-def test_an_incident_after_its_canary_has_ended_warns_that_it_can_still_be_published(team, canary):
+def test_an_incident_after_its_canary_has_stopped_still_quarantines_it(team, canary):
     exposure = on(team, 2).exposure
     canaries.stop(canary, actor=team.reviewer)
 
     report(team, Report(exposure, safety_incident=True))
 
-    assert "can still be published" in Notice.objects.get(kind="safety_incident").text
+    assert fresh(canary).state == "quarantined"
+    assert "MemoryHub quarantined support v2" in Notice.objects.get(kind="safety_incident").text
 
 
 def test_batches_at_once_count_each_subject_once(committing_team):

@@ -276,3 +276,12 @@ def test_every_public_log_imports_and_opens(team, agent, corpus):
     web = team.web(team.reviewer)
     samples = Trajectory.objects.order_by("format").distinct("format")
     assert [web.get(f"/p/default/runs/{run.id}/").status_code for run in samples] == [200] * 4
+
+
+def test_another_run_under_a_known_id_is_left_out_and_counted(team):
+    def send(text, success):
+        run = {"id": "1", "messages": [{"role": "user", "content": text}], "success": success}
+        return team.api(team.agent).post("trajectories/", {"trajectories": [run]}).json()
+
+    assert (send("one\0", True)["created"], send("other", False)["conflicts"]) == (1, 1)
+    assert Trajectory.objects.values_list("title", "success").get() == ("one\ufffd", True)

@@ -7,7 +7,7 @@ import pytest
 from memoryhub import limits
 from memoryhub.errors import Invalid, TooLarge
 from memoryhub.text.redaction import Redactor
-from memoryhub.trajectories.runs import Run, feedback_text, merge, parse_run, redact_run
+from memoryhub.trajectories.runs import Run, contradicts, feedback_text, merge, parse_run, redact_run
 
 EMAIL = "mia@example.com"
 
@@ -134,9 +134,16 @@ def test_a_new_outcome_replaces_the_old_but_an_incident_stays():
     assert merged == run("a", success=False, feedback=-1, safety_incident=True)
 
 
-def test_a_contradicting_resend_keeps_the_stored_messages():
-    assert merge(run("a"), run("other", "b")).messages == chat("a")
+def test_a_resend_contradicts_only_if_its_messages_differ():
+    assert [contradicts(run("a"), new) for new in (run("other", "b"), run("a", "b"), run())] == [True, False, False]
 
 
 def test_a_run_extends_although_the_patterns_have_changed():
     assert merge(run("I am [redacted]"), run("I am EMP7", "b")).messages == chat("I am [redacted]", "b")
+
+
+def test_a_rebuilt_system_message_is_no_contradiction():
+    def prompted(text):
+        return run(messages=[{"role": "system", "content": text}, *chat("a")])
+
+    assert not contradicts(prompted("It is Monday."), prompted("It is Tuesday."))

@@ -28,6 +28,7 @@ class BytesParser(BaseParser):
 
 class Traces(Resource):
     parser_classes = [BytesParser]
+    textless_actions = ("create",)
 
     @extend_schema(
         request={PROTOBUF: OpenApiTypes.BINARY, "application/json": OpenApiTypes.OBJECT},
@@ -36,7 +37,7 @@ class Traces(Resource):
     def create(self, request: Request) -> Response:
         """Store each trace as a trajectory. One trace may arrive in several requests."""
         self.actor.require(Right.REPORT)
-        body = _inflated(_body(request), request.headers.get("Content-Encoding", ""))
+        body = _inflated(dict(request.data).get("body", b""), request.headers.get("Content-Encoding", ""))
         is_json = "json" in request.content_type
         outcomes.take_runs(read_otlp(body, is_json=is_json), actor=self.actor)
         # An export response with no field set, which in protobuf is no bytes at all.
@@ -47,16 +48,6 @@ class Traces(Resource):
         if response.data is None:
             response.render()["Content-Type"] = PROTOBUF
         return response
-
-
-def _body(request: Request) -> bytes:
-    if request.META.get("CONTENT_LENGTH"):
-        return bytes(dict(request.data).get("body", b""))
-    # Exporters that stream send no length, and Django takes such a body for an empty one.
-    body: bytes = request.META["wsgi.input"].read(limits.UPLOAD_BYTES + 1)
-    if len(body) > limits.UPLOAD_BYTES:
-        raise TooLarge(f"An export can be {limits.UPLOAD_BYTES // limits.MIB} MiB at most.")
-    return body
 
 
 def _inflated(body: bytes, encoding: str) -> bytes:

@@ -146,6 +146,7 @@ class Subjects(Resource):
         url = request.build_absolute_uri(reverse("own-memory", args=[secret]))
         return self.reply({"url": url, "expires_at": subject.link_expires_at}, LinkSerializer, 201)
 
+    @extend_schema(request=None)
     @link.mapping.delete
     def unlink(self, request: Request) -> Response:
         links.withdraw_link(self._subject(), actor=self.actor)

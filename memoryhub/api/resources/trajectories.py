@@ -1,11 +1,12 @@
 """Runs that agents report, and their outcomes."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import IO, Any
 
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.decorators import action
+from rest_framework.parsers import JSONParser, MultiPartParser
 from rest_framework.request import Request
 from rest_framework.response import Response
 
@@ -19,6 +20,8 @@ from memoryhub.evals.specs import parse_case
 from memoryhub.text.places import located
 from memoryhub.trajectories import browsing, rules
 from memoryhub.trajectories.filters import RunFilter
+from memoryhub.trajectories.formats.documents import documents
+from memoryhub.trajectories.formats.fields import cleaned
 from memoryhub.trajectories.formats.reading import read_runs
 from memoryhub.trajectories.models import Rules, Trajectory
 from memoryhub.trajectories.runs import Run, feedback_text, parse_run
@@ -63,6 +66,7 @@ class IntakeSerializer(serializers.Serializer):
     created = serializers.IntegerField()
     extended = serializers.IntegerField()
     duplicates = serializers.IntegerField()
+    conflicts = serializers.IntegerField(help_text="Left out, because a run with other messages has their id.")
     erased = serializers.IntegerField(help_text="Left out, because they date from before their subject's erasure.")
 
 
@@ -79,7 +83,18 @@ class CaseFromRunSerializer(serializers.Serializer):
     checks = serializers.ListField(required=False)
 
 
+class LogParser(JSONParser):
+    """Nobody can go back and correct a log, so what cannot be stored is replaced, as it is in a file."""
+
+    def parse(self, stream: IO[Any], media_type: str | None = None, parser_context: Any = None) -> Any:
+        values = [value for _, value in documents(stream.read())]
+        if len(values) != 1:
+            raise Invalid("Send one JSON object.")
+        return cleaned(values[0])
+
+
 class Trajectories(Resource):
+    parser_classes = [LogParser, MultiPartParser]
     serializer_class = RunDetailSerializer
     queryset = Trajectory.objects.none()
     lookup_field = "id"
@@ -143,7 +158,7 @@ class ReportSerializer(serializers.Serializer):
     trajectory = serializers.CharField(default="", help_text="Your own id for a run that you have sent.")
     success = serializers.BooleanField(default=None, allow_null=True)
     safety_incident = serializers.BooleanField(default=False)
-    feedback = serializers.JSONField(default="", help_text="On a trajectory: text, or a thumb.")
+    feedback = serializers.JSONField(default="", allow_null=True, help_text="On a trajectory: text, or a thumb.")
 
     def validate_feedback(self, feedback: object) -> str:
         return feedback_text(feedback)

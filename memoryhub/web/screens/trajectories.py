@@ -1,6 +1,6 @@
 """Runs: find, read, upload and mark them, and make cases of them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 from uuid import UUID
 
@@ -13,10 +13,12 @@ from memoryhub.accounts.access import Right
 from memoryhub.errors import Invalid
 from memoryhub.evals import cases, from_runs
 from memoryhub.memory.browsing import open_entries_from
+from memoryhub.text.places import located
 from memoryhub.trajectories import browsing, rules
 from memoryhub.trajectories.filters import RunFilter
 from memoryhub.trajectories.formats.reading import read_runs
 from memoryhub.trajectories.models import Rules, Trajectory
+from memoryhub.trajectories.runs import Run
 from memoryhub.web.forms import ManyFiles
 from memoryhub.web.links import link
 from memoryhub.web.pages import ProjectRequest, bind, form_page, go, paginate, project_page, refusals_on, show_list
@@ -86,10 +88,13 @@ def upload(request: ProjectRequest) -> HttpResponse:
     request.actor.require(Right.REPORT)
 
     def perform(uploads: Sequence[UploadedFile]) -> HttpResponse:
-        runs = (run for file in uploads for run in read_runs(file.name or "", file.read()))
-        taken = outcomes.take_runs(runs, actor=request.actor, from_file=True)
+        taken = outcomes.take_runs(_runs_in(uploads), actor=request.actor, from_file=True)
         say = f"{taken.created} new, {taken.extended} extended, {taken.duplicates} seen before."
-        return go(request, "runs", say=say + (f" {taken.erased} left out: they were erased." if taken.erased else ""))
+        if taken.conflicts:
+            say += f" {taken.conflicts} left out, because a run with other messages has the same id."
+        if taken.erased:
+            say += f" {taken.erased} left out, because their subject was erased."
+        return go(request, "runs", say=say)
 
     return form_page(
         request,
@@ -132,6 +137,12 @@ def settings(request: ProjectRequest) -> HttpResponse:
 
     form = bind(RulesForm, request, instance=rules.rules_of(request.actor.project))
     return form_page(request, form, perform, template="settings/runs.html")
+
+
+def _runs_in(uploads: Sequence[UploadedFile]) -> Iterator[Run]:
+    for number, file in enumerate(uploads, start=1):
+        with located(f"File {number}"):
+            yield from read_runs(file.name or "", file.read())
 
 
 def _onward(request: ProjectRequest, *, after: Trajectory | None) -> HttpResponse:
