@@ -38,7 +38,8 @@ def index(memories: Sequence[Memory]) -> None:
 
 def embed(ids: Sequence[UUID], model: Embedder, *, seconds: float) -> dict[UUID, bytes]:
     """Make and store vectors of entries until the time is up. Call it outside any transaction."""
-    deadline, vectors = time.monotonic() + seconds, {}
+    deadline = time.monotonic() + seconds
+    vectors: dict[UUID, bytes] = {}
     for start in range(0, len(ids), limits.BATCH_ITEMS):
         chosen = Passage.objects.filter(_may_be_embedded(), memory__in=ids[start : start + limits.BATCH_ITEMS])
         # Texts of a length go together, since a batch is padded to its longest.

@@ -32,7 +32,7 @@ NEIGHBOUR, ANSWER, THREAD = 0.3, 0.7, 0.4
 AGE, NO_CONFIDENCE, UNCONFIRMED = 0.5, 0.5, 0.2
 # What is left of a score after each open flag.
 DOUBTED = 0.6
-# A match that has less than this share of the best one's relevance is noise.
+# A match that has less than this share of the best one's relevance is noise, unless it has every term.
 NOISE = 0.2
 
 
@@ -105,8 +105,9 @@ def rank(
     factors = _factors(candidates, half_life_days, now)
     scores = relevance * np.prod(list(factors.values()), axis=0)
 
+    has_every_term = np.array([0 < len(terms) == len(wanted) for terms in found])
     # Backwards, so that the later of two equals comes first.
-    kept = np.flatnonzero(relevance > NOISE * relevance.max())[::-1]
+    kept = np.flatnonzero((relevance > NOISE * relevance.max()) | has_every_term)[::-1]
     order = kept[np.argsort(-scores[kept], kind="stable")].tolist()
     reasons = {
         candidates[index].id: Why(

@@ -100,3 +100,10 @@ def test_asking_when_favours_an_entry_that_tells(team):
     plant(team, "I moved house")
     assert found(team, "Why did I move?")[0] == "I moved house"
     assert found(team, "When did I move?")[0] == "I moved house two years ago"
+
+
+def test_a_faint_match_is_dropped_unless_it_has_every_term(team):
+    long = "数据库" + "另外一些很长的话" * 400
+    for text in (long, "数据库", "喜欢数学", *"abcdefghijklmnopqrst"):
+        plant(team, text)
+    assert found(team, "数据库") == ["数据库", long]

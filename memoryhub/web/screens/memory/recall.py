@@ -15,7 +15,7 @@ from memoryhub.web.pages import ProjectRequest, project_page, show_list
 
 
 class AskForm(forms.Form):
-    query = forms.CharField(required=False, max_length=limits.REMARK_CHARACTERS)
+    query = forms.CharField(required=False, max_length=limits.REMARK_CHARACTERS, widget=forms.TextInput({"size": 40}))
     thread = forms.CharField(required=False, max_length=NAME_CHARACTERS, strip=False)
     limit = forms.IntegerField(min_value=1, max_value=100)
     budget = forms.IntegerField(label="Budget (tokens)", min_value=0)
