@@ -209,6 +209,8 @@ SPECTACULAR_SETTINGS = {
     "COMPONENT_SPLIT_REQUEST": True,
     "SERVE_INCLUDE_SCHEMA": False,
     "ENUM_NAME_OVERRIDES": {
+        "MemoryScope": "memoryhub.memory.models.Scope",
+        "TokenScope": "memoryhub.accounts.models.Scope",
         "MemberRole": "memoryhub.accounts.models.Role",
         "CaseRole": "memoryhub.evals.models.ROLE_CHOICES",
         "EvaluationStatus": "memoryhub.evals.models.Status",

@@ -83,5 +83,5 @@ def _in_words(rollout: Rollout, subjects: int) -> tuple[str, str]:
         return "Nothing is known yet: no outcome has arrived.", "Silence is not safety. Agents must report outcomes."
     return (
         f"No harm has been shown so far, over {subjects:,} subjects.",
-        f"Nor has safety: {new} could still be worse than {old} by over {margin}. That takes thousands of subjects.",
+        f"Nor has safety: {new} could still be worse than {old} by over {margin}. That can take thousands of subjects.",
     )

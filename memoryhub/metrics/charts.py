@@ -138,7 +138,8 @@ class Chart:
         return [{column.name: _plain(column.unit, row[column.name]) for column in self.columns} for row in self.rows]
 
     def csv(self) -> Iterator[str]:
-        return csv_lines([column.name for column in self.columns], (list(row.values()) for row in self.records()))
+        names = [column.name for column in self.columns]
+        return csv_lines(names, ([row[name] for name in names] for row in self.rows))
 
 
 def _cell(unit: Unit, value: Any) -> Cell:

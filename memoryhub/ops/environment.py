@@ -21,6 +21,10 @@ def fill_in(home: Home) -> None:
     os.environ.setdefault("PYTHONWARNINGS", "ignore:You're running the worker with superuser privileges")
     # The queue's library logs every poll through loguru, if some other package has installed that.
     os.environ.setdefault("LOGURU_LEVEL", "WARNING")
+    # The built-in model and the demo's agent are on this machine, where a proxy cannot follow.
+    direct = os.environ.get("no_proxy") or os.environ.get("NO_PROXY", "")
+    if direct != "*" and "127.0.0.1" not in direct.split(","):
+        os.environ["no_proxy"] = f"{direct},127.0.0.1,localhost".lstrip(",")
     if not os.environ.get("MEMORYHUB_SECRET_KEY"):
         os.environ["MEMORYHUB_SECRET_KEY"] = home.secret_key()
 

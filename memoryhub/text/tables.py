@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import date
 from itertools import chain, islice
 
 from openpyxl.utils import get_column_letter
@@ -86,6 +87,8 @@ def _csv_line(cells: Sequence[object]) -> str:
 def _guard(cell: object) -> object:
     if cell is None or isinstance(cell, int | float):
         return cell
+    if isinstance(cell, date):
+        return cell.isoformat()
     text = storable(str(cell))
     return f"'{text}" if _NOT_KEPT_AS_TEXT.match(text) else text
 

@@ -87,7 +87,7 @@ class MemoryFileSerializer(serializers.Serializer):
     scope = serializers.CharField(default="", allow_blank=True)
 
 
-class ImportedSerializer(serializers.Serializer):
+class MemoriesImportedSerializer(serializers.Serializer):
     created = serializers.IntegerField()
     duplicates = serializers.IntegerField()
     declined = serializers.IntegerField()
@@ -153,14 +153,16 @@ class Memories(Resource):
                 drafts.append(parse_draft(raw))
         return self.reply({"memories": writing.remember(drafts, actor=self.actor)}, AllWrittenSerializer, 201)
 
-    @extend_schema(request={"multipart/form-data": MemoryFileSerializer}, responses={201: ImportedSerializer})
+    @extend_schema(request={"multipart/form-data": MemoryFileSerializer}, responses={201: MemoriesImportedSerializer})
     @action(["post"], detail=False, url_path="import", url_name="import")
     def import_file(self, request: Request) -> Response:
         """Remember a file's entries, all or none. Importing it again is harmless."""
         self.actor.require(Right.REMEMBER)
         defaults = self.body(MemoryFileSerializer)
         upload: UploadedFile = defaults.pop("file")
-        return self.reply(importing.import_file(upload.read(), defaults, actor=self.actor), ImportedSerializer, 201)
+        return self.reply(
+            importing.import_file(upload.read(), defaults, actor=self.actor), MemoriesImportedSerializer, 201
+        )
 
     def retrieve(self, request: Request) -> Response:
         return self.reply(self._entry())
@@ -211,10 +213,8 @@ class Memories(Resource):
     @action(["post"], detail=True)
     def feedback(self, request: Request) -> Response:
         """Lower an entry's rank, and queue it for a person."""
-        self.actor.require(Right.REMEMBER)
-        return self.reply(
-            feedback.flag(self.kwargs["id"], **self.body(FlagSerializer), actor=self.actor), DoubtsSerializer
-        )
+        memory = feedback.find_entry(self.kwargs["id"], actor=self.actor)
+        return self.reply(feedback.flag(memory, **self.body(FlagSerializer), actor=self.actor), DoubtsSerializer)
 
     def _entry(self) -> Memory:
         return browsing.open_entry(self.kwargs["id"], actor=self.actor)

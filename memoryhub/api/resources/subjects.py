@@ -59,7 +59,7 @@ class ContactSerializer(serializers.Serializer):
     contact = serializers.CharField(max_length=320, help_text="An email address, a phone number or a subject's id.")
 
 
-class MatchSerializer(serializers.Serializer):
+class FoundSubjectSerializer(serializers.Serializer):
     project = serializers.CharField()
     subject = serializers.CharField()
     subject_hash = serializers.CharField()
@@ -99,7 +99,7 @@ class PreviewSerializer(serializers.Serializer):
     runs_without_subject = FoundRunSerializer(many=True)
 
 
-class ReceiptSerializer(serializers.ModelSerializer):
+class ErasureSerializer(serializers.ModelSerializer):
     class Meta:
         model = Erasure
         fields = ["id", "created_at", "erased_by", "counts", "skills", "audit_sequence", "audit_hash"]
@@ -152,13 +152,13 @@ class Subjects(Resource):
         links.withdraw_link(self._subject(), actor=self.actor)
         return Response(status=204)
 
-    @extend_schema(request=ContactSerializer, responses=MatchSerializer(many=True))
+    @extend_schema(request=ContactSerializer, responses=FoundSubjectSerializer(many=True))
     @action(["post"], detail=False)
     def find(self, request: Request) -> Response:
         """Whom a request may be from, in each project that you administer and this token works in."""
         self.actor.require(Right.READ_MEMORY)
         contact, everywhere = self.body(ContactSerializer)["contact"], self.token.project_id is None
-        return self.page(finding.find(contact, actor=self.actor, everywhere=everywhere), MatchSerializer)
+        return self.page(finding.find(contact, actor=self.actor, everywhere=everywhere), FoundSubjectSerializer)
 
     @extend_schema(request=ErasureRequestSerializer, responses=PreviewSerializer)
     @action(["post"], detail=False, url_path="preview-erasure")
@@ -169,21 +169,21 @@ class Subjects(Resource):
             extent.Extent(extent.Request(**self.body(ErasureRequestSerializer)), self.actor), PreviewSerializer
         )
 
-    @extend_schema(request=EraseSerializer, responses=ReceiptSerializer)
+    @extend_schema(request=EraseSerializer, responses=ErasureSerializer)
     @action(["post"], detail=False)
     def erase(self, request: Request) -> Response:
         """Delete all that this project holds of a subject. It is done when the receipt arrives."""
         self.actor.require(Right.EDIT_MEMORY)
         body = self.body(EraseSerializer)
         reason = body.pop("reason")
-        return self.reply(erasing.erase(extent.Request(**body), actor=self.actor, reason=reason), ReceiptSerializer)
+        return self.reply(erasing.erase(extent.Request(**body), actor=self.actor, reason=reason), ErasureSerializer)
 
     def _subject(self) -> Subject:
         return browsing.open_subject(self.kwargs["id"], actor=self.actor)
 
 
 class Erasures(Resource):
-    serializer_class = ReceiptSerializer
+    serializer_class = ErasureSerializer
     queryset = Erasure.objects.none()
     lookup_field = "id"
     lookup_value_converter = "uuid"

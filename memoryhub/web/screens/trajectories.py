@@ -52,9 +52,8 @@ class RulesForm(forms.ModelForm):
 @project_page
 def index(request: ProjectRequest) -> HttpResponse:
     filters = RunFilter(request.GET, browsing.visible_runs(request.actor), project=request.actor.project)
-    return show_list(
-        request, "trajectories/index.html", {"filters": filters.form, "page": paginate(request, filters.qs)}
-    )
+    page = paginate(request, filters.qs.prefetch_related("uses__version__skill"))
+    return show_list(request, "trajectories/index.html", {"filters": filters.form, "page": page})
 
 
 @project_page

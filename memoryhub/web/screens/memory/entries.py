@@ -87,7 +87,7 @@ def amend(request: ProjectRequest, entry: UUID) -> HttpResponse:
         editing.restore(memory, int(number), actor=request.actor)
         return go(request, "memory", entry, say=f"Revision {number} was restored.")
     if (kind := request.POST.get("complaint", "")) in Complaint.values:
-        feedback.flag(entry, kind, actor=request.actor)
+        feedback.flag(memory, kind, actor=request.actor)
         return go(request, "memory", entry, say="Flagged. It ranks lower until it is confirmed or corrected.")
     return go(request, "memory", entry)
 
