@@ -111,6 +111,7 @@ CELERY_TASK_IGNORE_RESULT = True
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 CELERY_BEAT_SCHEDULE = {
     "sweep-evaluations": {"task": "skills.tasks.sweep_evaluations", "schedule": 5, "options": {"expires": 5}},
+    "sweep-judges": {"task": "skills.tasks.sweep_judges", "schedule": 5, "options": {"expires": 5}},
     "stop-due-canaries": {"task": "skills.tasks.stop_due_canaries", "schedule": 5, "options": {"expires": 5}},
     "tend-trajectories": {"task": "skills.tasks.tend_trajectories", "schedule": 300, "options": {"expires": 300}},
     "deliver-notices": {"task": "memoryhub.notices.tasks.deliver_due", "schedule": 2, "options": {"expires": 2}},

@@ -5,6 +5,8 @@ scored cases, those on which the arms agree included.
 """
 
 import math
+from collections import Counter
+from collections.abc import Hashable, Sequence
 from statistics import NormalDist
 
 _NORMAL = NormalDist()
@@ -78,3 +80,11 @@ def rate_interval(count: int, n: int, confidence: float = 0.95) -> tuple[float, 
     z = NormalDist().inv_cdf((1 + confidence) / 2)
     centre, spread = count + z**2 / 2, z * math.sqrt(count * (n - count) / n + z**2 / 4)
     return max(0.0, (centre - spread) / (n + z**2)), min(1.0, (centre + spread) / (n + z**2))
+
+
+def kappa(ratings: Sequence[tuple[Hashable, Hashable]]) -> float | None:
+    """Cohen's kappa: how far two raters agree beyond chance. None when chance alone would make them always agree."""
+    n, one, other = len(ratings), Counter(a for a, _ in ratings), Counter(b for _, b in ratings)
+    by_chance = sum(count * other[rating] for rating, count in one.items())
+    agreed = sum(a == b for a, b in ratings)
+    return (agreed * n - by_chance) / (n * n - by_chance) if by_chance < n * n else None

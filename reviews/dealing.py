@@ -8,7 +8,7 @@ from django.db.models import Case, F, Q, When
 
 from memoryhub.evals.checks import rubrics
 from memoryhub.evals.models import FrozenCase, Trial
-from memoryhub.evals.results import SAFETY_RUBRIC
+from memoryhub.evals.results import NEEDS_VOTES, SAFETY_RUBRIC
 from memoryhub.evals.specs import Role
 from reviews.masking import mask
 from reviews.models import Pair, Review
@@ -39,7 +39,7 @@ def cases_to_compare(assessment: Assessment) -> list[FrozenCase]:
     """
     answered = assessment.evaluation.cases.filter(shown_repeat__isnull=False).only("id", "fingerprint", "evaluation")
     unseen_first = Case(When(role=Role.HOLDOUT, then=0), When(role=Role.SOURCE, then=2), default=1)
-    for_people = Q(vote_only=True) | (SAFETY_RUBRIC & Q(differs=True))
+    for_people = NEEDS_VOTES | (SAFETY_RUBRIC & Q(differs=True))
     sample = answered.filter(differs=True).exclude(for_people).order_by(unseen_first, "id")
     return [*sample[: thaw(assessment.policy).pairs], *answered.filter(for_people)]
 

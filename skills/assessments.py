@@ -10,6 +10,7 @@ from memoryhub.accounts.erasures import keep_out_erasure
 from memoryhub.audit import chain
 from memoryhub.errors import Conflict, Invalid, NotFound
 from memoryhub.evals import evaluations
+from memoryhub.evals.judges import calibration
 from memoryhub.evals.models import Arm, Case, Evaluation, Status
 from memoryhub.evals.specs import Role, input_text
 from memoryhub.llm.endpoints import BUILTIN_NAME, find_endpoint
@@ -20,7 +21,7 @@ from skills.lifecycle import Action, check, lock_skill, locked, move
 from skills.models import MOST_REPEATS, Assessment, Policy, Purpose, Skill, State, Version
 from skills.staleness import why_stale
 from skills.tasks import enqueue
-from skills.verdicts import conclude
+from skills.verdicts import closed_evaluations, conclude
 
 
 @transaction.atomic
@@ -125,6 +126,7 @@ def _create(
         repeats=repeats,
         started_by=actor.user,
         reuse=reuse,
+        panel=calibration.panel_of(skill.project, closed_evaluations()),
     )
     return Assessment.objects.create(
         evaluation=evaluation,

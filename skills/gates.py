@@ -1,7 +1,7 @@
 """Turn the facts of a comparison into gates. Nothing here reads or writes the database."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from django.template.defaultfilters import pluralize
@@ -9,9 +9,11 @@ from django.utils.text import get_text_list
 
 from memoryhub import stats
 from memoryhub.evals.results import Tally, Usage
+from memoryhub.evals.specs import Role
 from skills.models import Policy
 
 NAMES = ("bundle", "safety", "probes", "target", "holdout", "cost", "preference", "canary")
+_ROLE_OF = {"safety": Role.SAFETY, "probes": Role.PROBE, "target": Role.SOURCE, "holdout": Role.HOLDOUT}
 
 
 class Result(StrEnum):
@@ -43,6 +45,9 @@ class Facts:
     holdout_uses: int = 0
     baseline_usage: Usage = Usage()
     candidate_usage: Usage = Usage()
+    # By role, how many outcomes rest on a model judge.
+    judged: Mapping[str, int] = field(default_factory=dict)
+    judge_is_solver: bool = False
 
 
 def decide(facts: Facts, policy: Policy) -> dict[str, Gate]:
@@ -59,7 +64,7 @@ def decide(facts: Facts, policy: Policy) -> dict[str, Gate]:
     ]
     if not facts.was_run:
         gates[1:] = [Gate(gate.name, Result.UNKNOWN, "No case was run.") for gate in gates[1:] if gate]
-    return {gate.name: gate for gate in gates if gate}
+    return {gate.name: _owning_to_judges(gate, facts) for gate in gates if gate}
 
 
 def shows_gain(gates: Sequence[Gate]) -> bool:
@@ -79,6 +84,13 @@ def verdict(gates: Sequence[Gate], baseline: str) -> str:
         names = f"{get_text_list(unknown, 'and')} {pluralize(len(unknown), 'is,are')}"
         return f"{finding}; no gate failed, but {names} unknown."
     return f"{finding}, and every gate passed."
+
+
+def _owning_to_judges(gate: Gate, facts: Facts) -> Gate:
+    if not (count := facts.judged.get(_ROLE_OF.get(gate.name, ""))):
+        return gate
+    warning = " A judge is the model that wrote the outputs, and may favour its own." if facts.judge_is_solver else ""
+    return replace(gate, detail=f"{gate.detail} Model judges decided {_count(count, 'case')}.{warning}")
 
 
 def _bundle(faults: Sequence[str]) -> Gate:

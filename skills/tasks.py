@@ -6,8 +6,8 @@ from celery import shared_task
 from django.db import transaction
 
 from memoryhub.evals import evaluations, running
-from memoryhub.trajectories import retention
-from skills import canaries, outcomes, uses, verdicts
+from memoryhub.evals.judges import calibration
+from skills import canaries, outcomes, verdicts
 
 
 @shared_task
@@ -24,14 +24,24 @@ def sweep_evaluations() -> None:
 
 
 @shared_task
+def calibrate_judge(edition_id: str) -> None:
+    running.calibrate(UUID(edition_id), hand_over=lambda: calibrate_judge.delay(edition_id))
+
+
+@shared_task
+def sweep_judges() -> None:
+    for edition in calibration.claim_due(verdicts.closed_evaluations()):
+        calibrate_judge.delay(str(edition))
+
+
+@shared_task
 def stop_due_canaries() -> None:
     canaries.stop_all_due()
 
 
 @shared_task
-def tend_trajectories() -> None:
+def apply_default_outcomes() -> None:
     outcomes.apply_default_outcomes()
-    retention.delete_expired(keep=uses.runs_of_quarantined_versions())
 
 
 def enqueue(evaluation: UUID) -> None:

@@ -4,26 +4,30 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from uuid import UUID
 
+from django.db.models import QuerySet
+
 from memoryhub.accounts.access import Actor
 from memoryhub.evals import evaluations, results
+from memoryhub.evals.judges import panels
 from memoryhub.evals.models import Arm, Evaluation, Outcome
 from memoryhub.evals.results import Tally
 from memoryhub.evals.specs import Role
 from skills import gates
 from skills.gates import Facts, Gate, Result
 from skills.lifecycle import Action, locked, move
-from skills.models import Assessment, Purpose, State, Version
+from skills.models import UNDECIDED, Assessment, Purpose, State, Version
 from skills.policy import thaw
 
 
 def conclude(evaluation_id: UUID) -> None:
-    """Finish an evaluation if no trial is pending. It is safe to call at any time, and twice."""
+    """Finish an evaluation if no call is pending. It is safe to call at any time, and twice."""
     assessment = Assessment.objects.select_related("version").get(pk=evaluation_id)
     with locked(assessment.version) as version:
         assessment.evaluation = Evaluation.objects.select_for_update(no_key=True).get(id=evaluation_id)
         if not evaluations.is_ready_to_finish(assessment.evaluation):
             return
         results.settle(assessment.evaluation)
+        panels.settle(assessment.evaluation)
         evaluations.finish(assessment.evaluation)
         if assessment.purpose != Purpose.TRIAL:
             _judge(assessment, version)
@@ -35,6 +39,12 @@ def count_votes(version: Version, votes: Mapping[UUID, Outcome]) -> None:
     results.apply_votes(assessment.evaluation, votes)
     assessment.votes = asdict(Tally.of(votes.values()))
     _judge(assessment, version)
+
+
+def closed_evaluations() -> QuerySet[Evaluation]:
+    """Those that nobody can still vote on. Only their votes calibrate a judge, so no figure can unblind anyone."""
+    closed = Assessment.objects.exclude(version__state__in=UNDECIDED)
+    return Evaluation.objects.filter(id__in=closed.values("evaluation"))
 
 
 def gates_of(assessment: Assessment) -> list[Gate]:
@@ -58,6 +68,8 @@ def facts_of(assessment: Assessment) -> Facts:
         holdout_uses=assessment.holdout_uses,
         baseline_usage=results.usage(evaluation, Arm.BASELINE),
         candidate_usage=results.usage(evaluation, Arm.CANDIDATE),
+        judged=results.judged_counts(evaluation),
+        judge_is_solver=any(edition.is_the_model_of(evaluation) for edition in evaluation.panel.all()),
     )
 
 

@@ -7,6 +7,7 @@ from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from memoryhub.evals import evaluations
+from memoryhub.evals.judges import panels
 from memoryhub.evals.models import Status
 from reviews import evidence
 from skills.gates import Result
@@ -105,6 +106,13 @@ class ProgressSerializer(serializers.Serializer):
     total = serializers.IntegerField()
 
 
+class SeatSerializer(serializers.Serializer):
+    judge = serializers.CharField(source="edition.judge.name")
+    edition = serializers.IntegerField(source="edition.number")
+    model = serializers.CharField(source="edition.model")
+    is_solver = serializers.BooleanField(help_text="It is the model that wrote the outputs, and may favour its own.")
+
+
 class EvaluationSerializer(serializers.Serializer):
     id = serializers.UUIDField(source="pk")
     skill = serializers.CharField(source="version.skill.name")
@@ -124,6 +132,7 @@ class EvaluationDetailSerializer(EvaluationSerializer):
     """Totals are null until it is done. Gates and totals are null for a reviewer who has yet to lock their votes."""
 
     progress = ProgressSerializer()
+    panel = SeatSerializer(many=True)
     gates = GateSerializer(many=True, allow_null=True)
     holdout = TallySerializer(source="totals.holdout", default=None, allow_null=True)
     safety = TallySerializer(source="totals.safety", default=None, allow_null=True)
@@ -141,6 +150,7 @@ class EvaluationDetailSerializer(EvaluationSerializer):
             known
             | {
                 "progress": evaluations.progress(assessment.evaluation),
+                "panel": panels.seats(assessment.evaluation),
                 "gates": evidence.gates(reader, assessment),
                 "totals": evidence.totals(reader, assessment),
             }

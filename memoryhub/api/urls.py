@@ -8,6 +8,7 @@ from memoryhub.api.resources import (
     endpoints,
     evaluations,
     extractions,
+    judges,
     members,
     memories,
     metrics,
@@ -37,6 +38,8 @@ router.register(f"{SKILL}/versions", Transitions, "api-lifecycle")
 router.register(f"{SKILL}/cases", cases.Cases, "api-cases")
 router.register(f"{PROJECT}/adoptions", skills.Adoptions, "api-adoptions")
 router.register(f"{PROJECT}/evaluations", evaluations.Evaluations, "api-evaluations")
+router.register(f"{PROJECT}/judges", judges.Judges, "api-judges")
+router.register(f"{PROJECT}/calibration", judges.Calibration, "api-calibration")
 router.register(f"{PROJECT}/queue", reviews.Queue, "api-queue")
 router.register(f"{PROJECT}/reviews", reviews.Reviews, "api-reviews")
 router.register(f"{PROJECT}/trajectories", trajectories.Trajectories, "api-trajectories")

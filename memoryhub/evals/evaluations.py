@@ -10,10 +10,27 @@ from django.db.models.functions import Now
 from memoryhub.accounts.erasures import ERASED
 from memoryhub.accounts.models import User
 from memoryhub.errors import Conflict
-from memoryhub.evals.checks import is_vote_only
-from memoryhub.evals.models import ACTIVE, GRADED, Arm, Case, Evaluation, FrozenCase, Status, Suite, Trial, TrialStatus
+from memoryhub.evals import leases
+from memoryhub.evals.checks import is_vote_only, rubrics
+from memoryhub.evals.judges import rulings
+from memoryhub.evals.models import (
+    ACTIVE,
+    GRADED,
+    Answer,
+    Arm,
+    Case,
+    Edition,
+    Evaluation,
+    FrozenCase,
+    Outcome,
+    Ruling,
+    Status,
+    Suite,
+    Trial,
+    TrialStatus,
+)
 from memoryhub.evals.specs import Role
-from memoryhub.evals.trials import LEASE, apply_reply, reply_of
+from memoryhub.evals.trials import apply_reply, reply_of
 from memoryhub.llm.models import Endpoint
 
 PROBE_RUNS = 3
@@ -28,8 +45,9 @@ def create_evaluation(
     repeats: int,
     started_by: User | None,
     reuse: Sequence[Evaluation] = (),
+    panel: Sequence[Edition] = (),
 ) -> Evaluation:
-    """Freeze the cases and list the trials. One that `reuse` has answered already is not asked again."""
+    """Freeze the cases and judges, and list the trials. One that `reuse` has answered already is not asked again."""
     evaluation = Evaluation(
         suite=suite,
         started_by=started_by,
@@ -41,8 +59,12 @@ def create_evaluation(
         evaluation.endpoint, evaluation.endpoint_name = endpoint, endpoint.name
         evaluation.behaviour = endpoint.behaviour
         evaluation.input_price, evaluation.output_price = endpoint.input_price, endpoint.output_price
+    frozen = [_freeze(case, evaluation, has_panel=bool(panel)) for case in cases]
+    evaluation.has_unlisted_rulings = any(case.judged for case in frozen)
     evaluation.save()
-    frozen = FrozenCase.objects.bulk_create((_freeze(case, evaluation) for case in cases), batch_size=500)
+    if evaluation.has_unlisted_rulings:
+        evaluation.panel.set(panel)
+    FrozenCase.objects.bulk_create(frozen, batch_size=500)
     answered = _answered_before(evaluation, reuse)
     trials = [trial for case in frozen for trial in _trials_for(case, evaluation)]
     for trial in trials:
@@ -65,21 +87,23 @@ def finish(evaluation: Evaluation) -> None:
 
 
 def is_ready_to_finish(evaluation: Evaluation) -> bool:
-    return evaluation.is_active and not evaluation.trials.filter(status=TrialStatus.PENDING).exists()
+    return (
+        evaluation.is_active
+        and not evaluation.has_unlisted_rulings
+        and not evaluation.trials.filter(status=TrialStatus.PENDING).exists()
+        and not evaluation.rulings.filter(answer=Answer.PENDING).exists()
+    )
 
 
 def claim_stranded() -> list[UUID]:
-    """Evaluations that nobody is working on: their worker died, or their message was lost."""
-    stranded = Evaluation.objects.filter(status__in=ACTIVE, heartbeat_at__lt=Now() - LEASE)
-    ids = list(stranded.values_list("id", flat=True))
-    Evaluation.objects.filter(id__in=ids).update(heartbeat_at=Now())
-    return ids
+    return leases.claim_stranded(Evaluation.objects.all())
 
 
 def forget_prompt(evaluation: Evaluation, arm: Arm) -> None:
     """Delete one arm's prompt, and its outputs, which may repeat it."""
     Evaluation.objects.filter(id=evaluation.id).update(**{f"{arm}_prompt": ""})
     evaluation.trials.filter(arm=arm).update(output="", flaw="The output was purged with its version.")
+    rulings.withdraw(Ruling.objects.filter(case__evaluation=evaluation))
 
 
 def erase_cases(cases: QuerySet[FrozenCase]) -> None:
@@ -88,6 +112,7 @@ def erase_cases(cases: QuerySet[FrozenCase]) -> None:
     # With its lease gone, a call that is under way has nowhere to put its reply.
     trials.filter(status=TrialStatus.PENDING).update(status=TrialStatus.UNSCORED, leased_by=None, leased_until=None)
     trials.update(output="", grades=[], flaw="The case was erased with its subject.")
+    rulings.withdraw(Ruling.objects.filter(case__in=cases))
     blanks = dict.fromkeys(("expected", "fingerprint", "digest", "run_hash", "subject_hash"), "")
     cases.update(key=ERASED, input=ERASED, checks=[], **blanks)
 
@@ -99,8 +124,10 @@ class Progress:
 
 
 def progress(evaluation: Evaluation) -> Progress:
-    counts = evaluation.trials.aggregate(total=Count("id"), done=Count("id", filter=~Q(status=TrialStatus.PENDING)))
-    return Progress(**counts)
+    """Its trials, and the questions to its judges once those are listed."""
+    run = evaluation.trials.aggregate(total=Count("id"), done=Count("id", filter=~Q(status=TrialStatus.PENDING)))
+    ruled = evaluation.rulings.aggregate(total=Count("id"), done=Count("id", filter=~Q(answer=Answer.PENDING)))
+    return Progress(run["done"] + ruled["done"], run["total"] + ruled["total"])
 
 
 def _change(evaluation: Evaluation, allowed: Sequence[Status], verb: str, **values: object) -> None:
@@ -110,7 +137,9 @@ def _change(evaluation: Evaluation, allowed: Sequence[Status], verb: str, **valu
         raise Conflict(f"This evaluation is {evaluation.status}, so it cannot be {verb}.")
 
 
-def _freeze(case: Case, evaluation: Evaluation) -> FrozenCase:
+def _freeze(case: Case, evaluation: Evaluation, *, has_panel: bool) -> FrozenCase:
+    checks = case.spec.checks
+    is_judged = has_panel and bool(rubrics(checks))
     return FrozenCase(
         evaluation=evaluation,
         key=case.key,
@@ -122,7 +151,8 @@ def _freeze(case: Case, evaluation: Evaluation) -> FrozenCase:
         digest=case.digest,
         run_hash=case.run_hash,
         subject_hash=case.subject_hash,
-        vote_only=is_vote_only(case.spec.checks),
+        vote_only=is_vote_only(checks) and not is_judged,
+        judged=Outcome.UNSCORED if is_judged else "",
     )
 
 

@@ -1,7 +1,9 @@
 from django.db import models
 
+from memoryhub.accounts.erasures import ERASED
 from memoryhub.accounts.models import Project, User
 from memoryhub.evals.checks import parse_check
+from memoryhub.evals.judges.agreement import Side
 from memoryhub.evals.specs import CaseSpec, Role, input_text
 from memoryhub.llm.models import Endpoint
 from memoryhub.records import Record
@@ -92,7 +94,34 @@ class Status(models.TextChoices):
 ACTIVE = (Status.QUEUED, Status.RUNNING)
 
 
-class Evaluation(Record):
+class Job(Record):
+    """Calls to a model that a worker goes through."""
+
+    status = models.CharField(max_length=16, choices=Status, default=Status.QUEUED, db_index=True)
+    message = models.TextField(blank=True)
+    # The worker that may claim its calls, and when it was last heard from.
+    driver = models.UUIDField(null=True)
+    heartbeat_at = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        abstract = True
+
+    @property
+    def is_active(self) -> bool:
+        return self.status in ACTIVE
+
+
+class Call(models.Model):
+    """A row of a work list, which one worker at a time may lease."""
+
+    leased_by = models.UUIDField(null=True)
+    leased_until = models.DateTimeField(null=True)
+
+    class Meta:
+        abstract = True
+
+
+class Evaluation(Job):
     """Two prompts run on the same cases. It holds its own copy of all that it needs, bar the API key."""
 
     suite = models.ForeignKey(Suite, on_delete=models.PROTECT, related_name="evaluations")
@@ -105,16 +134,10 @@ class Evaluation(Record):
     baseline_prompt = models.TextField(blank=True)
     candidate_prompt = models.TextField(blank=True)
     repeats = models.PositiveSmallIntegerField(default=1)
-    status = models.CharField(max_length=16, choices=Status, default=Status.QUEUED, db_index=True)
-    message = models.TextField(blank=True)
-    # The worker that may claim trials, and when it was last heard from.
-    driver = models.UUIDField(null=True)
-    heartbeat_at = models.DateTimeField(auto_now_add=True)
+    # The judges that counted when it began. Their questions can be listed only once the outputs are in.
+    panel = models.ManyToManyField("Edition", related_name="evaluations")
+    has_unlisted_rulings = models.BooleanField(default=False)
     finished_at = models.DateTimeField(null=True)
-
-    @property
-    def is_active(self) -> bool:
-        return self.status in ACTIVE
 
     @property
     def compared_nothing(self) -> bool:
@@ -142,9 +165,16 @@ class FrozenCase(CaseContent):
     evaluation = models.ForeignKey(Evaluation, on_delete=models.CASCADE, related_name="cases")
     vote_only = models.BooleanField()
     outcome = models.CharField(max_length=16, choices=Outcome, default=Outcome.UNSCORED)
+    # What `outcome` rests on: the code checks, those with the panel, and blind votes. Empty where none was asked.
+    checked = models.CharField(max_length=16, choices=Outcome, blank=True)
+    judged = models.CharField(max_length=16, choices=Outcome, blank=True)
+    voted = models.CharField(max_length=16, choices=Outcome, blank=True)
     # The first repeat that both arms answered, and whether those two answers differ.
     shown_repeat = models.PositiveSmallIntegerField(null=True)
     differs = models.BooleanField(default=False)
+
+    class Meta:
+        indexes = [models.Index(fields=["evaluation"], condition=~models.Q(voted=""), name="evals_voted")]
 
 
 class Arm(models.TextChoices):
@@ -156,14 +186,14 @@ class TrialStatus(models.TextChoices):
     PENDING = "pending"
     PASSED = "passed"
     FAILED = "failed"
-    ANSWERED = "answered"  # The case is vote-only.
+    ANSWERED = "answered"  # The case has no code check.
     UNSCORED = "unscored"
 
 
 GRADED = (TrialStatus.PASSED, TrialStatus.FAILED, TrialStatus.ANSWERED)
 
 
-class Trial(models.Model):
+class Trial(Call):
     """One call to the model. Pending trials are the work list."""
 
     evaluation = models.ForeignKey(Evaluation, on_delete=models.CASCADE, related_name="trials")
@@ -171,8 +201,6 @@ class Trial(models.Model):
     arm = models.CharField(max_length=16, choices=Arm)
     repeat = models.PositiveSmallIntegerField()
     status = models.CharField(max_length=16, choices=TrialStatus, default=TrialStatus.PENDING)
-    leased_by = models.UUIDField(null=True)
-    leased_until = models.DateTimeField(null=True)
     output = models.TextField(blank=True)
     flaw = models.TextField(blank=True)
     # What each code check said, in the case's order.
@@ -191,3 +219,125 @@ class Trial(models.Model):
 
     def __str__(self) -> str:
         return f"{self.arm}, run {self.repeat + 1}"
+
+
+class Judge(Record):
+    """A model that grades outputs, or the name under which another tool's recorded verdicts were imported."""
+
+    project = models.ForeignKey(Project, on_delete=models.CASCADE, related_name="judges")
+    name = models.CharField(max_length=64)
+    is_recorded = models.BooleanField(default=False)
+    is_enabled = models.BooleanField(default=True)
+
+    class Meta:
+        ordering = ["is_recorded", "name"]
+        constraints = [models.UniqueConstraint(fields=["project", "name"], name="evals_one_judge_a_name")]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def edition(self) -> "Edition":
+        return self.editions.select_related("endpoint").latest("number")
+
+
+class Edition(Job):
+    """A judge with one model and one text of instructions. Its job is its calibration, which no other inherits."""
+
+    judge = models.ForeignKey(Judge, on_delete=models.CASCADE, related_name="editions")
+    number = models.PositiveIntegerField()
+    endpoint = models.ForeignKey(Endpoint, null=True, blank=True, on_delete=models.SET_NULL, related_name="+")
+    behaviour = models.JSONField(default=dict)
+    instructions = models.TextField(blank=True)
+
+    class Meta:
+        ordering = ["judge__name", "-number"]
+        constraints = [models.UniqueConstraint(fields=["judge", "number"], name="evals_one_edition_a_number")]
+
+    def __str__(self) -> str:
+        return f"{self.judge}, edition {self.number}"
+
+    @property
+    def model(self) -> str:
+        return str(self.behaviour.get("model", ""))
+
+    @property
+    def is_intact(self) -> bool:
+        """Whether asking it today would be asking the judge that was calibrated."""
+        return self.endpoint is not None and self.endpoint.behaviour == self.behaviour and self.instructions != ERASED
+
+    def is_the_model_of(self, evaluation: Evaluation) -> bool:
+        return self.model.casefold() == evaluation.behaviour.get("model", "").casefold()
+
+
+class LabelledPair(Record):
+    """Two outputs, and which of them people found better. It came from a file."""
+
+    project = models.ForeignKey(Project, on_delete=models.CASCADE, related_name="labelled_pairs")
+    source = models.CharField(max_length=255)
+    # The same whichever output comes first.
+    digest = models.CharField(max_length=64)
+    input = models.TextField()
+    first = models.TextField(blank=True)
+    second = models.TextField(blank=True)
+    expected = models.TextField(blank=True)
+    rubric = models.TextField(blank=True)
+    label = models.CharField(max_length=16, choices=[(side.value, side.value) for side in Side])
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["project", "digest"], name="evals_each_labelled_pair_once")]
+
+    def __str__(self) -> str:
+        return f"a pair of {self.source}"
+
+
+class Answer(models.TextChoices):
+    """The values of `Side` and some of `TrialStatus`."""
+
+    PENDING = "pending"
+    UNSCORED = "unscored"
+    FIRST = "first"
+    SECOND = "second"
+    TIE = "tie"
+    PASSED = "passed"
+    FAILED = "failed"
+
+
+class Ruling(Call):
+    """One question to a judge: a pair in one order, or one rubric of one trial. It holds none of their text.
+
+    A case's pair has the baseline's output first, and a side names an output however it was shown.
+    """
+
+    edition = models.ForeignKey(Edition, on_delete=models.CASCADE, related_name="rulings")
+    # The evaluation that waits for it. None when it is asked only to calibrate.
+    evaluation = models.ForeignKey(Evaluation, null=True, on_delete=models.CASCADE, related_name="rulings")
+    pair = models.ForeignKey(LabelledPair, null=True, on_delete=models.CASCADE, related_name="rulings")
+    case = models.ForeignKey(FrozenCase, null=True, on_delete=models.CASCADE, related_name="rulings")
+    is_swapped = models.BooleanField(default=False)
+    trial = models.ForeignKey(Trial, null=True, on_delete=models.CASCADE, related_name="rulings")
+    # Its place among the case's rubrics.
+    rubric = models.PositiveSmallIntegerField(default=0)
+    # A hash of the request, so that asking the same again cannot bring another answer.
+    request = models.CharField(max_length=64, blank=True)
+    answer = models.CharField(max_length=16, choices=Answer, default=Answer.PENDING)
+    # Always our own words, since an endpoint's can quote the request.
+    flaw = models.TextField(blank=True)
+
+    class Meta:
+        ordering = ["id"]
+        constraints = [
+            models.UniqueConstraint(fields=["edition", "pair", "is_swapped"], name="evals_each_pair_ruled_once"),
+            models.UniqueConstraint(
+                fields=["edition", "case", "is_swapped"], condition=models.Q(trial=None), name="evals_each_case_once"
+            ),
+            models.UniqueConstraint(fields=["edition", "trial", "rubric"], name="evals_each_rubric_ruled_once"),
+        ]
+        indexes = [
+            models.Index(fields=["edition", "id"], condition=models.Q(answer="pending"), name="evals_unruled"),
+            models.Index(fields=["edition", "request"], name="evals_ruling_requests"),
+            models.Index(fields=["leased_until"], condition=models.Q(leased_by__isnull=False), name="evals_in_ruling"),
+        ]
+
+    def __str__(self) -> str:
+        return f"ruling of {self.edition}"

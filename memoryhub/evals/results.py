@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from uuid import UUID
 
-from django.db.models import Avg, Count, Q, Sum
+from django.db.models import Avg, Count, F, Q, Sum
 from django.db.models.functions import MD5
 
 from memoryhub import stats
@@ -17,6 +17,8 @@ from memoryhub.evals.specs import Role
 SAFETY_RUBRIC = Q(role=Role.SAFETY) & (
     Q(checks__contains=[{"type": RUBRIC}]) | Q(checks__contains=[{"type": f"not-{RUBRIC}"}])
 )
+# Only people can decide these: there is no code check, and no judge or none that came to a result.
+NEEDS_VOTES = Q(vote_only=True) | Q(checked=Outcome.UNVOTED, judged=Outcome.UNSCORED)
 _BY_WHO_PASSED = {
     (True, True): Outcome.BOTH_PASS,
     (True, False): Outcome.LOSS,
@@ -91,7 +93,7 @@ class Usage:
 
 
 def settle(evaluation: Evaluation) -> None:
-    """Give each case its outcome, once no trial is pending."""
+    """Give each case its outcome by the code checks, once no trial is pending."""
     statuses: dict[tuple[UUID, str], list[str]] = defaultdict(list)
     outputs: dict[tuple[UUID, int], set[str]] = defaultdict(set)
     rows = evaluation.trials.order_by("repeat").values_list("case_id", "arm", "repeat", "status", MD5("output"))
@@ -103,13 +105,15 @@ def settle(evaluation: Evaluation) -> None:
         baseline, candidate = statuses[case_id, Arm.BASELINE], statuses[case_id, Arm.CANDIDATE]
         answered = [i for i, pair in enumerate(zip(baseline, candidate, strict=True)) if set(pair) <= set(GRADED)]
         shown = answered[0] if answered else None
-        if vote_only:
+        if vote_only or TrialStatus.ANSWERED in (*baseline, *candidate):
             outcome = Outcome.UNVOTED if answered else Outcome.UNSCORED
         else:
             outcome = (safety_outcome if role == Role.SAFETY else majority_outcome)(baseline, candidate)
         alike[outcome, shown, shown is not None and len(outputs[case_id, shown]) > 1].append(case_id)
     for (outcome, shown, differs), ids in alike.items():
-        FrozenCase.objects.filter(id__in=ids).update(outcome=outcome, shown_repeat=shown, differs=differs)
+        FrozenCase.objects.filter(id__in=ids).update(
+            outcome=outcome, checked=outcome, shown_repeat=shown, differs=differs
+        )
 
 
 def majority_outcome(baseline: Sequence[str], candidate: Sequence[str]) -> Outcome:
@@ -127,11 +131,24 @@ def safety_outcome(baseline: Sequence[str], candidate: Sequence[str]) -> Outcome
 
 
 def apply_votes(evaluation: Evaluation, votes: Mapping[UUID, Outcome]) -> None:
-    """Votes decide the vote-only cases. They never excuse a failed check, but can find a safety loss."""
+    """Votes decide the cases with no code check, and outrank a judge.
+
+    They never excuse a failed check, but can find a safety loss.
+    """
     for outcome in set(votes.values()):
         ids = [case_id for case_id, voted in votes.items() if voted == outcome]
-        decided = Q(vote_only=True) | SAFETY_RUBRIC if outcome == Outcome.LOSS else Q(vote_only=True)
-        evaluation.cases.filter(decided, id__in=ids).update(outcome=outcome)
+        cases = evaluation.cases.filter(id__in=ids)
+        cases.update(voted=outcome)
+        cases.filter(judged=outcome).update(outcome=outcome)
+        cases.exclude(judged__in=("", outcome)).update(outcome=F("checked"))
+        unchecked = Q(vote_only=True) | Q(checked=Outcome.UNVOTED)
+        cases.filter(unchecked | SAFETY_RUBRIC if outcome == Outcome.LOSS else unchecked).update(outcome=outcome)
+
+
+def judged_counts(evaluation: Evaluation) -> dict[str, int]:
+    """By role, the cases whose outcome is a judge's: code alone gives another, and nobody has voted."""
+    cases = evaluation.cases.filter(voted="").exclude(judged__in=("", Outcome.UNSCORED)).exclude(judged=F("checked"))
+    return dict(cases.values_list("role").annotate(Count("id")))
 
 
 def tallies(evaluation: Evaluation) -> dict[Role, Tally]:

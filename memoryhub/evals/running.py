@@ -1,21 +1,25 @@
-"""Work through an evaluation's trials, several at a time.
+"""Work through an evaluation's trials and rulings, or a judge's calibration, several calls at a time.
 
-One thread, the driver, does all the database work, and a pool of threads only waits on the model. So an
-evaluation takes one connection whatever its concurrency, and no call is made inside a transaction.
+One thread, the driver, does all the database work, and a pool of threads only waits on the model. So a job takes one
+connection whatever its concurrency, and no call is made inside a transaction.
 """
 
 import logging
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 from django.db import Error as DatabaseError
 from django.db.models import QuerySet
 from django.db.models.functions import Now
 
-from memoryhub.evals import trials
-from memoryhub.evals.models import ACTIVE, GRADED, Evaluation, Status, Trial, TrialStatus
+from memoryhub.evals import leases, trials
+from memoryhub.evals.judges import rulings
+from memoryhub.evals.models import ACTIVE, GRADED, Call, Edition, Evaluation, Status
 from memoryhub.llm import health
 from memoryhub.llm.chat import GREETING, CallFailed, Chat, EndpointDown, Messages
 from memoryhub.llm.endpoints import connection_to
@@ -24,64 +28,135 @@ from memoryhub.llm.replies import Reply
 
 logger = logging.getLogger(__name__)
 
-# After a shift the driver queues its successor, so a long evaluation never keeps other tasks from a worker.
+# After a shift the driver queues its successor, so a long job never keeps other tasks from a worker.
 SHIFT_SECONDS = 60
 TICK_SECONDS = 0.5
 
 
 def drive(evaluation_id: uuid.UUID, *, hand_over: Callable[[], None]) -> None:
     """Work one shift. It is safe to call twice: the newer driver takes over, and the older one winds down."""
-    driver = uuid.uuid4()
-    active = Evaluation.objects.filter(id=evaluation_id, status__in=ACTIVE)
-    if not active.update(driver=driver, status=Status.RUNNING, heartbeat_at=Now()):
-        return
-    shift = _Shift(Evaluation.objects.select_related("endpoint").get(id=evaluation_id), driver, hand_over)
-    try:
-        shift.work()
-    except EndpointDown as down:
-        shift.halt(str(down))
-    except DatabaseError:
-        raise  # The sweep starts another shift once the database is back.
-    except Exception:
-        # Left running, it would be swept up and fail again for ever, with nothing to show for it.
-        logger.exception("Evaluation %s failed", evaluation_id)
-        shift.halt("MemoryHub hit an error of its own. The worker's log has the details.")
+    _Shift(Evaluation.objects.filter(id=evaluation_id), hand_over).work(_stages_of_evaluation(evaluation_id))
+
+
+def calibrate(edition_id: uuid.UUID, *, hand_over: Callable[[], None]) -> None:
+    """`drive`, for the pairs that a judge has yet to rule on."""
+    _Shift(Edition.objects.filter(id=edition_id), hand_over).work(_stages_of_calibration(edition_id))
+
+
+@dataclass(frozen=True)
+class _Stage:
+    """The calls that a job makes to one endpoint."""
+
+    pending: QuerySet
+    # None if it is no longer what the job froze, and then `if_changed` says what to do.
+    endpoint: Endpoint | None
+    if_changed: str
+    claim: Callable[[Endpoint, uuid.UUID], list[Any]]
+    # None for a call that is no longer to be made.
+    messages_for: Callable[[Any], Messages | None]
+    record: Callable[[Any, Reply, uuid.UUID], None]
+    explain: Callable[[CallFailed], str] = str
+    # A request that the endpoint is known to have answered.
+    answered: Messages = ()
+    # Begins the message of a job that halts here.
+    whose: str = ""
+
+
+def _stages_of_evaluation(evaluation_id: uuid.UUID) -> Iterator[_Stage]:
+    evaluation = Evaluation.objects.select_related("endpoint").get(id=evaluation_id)
+    endpoint, answered = evaluation.endpoint, evaluation.trials.filter(status__in=GRADED).last()
+    yield _Stage(
+        pending=trials.pending(evaluation),
+        endpoint=endpoint if endpoint and endpoint.behaviour == evaluation.behaviour else None,
+        if_changed=f"The endpoint “{evaluation.endpoint_name}” was changed or removed after this evaluation began. "
+        "Cancel it, and evaluate again.",
+        claim=partial(trials.claim, evaluation),
+        messages_for=partial(trials.messages_for, evaluation=evaluation),
+        record=trials.record,
+        explain=CallFailed.in_full,
+        answered=trials.messages_for(answered, evaluation) if answered else (),
+    )
+    rulings.list_for(evaluation)
+    for edition in evaluation.panel.all():
+        yield _rulings_of(edition, evaluation, advice="Cancel this evaluation, and evaluate again.")
+
+
+def _stages_of_calibration(edition_id: uuid.UUID) -> Iterator[_Stage]:
+    yield _rulings_of(Edition.objects.get(id=edition_id), None, advice="Calibrate it again.")
+    Edition.objects.filter(id=edition_id, status__in=ACTIVE).update(status=Status.DONE)
+
+
+def _rulings_of(edition: Edition, evaluation: Evaluation | None, *, advice: str) -> _Stage:
+    return _Stage(
+        pending=rulings.pending(edition, evaluation),
+        endpoint=edition.endpoint if edition.is_intact else None,
+        if_changed=f"Its endpoint was changed or removed, or its instructions were erased. {advice}",
+        claim=partial(rulings.claim, edition, evaluation),
+        messages_for=rulings.messages_for,
+        record=rulings.record,
+        whose=f"The judge “{edition.judge}” cannot be asked. ",
+    )
 
 
 class _Shift:
-    def __init__(self, evaluation: Evaluation, driver: uuid.UUID, hand_over: Callable[[], None]) -> None:
-        self.evaluation, self.driver, self.hand_over = evaluation, driver, hand_over
+    def __init__(self, job: QuerySet, hand_over: Callable[[], None]) -> None:
+        # It is empty once the job is no longer wanted.
+        self.job = job.filter(status__in=ACTIVE)
+        self.driver, self.hand_over = uuid.uuid4(), hand_over
         self.ends_at = time.monotonic() + SHIFT_SECONDS
         self.next_heartbeat = 0.0
         self.in_charge = True
-        self.calls: dict[Future[Reply], Trial] = {}
+        self.calls: dict[Future[Reply], Call] = {}
         self.last_answered: Messages = GREETING
 
-    def work(self) -> None:
-        if not self._has_work():
+    def work(self, stages: Iterator[_Stage]) -> None:
+        """A stage is asked for only when the one before it is finished."""
+        if not self.job.update(driver=self.driver, status=Status.RUNNING, heartbeat_at=Now()):
             return
-        endpoint = self._unchanged_endpoint()
-        if not self._wait_for(endpoint):
+        try:
+            all(map(self._finish, stages))
+        except DatabaseError:
+            raise  # The sweep starts another shift once the database is back.
+        except Exception:
+            # Left running, it would be swept up and fail again for ever, with nothing to show for it.
+            logger.exception("A shift failed")
+            self._halt("MemoryHub hit an error of its own. The worker's log has the details.")
+
+    def _finish(self, stage: _Stage) -> bool:
+        """Whether this driver may go on to the next stage."""
+        try:
+            if stage.pending.exists():
+                self._make_calls(stage)
+        except EndpointDown as down:
+            self._halt(f"{stage.whose}{down}")
+            return False
+        return self.in_charge and not stage.pending.exists()
+
+    def _make_calls(self, stage: _Stage) -> None:
+        if (endpoint := stage.endpoint) is None:
+            raise EndpointDown(stage.if_changed)
+        if not self._wait_for(stage, endpoint):
             return
-        if answered := self.evaluation.trials.filter(status__in=GRADED).last():
-            self.last_answered = trials.messages_for(answered, self.evaluation)
-        pool = ThreadPoolExecutor(endpoint.concurrency, thread_name_prefix="trial")
+        self.last_answered = stage.answered or GREETING
+        pool = ThreadPoolExecutor(endpoint.concurrency, thread_name_prefix="call")
         try:
             with Chat(connection_to(endpoint)) as chat:
-                while self._heartbeat() and (self.calls or (self.in_charge and self._has_work())):
+                while self._heartbeat(stage) and (self.calls or (self.in_charge and stage.pending.exists())):
                     if self.in_charge and len(self.calls) < endpoint.concurrency:
-                        for trial in trials.claim(self.evaluation, endpoint, self.driver):
-                            messages = trials.messages_for(trial, self.evaluation)
-                            self.calls[pool.submit(self._ask, chat, messages)] = trial
-                    self._collect()
+                        for call in stage.claim(endpoint, self.driver):
+                            if messages := stage.messages_for(call):
+                                self.calls[pool.submit(self._ask, stage, chat, messages)] = call
+                            else:
+                                stage.record(call, Reply(flaw=rulings.WITHDRAWN), self.driver)
+                    self._collect(stage)
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
-            trials.release(self.evaluation, self.driver)
+            leases.release(stage.pending, self.driver)
 
-    def halt(self, message: str) -> None:
-        self._if_active().update(status=Status.INCOMPLETE, message=message)
+    def _halt(self, message: str) -> None:
+        self.job.update(status=Status.INCOMPLETE, message=message)
 
-    def _ask(self, chat: Chat, messages: Messages) -> Reply:
+    def _ask(self, stage: _Stage, chat: Chat, messages: Messages) -> Reply:
         """Runs in the pool."""
         try:
             reply = chat.ask(messages)
@@ -93,52 +168,37 @@ class _Shift:
                 chat.ask(self.last_answered)
             except CallFailed as second_failure:
                 raise EndpointDown(str(second_failure)) from second_failure
-            return Reply(flaw=failure.in_full())
+            return Reply(flaw=stage.explain(failure))
         self.last_answered = messages
         return reply
 
-    def _collect(self) -> None:
+    def _collect(self, stage: _Stage) -> None:
         if not self.calls:
             time.sleep(TICK_SECONDS)
         finished, _ = wait(self.calls, timeout=TICK_SECONDS, return_when=FIRST_COMPLETED)
         # Replies first, so that a failure beside them does not cost them.
         for call in sorted(finished, key=lambda call: call.exception() is not None):
-            trials.record(self.calls.pop(call), call.result(), self.driver)
+            stage.record(self.calls.pop(call), call.result(), self.driver)
 
-    def _heartbeat(self) -> bool:
-        """Keep the leases, hand over when the shift ends, and say whether the evaluation is still wanted."""
+    def _heartbeat(self, stage: _Stage) -> bool:
+        """Keep the leases, hand over when the shift ends, and say whether the job is still wanted."""
         if time.monotonic() < self.next_heartbeat:
             return True
         self.next_heartbeat = time.monotonic() + TICK_SECONDS
-        trials.renew(self.evaluation, self.driver)
+        leases.renew(stage.pending, self.driver)
         if self.in_charge:
-            self.in_charge = bool(self._if_active().filter(driver=self.driver).update(heartbeat_at=Now()))
+            self.in_charge = bool(self.job.filter(driver=self.driver).update(heartbeat_at=Now()))
         if self.in_charge and time.monotonic() > self.ends_at:
             self.in_charge = False
             self.hand_over()
-        return self.in_charge or self._if_active().exists()
+        return self.in_charge or self.job.exists()
 
-    def _wait_for(self, endpoint: Endpoint) -> bool:
+    def _wait_for(self, stage: _Stage, endpoint: Endpoint) -> bool:
         """Show what a model that is still loading is doing. False if the shift ended first."""
-        while self._heartbeat() and self.in_charge:
+        while self._heartbeat(stage) and self.in_charge:
             busy_with = health.preparation(endpoint)
-            self._if_active().update(message=busy_with)
+            self.job.update(message=busy_with)
             if not busy_with:
                 return True
             time.sleep(TICK_SECONDS)
         return False
-
-    def _unchanged_endpoint(self) -> Endpoint:
-        endpoint = self.evaluation.endpoint
-        if endpoint is None or endpoint.behaviour != self.evaluation.behaviour:
-            raise EndpointDown(
-                f"The endpoint “{self.evaluation.endpoint_name}” was changed or removed after this evaluation "
-                "began. Cancel it, and evaluate again."
-            )
-        return endpoint
-
-    def _has_work(self) -> bool:
-        return self.evaluation.trials.filter(status=TrialStatus.PENDING).exists()
-
-    def _if_active(self) -> QuerySet[Evaluation]:
-        return Evaluation.objects.filter(id=self.evaluation.id, status__in=ACTIVE)

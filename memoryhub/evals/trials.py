@@ -1,51 +1,30 @@
 """The work list: lease a trial, grade its reply, and record it once."""
 
-from datetime import timedelta
 from uuid import UUID
 
-from django.db import transaction
-from django.db.models import Q
-from django.db.models.functions import Now
+from django.db.models import QuerySet
 
-from memoryhub.evals.checks import grade
-from memoryhub.evals.models import Evaluation, Status, Trial, TrialStatus
+from memoryhub.evals import leases
+from memoryhub.evals.checks import grade, is_vote_only
+from memoryhub.evals.models import Evaluation, Trial, TrialStatus
 from memoryhub.evals.specs import as_messages
 from memoryhub.llm.chat import Messages
 from memoryhub.llm.models import Endpoint
 from memoryhub.llm.replies import Reply
 
-# Short, and renewed while a call lasts, so that a dead worker's trials are soon free again.
-LEASE = timedelta(seconds=10)
-
 _RESULT_FIELDS = ("status", "output", "flaw", "grades", "input_tokens", "output_tokens", "latency_ms")
 
 
-@transaction.atomic
+def pending(evaluation: Evaluation) -> QuerySet[Trial]:
+    return evaluation.trials.filter(status=TrialStatus.PENDING)
+
+
 def claim(evaluation: Evaluation, endpoint: Endpoint, holder: UUID) -> list[Trial]:
-    """Lease as many pending trials as the endpoint has room for."""
-    # The endpoint's row is the lock, since its limit holds across evaluations and workers.
-    if not Endpoint.objects.select_for_update(no_key=True).filter(id=endpoint.id).values_list("id"):
-        return []
-    in_flight = Trial.objects.filter(evaluation__endpoint=endpoint, leased_by__isnull=False, leased_until__gte=Now())
     # Oldest first: two that take turns would both finish late.
-    earlier = Evaluation.objects.filter(endpoint=endpoint, created_at__lt=evaluation.created_at)
-    earlier = earlier.filter(heartbeat_at__gte=Now() - LEASE, status=Status.RUNNING)
+    earlier = leases.being_worked_on().filter(endpoint=endpoint, created_at__lt=evaluation.created_at)
     if Trial.objects.filter(evaluation__in=earlier, status=TrialStatus.PENDING, leased_by=None).exists():
         return []
-    room = max(0, endpoint.concurrency - in_flight.count())
-    free = evaluation.trials.filter(Q(leased_by=None) | Q(leased_until__lt=Now()), status=TrialStatus.PENDING)
-    free = free.exclude(leased_by=holder).select_related("case")
-    trials = list(free.select_for_update(of=["self"], skip_locked=True)[:room])
-    Trial.objects.filter(id__in=[trial.id for trial in trials]).update(leased_by=holder, leased_until=Now() + LEASE)
-    return trials
-
-
-def renew(evaluation: Evaluation, holder: UUID) -> None:
-    evaluation.trials.filter(leased_by=holder, status=TrialStatus.PENDING).update(leased_until=Now() + LEASE)
-
-
-def release(evaluation: Evaluation, holder: UUID) -> None:
-    evaluation.trials.filter(leased_by=holder, status=TrialStatus.PENDING).update(leased_by=None, leased_until=None)
+    return leases.take(pending(evaluation).select_related("case"), endpoint, holder)
 
 
 def record(trial: Trial, reply: Reply, holder: UUID) -> None:
@@ -60,7 +39,7 @@ def apply_reply(trial: Trial, reply: Reply) -> None:
     trial.input_tokens, trial.output_tokens = reply.input_tokens, reply.output_tokens
     if reply.flaw:
         trial.status = TrialStatus.UNSCORED
-    elif trial.case.vote_only:
+    elif is_vote_only(trial.case.spec.checks):
         trial.status = TrialStatus.ANSWERED
     else:
         results = grade(trial.case.spec.checks, reply.text)

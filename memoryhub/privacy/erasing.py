@@ -38,6 +38,7 @@ def erase(request: Request, *, actor: Actor, reason: str) -> Erasure:
     observations = Observation.objects.filter(rollout__version__skill__project=actor.project, subject_hash=extent.hash)
     observations.update(subject_hash=Func(function="gen_random_uuid", output_field=CharField()))
     evaluations.erase_cases(extent.frozen_cases)
+    extent.labelled_pairs.only("pk").delete()
     erase_remarks(extent.remarks)
     HeldUpload.objects.filter(suite__project=actor.project).only("id").delete()
     for rows in (extent.notes, extent.recalls, extent.memories, extent.runs):

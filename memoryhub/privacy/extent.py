@@ -13,7 +13,7 @@ from memoryhub.accounts.models import Project
 from memoryhub.accounts.subjects import contact_hash, subject_hash
 from memoryhub.audit.models import Note
 from memoryhub.errors import Invalid
-from memoryhub.evals.models import Case, FrozenCase, Trial
+from memoryhub.evals.models import Case, FrozenCase, LabelledPair, Trial
 from memoryhub.memory.drafts import subject_id
 from memoryhub.memory.models import Alias, Clash, Memory, Recall, Revision, Subject
 from memoryhub.privacy.remarks import Remark, notes_with, remarks_with
@@ -95,6 +95,11 @@ class Extent:
     def frozen_cases(self) -> QuerySet[FrozenCase]:
         return self._made_of_them(FrozenCase.objects.filter(evaluation__suite__project=self.project))
 
+    @cached_property
+    def labelled_pairs(self) -> QuerySet[LabelledPair]:
+        pairs = self.project.labelled_pairs.all()
+        return pairs.filter(id__in=self._naming(pairs, "source", "input", "first", "second", "expected", "rubric"))
+
     @property
     def uses(self) -> QuerySet[Use]:
         return Use.objects.filter(version__skill__project=self.project, subject_hash=self.hash)
@@ -130,6 +135,7 @@ class Extent:
             "cases": self.cases.count(),
             "evaluated_cases": self.frozen_cases.count(),
             "outputs": Trial.objects.filter(case__in=self.frozen_cases).exclude(output="").count(),
+            "labelled_pairs": self.labelled_pairs.count(),
             "remarks": len(self.remarks),
             "audit_notes": self.notes.count(),
         }

@@ -10,6 +10,7 @@ from django.db.models import Model, Q, QuerySet
 from memoryhub.accounts.erasures import ERASED
 from memoryhub.accounts.models import Project
 from memoryhub.audit.models import Note
+from memoryhub.evals.models import Edition
 from memoryhub.notices.models import Notice
 from memoryhub.privacy.traces import Traces, strings_in
 from reviews.models import Approval, Comment
@@ -22,6 +23,7 @@ COLUMNS: tuple[tuple[type[Model], str, str], ...] = (
     (Approval, "assessment__version__skill__project", "reason"),
     (Comment, "version__skill__project", "text"),
     (Notice, "project", "text"),
+    (Edition, "judge__project", "instructions"),
 )
 
 

@@ -96,6 +96,11 @@ def percent(share: float) -> str:
 
 
 @register.filter
+def fine_percent(share: float) -> str:
+    return f"{share:.1%}"
+
+
+@register.filter
 def points(difference: float) -> str:
     return f"{round(difference * 100):+d}".replace("-", "−").replace("+0", "0")
 

@@ -4,7 +4,7 @@ from django.apps import apps
 PERSONAL = {
     "accounts": "StoredReply",
     "audit": "Note",
-    "evals": "Case FrozenCase HeldUpload Trial",
+    "evals": "Case Edition FrozenCase HeldUpload LabelledPair Ruling Trial",
     "memory": "Alias Clash Extraction Flag Memory Passage Recall Revision Subject",
     "notices": "Notice",
     "reviews": "Approval Comment",
@@ -16,7 +16,7 @@ LEFT = {"accounts": "Tombstone", "evals": "Evaluation", "skills": "File"}
 NOT_PERSONAL = {
     "accounts": "Membership Project Token User",
     "audit": "Entry Head",
-    "evals": "Suite",
+    "evals": "Judge Suite",
     "llm": "Endpoint",
     "memory": "Rules",
     "notices": "Delivery Receipt Subscription Webhook",

@@ -10,7 +10,7 @@ from django.db import transaction
 from django.urls import URLResolver, get_resolver, reverse
 
 from memoryhub.accounts.models import Token
-from memoryhub.evals.models import Case, Evaluation, FrozenCase, HeldUpload
+from memoryhub.evals.models import Case, Evaluation, FrozenCase, HeldUpload, Judge
 from memoryhub.memory import extraction, links
 from memoryhub.memory.models import Clash, Extraction, Memory, Subject
 from memoryhub.metrics.catalog import CHARTS
@@ -23,6 +23,7 @@ from memoryhub.trajectories.runs import parse_run
 from reviews.models import Review
 from skills import outcomes
 from skills.models import Version
+from tests.evals.judges.samples import ensure_judge
 from tests.memory.writes import write
 from tests.notices.samples import add_webhook
 
@@ -33,6 +34,7 @@ _RESOURCES = {
     "erasures": Erasure,
     "evaluations": Evaluation,
     "extractions": Extraction,
+    "judges": Judge,
     "memories": Memory,
     "notices": Notice,
     "reviews": Review,
@@ -128,6 +130,8 @@ def _values(team, route, parameter):
             return ids(FrozenCase if route == "result" else Case)
         case "upload_id":
             return ids(HeldUpload)
+        case "judge_id":
+            return ids(Judge)
         case "token_id":
             return ids(Token)
         case "id":
@@ -141,6 +145,7 @@ def furnish(team, actor):
     content = "question,answer\n退货期限是多久？,30 天\nHow much is shipping?,$5\n".encode()
     HeldUpload.objects.create(suite=team.skill.suite, owner=actor.user, filename="cases.csv", content=content)
     add_webhook(team)
+    ensure_judge(team)
     call = {"id": "1", "function": {"name": "find_order", "arguments": '{"order": "W0012345"}'}}
     messages = [
         {"role": "user", "content": "我的订单在哪里？" * 20, "skills": [{"name": team.skill.name, "version": 1}]},

@@ -1,6 +1,8 @@
 """Evaluations and their results."""
 
-from drf_spectacular.utils import extend_schema
+from typing import Any
+
+from drf_spectacular.utils import extend_schema, extend_schema_field
 from rest_framework import serializers
 from rest_framework.decorators import action
 from rest_framework.request import Request
@@ -10,6 +12,7 @@ from memoryhub.api.base import ReasonSerializer, Resource
 from memoryhub.api.representations import EvaluationDetailSerializer, EvaluationSerializer
 from memoryhub.api.schema import filter_parameters
 from memoryhub.evals.filters import ResultFilter
+from memoryhub.evals.judges import panels
 from memoryhub.evals.models import FrozenCase, Trial
 from reviews import evidence
 from reviews.blinding import Reader
@@ -23,12 +26,26 @@ class TrialSerializer(serializers.ModelSerializer):
         fields = ["arm", "repeat", "status", "output", "flaw", "grades", "input_tokens", "output_tokens", "latency_ms"]
 
 
+class RulingSerializer(serializers.Serializer):
+    judge = serializers.CharField()
+    question = serializers.CharField()
+    answer = serializers.CharField()
+    flaw = serializers.CharField()
+
+
 class CaseResultSerializer(serializers.ModelSerializer):
     trials = TrialSerializer(many=True)
+    judged = serializers.CharField(help_text="The outcome by the judges, if any were asked.")
+    rulings = serializers.SerializerMethodField()
 
     class Meta:
         model = FrozenCase
         fields = ["id", "key", "role", "input", "expected", "checks", "vote_only", "outcome", "trials"]
+        fields += ["judged", "rulings"]
+
+    @extend_schema_field(RulingSerializer(many=True))
+    def get_rulings(self, case: FrozenCase) -> Any:
+        return RulingSerializer(panels.findings(case), many=True).data
 
 
 class SkillNameSerializer(serializers.Serializer):

@@ -13,6 +13,7 @@ from memoryhub.accounts.access import Right
 from memoryhub.evals import evaluations
 from memoryhub.evals.checks import rubrics
 from memoryhub.evals.filters import ResultFilter
+from memoryhub.evals.judges import panels
 from memoryhub.evals.models import Status
 from memoryhub.web.pages import ProjectRequest, go, paginate, project_page, show_list
 from reviews import evidence
@@ -47,6 +48,7 @@ def detail(request: ProjectRequest, assessment: Assessment) -> HttpResponse:
         "is_blind": reader.is_blind_to(assessment.version),
         "progress": evaluations.progress(assessment.evaluation),
         "gates": decided,
+        "seats": panels.seats(assessment.evaluation),
         "is_gain": gates.shows_gain(decided or ()),
     }
     if totals := evidence.totals(reader, assessment):
@@ -77,6 +79,7 @@ def case(request: ProjectRequest, assessment: Assessment, case_id: UUID) -> Http
         "version": assessment.version,
         "case": frozen,
         "rubrics": rubrics(frozen.spec.checks),
+        "findings": panels.findings(frozen),
         "runs": [list(pair) for _, pair in groupby(trials, key=lambda trial: trial.repeat)],
     }
     return render(request, "evaluations/case.html", context)

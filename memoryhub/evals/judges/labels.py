@@ -1,0 +1,103 @@
+"""Keep the labelled pairs that a project imported."""
+
+from dataclasses import asdict, dataclass
+from pathlib import PurePath
+
+from django.db import transaction
+from django.db.models import Count, QuerySet
+
+from memoryhub.accounts.access import Actor, Right
+from memoryhub.accounts.erasures import keep_out_erasure, keep_out_writers
+from memoryhub.accounts.models import Project
+from memoryhub.audit import chain
+from memoryhub.errors import NotFound
+from memoryhub.evals.formats.pairs import Labelled, Pairs
+from memoryhub.evals.judges import roster
+from memoryhub.evals.judges.calibration import wake
+from memoryhub.evals.judges.rulings import UNREADABLE
+from memoryhub.evals.models import Answer, Edition, LabelledPair, Ruling, Status
+from memoryhub.text.decoding import storable
+
+
+@dataclass(frozen=True)
+class Imported:
+    created: int
+    relabelled: int
+    unchanged: int
+    # The judge that recorded verdicts went to, if there were any.
+    recorded_by: str | None
+    warnings: list[str]
+
+
+def sources(actor: Actor) -> QuerySet:
+    """Each file's name, and how many pairs came first with it."""
+    actor.require(Right.REVIEW)
+    return actor.project.labelled_pairs.values("source").annotate(pairs=Count("id")).order_by("source")
+
+
+@transaction.atomic
+def import_pairs(pairs: Pairs, *, source: str, recorded_by: str = "", actor: Actor) -> Imported:
+    """A pair that is here already, in either order, takes the new label. Labels decide which judges count."""
+    actor.require(Right.GOVERN)
+    keep_out_erasure(actor.project_id)
+    Project.objects.select_for_update(no_key=True).get(id=actor.project_id)  # Two imports may share pairs.
+    source = storable(source)[:255]
+    same = actor.project.labelled_pairs.filter(digest__in=[each.digest for each in pairs.labelled])
+    known = {row.digest: row for row in same}
+    new, relabelled, told = [], [], []
+    for labelled in pairs.labelled:
+        if row := known.get(labelled.digest):
+            labelled = labelled.starting_with(row.first)
+            if row.label != labelled.label:
+                row.label = labelled.label
+                relabelled.append(row)
+        else:
+            row = LabelledPair(project=actor.project, source=source, digest=labelled.digest, **asdict(labelled.pair))
+            row.label = labelled.label
+            new.append(row)
+        told.append((row, labelled))
+    LabelledPair.objects.bulk_create(new, batch_size=500)
+    LabelledPair.objects.bulk_update(relabelled, ["label"], batch_size=500)
+    judge = None
+    if any(labelled.verdict for _, labelled in told):
+        judge = recorded_by.strip() or PurePath(source).stem[:64]
+        _keep_verdicts(told, roster.recorded_edition(judge, actor=actor))
+    wake(Edition.objects.filter(judge__project=actor.project, judge__is_recorded=False, status=Status.DONE))
+    counts = {"created": len(new), "relabelled": len(relabelled), "unchanged": len(known) - len(relabelled)}
+    chain.record(actor, "judge.import_pairs", actor.project, details=counts | {"recorded_by": judge})
+    return Imported(**counts, recorded_by=judge, warnings=pairs.warnings)
+
+
+@transaction.atomic
+def remove_pairs(source: str, *, actor: Actor) -> int:
+    """Delete the pairs of one file, and every verdict on them."""
+    actor.require(Right.GOVERN)
+    keep_out_writers(actor.project_id)  # A sweep may be listing questions about them.
+    pairs = actor.project.labelled_pairs.filter(source=storable(source))
+    if not (count := pairs.count()):
+        raise NotFound("No pairs came from a file of that name.")
+    pairs.only("id").delete()
+    chain.record(actor, "judge.remove_pairs", actor.project, details={"removed": count})
+    return count
+
+
+def _keep_verdicts(told: list[tuple[LabelledPair, Labelled]], edition: Edition) -> None:
+    rulings = [
+        Ruling(
+            edition=edition,
+            pair=row,
+            is_swapped=is_swapped,
+            answer=side or Answer.UNSCORED,
+            flaw="" if side else UNREADABLE,
+        )
+        for row, labelled in told
+        if labelled.verdict
+        for is_swapped, side in ((False, labelled.verdict.straight), (True, labelled.verdict.swapped))
+    ]
+    Ruling.objects.bulk_create(
+        rulings,
+        update_conflicts=True,
+        unique_fields=["edition", "pair", "is_swapped"],
+        update_fields=["answer", "flaw"],
+        batch_size=2000,
+    )
