@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from django.db import transaction
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
 from memoryhub.accounts.access import Actor, Right
 from memoryhub.accounts.erasures import keep_out_erasure
@@ -36,7 +36,7 @@ def evaluate(version: Version, *, actor: Actor, endpoint_name: str = "", repeats
         raise Conflict(f"The policy lets only “{policy.endpoint}” gate. Use it, or make a trial run.")
     faults = _bundle_faults(version)
     # A failed bundle is rejected whatever the model says, and its secret must not be sent anywhere.
-    cases = [] if faults else version.skill.suite.cases.exclude(role=Role.TRAIN)
+    cases = [] if faults else gating_cases(version)
     if version.state != State.DRAFT and not why_stale(version):
         _require_a_difference(version.evidence.evaluation, endpoint, cases)
     assessment = _create(
@@ -71,6 +71,13 @@ def try_out(version: Version, *, actor: Actor, endpoint_name: str = "", repeats:
     _lock_unchanged(assessment, endpoint)
     enqueue(assessment.pk)
     return assessment
+
+
+def gating_cases(version: Version) -> QuerySet[Case]:
+    """A proposer's draft has source cases of its own. Any other version has those that people added."""
+    cases = version.skill.suite.cases.exclude(role=Role.TRAIN)
+    sources = version.claims.all() or cases.filter(claimed_by=None)
+    return cases.filter(~Q(role=Role.SOURCE) | Q(id__in=sources.values("id")))
 
 
 def assess_for_adoption(version: Version, *, actor: Actor) -> None:

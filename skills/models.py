@@ -5,7 +5,7 @@ from django.utils import timezone
 from django.utils.functional import cached_property
 
 from memoryhub.accounts.models import Project, User
-from memoryhub.evals.models import Evaluation, Suite
+from memoryhub.evals.models import Case, Evaluation, Suite
 from memoryhub.records import Record
 from memoryhub.trajectories.models import Trajectory
 from memoryhub.validation import between
@@ -76,6 +76,8 @@ class Version(Record):
     submitter_reads_holdout = models.BooleanField()
     # The rejected version with the same content, if this is a second try.
     retry_of = models.ForeignKey("self", null=True, on_delete=models.PROTECT, related_name="+")
+    # The failures that a proposer made it to fix. They are no other version's source cases.
+    claims = models.ManyToManyField(Case, related_name="claimed_by")
 
     state = models.CharField(max_length=16, choices=State, default=State.DRAFT)
     state_since = models.DateTimeField(auto_now_add=True)

@@ -83,9 +83,14 @@ class Resource(GenericViewSet):
         serializer_class = using or self.get_serializer_class()
         return Response(serializer_class(value, context=self.get_serializer_context()).data, status=status)
 
-    def page(self, values: Iterable[Any], using: type[serializers.BaseSerializer] | None = None) -> Response:
+    def page(
+        self,
+        values: Iterable[Any],
+        using: type[serializers.BaseSerializer] | None = None,
+        each: Callable[[Any], Any] = lambda value: value,
+    ) -> Response:
         serializer_class = using or self.get_serializer_class()
-        page = self.paginate_queryset(cast(Any, values))
+        page = [each(value) for value in self.paginate_queryset(cast(Any, values)) or ()]
         return self.get_paginated_response(
             serializer_class(page, many=True, context=self.get_serializer_context()).data
         )

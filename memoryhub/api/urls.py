@@ -4,7 +4,9 @@ from rest_framework.routers import SimpleRouter
 
 from memoryhub.api.resources import (
     audit,
+    cards,
     cases,
+    clusters,
     endpoints,
     evaluations,
     extractions,
@@ -15,6 +17,7 @@ from memoryhub.api.resources import (
     notices,
     otlp,
     projects,
+    proposals,
     recall,
     reviews,
     skills,
@@ -51,6 +54,9 @@ router.register(f"{PROJECT}/subjects", subjects.Subjects, "api-subjects")
 router.register(f"{PROJECT}/erasures", subjects.Erasures, "api-erasures")
 router.register(f"{PROJECT}/extractions", extractions.Extractions, "api-extractions")
 router.register(f"{PROJECT}/memory-health", metrics.MemoryHealth, "api-health")
+router.register(f"{PROJECT}/clusters", clusters.Clusters, "api-clusters")
+router.register(f"{PROJECT}/cards", cards.Cards, "api-cards")
+router.register(f"{PROJECT}/proposals", proposals.Proposals, "api-proposals")
 router.register(f"{PROJECT}/metrics", metrics.Metrics, "api-metrics")
 router.register(f"{PROJECT}/notices", notices.Notices, "api-notices")
 router.register(f"{PROJECT}/webhooks", notices.Webhooks, "api-webhooks")
@@ -75,6 +81,16 @@ urlpatterns = [
         f"{PROJECT}/memory-rules/",
         memories.MemoryRules.as_view({"get": "retrieve", "patch": "partial_update"}, basename="api-memories"),
         name="api-memory-rules",
+    ),
+    path(
+        f"{PROJECT}/trajectories/<uuid:id>/diagnosis/",
+        clusters.Diagnoses.as_view({"get": "retrieve", "put": "update"}, basename="api-trajectories"),
+        name="api-trajectories-diagnosis",
+    ),
+    path(
+        f"{SKILL}/autonomy/",
+        proposals.Autonomies.as_view({"get": "retrieve", "patch": "partial_update"}, basename="api-proposals"),
+        name="api-autonomy",
     ),
     # Exporters add `/v1/traces` to the address that they are given.
     path(

@@ -121,8 +121,8 @@ def save_cases(
 @transaction.atomic
 def add_case(suite: Suite, spec: CaseSpec, *, actor: Actor, made_from: Trajectory | None = None) -> Case:
     """Add one case, and replace none."""
-    if made_from and spec.role not in from_runs.ROLES:
-        raise Invalid("A case that is made from a run can be a source, probe or safety case.")
+    if made_from and spec.role not in from_runs.roles_for(made_from):
+        raise Invalid("A run can become a source, probe or safety case, or holdout if held aside.")
     keep_out_erasure(suite.project_id)
     if made_from and not Trajectory.objects.filter(id=made_from.id).exists():
         raise NotFound("The run was deleted meanwhile.")

@@ -4,8 +4,10 @@ from memoryhub.errors import Invalid
 from memoryhub.evals.specs import Input, Role
 from memoryhub.trajectories.models import Trajectory
 
-# Not holdout: authors can read runs.
-ROLES = (Role.SOURCE, Role.PROBE, Role.SAFETY)
+
+def roles_for(run: Trajectory) -> tuple[Role, ...]:
+    """Holdout only for a run that authors cannot read."""
+    return (Role.SOURCE, Role.PROBE, Role.SAFETY, *([Role.HOLDOUT] if run.is_held_aside else []))
 
 
 def input_up_to(run: Trajectory, step: int) -> Input:

@@ -7,8 +7,9 @@ import django_filters
 from django import forms
 from django.db.models import Q, QuerySet
 
-from memoryhub.accounts.models import Project
+from memoryhub.accounts.access import Actor
 from memoryhub.accounts.subjects import subject_hash
+from memoryhub.trajectories.browsing import readable_by
 from memoryhub.trajectories.storing import id_hash
 
 _DATE = forms.DateInput({"type": "date"})
@@ -34,13 +35,13 @@ class RunFilter(django_filters.FilterSet):
     since = django_filters.DateFilter(label="From", field_name="started_at", lookup_expr="date__gte", widget=_DATE)
     until = django_filters.DateFilter(label="To", field_name="started_at", lookup_expr="date__lte", widget=_DATE)
 
-    def __init__(self, *args: Any, project: Project, **kwargs: Any) -> None:
+    def __init__(self, *args: Any, actor: Actor, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.project = project
+        self.actor, self.project = actor, actor.project
 
     def search(self, runs: QuerySet, _name: str, text: str) -> QuerySet:
         words = Q(task__icontains=text) | Q(feedback__icontains=text) | Q(messages__icontains=text)
-        return runs.filter(Q(id_hash=id_hash(self.project, text)) | words)
+        return runs.filter(Q(id_hash=id_hash(self.project, text)) | (words & readable_by(self.actor)))
 
     def by_skill(self, runs: QuerySet, _name: str, skill: str) -> QuerySet:
         used = self.project.trajectories.filter(uses__version__skill__name=skill)

@@ -29,6 +29,11 @@ class Trajectory(Record):
     task = models.TextField(blank=True)
     # The task, or else the first thing that the user said, cut short for lists.
     title = models.TextField(blank=True)
+    # The first thing that the user said, cut short.
+    opening = models.TextField(blank=True)
+    # Of the task, or else the opening. Both are set once, by the first send that has either.
+    task_hash = models.CharField(max_length=64, blank=True)
+    is_held_aside = models.BooleanField(default=False)
     messages = models.JSONField(default=list)
     step_count = models.PositiveIntegerField(default=0)
     skill_names = ArrayField(models.TextField(), default=list)
@@ -56,6 +61,7 @@ class Trajectory(Record):
         indexes = [
             models.Index(fields=["project", "-started_at"], name="trajectories_by_time"),
             models.Index(fields=["project", "subject_hash"], name="trajectories_by_subject"),
+            models.Index(fields=["project", "task_hash"], name="trajectories_by_task"),
             models.Index(fields=["project", "received_at"], name="trajectories_by_arrival"),
         ]
 
@@ -95,6 +101,12 @@ class Rules(Record):
         default=10,
         validators=between(1, 100),
         help_text="Of the runs with no known outcome, how many wait for a person to mark them.",
+    )
+    held_aside_percent = models.PositiveSmallIntegerField(
+        "share to hold aside (%)",
+        default=20,
+        validators=between(0, 90),
+        help_text="Of tasks. Only reviewers can read their runs, and no proposer, so they can become holdout cases.",
     )
 
     class Meta:

@@ -1,5 +1,6 @@
 """Redact runs and store them, so that sending one twice is harmless."""
 
+import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -16,11 +17,13 @@ from memoryhub.accounts.models import Project
 from memoryhub.accounts.subjects import contact_hash, subject_hash
 from memoryhub.errors import TooLarge
 from memoryhub.text.contacts import contacts_in
+from memoryhub.text.folding import fold
 from memoryhub.trajectories.models import Rules, Trajectory
 from memoryhub.trajectories.rules import decide_outcome, redactor_for
 from memoryhub.trajectories.runs import Run, contradicts, merge, redact_run
 
 TITLE_CHARACTERS = 200
+OPENING_CHARACTERS = 1000
 # What a `Run` and its row hold under one name.
 _SHARED = (
     *("task", "messages", "format", "parts", "model", "input_tokens", "output_tokens", "cost", "latency_ms"),
@@ -78,6 +81,7 @@ def store(runs: Sequence[Run], project: Project, rules: Rules) -> list[Stored]:
             stored.append(Stored(row, raw.exposures, "duplicate" if run == before else "extended"))
         if stored[-1].change != "duplicate":
             _fill(row, run)
+            _name_task(row, rules)
             row.received_at = now
             decide_outcome(row, rules)
     columns = [field.name for field in Trajectory._meta.fields if not field.primary_key]
@@ -108,3 +112,11 @@ def _fill(row: Trajectory, run: Run) -> None:
     )
     first_words = next((step["content"] for step in run.messages if step["role"] == "user" and step["content"]), "")
     row.title = Truncator((run.task or first_words)[: 2 * TITLE_CHARACTERS]).chars(TITLE_CHARACTERS)
+    row.opening = first_words[:OPENING_CHARACTERS]
+
+
+def _name_task(row: Trajectory, rules: Rules) -> None:
+    if not row.task_hash and (task := fold(row.task or row.opening)):
+        row.task_hash = salted_hmac(f"task of {row.project_id}", task, algorithm="sha256").hexdigest()
+        # By the text alone, so that a task falls on the same side in every project and installation.
+        row.is_held_aside = int(hashlib.sha256(task.encode()).hexdigest(), 16) % 100 < rules.held_aside_percent

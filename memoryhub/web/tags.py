@@ -17,11 +17,11 @@ register = template.Library()
 register.filter("reveal", reveal)
 
 _TONES = {
-    "good": ("pass", "passed", "win", "published", "approved", "active", "done", "added", "safe", "success"),
-    "bad": ("fail", "failed", "loss", "rejected", "quarantined", "revoked", "removed", "harmful", "failure"),
+    "good": ("pass", "passed", "win", "published", "approved", "active", "done", "added", "safe", "success", "helped"),
+    "bad": ("fail", "failed", "loss", "rejected", "quarantined", "revoked", "removed", "harmful", "failure", "hurt"),
     "warn": (
         *("unknown", "unscored", "unvoted", "both_fail", "incomplete", "stale", "self-approved", "changed"),
-        *("pending", "flagged"),
+        *("pending", "flagged", "confounded"),
     ),
     "info": ("candidate", "evaluating", "running", "queued", "demo", "canary", "collecting"),
 }

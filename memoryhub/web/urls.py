@@ -23,6 +23,7 @@ from memoryhub.web.screens import (
     steps,
     trajectories,
 )
+from memoryhub.web.screens.learning import urls as learning
 from memoryhub.web.screens.memory import urls as memory
 
 EXPORT = r"^export\.(?P<file_format>csv|jsonl)$"
@@ -123,6 +124,7 @@ project_patterns: list[URLPattern | URLResolver] = [
     path("evaluations/<uuid:assessment>/", include(evaluation_patterns)),
     path("runs/", include(run_patterns)),
     path("audit/", include(audit_patterns)),
+    *learning.project_patterns,
     *memory.project_patterns,
     *judges.urlpatterns,
     *metrics.urlpatterns,

@@ -91,6 +91,13 @@ def without_slips(front: Frontmatter) -> Frontmatter:
     return replace(front, yaml=_ENTRY.sub(_with_quotes, front.yaml))
 
 
+def with_description(front: Frontmatter, description: str) -> Frontmatter:
+    line = f"description: {json.dumps(description, ensure_ascii=False)}"
+    return replace(
+        front, yaml=_ENTRY.sub(lambda entry: line if entry["key"] == "description" else entry[0], front.yaml)
+    )
+
+
 def _with_quotes(entry: re.Match[str]) -> str:
     key, value = entry["key"], entry["value"]
     # Only a description runs over several lines. Elsewhere, an indented `key: value` is a misplaced field.

@@ -11,6 +11,9 @@ from django.urls import URLResolver, get_resolver, reverse
 
 from memoryhub.accounts.models import Token
 from memoryhub.evals.models import Case, Evaluation, FrozenCase, HeldUpload, Judge
+from memoryhub.evolution import cards, clustering, proposing
+from memoryhub.evolution.contrasts import contrast_of
+from memoryhub.evolution.models import Card, Cluster, Proposal
 from memoryhub.memory import extraction, links
 from memoryhub.memory.models import Clash, Extraction, Memory, Subject
 from memoryhub.metrics.catalog import CHARTS
@@ -28,7 +31,9 @@ from tests.memory.writes import write
 from tests.notices.samples import add_webhook
 
 _RESOURCES = {
+    "cards": Card,
     "cases": Case,
+    "clusters": Cluster,
     "conflicts": Clash,
     "deliveries": Delivery,
     "erasures": Erasure,
@@ -37,6 +42,7 @@ _RESOURCES = {
     "judges": Judge,
     "memories": Memory,
     "notices": Notice,
+    "proposals": Proposal,
     "reviews": Review,
     "subjects": Subject,
     "tokens": Token,
@@ -112,6 +118,8 @@ def _values(team, route, parameter):
             return ids({"webhook_id": Webhook, "delivery_id": Delivery, "notice_id": Notice}[parameter])
         case "entry" | "conflict" | "receipt" | "subject":
             return ids({"entry": Memory, "conflict": Clash, "receipt": Erasure, "subject": Subject}[parameter])
+        case "card" | "cluster":
+            return ids(Card if parameter == "card" else Cluster)
         case "subject_hash":
             return Subject.objects.values_list("hash", flat=True)
         case "secret":
@@ -127,7 +135,7 @@ def _values(team, route, parameter):
         case "assessment":
             return ids(Evaluation)
         case "case_id":
-            return ids(FrozenCase if route == "result" else Case)
+            return ids(FrozenCase if route.startswith("result") else Case)
         case "upload_id":
             return ids(HeldUpload)
         case "judge_id":
@@ -151,6 +159,7 @@ def furnish(team, actor):
         {"role": "user", "content": "我的订单在哪里？" * 20, "skills": [{"name": team.skill.name, "version": 1}]},
         {"role": "assistant", "tool_calls": [call], "state": {"goal": "Find the order"}, "memories": ["Prefers email"]},
         {"role": "tool", "tool_call_id": "1", "content": "unbroken" * 50},
+        {"role": "assistant", "content": "我不知道。"},
     ]
     run = {"id": "a-run", "messages": messages, "success": False, "safety_incident": True, "feedback": "thumbs_down"}
     outcomes.take_runs([parse_run(run | {"subject": "顾客-1"})], actor=team.agent)
@@ -159,4 +168,8 @@ def furnish(team, actor):
     write(team, "Lives in Oslo", **lives)
     write(team, "Lives in Bergen", **lives)
     extraction.start(Trajectory.objects.get(external_id="a-run"), actor=team.admin)
+    clustering.cluster_some(team.project)
+    contrast = contrast_of(failed=Trajectory.objects.get(external_id="a-run"), difference="订单在路上。" * 20)
+    cards.write_card(contrast, cue="unbroken" * 30, lesson="先查订单。" * 20, skill=team.skill, actor=team.author)
+    proposing.start(actor=team.author, method="cards", skill_name=team.skill.name)
     _LINKS[team.project.id] = links.issue_link(Subject.objects.get(), actor=team.admin)

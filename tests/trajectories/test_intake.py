@@ -10,6 +10,7 @@ from django.utils import timezone
 
 from memoryhub import limits
 from memoryhub.evals.models import Case
+from memoryhub.evolution.tasks import prune
 from memoryhub.trajectories import browsing, rules
 from memoryhub.trajectories.models import Trajectory
 from memoryhub.trajectories.runs import parse_run
@@ -144,9 +145,9 @@ def test_a_default_waits_then_yields_to_late_feedback_which_yields_to_a_person(t
     def late(**report):
         return lambda: agent.post("outcomes/", {"outcomes": [{"trajectory": "r1", **report}]})
 
-    assert after(tasks.tend_trajectories) == (None, "", 1)
+    assert after(tasks.apply_default_outcomes) == (None, "", 1)
     grow_older(hours=3)
-    assert after(tasks.tend_trajectories) == (True, "default", 1)
+    assert after(tasks.apply_default_outcomes) == (True, "default", 1)
     assert after(late(feedback=False)) == (False, "rule", 0)
     assert after(lambda: outcomes.mark(Trajectory.objects.get(), True, actor=team.reviewer)) == (True, "person", 0)
     assert after(late(success=False)) == (True, "person", 0)
@@ -195,7 +196,7 @@ def test_retention_deletes_old_runs_but_not_those_of_a_quarantined_version(team,
     grow_older(days=91)
     send(agent, {"id": "new"})
 
-    tasks.tend_trajectories()
+    prune()
 
     assert sorted(Trajectory.objects.values_list("external_id", flat=True)) == ["new", "v2"]
     assert Use.objects.get(version__number=1).success is True

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import IO, Any
 
+from django.db.models import QuerySet
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.decorators import action
@@ -36,7 +37,7 @@ class RunSerializer(serializers.ModelSerializer):
         fields = [
             *("id", "external_id", "subject", "task", "title", "success", "outcome_source", "safety_incident"),
             *("feedback", "step_count", "skill_names", "started_at", "model", "input_tokens", "output_tokens"),
-            *("cost", "latency_ms", "format"),
+            *("cost", "latency_ms", "format", "is_held_aside"),
         ]
 
 
@@ -77,7 +78,7 @@ class MarkSerializer(serializers.Serializer):
 class CaseFromRunSerializer(serializers.Serializer):
     skill = serializers.CharField()
     step = serializers.IntegerField(help_text="The user's turn at which to cut, numbered from 1 among all steps.")
-    role = serializers.CharField(help_text="source, probe or safety")
+    role = serializers.CharField(help_text="source, probe or safety; or holdout, for a run that is held aside")
     key = serializers.CharField(required=False)
     expected = serializers.CharField(required=False)
     checks = serializers.ListField(required=False)
@@ -103,8 +104,8 @@ class Trajectories(Resource):
 
     @extend_schema(parameters=filter_parameters(RunFilter), responses=RunSerializer)
     def list(self, request: Request) -> Response:
-        runs = self.filtered(RunFilter, browsing.visible_runs(self.actor), project=self.actor.project)
-        return self.page(runs, RunSerializer)
+        runs = self.filtered(RunFilter, browsing.visible_runs(self.actor), actor=self.actor)
+        return self._listed(runs)
 
     @extend_schema(request=RunsSerializer, responses={201: IntakeSerializer})
     def create(self, request: Request) -> Response:
@@ -121,7 +122,7 @@ class Trajectories(Resource):
     @action(["get"], detail=False, url_path="to-mark")
     def to_mark(self, request: Request) -> Response:
         """A sample of the runs whose outcome is unknown or only assumed."""
-        return self.page(browsing.to_mark(self.actor), RunSerializer)
+        return self._listed(browsing.to_mark(self.actor))
 
     @extend_schema(request=MarkSerializer)
     @action(["post"], detail=True)
@@ -137,6 +138,9 @@ class Trajectories(Resource):
         skill = catalog.find_skill(body.pop("skill"), actor=self.actor)
         spec = parse_case({"input": from_runs.input_up_to(run, body.pop("step")), **body})
         return self.reply(cases.add_case(skill.suite, spec, actor=self.actor, made_from=run), CaseSerializer, 201)
+
+    def _listed(self, runs: QuerySet[Trajectory]) -> Response:
+        return self.page(runs, RunSerializer, each=lambda run: browsing.veiled(run, self.actor))
 
     def _run(self) -> Trajectory:
         return browsing.find_run(self.kwargs["id"], actor=self.actor)

@@ -12,6 +12,7 @@ from memoryhub.errors import Refusal
 from memoryhub.evals import evaluations
 from memoryhub.evals.models import Outcome
 from memoryhub.evals.specs import Role
+from memoryhub.evolution.evidence import evidence_for, proposal_of
 from memoryhub.web.forms import remark
 from memoryhub.web.links import link
 from memoryhub.web.pages import ProjectRequest, bind, form_page, go, project_page
@@ -34,9 +35,11 @@ class CommentForm(forms.Form):
 
 @project_page
 def detail(request: ProjectRequest, version: Version) -> HttpResponse:
-    reader = Reader(request.actor)
+    reader, proposal = Reader(request.actor), proposal_of(version)
     context = {
         "version": version,
+        "proposal": proposal,
+        "evidence": evidence_for(reader, proposal),
         "is_blind": reader.is_blind_to(version),
         "stale": why_stale(version),
         "note": evidence.note(reader, version),
@@ -104,5 +107,7 @@ def _results(reader: Reader, version: Version) -> dict[str, Any]:
         results["case_groups"] = [
             (title, role.value, ranked.filter(role=role)[:CASES_SHOWN])
             for title, role in (("Safety cases", Role.SAFETY), ("Probes", Role.PROBE), ("Claimed fixes", Role.SOURCE))
+            # A proposal's evidence lists its fixes.
+            if role != Role.SOURCE or not version.claims.exists()
         ]
     return results

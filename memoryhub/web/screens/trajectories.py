@@ -12,6 +12,7 @@ from django.shortcuts import redirect, render
 from memoryhub.accounts.access import Right
 from memoryhub.errors import Invalid
 from memoryhub.evals import cases, from_runs
+from memoryhub.evolution.diagnosis import diagnosis_of
 from memoryhub.memory.browsing import open_entries_from
 from memoryhub.text.places import located
 from memoryhub.trajectories import browsing, rules
@@ -51,9 +52,10 @@ class RulesForm(forms.ModelForm):
 
 @project_page
 def index(request: ProjectRequest) -> HttpResponse:
-    filters = RunFilter(request.GET, browsing.visible_runs(request.actor), project=request.actor.project)
+    filters = RunFilter(request.GET, browsing.visible_runs(request.actor), actor=request.actor)
     page = paginate(request, filters.qs.prefetch_related("uses__version__skill"))
-    return show_list(request, "trajectories/index.html", {"filters": filters.form, "page": page})
+    context = {"filters": filters.form, "page": page, "runs": [browsing.veiled(run, request.actor) for run in page]}
+    return show_list(request, "trajectories/index.html", context)
 
 
 @project_page
@@ -66,6 +68,7 @@ def detail(request: ProjectRequest, run_id: UUID) -> HttpResponse:
         return _onward(request, after=run) if "marking" in request.GET else go(request, "run", run.id, say="Marked.")
     context: dict[str, Any] = {
         "run": run,
+        "diagnosis": diagnosis_of(run),
         "uses": run.uses.select_related("version__skill"),
         "cases": run.cases.filter(role__in=cases.readable_roles(request.actor)).select_related("suite__skill"),
     }
@@ -110,7 +113,7 @@ def upload(request: ProjectRequest) -> HttpResponse:
 def make_case(request: ProjectRequest, run_id: UUID, step: int) -> HttpResponse:
     request.actor.require(Right.AUTHOR)
     run = browsing.find_run(run_id, actor=request.actor)
-    roles = [role for role in cases.editable_roles(request.actor) if role in from_runs.ROLES]
+    roles = [role for role in cases.editable_roles(request.actor) if role in from_runs.roles_for(run)]
     form = bind(CaseFromRunForm, request, roles=roles, case=None)
     form.fields["skill"].queryset = request.actor.project.skills.all()  # type: ignore[attr-defined]
     form.start_from(from_runs.input_up_to(run, step))

@@ -1,0 +1,148 @@
+"""What MemoryHub does for a skill unasked. Every level ends at the review queue."""
+
+from collections.abc import Mapping
+from datetime import timedelta
+from typing import Any
+
+from django.db import transaction
+from django.db.models import Sum
+from django.utils import timezone
+
+from memoryhub.accounts.access import Actor, Right
+from memoryhub.accounts.models import Project, Role, Scope, User
+from memoryhub.audit import chain
+from memoryhub.audit.models import Channel
+from memoryhub.errors import Conflict, Invalid, NotFound, Refusal
+from memoryhub.evals.cases import PROTECTED
+from memoryhub.evals.checks import is_vote_only
+from memoryhub.evals.evaluations import PROBE_RUNS
+from memoryhub.evals.models import Trial
+from memoryhub.evolution.models import Autonomy, Level, Method, Progress, Proposal
+from memoryhub.llm.endpoints import find_endpoint
+from memoryhub.text.terms import estimate_tokens
+from memoryhub.validation import validate
+from skills import assessments
+from skills.lifecycle import lock_skill
+from skills.models import ON_ITS_WAY, Skill, Version
+from skills.policy import policy_of
+
+SETTINGS = ("level", "method", "endpoint", "every_hours", "token_budget")
+BUDGET_PERIOD = timedelta(days=30)
+# No account of a person's can have this name, which has a space in it.
+PROPOSER = "MemoryHub proposer"
+_USUAL_REPLY_TOKENS = 300
+
+
+def autonomy_of(skill: Skill) -> Autonomy:
+    return Autonomy.objects.filter(skill=skill).first() or Autonomy(skill=skill)
+
+
+@transaction.atomic
+def change_autonomy(skill: Skill, values: Mapping[str, Any], *, actor: Actor) -> Autonomy:
+    actor.require(Right.REVIEW)
+    autonomy = autonomy_of(lock_skill(skill.id))
+    before = {name: getattr(autonomy, name) for name in SETTINGS}
+    for name in before.keys() & values.keys():
+        setattr(autonomy, name, values[name])
+    validate(autonomy, only=SETTINGS)
+    if autonomy.endpoint:
+        try:
+            find_endpoint(actor.project, autonomy.endpoint)
+        except NotFound as missing:
+            raise Invalid(missing.message) from missing
+    elif autonomy.method == Method.REFLECTIVE:
+        raise Invalid("A reflective edit needs an endpoint.")
+    if autonomy.level == Level.L2:
+        _require_code_checks(skill)
+    if changes := {name: f"{old} → {new}" for name, old in before.items() if (new := getattr(autonomy, name)) != old}:
+        autonomy.set_by = actor.account
+        autonomy.save()
+        chain.record(
+            actor, "skill.autonomy", autonomy, from_state=before["level"], to_state=autonomy.level, details=changes
+        )
+    return autonomy
+
+
+def tokens_left(skill: Skill) -> int:
+    since = timezone.now() - BUDGET_PERIOD
+    proposals = skill.project.proposals.filter(skill_name=skill.name, is_scheduled=True, created_at__gte=since)
+    trials = Trial.objects.filter(
+        evaluation__suite=skill.suite_id, evaluation__started_by__username=PROPOSER, evaluation__created_at__gte=since
+    )
+    spent = proposals.aggregate(Sum("tokens")) | trials.aggregate(Sum("input_tokens"), Sum("output_tokens"))
+    return max(0, autonomy_of(skill).token_budget - int(sum(filter(None, spent.values()))))
+
+
+def scheduled_actor(project: Project) -> Actor:
+    """It has an author's rights, so it can approve nothing, and reads no holdout. Its drafts are nobody's."""
+    user, _ = User.objects.get_or_create(username=PROPOSER, defaults={"is_machine": True, "is_active": False})
+    return Actor(project, Channel.WORKER, user, Role.AUTHOR, Scope.WRITE)
+
+
+def start_due() -> None:
+    for autonomy in Autonomy.objects.exclude(level=Level.L0):
+        if _is_due(autonomy):
+            _start(autonomy.skill)
+
+
+def evaluate_if_allowed(version: Version) -> None:
+    """At L2. A draft that cannot be evaluated waits for a person, and its proposal says why."""
+    autonomy, project = autonomy_of(version.skill), version.skill.project
+    if autonomy.level != Level.L2:
+        return
+    try:
+        _require_code_checks(version.skill)
+        if (needed := _cost_of_evaluating(version)) > tokens_left(version.skill):
+            raise Conflict(f"Evaluating it could take {needed:,} tokens, which is more than the budget has left.")
+        endpoint_name = policy_of(project).endpoint or autonomy.endpoint
+        assessments.evaluate(version, actor=scheduled_actor(project), endpoint_name=endpoint_name)
+    except Refusal as refusal:
+        Proposal.objects.filter(version=version).update(message=f"It was not evaluated. {refusal.message}")
+
+
+def _is_due(autonomy: Autonomy) -> bool:
+    return not autonomy.last_run_at or autonomy.last_run_at + timedelta(hours=autonomy.every_hours) <= timezone.now()
+
+
+@transaction.atomic
+def _start(skill: Skill) -> None:
+    autonomy = autonomy_of(skill := lock_skill(skill.id))
+    earlier = skill.project.proposals.filter(skill_name=skill.name)
+    # One at a time, or drafts would pile up faster than people review them.
+    is_busy = earlier.filter(status=Progress.RUNNING).exists() or earlier.filter(version__state__in=ON_ITS_WAY).exists()
+    if autonomy.level == Level.L0 or not _is_due(autonomy) or is_busy or autonomy.set_by is None:
+        return
+    autonomy.last_run_at = timezone.now()
+    autonomy.save(update_fields=["last_run_at"])
+    proposal = earlier.create(
+        project=skill.project,
+        skill_name=skill.name,
+        of_a_cluster=False,
+        method=autonomy.method,
+        endpoint=skill.project.endpoints.filter(name=autonomy.endpoint).first(),
+        asked_by=autonomy.set_by,
+        is_scheduled=True,
+    )
+    chain.record(
+        scheduled_actor(skill.project),
+        "proposal.start",
+        proposal,
+        details={"skill": skill.name, "method": autonomy.method},
+    )
+
+
+def _require_code_checks(skill: Skill) -> None:
+    """On cases that no proposer wrote."""
+    if all(is_vote_only(case.spec.checks) for case in skill.suite.cases.filter(role__in=PROTECTED).iterator()):
+        raise Conflict(f"L2 needs a holdout, probe or safety case with a code check, and {skill} has none.")
+
+
+def _cost_of_evaluating(version: Version) -> int:
+    """An estimate, on the high side."""
+    repeats, prompt = policy_of(version.skill.project).repeats, estimate_tokens(version.instructions)
+    return sum(
+        2
+        * (max(repeats, PROBE_RUNS) if case.role == "probe" else repeats)
+        * (prompt + estimate_tokens(case.text) + _USUAL_REPLY_TOKENS)
+        for case in assessments.gating_cases(version).iterator()
+    )

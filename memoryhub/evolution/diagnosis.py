@@ -1,0 +1,172 @@
+"""Trace a failure to a cause and a component: by rule where one applies, or else by a model. Each cites steps."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from uuid import UUID
+
+from django.db import transaction
+from django.db.models import Q
+
+from memoryhub.accounts.access import Actor, Right
+from memoryhub.accounts.erasures import keep_out_erasure
+from memoryhub.audit import chain
+from memoryhub.errors import Conflict, Invalid, NotFound
+from memoryhub.evolution.asking import Asker, numbers_at, text_at
+from memoryhub.evolution.corrections import correction_of
+from memoryhub.evolution.material import Material, learnable_runs
+from memoryhub.evolution.models import Cause, Diagnosis, Maker
+from memoryhub.memory.models import Status, having
+from memoryhub.text.redaction import without_secrets
+from memoryhub.text.sentences import sentences
+from memoryhub.text.terms import key_terms, terms
+from memoryhub.trajectories.models import Trajectory
+from memoryhub.validation import validate
+from skills.models import Use
+
+PROMPT = (
+    "An agent failed at a task. Find the one cause. Give `cause`, one of: "
+    + "; ".join(f"{cause.value} ({cause.label.lower()})" for cause in Cause)
+    + ". Also give `component`, the name of the skill or tool at fault; `steps`, the numbers of the steps that show "
+    "it; and `explanation`, one sentence."
+)
+_REFUSED = re.compile(r"(?i)permission denied|not (?:allowed|permitted|authori[sz]ed)|forbidden|blocked by|无权|不允许")
+_ERROR = re.compile(r'(?i)\A\W{0,4}(?:error|exception|traceback|timeout|错误)|\A\s*\{\s*"error"\s*:\s*[^\snf]')
+_NEIGHBOURS = 50
+
+
+def diagnose(run: Trajectory, material: Material, asker: Asker | None) -> Diagnosis | None:
+    """Its diagnosis, made now if it has none. A failure that nothing explains stays without one."""
+    if found := Diagnosis.objects.filter(run=run).first():
+        return found
+    if (found := _by_rule(run) or (_by_model(run, material, asker) if asker else None)) is None:
+        return None
+    with transaction.atomic():
+        keep_out_erasure(run.project_id)
+        if Trajectory.objects.filter(id=run.id).exists():
+            Diagnosis.objects.bulk_create([found], ignore_conflicts=True)
+    return found
+
+
+def diagnosis_of(run: Trajectory) -> Diagnosis | None:
+    """The stored one, or else what a rule makes of it now."""
+    return (Diagnosis.objects.filter(run=run).first() or _by_rule(run)) if run.success is False else None
+
+
+@transaction.atomic
+def correct(
+    run: Trajectory, *, actor: Actor, cause: str, steps: Sequence[int], component: str = "", explanation: str = ""
+) -> Diagnosis:
+    """A person's word, which no rule or model replaces."""
+    actor.require(Right.AUTHOR)
+    keep_out_erasure(actor.project_id)
+    if not Trajectory.objects.select_for_update(no_key=True).filter(id=run.id).values("id"):
+        raise NotFound("The run was deleted meanwhile.")
+    if run.success is not False:
+        raise Conflict("Only a run that failed has a diagnosis.")
+    if not steps or not all(1 <= step <= run.step_count for step in steps):
+        raise Invalid(f"Cite at least one step, from 1 to {run.step_count}.")
+    old = Diagnosis.objects.filter(run=run).first()
+    new = _found(run, cause, component, sorted(set(steps)), without_secrets(explanation), Maker.PERSON)
+    validate(new)
+    Diagnosis.objects.filter(run=run).delete()
+    new.save()
+    chain.record(actor, "trajectory.diagnose", run, from_state=old.cause if old else "", to_state=cause)
+    return new
+
+
+def skills_of(run: Trajectory) -> list[str]:
+    return sorted({*run.skill_names, *run.uses.values_list("version__skill__name", flat=True)})
+
+
+def _by_rule(run: Trajectory) -> Diagnosis | None:
+    return _tool(run) or _memory(run) or _correction(run) or _choice_of_skill(run)
+
+
+def _found(run: Trajectory, cause: str, component: str, steps: list[int], why: str, by: str = Maker.RULE) -> Diagnosis:
+    return Diagnosis(run=run, cause=cause, component=component[:200], steps=steps, explanation=why, made_by=by)
+
+
+def _tool(run: Trajectory) -> Diagnosis | None:
+    """An error counts only if that tool did not answer well later."""
+    names = {call["id"]: call["function"]["name"] for step in run.messages for call in step.get("tool_calls", ())}
+    last = {
+        step.get("name") or names.get(step.get("tool_call_id"), ""): (number, step["content"][:300])
+        for number, step in enumerate(run.messages, start=1)
+        if step["role"] == "tool"
+    }
+    for name, (number, text) in sorted(last.items(), key=lambda item: -item[1][0]):
+        if _ERROR.search(text) and _REFUSED.search(text):
+            return _found(run, Cause.POLICY, name, [number], "The tool's last call was refused.")
+        if _ERROR.search(text):
+            return _found(run, Cause.TOOL, name, [number], "The tool's last call gave an error.")
+    return None
+
+
+def _memory(run: Trajectory) -> Diagnosis | None:
+    cited: dict[UUID, int] = {}
+    for number, step in enumerate(run.messages, start=1):
+        for entry in step.get("memories", ()):
+            with suppress(ValueError):
+                cited.setdefault(UUID(entry), number)
+    is_stale = (
+        Q(flags__is_open=True) | having(Status.SUPERSEDED) | having(Status.REVOKED) | Q(expires_at__lte=run.started_at)
+    )
+    if cited and (memory := run.project.memories.filter(is_stale, id__in=cited).first()):
+        why = "The step used an entry that has been flagged, replaced or revoked, or had expired."
+        return _found(run, Cause.STALE_MEMORY, str(memory), [cited[memory.id]], why)
+    return None
+
+
+def _correction(run: Trajectory) -> Diagnosis | None:
+    uses = run.uses.select_related("version__skill")
+    if not (correction := correction_of(run)) or not correction.telling or not uses:
+        return None
+    steps, meant, telling = (
+        [correction.answered_at],
+        set(key_terms(correction.text)),
+        terms(" ".join(correction.telling)),
+    )
+
+    def nearest(use: Use) -> tuple[int, bool]:
+        passages = [set(terms(sentence)) for sentence in sentences(use.version.instructions)] or [set()]
+        return max((len(meant & passage), passage.issuperset(telling)) for passage in passages)
+
+    use = max(uses, key=nearest)
+    if nearest(use)[1] and nearest(use)[0] * 2 > len(meant):
+        return _found(
+            run, Cause.NOT_FOLLOWED, use.version.skill.name, steps, f"{use.version} says what the correction says."
+        )
+    return _found(
+        run, Cause.WRONG, use.version.skill.name, steps, f"{use.version} does not say what the correction says."
+    )
+
+
+def _choice_of_skill(run: Trajectory) -> Diagnosis | None:
+    """What successful runs of like tasks loaded, against what this one did."""
+    if not hasattr(run, "member") or not run.opening:
+        return None
+    like = learnable_runs(run.project).filter(member__cluster=run.member.cluster_id).defer("messages")
+    usual = {name for other in like.filter(success=True)[:_NEIGHBOURS] for name in skills_of(other)}
+    own, steps = skills_of(run), [next(n for n, step in enumerate(run.messages, 1) if step["role"] == "user")]
+    if usual and not own:
+        return _found(
+            run, Cause.NOT_LOADED, min(usual), steps, "Successful runs of like tasks loaded it, and this did not."
+        )
+    if usual and usual.isdisjoint(own):
+        return _found(
+            run, Cause.NOT_APPLICABLE, own[0], steps, f"Successful runs of like tasks loaded {min(usual)} instead."
+        )
+    if not own and not like.exclude(skill_names=[], uses=None).exists():
+        return _found(run, Cause.MISSING, "", steps, "No run of a like task reports a skill.")
+    return None
+
+
+def _by_model(run: Trajectory, material: Material, asker: Asker) -> Diagnosis | None:
+    answer = asker.ask(
+        PROMPT, {"skills": skills_of(run), "steps": material.transcript(run), "feedback": run.feedback[:1000]}
+    )
+    cause, steps = text_at(answer, "cause"), numbers_at(answer, "steps", most=run.step_count)
+    if cause not in Cause.values or not steps:
+        return None
+    return _found(run, cause, text_at(answer, "component"), steps, text_at(answer, "explanation")[:2000], Maker.MODEL)

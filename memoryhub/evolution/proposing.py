@@ -1,0 +1,247 @@
+"""From failures to a draft: diagnose them, draft cards, make one change, and submit it with its source cases.
+
+Each step can be repeated, so a proposal whose worker died is simply run again.
+"""
+
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import timedelta
+from itertools import islice
+from uuid import UUID
+
+from django.db import Error as DatabaseError
+from django.db import transaction
+from django.db.models import Count, F, Q, QuerySet
+from django.db.models.functions import Now
+from django.template.defaultfilters import pluralize
+
+from memoryhub.accounts.access import Actor, Right
+from memoryhub.accounts.erasures import keep_out_erasure
+from memoryhub.accounts.models import Scope
+from memoryhub.audit import chain
+from memoryhub.audit.models import Channel
+from memoryhub.errors import Conflict, Invalid, NotFound, Refusal
+from memoryhub.evals import cases
+from memoryhub.evals.models import Suite
+from memoryhub.evals.specs import Role
+from memoryhub.evolution import autonomy, diagnosis, drafting, proposers
+from memoryhub.evolution.asking import Asker, OverBudget
+from memoryhub.evolution.corrections import case_of, correction_of
+from memoryhub.evolution.material import Material, orders_in
+from memoryhub.evolution.models import Card, Cause, Cluster, Contrast, Edit, Kind, Method, Progress, Proposal
+from memoryhub.evolution.proposers import Change, NoChange
+from memoryhub.llm import health
+from memoryhub.llm.chat import ATTEMPTS, CallFailed
+from memoryhub.llm.endpoints import find_endpoint
+from memoryhub.trajectories.models import Trajectory
+from skills import submissions
+from skills.bundles.manifest import is_valid_name
+from skills.lifecycle import lock_skill
+from skills.models import ON_ITS_WAY, Skill, State, Version
+
+logger = logging.getLogger(__name__)
+
+MOST_FAILURES = 60
+CASES_A_CARD = 2
+# No lesson in a skill would mend these.
+_NOT_THE_SKILL_S = (Cause.STALE_MEMORY, Cause.POLICY)
+_NOT_AGAIN = (*ON_ITS_WAY, State.REJECTED, State.QUARANTINED)
+_LEASE = timedelta(minutes=2)
+
+
+def visible_proposals(actor: Actor) -> QuerySet[Proposal]:
+    actor.require(Right.READ_CASES)
+    return actor.project.proposals.select_related("version__skill", "asked_by").defer("version__instructions")
+
+
+def find_proposal(proposal_id: UUID, *, actor: Actor) -> Proposal:
+    if proposal := visible_proposals(actor).filter(id=proposal_id).first():
+        return proposal
+    raise NotFound("There is no such proposal.")
+
+
+@transaction.atomic
+def start(
+    *, actor: Actor, method: str, skill_name: str = "", cluster: Cluster | None = None, endpoint_name: str = ""
+) -> Proposal:
+    """Learn from a cluster's failures, or from all of a skill's. For a cluster, the skill may be a new one."""
+    actor.require(Right.AUTHOR)
+    skill = actor.project.skills.filter(name=skill_name).first()
+    if skill is None and cluster is None:
+        raise Invalid("Name a skill of this project, or a cluster.")
+    if (skill_name or method != Method.CARDS) and not is_valid_name(skill_name):
+        raise Invalid("Name the skill to change or to make, in lower-case letters, digits and single hyphens.")
+    if method == Method.REFLECTIVE and not endpoint_name:
+        raise Invalid("A reflective edit needs an endpoint.")
+    proposal = Proposal.objects.create(
+        project=actor.project,
+        skill_name=skill_name,
+        cluster=cluster,
+        of_a_cluster=cluster is not None,
+        method=method,
+        endpoint=find_endpoint(actor.project, endpoint_name) if endpoint_name else None,
+        asked_by=actor.account,
+    )
+    chain.record(actor, "proposal.start", proposal, details={"skill": skill_name, "method": method})
+    return proposal
+
+
+def waiting() -> QuerySet[Proposal]:
+    return Proposal.objects.filter(Q(leased_until=None) | Q(leased_until__lt=Now()), status=Progress.RUNNING)
+
+
+def work(proposal_id: UUID) -> None:
+    if not waiting().filter(id=proposal_id).update(leased_until=Now() + _LEASE):
+        return
+    proposal = Proposal.objects.select_related("project", "endpoint", "asked_by").get(id=proposal_id)
+    running = Proposal.objects.filter(id=proposal_id, status=Progress.RUNNING)
+    try:
+        if proposal.endpoint and (busy_with := health.preparation(proposal.endpoint)):
+            running.update(message=busy_with, leased_until=None)
+        else:
+            _Attempt(proposal, running).make()
+    except NoChange as nothing:
+        running.update(status=Progress.NO_DRAFT, message=nothing.message)
+    except OverBudget:
+        running.update(status=Progress.NO_DRAFT, message="The skill's token budget is spent.")
+    except (Refusal, CallFailed) as failure:
+        running.update(status=Progress.FAILED, message=str(failure))
+    except DatabaseError:
+        raise  # The sweep comes back to it.
+    except Exception:
+        logger.exception("Proposal %s failed", proposal_id)
+        running.update(
+            status=Progress.FAILED, message="MemoryHub hit an error of its own. The worker's log has the details."
+        )
+
+
+class _Attempt:
+    def __init__(self, proposal: Proposal, running: QuerySet[Proposal]) -> None:
+        self.proposal, self.running, self.project = proposal, running, proposal.project
+        self.skill: Skill | None = self.project.skills.filter(name=proposal.skill_name).first()
+        self.material, self.asker = Material(self.project), None
+        if proposal.is_scheduled:
+            self.actor = autonomy.scheduled_actor(self.project)
+        else:
+            self.actor = Actor.of(proposal.asked_by, self.project.slug, Channel.WORKER, Scope.WRITE)
+        if proposal.endpoint:
+            budget = autonomy.tokens_left(self.skill) if proposal.is_scheduled and self.skill else None
+            self.asker = Asker(proposal.endpoint, self.material, budget=budget, spend=self._spend)
+
+    def make(self) -> None:
+        if self.proposal.of_a_cluster and self.proposal.cluster_id is None:
+            raise Conflict("Its cluster was dissolved by an erasure. Start again from the new one.")
+        self._study()
+        cards = self._cards()
+        if self.proposal.method == Method.CARDS or not cards:
+            advice = "" if cards else " A card needs a correction, or a successful run to compare with."
+            raise NoChange(f"Its failures have {len(cards)} active card{pluralize(len(cards))}.{advice}")
+        base = self._base()
+        self._submit(self._change(base, cards), base)
+
+    def _spend(self, tokens: int) -> None:
+        """It also renews the lease, for as long as one more call can take."""
+        longest = timedelta(seconds=ATTEMPTS * self.proposal.endpoint.timeout if self.proposal.endpoint else 0)
+        self.running.update(tokens=F("tokens") + tokens, leased_until=Now() + _LEASE + longest)
+
+    def _in_scope(self) -> QuerySet[Trajectory]:
+        runs = self.material.runs().filter(success=False)
+        if self.proposal.of_a_cluster:
+            return runs.filter(member__cluster=self.proposal.cluster_id)
+        used = self.project.trajectories.filter(uses__version__skill=self.skill).values("id")
+        return runs.filter(Q(id__in=used) | Q(skill_names__contains=[self.proposal.skill_name]))
+
+    def _study(self) -> None:
+        # Those that were never looked at first, and of them those that someone commented on.
+        fresh = (
+            self._in_scope()
+            .filter(contrasts_as_failed=None)
+            .alias(is_seen=Q(diagnosis__isnull=False), is_bare=Q(feedback=""))
+        )
+        for run in islice(
+            self.material.admit(fresh.order_by("is_seen", "is_bare", "-started_at").iterator(20)), MOST_FAILURES
+        ):
+            self._spend(0)
+            found = diagnosis.diagnose(run, self.material, self.asker)
+            if found is None or found.cause not in _NOT_THE_SKILL_S:
+                drafting.draft_card(run, self.material, self.asker, skill=self.skill, actor=self.actor)
+
+    def _cards(self) -> list[Card]:
+        """Those with the most evidence first."""
+        own = self.project.cards.filter(archived="")
+        taught = Q(id__in=Contrast.objects.filter(failed__in=self._in_scope()).values("card"))
+        ours = Q(skill=None) | Q(skill=self.skill)
+        own = own.filter(taught & ours if self.proposal.of_a_cluster else Q(skill=self.skill) | (taught & ours))
+        ranked = own.annotate(weight=Count("contrasts")).order_by("-weight", "created_at", "id")
+        return [card for card in ranked if self._failures_of(card) or card.contrasts.filter(kind=Kind.ARMS)]
+
+    def _failures_of(self, card: Card) -> list[Trajectory]:
+        """Those that may still be learnt from: a task may have joined the holdout, or a version be quarantined."""
+        runs = self.material.runs().filter(contrasts_as_failed__card=card).order_by("task_hash").distinct("task_hash")
+        return list(islice(self.material.admit(runs.iterator(CASES_A_CARD)), CASES_A_CARD))
+
+    def _base(self) -> Version | None:
+        """What is live, or else the newest version on its way."""
+        if self.skill is None:
+            return None
+        return self.skill.live or self.skill.versions.filter(state__in=ON_ITS_WAY).first()
+
+    def _change(self, base: Version | None, cards: Sequence[Card]) -> Change:
+        bundle = (base and base.bundle()) or proposers.new_skill(self.proposal.skill_name, cards)
+        earlier = Edit.objects.filter(proposal__version__skill=self.skill, proposal__version__state__in=_NOT_AGAIN)
+        offered = set(earlier.values_list("digest", flat=True))
+        if self.proposal.method == Method.LESSONS:
+            return proposers.append_lessons(bundle, cards, self.material, offered=offered)
+        if self.asker is None:
+            raise Conflict("Its endpoint was removed.")
+        rejected = earlier.exclude(proposal__version__state__in=ON_ITS_WAY).select_related("proposal__version")
+        return proposers.reflect(
+            bundle,
+            cards,
+            self.asker,
+            offered=offered,
+            rejected=[edit.text for edit in rejected.order_by("-id")[: proposers.MOST_LESSONS]],
+            is_wary=any(orders_in(run) for card in cards for run in self._failures_of(card)),
+        )
+
+    @transaction.atomic
+    def _submit(self, change: Change, base: Version | None) -> None:
+        keep_out_erasure(self.project.id)
+        if not self.running.select_for_update().exists():
+            return
+        used = Card.objects.filter(id__in=[card.id for passage in change.passages for card in passage.cards])
+        words = set(used.filter(archived="").select_for_update(no_key=True).values_list("id", "cue", "lesson"))
+        if words != {(card.id, card.cue, card.lesson) for passage in change.passages for card in passage.cards}:
+            raise Conflict("One of its cards was changed or erased meanwhile. Start again.")
+        if self.skill:
+            self.skill = lock_skill(self.skill.id)
+            # Now, since the audit log is locked before the source cases are added.
+            Suite.objects.select_for_update(no_key=True).get(id=self.skill.suite_id)
+        if base != self._base():
+            raise Conflict("Another version went live meanwhile. Start again.")
+        version = submissions.submit(
+            change.bundle, actor=self.actor, name=self.proposal.skill_name, note=change.hypothesis
+        )
+        for passage in change.passages:
+            start = max(version.instructions.rfind(passage.new), 0)
+            edit = self.proposal.edits.create(start=start, end=start + len(passage.new), digest=passage.digest)
+            edit.cards.set(passage.cards)
+        for card in used:
+            self._claim_fixes(card, version)
+        used.update(skill=version.skill, last_used_at=Now())
+        self.running.update(status=Progress.DRAFTED, version=version, message="")
+        if self.proposal.is_scheduled:
+            transaction.on_commit(lambda: autonomy.evaluate_if_allowed(version), robust=True)
+
+    def _claim_fixes(self, card: Card, version: Version) -> None:
+        suite = version.skill.suite
+        for run in self._failures_of(card):
+            corrected = card.contrasts.filter(failed=run, kind=Kind.CORRECTION).first()
+            correction = correction_of(run, corrected.difference) if corrected else None
+            with suppress(Invalid):  # Its input is in the holdout.
+                spec = case_of(run, correction, Role.SOURCE, rubric=f"The answer follows this: {card.lesson}")
+                case = suite.cases.filter(key=spec.key).first() or cases.add_case(
+                    suite, spec, actor=self.actor, made_from=run
+                )
+                version.claims.add(case)

@@ -1,0 +1,160 @@
+"""Experience cards, each beside its evidence."""
+
+from typing import Any
+from uuid import UUID
+
+from django import forms
+from django.contrib import messages
+from django.core.files.uploadedfile import UploadedFile
+from django.http import HttpResponse
+from django.http.response import HttpResponseBase
+from django.shortcuts import render
+
+from memoryhub.accounts.access import Right
+from memoryhub.downloads import download
+from memoryhub.evolution import cards, contrasts, experience
+from memoryhub.evolution.corrections import correction_of
+from memoryhub.evolution.diagnosis import skills_of
+from memoryhub.evolution.filters import CardFilter
+from memoryhub.trajectories.browsing import find_run
+from memoryhub.trajectories.models import Trajectory
+from memoryhub.web.forms import ReasonForm, TextArea
+from memoryhub.web.links import link
+from memoryhub.web.pages import ProjectRequest, bind, form_page, go, paginate, project_page, show_list
+from skills.models import Skill, Version
+
+CONTRASTS_SHOWN = 5
+
+
+class WordsForm(forms.Form):
+    cue = TextArea(rows=2, max_length=500, help_text="When it applies.")
+    lesson = TextArea(rows=3, max_length=1000, help_text="What to do. Mark a guess at the reason as a guess.")
+
+
+class CardForm(WordsForm):
+    stands_alone = forms.BooleanField(label="The lesson can be read without its cue", required=False)
+    skill = forms.ModelChoiceField(Skill.objects.none(), to_field_name="name", required=False, empty_label="None yet")
+    successful = forms.ModelChoiceField(
+        Trajectory.objects.none(), label="Compared with", required=False, empty_label="No run: a correction"
+    )
+    difference = TextArea(rows=2, required=False, label="How they differed, or the correction")
+
+    def __init__(self, *args: Any, skills: Any, successes: Any = None, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        fields: dict[str, Any] = self.fields
+        fields["skill"].queryset = skills
+        if successes is None:
+            del fields["successful"]
+        else:
+            fields["successful"].queryset = successes
+            fields["successful"].label_from_instance = lambda run: f"{run.external_id[:20]}: {run.opening[:60]}"
+
+
+class ExperienceForm(forms.Form):
+    file = forms.FileField(label="EXPERIENCE.md", help_text="Each card must name runs of this project as its evidence.")
+
+
+@project_page
+def index(request: ProjectRequest) -> HttpResponse:
+    filters = CardFilter(request.GET, cards.visible_cards(request.actor))
+    return show_list(request, "learning/cards.html", {"filters": filters.form, "page": paginate(request, filters.qs)})
+
+
+@project_page
+def detail(request: ProjectRequest, card: UUID) -> HttpResponse:
+    found = cards.find_card(card, actor=request.actor)
+    if "restore" in request.POST:
+        cards.restore(found, actor=request.actor)
+        return go(request, "card", card, say="Restored.")
+    context = {
+        "card": found,
+        "contrasts": found.contrasts.select_related("failed", "successful", "case")[:CONTRASTS_SHOWN],
+        "versions": Version.objects.filter(proposal__edits__cards=found).select_related("skill").distinct(),
+    }
+    return render(request, "learning/card.html", context)
+
+
+@project_page
+def write(request: ProjectRequest, run_id: UUID | None = None, case_id: UUID | None = None) -> HttpResponse:
+    """From a failed run, or from a case that one arm won."""
+    request.actor.require(Right.AUTHOR)
+    run = find_run(run_id, actor=request.actor) if run_id else None
+    case = contrasts.find_case(case_id, actor=request.actor) if case_id else None
+    options: dict[str, Any] = {"initial": {"skill": case and case.evaluation.suite.name}}
+    if run:
+        correction = correction_of(run)
+        options["initial"] = {"skill": next(iter(skills_of(run)), None), "difference": correction and correction.text}
+        options["successes"] = contrasts.successes_like(run)
+
+    def perform(difference: str, successful: Trajectory | None = None, **values: Any) -> HttpResponse:
+        contrast = contrasts.contrast_of(failed=run, successful=successful, case=case, difference=difference)
+        card, is_new = cards.write_card(contrast, actor=request.actor, **values)
+        return go(
+            request,
+            "card",
+            card.id,
+            say="Card written." if is_new else "This card said so already. It has the evidence now.",
+        )
+
+    form = bind(CardForm, request, skills=request.actor.project.skills.all(), **options)
+    return form_page(
+        request, form, perform, title="Write a card", button="Save", back=link(request.actor.project, "cards")
+    )
+
+
+@project_page
+def edit(request: ProjectRequest, card: UUID) -> HttpResponse:
+    request.actor.require(Right.AUTHOR)
+    found = cards.find_card(card, actor=request.actor)
+
+    def perform(**words: str) -> HttpResponse:
+        cards.reword(found, words, actor=request.actor)
+        return go(request, "card", card, say="Saved.")
+
+    form = bind(WordsForm, request, initial={"cue": found.cue, "lesson": found.lesson})
+    return form_page(
+        request, form, perform, title="Edit the card", button="Save", back=link(request.actor.project, "card", card)
+    )
+
+
+@project_page
+def archive(request: ProjectRequest, card: UUID) -> HttpResponse:
+    request.actor.require(Right.AUTHOR)
+    found = cards.find_card(card, actor=request.actor)
+
+    def perform(reason: str) -> HttpResponse:
+        cards.archive(found, actor=request.actor, reason=reason)
+        return go(request, "card", card, say="Archived.")
+
+    return form_page(
+        request,
+        bind(ReasonForm, request),
+        perform,
+        title="Archive the card",
+        intro="No proposer will use it, and no agent will recall it. Versions that carry its lesson do not change.",
+        button="Archive",
+        back=link(request.actor.project, "card", card),
+    )
+
+
+@project_page
+def upload(request: ProjectRequest) -> HttpResponse:
+    request.actor.require(Right.AUTHOR)
+
+    def perform(file: UploadedFile) -> HttpResponse:
+        taken = experience.import_cards(file.read(), actor=request.actor)
+        for refusal in taken.refused[:10]:
+            messages.warning(request, refusal)
+        return go(
+            request, "cards", say=f"{taken.created} new, {taken.merged} known already, {len(taken.refused)} refused."
+        )
+
+    back = link(request.actor.project, "cards")
+    return form_page(request, bind(ExperienceForm, request), perform, title="Import cards", button="Import", back=back)
+
+
+@project_page
+def export(request: ProjectRequest) -> HttpResponseBase:
+    return download(
+        experience.FILENAME, experience.export(CardFilter(request.GET, cards.visible_cards(request.actor)).qs)
+    )

@@ -1,0 +1,89 @@
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+
+from memoryhub.evolution import autonomy, proposing, tasks
+from memoryhub.evolution.models import Autonomy, Proposal
+from skills.models import Assessment, Version
+from tests.support.team import SKILL, fresh
+
+ADDRESS = f"skills/{SKILL}/autonomy/"
+
+
+@pytest.fixture
+def tick(shop, team, django_capture_on_commit_callbacks):
+    """Set the skill's autonomy, and do all that the scheduler and the worker would."""
+    shop.corrected()
+
+    def tick(**settings):
+        assert team.api(team.reviewer).patch(ADDRESS, settings).status_code == 200
+        tasks.sweep_proposals()
+        with django_capture_on_commit_callbacks(execute=True):
+            for proposal in proposing.waiting():
+                tasks.propose(str(proposal.id))
+        for assessment in Assessment.objects.filter(evaluation__status="queued"):
+            team.work(assessment)
+        return list(Version.objects.filter(number__gt=1).values_list("state", flat=True))
+
+    return tick
+
+
+@pytest.mark.parametrize(
+    ("level", "states", "runs"), [("L0", [], False), ("L1", ["draft"], False), ("L2", ["candidate"], True)]
+)
+def test_every_level_ends_before_approval(team, tick, level, states, runs):
+    team.model.calls.clear()
+    tick(level=level)
+    Autonomy.objects.update(last_run_at=timezone.now() - timedelta(days=2))
+
+    assert (tick(), bool(team.model.calls), Proposal.objects.count()) == (states, runs, len(states))
+
+
+def test_a_scheduled_draft_is_nobody_s_and_says_who_set_it_up(team, tick):
+    tick(level="L2")
+    version = Version.objects.get(number=2)
+
+    assert (
+        "on a schedule set up by default-reviewer"
+        in team.web(team.viewer).get(f"/p/default/skills/{SKILL}/versions/2/").text
+    )
+    team.approve(version)
+    assert (fresh(version).state, version.submitter_reads_holdout) == ("approved", False)
+
+
+def test_the_schedule_waits_its_hours(tick):
+    Version.objects.get().skill.project.trajectories.all().delete()
+    tick(level="L1", every_hours=5)
+    for hours, proposals in ((4, 1), (6, 2)):
+        Autonomy.objects.update(last_run_at=timezone.now() - timedelta(hours=hours))
+        tick()
+        assert Proposal.objects.count() == proposals
+
+
+def test_l2_needs_a_code_check_that_no_proposer_wrote(shop, team):
+    shop.corrected()
+    shop.propose()
+    team.skill.suite.cases.exclude(role="source").update(checks=[{"type": "llm-rubric", "value": "Is kind"}])
+    reviewer = team.api(team.reviewer)
+
+    assert reviewer.patch(ADDRESS, {"level": "L2"}).status_code == 409
+    assert reviewer.patch(ADDRESS, {"level": "L1"}).status_code == 200
+    assert team.api(team.author).patch(ADDRESS, {"level": "L0"}).status_code == 403
+
+
+def test_the_budget_stops_a_proposer_s_calls(team, tick):
+    team.model.calls.clear()
+    assert tick(level="L1", method="reflective", endpoint="scripted", token_budget=100) == []
+    assert (team.model.calls, Proposal.objects.get().message) == ([], "The skill's token budget is spent.")
+
+
+def test_the_budget_covers_l2_s_evaluations(team, tick):
+    assert tick(level="L2", token_budget=1000) == ["draft"]
+    assert "more than the budget has left" in Proposal.objects.get().message
+
+    tick(token_budget=100_000)
+    autonomy.evaluate_if_allowed(Version.objects.get(number=2))
+    tick()
+    # Two arms on six holdout cases, a source case, a safety case and a probe three times, at 15 tokens each.
+    assert autonomy.tokens_left(team.skill) == 100_000 - 2 * 11 * 15

@@ -1,0 +1,42 @@
+from playwright.sync_api import expect
+
+from memoryhub.evolution import proposing
+from memoryhub.evolution.models import Card
+from tests.evolution.conftest import Shop, called
+from tests.web.steps import follow, press
+
+
+def test_an_author_goes_from_a_cluster_to_a_draft_and_from_its_passage_to_the_two_runs(committing_team, open_site):
+    team = committing_team
+    team.go_live()
+    shop = Shop(team)
+    shop.run("Refund my order", "Refunded, I hope.")
+    shop.run("Refund my order", "Found and refunded.", between=called("find_order"), success=True)
+    page = open_site(team.author)
+
+    follow(page, "Learning")
+    follow(page, "Refund my order")
+    follow(page, "Learn from its failures")
+    press(page, "Start")
+    expect(page.get_by_text("Running").last).to_be_visible()
+    proposing.work(proposing.waiting().get().id)
+    follow(page, "Read the draft")
+    expect(page.get_by_text("Consider calling `find_order`").first).to_be_visible()
+    follow(page, str(Card.objects.get()).capitalize())
+
+    failed, successful = (
+        page.get_by_text(text).bounding_box() for text in ("Refunded, I hope.", "Found and refunded.")
+    )
+    assert failed["x"] + failed["width"] < successful["x"]
+
+
+def test_a_diagnosis_and_a_card_are_written_in_forms(team, live):
+    shop, web = Shop(team), team.web(team.author)
+    failed, successful = shop.run("Refund me"), shop.run("Refund me", success=True)
+
+    page = web.post(f"/p/default/runs/{failed.id}/diagnosis/", {"cause": "tool", "steps": "1, 2"}, follow=True)
+    assert "A tool failed" in page.text
+    address, words = f"/p/default/learning/cards/from-run/{failed.id}/", {"cue": "Refunds", "lesson": "Be kind."}
+    assert "A failure alone is no contrast" in web.post(address, words).text
+    web.post(address, words | {"successful": successful.id, "skill": "support"})
+    assert Card.objects.get().contrasts.get().successful == successful
