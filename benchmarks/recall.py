@@ -1,6 +1,6 @@
 """Evidence recall@10 and latency on LoCoMo, through the API, beside mem0 with the same embedder.
 
-python -m benchmarks.recall [--mem0 PYTHON] [--embedder off]
+python -m benchmarks.recall [--mem0 PYTHON] [--embedder off] [--only conv-41]
 """
 
 import argparse
@@ -94,8 +94,8 @@ def running_mem0(python: str) -> Iterator[Mem0]:
         yield Mem0(process)
 
 
-def measure(stores: list[Store]) -> dict[str, list[Result]]:
-    samples, results = conversations(), defaultdict(list)
+def measure(stores: list[Store], samples: list[Conversation]) -> dict[str, list[Result]]:
+    results = defaultdict(list)
     turns: dict[str, set[TurnId]] = defaultdict(set)
     for store in reversed(stores):
         for sample in samples:
@@ -117,7 +117,9 @@ def report(results: dict[str, list[Result]]) -> None:
     for name, rows in results.items():
         tuned = [row for row in rows if row.conversation in TUNED_ON]
         held_out = [row for row in rows if row.conversation not in TUNED_ON]
-        shares = " | ".join(f"{mean(row.share for row in part):.3f}" for part in (rows, tuned, held_out))
+        shares = " | ".join(
+            f"{mean(row.share for row in part):.3f}" if part else "" for part in (rows, tuned, held_out)
+        )
         times = [1000 * row.seconds for row in rows]
         print(f"| {name} | {len(rows)} | {shares} | {median(times):.1f} ms | {quantiles(times, n=20)[-1]:.1f} ms |")
 
@@ -126,6 +128,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--mem0", metavar="PYTHON", help="the Python of an environment with mem0ai and fastembed")
     parser.add_argument("--embedder", choices=["built-in", "off"], default="built-in")
+    parser.add_argument("--only", metavar="NAME", help="store and ask one conversation alone")
     options = parser.parse_args()
     with ExitStack() as stack:
         site = stack.enter_context(running_site(MEMORYHUB_EMBEDDER=options.embedder))
@@ -134,7 +137,7 @@ def main() -> None:
             MemoryHub(site.api("agent", project="plain"), with_context=False),
         ]
         theirs = [stack.enter_context(running_mem0(options.mem0))] if options.mem0 else []
-        report(measure([*ours, *theirs]))
+        report(measure([*ours, *theirs], [each for each in conversations() if options.only in (None, each.name)]))
     for store in ours:
         print(f"{store.name}: {dict(store.notes)}")
 

@@ -1,11 +1,13 @@
 """Read the entries within reach from the index, compare them with a query, and have them ranked."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 from uuid import UUID
 
 import numpy as np
+import psycopg
 from django.conf import settings
+from django.db import connection
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
@@ -42,7 +44,7 @@ class Matches:
 
 def match(query: str, entries: QuerySet[Memory], *, half_life_days: int, limit: int) -> Matches:
     """An exact scan. An approximate index would miss entries, since it can filter only after it has searched."""
-    rows = sorted(entries.exclude(STANDING).filter(passage__isnull=False).values_list(*_COLUMNS))
+    rows = sorted(_read(entries.exclude(STANDING).filter(passage__isnull=False).values_list(*_COLUMNS)))
     candidates = [Candidate._make(row[3:]) for row in rows]
     similarities, embeddings = _compare(query, {row[3]: (row[1], row[2]) for row in rows})
     ranking = rank(
@@ -55,6 +57,13 @@ def match(query: str, entries: QuerySet[Memory], *, half_life_days: int, limit: 
         limit=limit,
     )
     return Matches(embeddings, ranking)
+
+
+def _read(rows: QuerySet) -> list[tuple[Any, ...]]:
+    """In PostgreSQL's binary format, which Django never asks for. Vectors and times are slow to parse as text."""
+    connection.ensure_connection()
+    with connection.wrap_database_errors, psycopg.Cursor(connection.connection) as cursor:
+        return cursor.execute(*rows.query.sql_with_params(), binary=True).fetchall()
 
 
 def _compare(query: str, stored: dict[UUID, tuple[str, bytes]]) -> tuple[np.ndarray | None, Embeddings]:

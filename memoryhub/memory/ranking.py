@@ -1,15 +1,17 @@
 """Score entries against a query. It touches no database, and sees only entries that may be returned."""
 
 import math
+from bisect import bisect
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 from uuid import UUID
 
 import numpy as np
+from ahocorasick_rs import AhoCorasick
 
 from memoryhub.memory.models import Type
 from memoryhub.text.periods import Period, asks_when, period_in
@@ -87,7 +89,8 @@ def rank(
     if not candidates:
         return Ranking()
     wanted = key_terms(query)
-    keywords, found = _bm25(wanted, candidates)
+    counts = _count(wanted, candidates)
+    keywords = _bm25(counts, candidates)
     parts = {"keywords": _scaled(keywords), "meaning": _meaning(similarities, floor)}
     own = parts["keywords"] + parts["meaning"]
     # Scaling makes the best of any bad lot look good, so a match must also hold up in absolute terms.
@@ -105,13 +108,13 @@ def rank(
     factors = _factors(candidates, half_life_days, now)
     scores = relevance * np.prod(list(factors.values()), axis=0)
 
-    has_every_term = np.array([0 < len(terms) == len(wanted) for terms in found])
+    has_every_term = np.array([0 < len(counts.get(index, ())) == len(wanted) for index in range(len(candidates))])
     # Backwards, so that the later of two equals comes first.
     kept = np.flatnonzero((relevance > NOISE * relevance.max()) | has_every_term)[::-1]
     order = kept[np.argsort(-scores[kept], kind="stable")].tolist()
     reasons = {
         candidates[index].id: Why(
-            terms=[term for term in wanted if term in found[index]],
+            terms=[term for term in wanted if term in counts.get(index, ())],
             similarity=None if np.isnan(similarities[index]) else round(float(similarities[index]), 4),
             parts={name: value for name, values in parts.items() if (value := round(float(values[index]), 4))},
             factors={name: value for name, values in factors.items() if (value := round(float(values[index]), 4)) < 1},
@@ -121,20 +124,29 @@ def rank(
     return Ranking([candidates[index] for index in order], reasons)
 
 
-def _bm25(wanted: Sequence[str], candidates: Sequence[Candidate]) -> tuple[np.ndarray, list[set[str]]]:
+def _count(wanted: Sequence[str], candidates: Sequence[Candidate]) -> dict[int, dict[str, int]]:
+    """How often each wanted term is in each candidate that has any, by the candidate's place."""
+    # One search of all the text is several times faster than splitting each candidate's.
+    text = f" {' '.join([each.terms for each in candidates])} "
+    ends = list(accumulate([len(each.terms) + 1 for each in candidates]))
+    counts: dict[int, dict[str, int]] = {}
+    finder = AhoCorasick([f" {term} " for term in wanted])
+    for number, start, _ in finder.find_matches_as_indexes(text, overlapping=True):
+        terms = counts.setdefault(bisect(ends, start), {})
+        terms[wanted[number]] = terms.get(wanted[number], 0) + 1
+    return counts
+
+
+def _bm25(counts: dict[int, dict[str, int]], candidates: Sequence[Candidate]) -> np.ndarray:
     """A term's rarity is judged among the candidates alone, so no other subject's words sway a score."""
-    texts, sought = [each.terms.split() for each in candidates], set(wanted)
-    found = [sought.intersection(text) for text in texts]
-    holders = Counter(term for terms in found for term in terms)
-    rarity = {term: math.log(1 + (len(texts) - count + 0.5) / (count + 0.5)) for term, count in holders.items()}
-    usual_length = sum(map(len, texts)) / len(texts)
-    scores = np.zeros(len(texts))
-    for index, (text, terms) in enumerate(zip(texts, found, strict=True)):
-        for term in terms:
-            count = text.count(term)
-            damping = SATURATION * (1 - LENGTH_PENALTY + LENGTH_PENALTY * len(text) / usual_length)
-            scores[index] += rarity[term] * count / (count + damping)
-    return scores, found
+    holders = Counter(term for terms in counts.values() for term in terms)
+    rarity = {term: math.log(1 + (len(candidates) - held + 0.5) / (held + 0.5)) for term, held in holders.items()}
+    lengths = np.array([each.terms.count(" ") + 1 for each in candidates])
+    damping = (SATURATION * (1 - LENGTH_PENALTY + LENGTH_PENALTY * lengths / lengths.mean())).tolist()
+    scores = np.zeros(len(candidates))
+    for index, terms in counts.items():
+        scores[index] = sum(rarity[term] * count / (count + damping[index]) for term, count in terms.items())
+    return scores
 
 
 def _meaning(similarities: np.ndarray, floor: float) -> np.ndarray:
