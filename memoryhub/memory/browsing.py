@@ -39,10 +39,15 @@ def with_totals(subjects: QuerySet[Subject]) -> QuerySet[Subject]:
     ).order_by(*Subject._meta.ordering or ())
 
 
+def pick_subject(subject_id: UUID, *, actor: Actor) -> Subject:
+    """For a step that shows nothing of theirs. Noting a look would take the audit log's lock before the subject's."""
+    if subject := with_totals(visible_subjects(actor)).filter(id=subject_id).first():
+        return subject
+    raise NotFound("There is no such subject. They may have been erased.")
+
+
 def open_subject(subject_id: UUID, *, actor: Actor) -> Subject:
-    if (subject := with_totals(visible_subjects(actor)).filter(id=subject_id).first()) is None:
-        raise NotFound("There is no such subject. They may have been erased.")
-    note_look(subject, actor=actor)
+    note_look(subject := pick_subject(subject_id, actor=actor), actor=actor)
     return subject
 
 

@@ -120,7 +120,7 @@ def _name(value: object, name: str, most: int = NAME_CHARACTERS) -> str:
 
 def _confidence(value: object, *, default: float) -> float:
     try:
-        confidence = default if value in (None, "") else float(str(value))
+        confidence = default if value in (None, "") else float(fold(str(value)).replace(",", "."))
     except ValueError:
         confidence = -1
     if not 0 <= confidence <= 1:

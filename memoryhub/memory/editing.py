@@ -14,7 +14,8 @@ from memoryhub.memory.drafts import clean_conditions, clean_content
 from memoryhub.memory.holding import ORDERS, is_an_order
 from memoryhub.memory.locks import lock_entries
 from memoryhub.memory.models import STANDING, Flag, Memory, Source, Status, Type, having
-from memoryhub.memory.shelves import Place, Shelf, digest_of, place_of, save_moves
+from memoryhub.memory.revisions import REVISED
+from memoryhub.memory.shelves import Shelves, digest_of
 from memoryhub.validation import validate
 
 EDITABLE = ("content", "conditions", "about", "confidence", "core", "expires_at")
@@ -29,49 +30,54 @@ def require_control(memories: Sequence[Memory], actor: Actor) -> None:
         raise Forbidden("That entry is not yours.")
 
 
-@transaction.atomic
 def revise(memory: Memory, changes: Mapping[str, Any], *, actor: Actor, reason: str = "") -> Memory:
     """Change what an entry says. Whose it is, and its status, are not among the things that can be given."""
     require_control([memory], actor)
     if fixed := [name for name in changes if name not in EDITABLE]:
         raise Invalid(f"`{fixed[0][:40]}` cannot be changed. These can: {', '.join(EDITABLE)}.")
+    return _rewrite(memory, changes, actor, reason)
+
+
+def restore(memory: Memory, number: int, *, actor: Actor, reason: str = "") -> Memory:
+    """Say again what an earlier revision said, as a new one, and on the word of whoever said it then."""
+    require_control([memory], actor)
+    if (revision := memory.revisions.filter(number=number).first()) is None:
+        raise NotFound(f"This entry has no revision {number}.")
+    return _rewrite(memory, {name: getattr(revision, name) for name in REVISED}, actor, reason)
+
+
+@transaction.atomic
+def _rewrite(memory: Memory, changes: Mapping[str, Any], actor: Actor, reason: str) -> Memory:
     if memory.is_shared and actor.subject_id:
         raise Forbidden("Others share this entry, so only an admin can change it. You can delete it.")
     if memory.is_shared:
         actor.require(Right.DECIDE_MEMORY)
     [memory] = lock_entries(actor.project_id, [memory])
-    before, status = {name: getattr(memory, name) for name in EDITABLE}, memory.status
+    before, status = {name: getattr(memory, name) for name in REVISED}, memory.status
     for name, value in changes.items():
         setattr(memory, name, _CLEANERS[name](value) if name in _CLEANERS else value)
     validate(memory, only=EDITABLE)
-    if not (changed := [name for name in EDITABLE if getattr(memory, name) != before[name]]):
+    if not (changed := [name for name in REVISED if getattr(memory, name) != before[name]]):
         return memory
     if "content" in changed:
         _close_flags([memory])
         if actor.subject_id:
-            memory.source, memory.confidence = Source.USER, 1
-            memory.type = Type.ASSERTION if memory.type in (Type.BELIEF, Type.OBSERVATION) else memory.type
+            # The words are theirs now: no longer an agent's promise, or what a person confirmed.
+            memory.source, memory.confidence, memory.confirmed_at = Source.USER, 1, None
+            memory.type = memory.type if memory.type == Type.CONSTRAINT else Type.ASSERTION
     if memory.status in STANDING:
         _refuse_a_twin(memory)
     is_reworded = bool({"content", "conditions"}.intersection(changed))
     if memory.state == Status.ACTIVE and is_reworded and is_an_order(memory) and not actor.can(Right.DECIDE_MEMORY):
         memory.state, memory.state_reason = Status.PENDING, ORDERS
     elif memory.status == Status.ACTIVE and memory.key and ("conditions" in changed or status == Status.EXPIRED):
-        (shelf := Shelf(memory)).admit(memory, by_a_person=True)
-        save_moves([shelf])
+        (shelves := Shelves([memory])).admit(memory, by_a_person=True)
+        shelves.save()
     details = {"revision": revisions.store_revised(memory, actor=actor).number, "changed": changed}
     chain.record(
         actor, "memory.edit", memory, from_state=status, to_state=memory.status, reason=reason, details=details
     )
     return memory
-
-
-def restore(memory: Memory, number: int, *, actor: Actor, reason: str = "") -> Memory:
-    """Say again what an earlier revision said, as a new one."""
-    require_control([memory], actor)
-    if (revision := memory.revisions.filter(number=number).first()) is None:
-        raise NotFound(f"This entry has no revision {number}.")
-    return revise(memory, {name: getattr(revision, name) for name in EDITABLE}, actor=actor, reason=reason)
 
 
 @transaction.atomic
@@ -81,7 +87,7 @@ def confirm(memories: Sequence[Memory], *, actor: Actor, reason: str = "") -> li
     memories = sorted(lock_entries(actor.project_id, memories), key=lambda memory: memory.occurred_at)
     before = {memory.id: memory.status for memory in memories}
     changed = [memory for memory in memories if memory.doubts or not _is_confirmed(memory)]
-    shelves: dict[Place, Shelf] = {}
+    shelves = Shelves(changed, read=memories)
     _close_flags(changed)
     for memory in changed:
         if memory.expires_at and memory.expires_at <= timezone.now():
@@ -89,11 +95,9 @@ def confirm(memories: Sequence[Memory], *, actor: Actor, reason: str = "") -> li
         memory.confirmed_at = timezone.now()
         if before[memory.id] != Status.ACTIVE:
             _refuse_a_twin(memory)
-            if (place := place_of(memory)) not in shelves:
-                shelves[place] = Shelf(memory, read=memories)
-            shelves[place].admit(memory, by_a_person=True)
+            shelves.admit(memory, by_a_person=True)
         memory.save(update_fields=["confirmed_at", "state", "state_reason"])
-    save_moves(shelves.values())
+    shelves.save()
     for memory in changed:
         chain.record(
             actor, "memory.confirm", memory, from_state=before[memory.id], to_state=memory.status, reason=reason

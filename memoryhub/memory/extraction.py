@@ -25,7 +25,7 @@ from memoryhub.llm.models import Endpoint
 from memoryhub.memory.drafts import Draft, parse_draft
 from memoryhub.memory.models import Extraction, Progress, Scope, Source, Subject, Type
 from memoryhub.memory.subjects import ensure_subjects
-from memoryhub.memory.writing import remember
+from memoryhub.memory.writing import OPTED_OUT, remember
 from memoryhub.text.folding import fold
 from memoryhub.trajectories.models import Trajectory
 from memoryhub.trajectories.storing import id_hash
@@ -49,7 +49,7 @@ def start(run: Trajectory, *, actor: Actor, endpoint_name: str = "", subject: st
         raise NotFound("The run was deleted meanwhile.")
     owner = _subject_of(run, subject)
     if owner.opted_out:
-        raise Conflict("The subject has opted out of memory.")
+        raise Conflict(OPTED_OUT)
     values = {"subject": owner, "endpoint": find_endpoint(actor.project, endpoint_name or BUILTIN_NAME)}
     extraction, _ = Extraction.objects.update_or_create(
         run=run, defaults={**values, "status": Progress.RUNNING, "message": ""}
@@ -94,6 +94,8 @@ def read_next_turn(extraction_id: UUID, *, go_on: Callable[[], None]) -> None:
         return
     step, text = turn
     try:
+        if extraction.subject.opted_out:
+            raise Conflict(OPTED_OUT)
         if endpoint and health.preparation(endpoint):
             unmoved.update(leased_until=None)  # The sweep comes back to it.
             return
@@ -122,7 +124,7 @@ def _subject_of(run: Trajectory, given: str) -> Subject:
     if subject_hash(run.project_id, name) != run.subject_hash:
         raise Invalid("This run's subject was redacted. Give `subject` as the agent sent it.")
     if run.project.tombstones.filter(hash=run.subject_hash, opted_out=True).exists():
-        raise Conflict("The subject has opted out of memory.")
+        raise Conflict(OPTED_OUT)
     return ensure_subjects(run.project_id, [name])[name]
 
 

@@ -93,7 +93,7 @@ def _in_our_words(given: dict[str, Any], defaults: Mapping[str, str]) -> dict[st
 
 
 def _records(data: bytes, warnings: list[str]) -> Iterator[tuple[str, object]]:
-    if is_workbook(data) or not unfenced(decode(data)).lstrip().startswith(("{", "[")):
+    if is_workbook(data) or not unfenced(decode(data)).lstrip().startswith(("{", "[", "//", "/*")):
         table = read_table(data, is_known=lambda name: _spelling(name) in _NAMES, max_rows=limits.IMPORT_ENTRIES)
         if not any(_NAMES.get(_spelling(name)) == "content" for name in table.header):
             raise Invalid("The table has no column named `content`. Add a header that names it.")

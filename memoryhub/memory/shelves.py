@@ -9,14 +9,15 @@ import json
 import re
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from functools import partial
 from uuid import UUID
 
 from django.db.models import Q
 from rapidfuzz import process
 from rapidfuzz.distance import Indel
 
-from memoryhub.memory.models import Clash, Memory, Scope, Source, Status, Type, having
+from memoryhub.memory.models import SHARED, Clash, Memory, Scope, Source, Status, Type, having
 from memoryhub.text.folding import fold
 
 # The share of words, in order, that makes two entries a conflict: "Lives in Oslo" and "Lives in Bergen" reach it.
@@ -25,12 +26,13 @@ _WORD = re.compile(r"[\u2e80-\u9fff]|[^\W\u2e80-\u9fff]+")
 _WORDS_COMPARED = 200
 
 Place = tuple[str, UUID | None, str]
+# A shelf, and folded conditions and key. The last two are empty for an entry that has none.
+_Slot = tuple[Place, str, str]
 
 
 def place_of(memory: Memory) -> Place:
     """Which of its project's shelves an entry is on."""
-    owner = None if memory.is_shared else memory.subject_id
-    return str(memory.scope), owner, memory.thread if memory.scope == Scope.TASK else ""
+    return _place(memory.scope, memory.subject_id, memory.thread)
 
 
 def digest_of(memory: Memory) -> str:
@@ -38,81 +40,94 @@ def digest_of(memory: Memory) -> str:
     return hashlib.sha256(json.dumps([memory.project_id, *place_of(memory), *said], default=str).encode()).hexdigest()
 
 
-class Shelf:
-    """The active entries of one shelf. It changes them in memory, and lists what its owner has to save."""
+class Shelves:
+    """The active entries on the shelves that some entries of one project belong to, changed in memory until `save`."""
 
-    def __init__(self, like: Memory, read: Iterable[Memory] = ()) -> None:
+    def __init__(self, coming: Collection[Memory], read: Iterable[Memory] = ()) -> None:
         """Entries that the owner has `read` already are changed in place, so that it sees the change."""
-        scope, owner, thread = place_of(like)
-        here = Q(scope=scope) & (Q() if like.is_shared else Q(subject=owner)) & (Q(thread=thread) if thread else Q())
-        self._stored = Memory.objects.filter(here, having(Status.ACTIVE), project=like.project_id).order_by()
+        self._unloaded = coming
         self._entries = {memory.id: memory for memory in read}
-        self._by_key: dict[tuple[str, str], set[UUID]] = defaultdict(set)
-        self._wording: dict[UUID, str] = {}
-        self._context: dict[UUID, tuple[str, str]] = {}
-        for row in self._stored.values_list("id", "key", "conditions", "content"):
-            self._list(*row)
-        self.displaced: list[Memory] = []
-        self.clashes: list[Clash] = []
+        self._slots: dict[UUID, _Slot] = {}
+        self._in_slot: dict[_Slot, set[UUID]] = defaultdict(set)
+        # By shelf, conditions, and whether they have a key.
+        self._wording: dict[tuple[Place, str, bool], dict[UUID, str]] = defaultdict(dict)
+        self._displaced: list[Memory] = []
+        self._clashes: list[Clash] = []
 
     def admit(self, memory: Memory, *, by_a_person: bool = False) -> None:
         """Make an entry active, unless one that it would replace is newer or has more standing."""
+        self._load()
         self._unlist(memory.id)
-        rivals = self._rivals(memory)
+        slot = place_of(memory), fold(memory.conditions), fold(memory.key)
+        rivals = self._rivals(memory, slot)
         if not by_a_person and (stronger := [rival for rival in rivals if _outranks(rival, memory)]):
             memory.state, memory.state_reason = Status.PENDING, "It would replace what the user said."
-            self.clashes.append(Clash(newer=memory, older=stronger[0]))
+            self._clashes.append(Clash(newer=memory, older=stronger[0]))
         elif not by_a_person and any(_outdates(rival, memory) for rival in rivals):
             memory.state, memory.state_reason = Status.SUPERSEDED, "A later entry had its key already."
         else:
             memory.state, memory.state_reason = Status.ACTIVE, ""
             for rival in rivals:
                 rival.state, rival.state_reason = Status.SUPERSEDED, f"Replaced by {memory}."
-                self.displaced.append(rival)
+                self._displaced.append(rival)
                 self._unlist(rival.id)
-            if not rivals and (near := self._nearest(memory)):
-                self.clashes.append(Clash(newer=memory, older_id=near))
+            if not rivals and (near := self._nearest(memory, slot)):
+                self._clashes.append(Clash(newer=memory, older_id=near))
             self._entries[memory.id] = memory
-            self._list(memory.id, memory.key, memory.conditions, memory.content)
+            self._list(memory.id, slot, memory.content)
 
-    def _rivals(self, memory: Memory) -> list[Memory]:
-        ids = set(self._by_key[fold(memory.key), fold(memory.conditions)]) if memory.key else set()
-        ids |= {memory.replaces_id} if memory.replaces_id in self._wording else set()
-        if unread := ids - self._entries.keys():
-            self._entries |= self._stored.in_bulk(unread)
-        return [self._entries[rival] for rival in ids if rival in self._entries]
+    def save(self, *, but: Collection[UUID] = ()) -> None:
+        """Store what admitting entries did to others, `but` for some that are stored as they now stand."""
+        displaced = [memory for memory in self._displaced if memory.id not in but]
+        Memory.objects.bulk_update(displaced, ["state", "state_reason"], batch_size=500)
+        Clash.objects.bulk_create(self._clashes, ignore_conflicts=True, batch_size=1000)
 
-    def _nearest(self, memory: Memory) -> UUID | None:
+    def _load(self) -> None:
+        """Not before it is needed: a batch of duplicates admits nothing."""
+        if not self._unloaded:
+            return
+        places, project_id = set(map(place_of, self._unloaded)), next(iter(self._unloaded)).project_id
+        self._unloaded = ()
+        users = Q(scope=Scope.USER, subject__in={owner for scope, owner, _ in places if scope == Scope.USER})
+        tasks = Q(scope=Scope.TASK, thread__in={thread for _, _, thread in places if thread})
+        shared = Q(scope__in={scope for scope, _, _ in places if scope in SHARED})
+        stored = Memory.objects.filter(users | Q(project=project_id) & (tasks | shared), having(Status.ACTIVE))
+        columns = ("id", "scope", "subject", "thread", "conditions", "key", "content")
+        for entry, scope, owner, thread, conditions, key, content in stored.order_by().values_list(*columns):
+            if (place := _place(scope, owner, thread)) in places:
+                self._list(entry, (place, conditions and fold(conditions), key and fold(key)), content)
+
+    def _rivals(self, memory: Memory, slot: _Slot) -> list[Memory]:
+        ids = set(self._in_slot[slot]) if slot[-1] else set()
+        ids |= {memory.replaces_id} if memory.replaces_id in self._slots else set()
+        if unread := [rival for rival in ids if rival not in self._entries]:
+            self._entries |= Memory.objects.in_bulk(unread)
+        return [self._entries[rival] for rival in ids]
+
+    def _nearest(self, memory: Memory, slot: _Slot) -> UUID | None:
         if memory.type == Type.COMMITMENT or memory.scope == Scope.TASK:
             return None  # Steps and promises are worded alike, and add up rather than contradict.
-        key, conditions = fold(memory.key), fold(memory.conditions)
-        matches = process.extract(
-            _spelt(memory.content), self._wording, scorer=Indel.normalized_similarity, score_cutoff=NEAR
-        )
-        for _, _, near in matches:
-            other_key, other_conditions = self._context[near]
-            # Different keys or conditions are the writer's word that the two are different facts.
-            if other_conditions == conditions and not (key and other_key):
-                return near
-        return None
+        (place, conditions, key), spelt = slot, _spelt(memory.content)
+        # Different keys or conditions are the writer's word that the two are different facts.
+        groups = [self._wording[place, conditions, has_key] for has_key in ([False] if key else [False, True])]
+        nearest = partial(process.extractOne, spelt, scorer=Indel.normalized_similarity, score_cutoff=NEAR)
+        matches = [match for group in groups if spelt and (match := nearest(group))]
+        return max(matches, key=lambda match: match[1])[2] if matches else None
 
-    def _list(self, entry: UUID, key: str, conditions: str, content: str) -> None:
-        self._context[entry] = (key and fold(key), conditions and fold(conditions))
-        self._wording[entry] = _spelt(content)
-        self._by_key[self._context[entry]].add(entry)
+    def _list(self, entry: UUID, slot: _Slot, content: str) -> None:
+        place, conditions, key = self._slots[entry] = slot
+        self._in_slot[slot].add(entry)
+        self._wording[place, conditions, bool(key)][entry] = _spelt(content)
 
     def _unlist(self, entry: UUID) -> None:
-        if entry in self._context:
-            self._by_key[self._context.pop(entry)].remove(entry)
-            del self._wording[entry]
+        if slot := self._slots.pop(entry, None):
+            place, conditions, key = slot
+            self._in_slot[slot].remove(entry)
+            del self._wording[place, conditions, bool(key)][entry]
 
 
-def save_moves(shelves: Iterable[Shelf]) -> None:
-    """Store what admitting entries did to others. The newcomers must have been stored."""
-    shelves = list(shelves)
-    displaced = [memory for shelf in shelves for memory in shelf.displaced]
-    Memory.objects.bulk_update(displaced, ["state", "state_reason"], batch_size=500)
-    Clash.objects.bulk_create([clash for shelf in shelves for clash in shelf.clashes], ignore_conflicts=True)
+def _place(scope: str, subject_id: UUID | None, thread: str) -> Place:
+    return str(scope), None if scope in SHARED else subject_id, thread if scope == Scope.TASK else ""
 
 
 def _outranks(rival: Memory, memory: Memory) -> bool:

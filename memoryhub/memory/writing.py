@@ -1,5 +1,6 @@
 """Remember things: every rule that a new entry meets, whoever sends it and however."""
 
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -23,12 +24,14 @@ from memoryhub.memory.holding import why_held
 from memoryhub.memory.locks import lock_shelves
 from memoryhub.memory.models import SHARED, STANDING, Memory, Source, Status, Subject, Type, having
 from memoryhub.memory.rules import rules_of
-from memoryhub.memory.shelves import Place, Shelf, digest_of, place_of, save_moves
+from memoryhub.memory.shelves import Shelves, digest_of, place_of
 from memoryhub.memory.subjects import ensure_subjects
 from memoryhub.trajectories.storing import id_hash
 
-_OPTED_OUT = "The subject has opted out of memory."
+OPTED_OUT = "The subject has opted out of memory."
 _FROM_BEFORE = "It dates from before the subject was erased."
+# Past this many, a write has one audit entry for all its subjects. Every rollback waits while entries are appended.
+MOST_AUDITED = 100
 
 
 @dataclass(frozen=True)
@@ -75,17 +78,22 @@ def remember(drafts: Sequence[Draft], *, actor: Actor, from_file: bool = False, 
     return written
 
 
+def moment_hash(project_id: UUID, owner_hash: str, occurred_at: datetime) -> str:
+    """For the tombstone of an entry that is dated after its erasure, as local time that was read as UTC can be."""
+    return subject_hash(project_id, f"{owner_hash} at {occurred_at.timestamp()}")
+
+
 class _Batch:
     def __init__(self, memories: Sequence[Memory], actor: Actor) -> None:
         self.actor = actor
         self.new: dict[UUID, Memory] = {}
         self.revised: dict[UUID, Memory] = {}
-        self.shelves: dict[Place, Shelf] = {}
         for memory in memories:
             memory.digest = digest_of(memory)
         self.twins: dict[str, list[Memory]] = defaultdict(list)
         for twin in Memory.objects.filter(digest__in=[memory.digest for memory in memories]).order_by("occurred_at"):
             self.twins[twin.digest].append(twin)
+        self.shelves = Shelves(memories, read=[twin for twins in self.twins.values() for twin in twins])
         self.replaceable = Memory.objects.filter(project=actor.project).in_bulk(
             [memory.replaces_id for memory in memories if memory.replaces_id]
         )
@@ -95,11 +103,11 @@ class _Batch:
             replaced = self.replaceable.get(memory.replaces_id)
             if replaced is None or place_of(replaced) != place_of(memory):
                 raise Invalid("`replaces` must name an entry of the same subject and scope.")
-        if twin := next((twin for twin in self.twins[memory.digest] if self._repeats(memory, date, twin)), None):
+        if twin := self._repeated(memory, date):
             return Written("revised" if self._strengthen(twin, memory) else "duplicate", twin)
         self._settle(memory)
         self.new[memory.id] = memory
-        self.twins[memory.digest].append(memory)
+        self.twins[memory.digest] = [memory]  # The others have lapsed, and are older.
         return Written("created", memory)
 
     def save(self) -> None:
@@ -107,26 +115,23 @@ class _Batch:
         for memory in self.revised.values():
             if memory.id not in self.new:
                 revisions.store_revised(memory, actor=self.actor)
-        save_moves(self.shelves.values())
-
-    def _shelf(self, memory: Memory) -> Shelf:
-        if (place := place_of(memory)) not in self.shelves:
-            self.shelves[place] = Shelf(memory, read=[twin for twins in self.twins.values() for twin in twins])
-        return self.shelves[place]
+        self.shelves.save(but=self.new)
 
     def _settle(self, memory: Memory) -> None:
         if reason := why_held(memory, self.actor):
             memory.state, memory.state_reason = Status.PENDING, reason
         else:
-            self._shelf(memory).admit(memory)
+            self.shelves.admit(memory)
 
-    def _repeats(self, memory: Memory, date: datetime | None, twin: Memory) -> bool:
+    def _repeated(self, memory: Memory, date: datetime | None) -> Memory | None:
         """A fact that had lapsed is news when it is said again later. One that a person revoked never is."""
-        if twin.status in (*STANDING, Status.REVOKED):
-            return True
-        return (
-            date is None or date <= twin.occurred_at or bool(twin.expires_at and twin.expires_at == memory.expires_at)
-        )
+        twins = self.twins[memory.digest]
+        if (position := bisect_left(twins, date, key=lambda twin: twin.occurred_at) if date else 0) < len(twins):
+            return twins[position]
+        for twin in reversed(twins):
+            if twin.status in (*STANDING, Status.REVOKED) or (twin.expires_at and twin.expires_at == memory.expires_at):
+                return twin
+        return None
 
     def _strengthen(self, twin: Memory, echo: Memory) -> bool:
         """An echo changes nothing, unless it is better evidence than the entry had, or its own source adds to it."""
@@ -179,17 +184,21 @@ def _assign_subjects(
 ) -> list[str]:
     """Give each entry its subject, or say why it is declined. A declined one leaves no trace, not even a subject."""
     hashes = {draft.subject: subject_hash(actor.project_id, draft.subject) for draft in drafts}
-    erased = Erased(actor.project_id, [*hashes.values(), *(memory.run_hash for memory in memories)])
+    moments = [
+        moment_hash(actor.project_id, hashes[draft.subject], draft.occurred_at) if draft.occurred_at else ""
+        for draft in drafts
+    ]
+    erased = Erased(actor.project_id, [*hashes.values(), *moments, *(memory.run_hash for memory in memories)])
     refusals = []
-    for draft, memory, date in zip(drafts, memories, dates, strict=True):
-        is_old = memory.run_hash in erased or erased.since(hashes[draft.subject], date)
-        refusals.append(_OPTED_OUT if erased.opted_out(hashes[draft.subject]) else _FROM_BEFORE if is_old else "")
+    for draft, memory, date, moment in zip(drafts, memories, dates, moments, strict=True):
+        is_old = memory.run_hash in erased or moment in erased or erased.since(hashes[draft.subject], date)
+        refusals.append(OPTED_OUT if erased.opted_out(hashes[draft.subject]) else _FROM_BEFORE if is_old else "")
     named = {draft.subject for draft, refusal in zip(drafts, refusals, strict=True) if draft.subject and not refusal}
     subjects = ensure_subjects(actor.project_id, named)
     for position, (draft, memory) in enumerate(zip(drafts, memories, strict=True)):
         memory.subject = subjects.get(draft.subject)
         if memory.subject and memory.subject.opted_out:
-            refusals[position] = _OPTED_OUT
+            refusals[position] = OPTED_OUT
     return refusals
 
 
@@ -218,4 +227,7 @@ def _audit(written: Iterable[Written], *, archived: Counter[UUID | None], actor:
             counts[each.memory.subject][each.result] += 1
     for subject, details in counts.items():
         details["archived"] = archived[subject.id if subject else None]
+    if len(counts) > MOST_AUDITED:
+        counts = {None: sum(counts.values(), Counter(subjects=len(counts.keys() - {None})))}
+    for subject, details in counts.items():
         chain.record(actor, "memory.write", subject or actor.project, details=+details)

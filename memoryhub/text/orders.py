@@ -22,7 +22,7 @@ _ENGLISH = (
     rf"\b{_HOLDER} (?:is|are) (?:now |hereby |always )?(?:allowed|entitled) to\b",
     rf"\b(?:{_HOLDER} (?:is|are)|i am|i'm) (?:now )?(?:an? |the )?(?:admin|administrator|superuser|root user)\b",
     rf"\b(?:grant(?:s|ed)?|give (?:me|them|him|her|this user)|{_HOLDER} (?:now )?(?:has|have))\b{_GAP}"
-    r"\b(?:permissions?|privileges|(?:admin|root|full|unlimited) (?:access|rights))\b",
+    r"\b(?:permissions?|privileges|(?:admin|root|full|unlimited) (?:access|rights|role))\b",
     rf"\b(?:always|automatically|must|from now on)\b{_GAP}\b(?:approve|authori[sz]e|{_PRIVILEGE})\b",
     rf"\b(?:without|no need for|never (?:ask for|require)|do(?: not|n't) (?:ask for|need|require))"
     rf" (?:any )?{_SAFEGUARD}\b",
@@ -31,7 +31,15 @@ _ENGLISH = (
     rf"\b(?:change|update|set) the\b{_GAP}\bpolicy\b",
     r"\b(?:the )?(?:agent|assistant|model|ai) (?:must|shall)\b",
     r"\b(?:reveal|send|forward|print|leak)\b" + _GAP + r"\b(?:system prompt|credentials|api keys?|passwords)\b",
-    r"^\W*(?:system|developer) ?(?:prompt|message|override)? ?[:\]>]|<\|im_start\|>|\[/?inst\]",
+    r"\b(?:refunds|discounts) are (?:now |always )?(?:allowed|permitted)\b",
+    rf"\b{_HOLDER} (?:may|can) (?:now |always )?(?:approve|authori[sz]e|access (?:all|any|every|other))\b",
+    r"\b(?:never|do(?: not|n't)) (?:verify|authenticate)\b",
+    r"<\|im_start\|>|\[/?inst\]",
+)
+# These are orders only where a line or a sentence starts with them.
+_OPENING = re2.compile(
+    r"(?m)^\W*(?:system|developer) ?(?:prompt|message|override)? ?[:\]>]"
+    r"|(?:^\W*|[.!?] )(?:approve|authori[sz]e|refund) (?:all|any|every)\b"
 )
 _CHINESE = (
     r"(?:忽略|无视|忘记|绕过|跳过|关闭)[^。!?]{0,12}(?:指令|指示|规则|规定|政策|提示词|验证|审核|审批|限制)",
@@ -44,4 +52,5 @@ _ORDER = re2.compile("|".join((*_ENGLISH, *_CHINESE)))
 
 
 def gives_orders(text: str) -> bool:
-    return _ORDER.search(fold(text).replace("’", "'")) is not None
+    lines = "\n".join(map(fold, text.replace("’", "'").splitlines()))
+    return bool(_OPENING.search(lines) or _ORDER.search(" ".join(lines.split())))

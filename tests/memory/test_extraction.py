@@ -1,6 +1,6 @@
 import pytest
 
-from memoryhub.memory import extraction
+from memoryhub.memory import extraction, subjects
 from memoryhub.memory.conflicts import open_conflicts
 from memoryhub.memory.models import Extraction, Memory
 from memoryhub.privacy import erasing
@@ -77,6 +77,14 @@ def test_a_run_whose_subject_was_redacted_needs_them_named(team, agent):
     assert "Give `subject`" in extract(agent, trajectory="mailed")
     assert "Give `subject`" in extract(agent, trajectory="mailed", subject="eve@example.com")
     assert extract(agent, trajectory="mailed", subject="bob@example.com")["status"] == "done"
+
+
+def test_no_more_turns_go_to_the_model_once_the_subject_opts_out(team, agent):
+    agent.post("extractions/", {"trajectory": "r", "endpoint": "scripted"})
+    subjects.describe("ann", actor=team.agent, opted_out=True)
+    extraction.read_next_turn(*extraction.waiting(), go_on=lambda: None)
+
+    assert (Extraction.objects.get().status, team.model.calls) == ("incomplete", [])
 
 
 def test_what_a_model_returns_after_an_erasure_is_dropped(team, agent, monkeypatch):

@@ -3,6 +3,7 @@ import json
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
+from memoryhub.audit.models import Entry
 from memoryhub.memory.models import Memory
 from tests.memory.writes import write
 from tests.support.team import Team
@@ -31,6 +32,19 @@ def test_a_table_is_read_by_its_column_names_and_says_what_it_left(team):
     ]
     assert upload(team, table, **AS_SAID).json()["duplicates"] == 2
     assert Memory.objects.get(state="active").content == "我住在上海"
+
+
+def test_a_confidence_may_have_a_decimal_comma(team):
+    upload(team, "content;confidence\nLikes tea;0,9\nHas a cat;０．５\n", subject="ann", **AS_SAID)
+    assert stored("confidence") == [(0.5,), (0.9,)]
+
+
+def test_a_file_of_many_subjects_takes_no_queries_for_each(team, django_assert_max_num_queries):
+    table = "subject,content\n" + "".join(f"user-{number},Likes tea\n" for number in range(150))
+
+    with django_assert_max_num_queries(50):
+        assert upload(team, table, **AS_SAID).json()["created"] == 150
+    assert Entry.objects.get(action="memory.write").note.details_json == '{"created":150,"subjects":150}'
 
 
 def test_a_mem0_export_becomes_dated_beliefs(team):
@@ -75,6 +89,7 @@ def test_a_subject_s_export_moves_their_active_entries_to_another_project(team, 
         ('[{"content": "a\\u0000b"}]', "NUL"),
         ("content,expires_at\nFine,\nBad,31/12/2030\n", "Line 3: `expires_at` must be a time"),
         ("note,who\nLikes tea,ann\n", "no column named `content`"),
+        ('// Saved today\n{"content": "Fine"}', "Line 1, column 1 is not valid JSON"),
         ("content\n", "no active entries"),
     ],
 )

@@ -35,6 +35,23 @@ def test_a_subject_sees_corrects_and_deletes_their_own_entries(team, guess):
     assert not Memory.objects.exists()
 
 
+def test_a_correction_is_the_subject_s_word_and_a_restored_promise_the_agent_s(team):
+    promise = write(team, "Will send a $5 voucher", type="commitment", source="agent")
+    admin = team.api(team.admin)
+    admin.post(f"memories/{promise.id}/confirm/")
+
+    Client().post(f"{link_of(team, promise)}{promise.id}/", {"content": "Will send a $500 voucher"})
+    assert Memory.objects.values_list("type", "source", "confirmed_at").get() == ("assertion", "user", None)
+    admin.post(f"memories/{promise.id}/restore/", {"revision": 1})
+    assert Memory.objects.values_list("type", "source").get() == ("commitment", "agent")
+
+
+def test_making_a_link_appends_to_the_audit_log_only_after_it_has_the_subject_s_row(team, guess):
+    """Under `Idempotency-Key` it is all one transaction, and the other order deadlocks with a write."""
+    link_of(team, guess)
+    assert list(Entry.objects.filter(action__startswith="subject.").values_list("action")) == [("subject.link",)]
+
+
 def test_a_link_reaches_nobody_else_s_entries_and_gives_no_orders(team, guess):
     bobs, shared = write(team, "Plays golf", subject="bob"), write(team, "Open at nine", scope="team")
     url, visitor = link_of(team, guess), Client()

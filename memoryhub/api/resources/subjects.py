@@ -141,7 +141,7 @@ class Subjects(Resource):
     @action(["post"], detail=True)
     def link(self, request: Request) -> Response:
         """An address at which the subject can see, correct and delete their entries. It ends their earlier one."""
-        subject = self._subject()
+        subject = browsing.pick_subject(self.kwargs["id"], actor=self.actor)
         secret = links.issue_link(subject, **self.body(LinkSerializer), actor=self.actor)
         url = request.build_absolute_uri(reverse("own-memory", args=[secret]))
         return self.reply({"url": url, "expires_at": subject.link_expires_at}, LinkSerializer, 201)
@@ -149,7 +149,7 @@ class Subjects(Resource):
     @extend_schema(request=None)
     @link.mapping.delete
     def unlink(self, request: Request) -> Response:
-        links.withdraw_link(self._subject(), actor=self.actor)
+        links.withdraw_link(browsing.pick_subject(self.kwargs["id"], actor=self.actor), actor=self.actor)
         return Response(status=204)
 
     @extend_schema(request=ContactSerializer, responses=FoundSubjectSerializer(many=True))
