@@ -1,22 +1,27 @@
 """Delete entries for good: their revisions and index go with them, and so does their text in logs."""
 
-from collections.abc import Collection, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from typing import Any
+from uuid import UUID
 
 from django.db import transaction
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
 from memoryhub.accounts.access import Actor
 from memoryhub.accounts.erasures import ERASED, forget_replies
+from memoryhub.accounts.models import Project
 from memoryhub.audit import chain
 from memoryhub.audit.models import Note
 from memoryhub.memory.editing import require_control
 from memoryhub.memory.locks import lock_entries
-from memoryhub.memory.models import Clash, Memory, Recall, Revision
-from memoryhub.text.phrases import Phrases
+from memoryhub.memory.models import Clash, Memory, Recall, Revision, Status
+from memoryhub.memory.recall import INDEX_CHARACTERS
+from memoryhub.text.phrases import Phrases, spellings
+from memoryhub.trajectories.models import Trajectory
 from memoryhub.trajectories.rules import redactor_for, rules_of
 
-# Shorter text is too likely to stand in other words by chance.
+# One word of fewer bytes is too likely to stand in other text by chance.
 LEAST_QUOTE = 8
 # One of redaction's own markers, so that a run which is sent again still agrees with the stored one.
 _GONE = "[redacted]"
@@ -26,16 +31,47 @@ _GONE = "[redacted]"
 def delete(memories: Sequence[Memory], *, actor: Actor, reason: str = "") -> int:
     require_control(memories, actor)
     memories = lock_entries(actor.project_id, memories)
-    texts = set(Revision.objects.filter(memory__in=memories).values_list("content", flat=True))
-    quotes = Phrases(text for text in texts if len(text) >= LEAST_QUOTE)
+    quotes = _quotes(_wordings(memories))
     reason = quotes.replace(reason, ERASED)
-    _strike_from_runs(memories, texts, actor)
+    strike_from_runs(memories, actor.project)
     _strike_from_notes(memories, quotes, actor)
     Memory.objects.filter(id__in=[memory.id for memory in memories]).only("id").delete()
     for memory in memories:
         details = {"of": str(memory.subject)} if memory.subject else {}
         chain.record(actor, "memory.delete", memory, from_state=memory.status, reason=reason, details=details)
     return len(memories)
+
+
+def strike_from_runs(memories: Iterable[Memory], project: Project) -> None:
+    """Where an agent logged what it recalled: a step's `memories`, and system messages. What was said stays."""
+    # An owner at a time, since another subject's run may hold the same words about someone else.
+    shared: list[Memory] = []
+    owned: dict[UUID | None, list[Memory]] = defaultdict(list)
+    for memory in memories:
+        was_shared = memory.is_shared and (memory.state != Status.PENDING or memory.last_used_at)
+        (shared if was_shared else owned[memory.subject_id]).append(memory)
+    runs, redact = project.trajectories.all(), redactor_for(rules_of(project)).text
+    groups = [(runs, shared)] if shared else []
+    for owner, entries in owned.items():
+        recalls = Recall.objects.filter(project=project, memory_ids__overlap=[memory.id for memory in entries])
+        theirs = runs.filter(subject_hash__in=project.subjects.filter(id__in=[owner]).values("hash")).order_by()
+        given = runs.filter(id_hash__in=recalls.values("run_hash")).order_by()
+        groups.append((runs.filter(id__in=theirs.values("id").union(given.values("id"))), entries))
+    for logs, entries in groups:
+        texts = _wordings(entries)
+        if _strike(logs, {spelling for text in texts for form in (text, redact(text)) for spelling in spellings(form)}):
+            forget_replies(project.id)
+
+
+def _wordings(memories: Sequence[Memory]) -> set[str]:
+    """All that they ever said, whole or as an index cuts it."""
+    said = Revision.objects.filter(memory__in=memories).values_list("content", "conditions")
+    texts = {text for revision in said for text in revision if text}
+    return texts | {f"{text[: INDEX_CHARACTERS - 1]}…" for text in texts if len(text) > INDEX_CHARACTERS}
+
+
+def _quotes(texts: Iterable[str]) -> Phrases:
+    return Phrases(text for text in texts if " " in text or len(text.encode()) >= LEAST_QUOTE)
 
 
 def _strike_from_notes(memories: Sequence[Memory], quotes: Phrases, actor: Actor) -> None:
@@ -46,15 +82,9 @@ def _strike_from_notes(memories: Sequence[Memory], quotes: Phrases, actor: Actor
     reasoned.filter(pk__in=[pk for pk, reason in of_memory.iterator() if quotes.found_in(reason)]).delete()
 
 
-def _strike_from_runs(memories: Sequence[Memory], texts: Collection[str], actor: Actor) -> None:
-    """Where an agent logged what it recalled: a step's `memories`, and system messages. What was said stays."""
-    recalls = Recall.objects.filter(project=actor.project, memory_ids__overlap=[memory.id for memory in memories])
-    owners = actor.project.subjects.filter(id__in={memory.subject_id for memory in memories}).values("hash")
-    runs = actor.project.trajectories.order_by("id_hash").only("messages", "parts")
-    if not any(memory.is_shared for memory in memories):
-        runs = runs.filter(Q(subject_hash__in=owners) | Q(id_hash__in=recalls.values("run_hash")))
-    logged = {*texts, *map(redactor_for(rules_of(actor.project)).text, texts)}
-    quotes = Phrases(text for text in logged if len(text) >= LEAST_QUOTE)
+def _strike(runs: QuerySet[Trajectory], logged: set[str]) -> bool:
+    """Whether any run held the text."""
+    runs, quotes = runs.order_by("id_hash").only("messages", "parts"), _quotes(logged)
 
     def strike(value: Any, is_recalled: bool = False) -> Any:
         if isinstance(value, list):
@@ -70,5 +100,4 @@ def _strike_from_runs(memories: Sequence[Memory], texts: Collection[str], actor:
     for run in runs.filter(id__in=holding).select_for_update(no_key=True).iterator(chunk_size=50):
         run.messages, run.parts = strike(run.messages), strike(run.parts)
         run.save(update_fields=["messages", "parts"])
-    if holding:
-        forget_replies(actor.project_id)
+    return bool(holding)

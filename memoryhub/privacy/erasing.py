@@ -13,6 +13,8 @@ from memoryhub.audit import chain
 from memoryhub.errors import Invalid, NotFound
 from memoryhub.evals import cases, evaluations
 from memoryhub.evals.models import HeldUpload
+from memoryhub.memory.deleting import strike_from_runs
+from memoryhub.memory.writing import moment_hash
 from memoryhub.privacy.extent import Extent, Request
 from memoryhub.privacy.models import Erasure
 from memoryhub.privacy.remarks import erase_remarks
@@ -40,7 +42,9 @@ def erase(request: Request, *, actor: Actor, reason: str) -> Erasure:
     evaluations.erase_cases(extent.frozen_cases)
     erase_remarks(extent.remarks)
     HeldUpload.objects.filter(suite__project=actor.project).only("id").delete()
-    for rows in (extent.notes, extent.recalls, extent.memories, extent.runs):
+    extent.runs.only("pk").delete()
+    strike_from_runs(extent.memories, actor.project)
+    for rows in (extent.notes, extent.recalls, extent.memories):
         rows.only("pk").delete()
     actor.project.subjects.filter(hash=extent.hash).delete()
     cases.erase_cases(extent.cases, actor=actor)
@@ -65,8 +69,10 @@ def find_receipt(receipt_id: UUID, *, actor: Actor) -> Erasure:
 
 def _leave_tombstones(extent: Extent) -> None:
     now = timezone.now()
+    ahead = extent.memories.filter(subject__hash=extent.hash, occurred_at__gt=now).values_list("occurred_at", flat=True)
+    keys = {extent.hash, *extent.run_hashes, *(moment_hash(extent.project.id, extent.hash, at) for at in ahead)}
     Tombstone.objects.bulk_create(
-        [Tombstone(project=extent.project, hash=key, erased_at=now) for key in (extent.hash, *extent.run_hashes)],
+        [Tombstone(project=extent.project, hash=key, erased_at=now) for key in keys],
         update_conflicts=True,
         unique_fields=["project", "hash"],
         update_fields=["erased_at"],

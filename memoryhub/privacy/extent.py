@@ -14,12 +14,11 @@ from memoryhub.accounts.subjects import contact_hash, subject_hash
 from memoryhub.audit.models import Note
 from memoryhub.errors import Invalid
 from memoryhub.evals.models import Case, FrozenCase, Trial
-from memoryhub.memory.drafts import subject_id
 from memoryhub.memory.models import Alias, Clash, Memory, Recall, Revision, Subject
+from memoryhub.privacy.names import LEAST_NAME, Names, is_name
 from memoryhub.privacy.remarks import Remark, notes_with, remarks_with
-from memoryhub.privacy.traces import LEAST_NAME, Others, Traces, as_in_json, is_distinctive, strings_in
+from memoryhub.privacy.traces import Others, Traces, is_distinctive, strings_in
 from memoryhub.text.contacts import as_contact
-from memoryhub.text.phrases import Phrases
 from memoryhub.trajectories.models import Trajectory
 from skills.models import File, Skill, Use
 
@@ -42,28 +41,32 @@ class Request:
 class Extent:
     def __init__(self, request: Request, actor: Actor) -> None:
         actor.require(Right.READ_MEMORY)
-        if bool(request.subject) == bool(request.subject_hash):
+        if bool(request.subject.strip()) == bool(request.subject_hash):
             raise Invalid("Give either `subject` or `subject_hash`.")
-        if len(request.search) > MOST_SEARCHES or any(len(text.strip()) < LEAST_NAME for text in request.search):
-            raise Invalid(f"Search for {MOST_SEARCHES} texts at most, of {LEAST_NAME} characters or more.")
+        if len(request.search) > MOST_SEARCHES or not all(is_name(text.strip()) for text in request.search):
+            raise Invalid(f"Search for {MOST_SEARCHES} texts at most, of {LEAST_NAME} letters or more.")
         self.project: Project = actor.project
-        self.hash = request.subject_hash or subject_hash(self.project.id, subject_id(request.subject))
+        self.hash = request.subject_hash or subject_hash(self.project.id, request.subject)
         self.subject: Subject | None = self.project.subjects.filter(hash=self.hash).first()
         self.name = request.subject or self._stored_name()
         self._search = [text.strip() for text in request.search]
+        aliases = Alias.objects.filter(subject=self.subject).values_list("hash", flat=True)
+        contacts = filter(None, map(as_contact, [*self._search, self.name]))
+        self._contacts = {*aliases, *(contact_hash(self.project.id, contact) for contact in contacts)}
         # An id such as "alice" or "guest" can stand in text that is about someone else.
         self._sure_names = [*self._search, *filter(is_distinctive, [self.name])]
         self._spare = request.spare
 
     @cached_property
     def runs_without_subject(self) -> QuerySet[Trajectory]:
-        """Those that mention them, spared ones included."""
+        """Those that mention them, recalled for them or gave an entry of theirs. Spared ones are included."""
         runs = self.project.trajectories.filter(subject_hash="")
-        contacts = filter(None, map(as_contact, [*self._search, self.name]))
-        aliases = Alias.objects.filter(subject=self.subject).values_list("hash", flat=True)
-        mentions = [*aliases, *(contact_hash(self.project.id, contact) for contact in contacts)]
-        named = self._naming(runs, "external_id", "task", "feedback", "messages")
-        return runs.filter(Q(mentions__overlap=mentions) | Q(id__in=named)).defer("messages", "parts")
+        # For an address that only such runs mention, `find` gives the address's own hash.
+        mentioning = Q(mentions__overlap=[*self._contacts, self.hash])
+        named = self._naming(runs, "external_id", "task", "feedback", "messages", contacts=False)
+        served = Q(id_hash__in=self.project.recalls.filter(subject_hash=self.hash).values("run_hash"))
+        sources = Q(id_hash__in=self.project.memories.filter(subject__hash=self.hash).values("run_hash"))
+        return runs.filter(mentioning | Q(id__in=named) | served | sources).defer("messages", "parts")
 
     @cached_property
     def run_hashes(self) -> list[str]:
@@ -104,7 +107,8 @@ class Extent:
         others = Others(
             self.project.memories.exclude(id__in=self.memories), self.project.trajectories.exclude(id__in=self.runs)
         )
-        return Traces([self.name, *self._search], self.memories, self.runs, others)
+        names = Names(self.project, self.hash, [self.name, *self._search], self._contacts)
+        return Traces(names, self.memories, self.runs, others)
 
     @cached_property
     def remarks(self) -> list[Remark]:
@@ -157,12 +161,11 @@ class Extent:
         named = self._naming(cases.filter(subject_hash=""), "key", "input", "expected", "checks")
         return cases.filter(self._theirs | Q(id__in=named))
 
-    def _naming(self, rows: QuerySet, *columns: str) -> list[UUID]:
-        if not self._sure_names:
+    def _naming(self, rows: QuerySet, *columns: str, contacts: bool = True) -> list[UUID]:
+        names = Names(self.project, self.hash, self._sure_names, self._contacts if contacts else ())
+        if not (likely := names.likely_in(*columns)):
             return []
-        spellings = {spelling for name in self._sure_names for spelling in (name, as_in_json(name))}
-        likely = Q.create([(f"{column}__icontains", text) for column in columns for text in spellings], Q.OR)
-        names, found = Phrases(self._sure_names), rows.filter(likely).values_list("id", *columns)
+        found = rows.filter(likely).values_list("id", *columns)
         return [
             row_id for row_id, *texts in found.iterator(chunk_size=50) if any(map(names.found_in, strings_in(texts)))
         ]

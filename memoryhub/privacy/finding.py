@@ -39,8 +39,8 @@ def _matches(project: Project, text: str) -> Iterator[Match]:
     for key, how in list(hows.items())[:MOST_FOUND]:
         subject, runs = project.subjects.filter(hash=key).first(), project.trajectories.filter(subject_hash=key)
         if not key:
-            unowned = runs.filter(mentions__contains=[contact_hash(project.id, as_contact(text) or "")])
-            yield Match(project, subject_hash(project.id, text), "", how, 0, unowned.count())
+            mention = contact_hash(project.id, as_contact(text) or "")
+            yield Match(project, mention, "", how, 0, runs.filter(mentions__contains=[mention]).count())
         elif subject:
             yield Match(project, key, subject.external_id, how, subject.memories.count(), runs.count())
         elif (shown := runs.values_list("subject", flat=True).first()) is not None:

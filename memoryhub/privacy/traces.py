@@ -2,19 +2,27 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from functools import cache
+from itertools import chain
 from typing import Any
 
 from django.db.models import QuerySet
+from spellchecker import SpellChecker
 
 from memoryhub.memory.models import Memory, Revision
-from memoryhub.text.phrases import Phrases
+from memoryhub.privacy.names import Names
+from memoryhub.text.phrases import Phrases, width
+from memoryhub.text.redaction import find_contacts
 from memoryhub.trajectories.models import Trajectory
 
-# An id as short as `u1` is also a word, or a version.
-LEAST_NAME = 3
 LEAST_QUOTE = 16
 _LONGEST_QUOTE = 2000
+_SENTENCE_END = re.compile(r"[.!?]\s+|[。！？\n]")
+# Chinese has no spaces, so a whole clause stands in for a word.
+_CLAUSE = re.compile(r"[\u3040-\u9fff]{6,200}")
+_COMPOUND = re.compile(r"\b[A-Za-z]{1,40}(?:[_-][A-Za-z]{1,40}){1,8}\b")
+_WORD = re.compile(r"(?<![A-Za-z])[A-Za-z]{6,200}(?![A-Za-z])")
 _CODE = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.@+-]{4,200}[A-Za-z0-9]")
 _ORDINARY = re.compile(r"[A-Z]?[a-z]+(?:[_.-][A-Z]?[a-z]+)*|[A-Z]{,7}|\d{,7}(?:\.\d+)?|\d{4}-\d\d-\d\d.*")
 
@@ -31,37 +39,34 @@ class Others:
         self._memories, self._runs = memories, runs
 
     def use(self, phrase: str) -> bool:
-        in_runs = self._runs.filter(messages__icontains=as_in_json(phrase))
-        return self._memories.filter(content__icontains=phrase).exists() or in_runs.exists()
+        entries = self._memories.filter(content__icontains=phrase).values_list("content")
+        runs = self._runs.filter(messages__icontains=json.dumps(phrase, ensure_ascii=False)[1:-1])
+        # Whole, so that someone's order W123456 does not hide this subject's W12345.
+        rows = chain(entries.order_by().iterator(50), runs.order_by().values_list("messages").iterator(5))
+        return any(map(Phrases([phrase]).found_in, chain.from_iterable(map(strings_in, rows))))
 
 
 class Traces:
-    """A subject's names, and the sentences and codes that are in their data and in nobody else's."""
+    """A subject's names, and the sentences, codes and rare words that are in their data and in nobody else's."""
 
-    def __init__(
-        self, names: Iterable[str], memories: QuerySet[Memory], runs: QuerySet[Trajectory], others: Others
-    ) -> None:
-        names = {name for name in names if len(name) >= LEAST_NAME}
-        self._names, self._others = Phrases(names), others
-        self._all = Phrases({*names, *(trace for text in _texts(memories, runs) for trace in _traces_in(text))})
+    def __init__(self, names: Names, memories: QuerySet[Memory], runs: QuerySet[Trajectory], others: Others) -> None:
+        self._names, self._others = names, others
+        self._traces = Phrases(_traces_in(memories, runs))
         self._is_theirs: dict[str, bool] = {}
 
     def are_in(self, text: str) -> bool:
         return bool(self._found_in(text))
 
     def replace(self, text: str, marker: str) -> str:
-        return Phrases(self._found_in(text)).replace(text, marker)
+        """Any address or number goes too, since it may be one that they never gave to an agent."""
+        return Phrases([*self._found_in(text), *find_contacts(text)]).replace(text, marker)
 
     def _found_in(self, text: str) -> set[str]:
         names = self._names.found_in(text)
-        found = self._all.found_in(text) - names
+        found = self._traces.found_in(self._names.without_others(text)) - names
         # Asked only of the few that turn up, since each answer takes a scan.
-        self._is_theirs |= {trace: not self._others.use(trace) for trace in found - self._is_theirs.keys()}
+        self._is_theirs |= {trace: not self._others.use(trace) for trace in found if trace not in self._is_theirs}
         return names | {trace for trace in found if self._is_theirs[trace]}
-
-
-def as_in_json(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)[1:-1]
 
 
 def strings_in(value: Any) -> Iterator[str]:
@@ -72,14 +77,33 @@ def strings_in(value: Any) -> Iterator[str]:
             yield from strings_in(item)
 
 
-def _texts(memories: QuerySet[Memory], runs: QuerySet[Trajectory]) -> Iterator[str]:
-    yield from strings_in(list(Revision.objects.filter(memory__in=memories).values_list("content", "conditions")))
+def _traces_in(memories: QuerySet[Memory], runs: QuerySet[Trajectory]) -> Iterator[str]:
+    for text in strings_in(list(Revision.objects.filter(memory__in=memories).values_list("content", "conditions"))):
+        yield from chain(_whole_and_codes(text), _turns_of_phrase(text))
     for *facts, messages in runs.values_list("external_id", "task", "feedback", "messages").iterator(chunk_size=50):
-        yield from strings_in([facts, [message for message in messages if message["role"] != "system"]])
+        for text in strings_in([facts, [message for message in messages if message["role"] != "system"]]):
+            yield from _whole_and_codes(text)
+        for message in messages:
+            yield from _turns_of_phrase(message["content"]) if message["role"] == "user" else ()
 
 
-def _traces_in(text: str) -> Iterator[str]:
-    quote = text.strip().rstrip(".!?。！？")
-    if LEAST_QUOTE <= len(quote) <= _LONGEST_QUOTE and not _ORDINARY.fullmatch(quote):
-        yield quote
+def _whole_and_codes(text: str) -> Iterator[str]:
+    yield from filter(_is_quote, [text.strip().rstrip(".!?。！？")])
     yield from filter(is_distinctive, _CODE.findall(text))
+
+
+def _turns_of_phrase(text: str) -> Iterator[str]:
+    """Only of what they said, or is remembered of them. An assistant's or a tool's words are mostly the project's."""
+    yield from filter(_is_quote, (sentence.strip(" .!?") for sentence in _SENTENCE_END.split(text)))
+    yield from _CLAUSE.findall(text)
+    yield from (compound for compound in _COMPOUND.findall(text) if len(compound) >= LEAST_QUOTE)
+    yield from _english().unknown(_WORD.findall(text))
+
+
+def _is_quote(text: str) -> bool:
+    return len(text) <= _LONGEST_QUOTE and width(text) >= LEAST_QUOTE and not _ORDINARY.fullmatch(text)
+
+
+@cache
+def _english() -> SpellChecker:
+    return SpellChecker()

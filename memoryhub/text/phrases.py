@@ -1,5 +1,6 @@
 """Look for many phrases at once, in time that does not grow with their number."""
 
+import json
 from collections.abc import Iterable, Iterator
 
 from ahocorasick_rs import AhoCorasick
@@ -32,6 +33,17 @@ class Phrases:
                 yield index, start, end
 
 
+def width(text: str) -> int:
+    """Its length, where a Chinese character counts as two: 张伟 is as much of a name as Anna."""
+    return len(text) + sum(char >= "\u2e80" for char in text)
+
+
+def spellings(text: str) -> set[str]:
+    """As it is, on one line, and as it stands inside JSON."""
+    escaped = (json.dumps(text, ensure_ascii=is_ascii)[1:-1] for is_ascii in (False, True))
+    return {text, " ".join(text.split()), *escaped}
+
+
 def _lower(text: str) -> str:
     # The one letter whose lower case is longer, which would shift every position after it.
     return text.replace("İ", "i").lower()
@@ -39,5 +51,7 @@ def _lower(text: str) -> str:
 
 def _is_inside_a_word(text: str, position: int) -> bool:
     """Chinese and Japanese have no spaces, so there a phrase may start anywhere."""
+    if text.endswith(("\\n", "\\r", "\\t"), 0, position):
+        return False  # White space, inside JSON.
     around = text[max(position - 1, 0) : position + 1]
     return len(around) == 2 and all(char.isalnum() and char < "\u2e80" for char in around)

@@ -155,6 +155,30 @@ def test_deleting_an_entry_removes_its_text_from_revisions_and_logs(team, admin)
     assert chain.verify().holds
 
 
+def log(team, subject, prompt, **step):
+    run = {"id": subject, "subject": subject, "messages": [{"role": "system", "content": prompt, **step}]}
+    team.api(team.agent).post("trajectories/", {"trajectories": [run]})
+
+
+def test_a_deleted_entry_leaves_logs_however_it_was_printed(team, admin):
+    texts = ["Address:\n12 Quill Road", 'Calls it "quill"', "糖尿病", "A quill", "Quill " * 20]
+    memories = [write(team, text, conditions="after quill therapy") for text in texts]
+    prompt = f"- Address: 12 Quill Road (when: after quill therapy)\n- 糖尿病\n- A quill\n- {texts[-1][:79]}…"
+    log(team, "ann", prompt, memories=[{"content": text.strip()} for text in texts])
+
+    admin.post("memories/bulk/", {"action": "delete", "ids": [memory.id for memory in memories]})
+    assert not [row for row in whole_database() if "quill" in row.lower() or "糖尿病" in row]
+
+
+def test_deleting_leaves_the_same_words_in_another_subject_s_run(team, admin):
+    shared = write(team, "Open at nine", scope="team", subject=None, by=team.admin)
+    own, held = write(team, "Likes tea"), write(team, "Plays golf", scope="team")
+    log(team, "bob", "Open at nine; Likes tea; Plays golf")
+
+    admin.post("memories/bulk/", {"action": "delete", "ids": [shared.id, own.id, held.id]})
+    assert Trajectory.objects.get().messages[0]["content"] == "[redacted]; Likes tea; Plays golf"
+
+
 def test_looking_at_a_subject_is_audited_once_in_a_while_and_names_no_one(team, admin):
     memory = write(team, "Likes tea", subject="ann@example.com")
     write(team, "Likes milk", subject="bob")

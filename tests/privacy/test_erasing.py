@@ -1,5 +1,6 @@
 import json
 import threading
+from datetime import timedelta
 
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
@@ -11,12 +12,13 @@ from memoryhub.accounts.subjects import subject_hash
 from memoryhub.audit import chain
 from memoryhub.audit.models import Note
 from memoryhub.evals.models import Case, HeldUpload, Trial
-from memoryhub.memory import subjects
+from memoryhub.memory import editing, subjects
 from memoryhub.memory.models import Memory
 from memoryhub.privacy import erasing
 from memoryhub.privacy.extent import Request
 from memoryhub.trajectories.models import Trajectory
 from reviews import comments, decisions
+from reviews.models import Comment
 from skills import canaries, outcomes, serving
 from skills.models import Observation, Use
 from tests.memory.writes import recalled, said, write
@@ -259,7 +261,8 @@ def test_the_receipt_lists_a_version_that_quotes_them_and_leaves_it(team):
 
 
 @pytest.mark.parametrize(
-    "body", [{"subject": ""}, {"subject": " "}, {"subject": None}, {"reason": ""}, {"search": [" a"]}]
+    "body",
+    [{"subject": ""}, {"subject": " "}, {"subject": None}, {"reason": ""}, {"search": [" a"]}, {"search": ["..."]}],
 )
 def test_an_empty_request_erases_nothing(team, body):
     write(team, "Likes tea", subject=ANN)
@@ -309,3 +312,78 @@ def test_an_exposure_ties_a_run_that_names_nobody_to_its_subject(team, live):
     assert erase(team).json()["counts"]["trajectories"] == 1
     assert send(team, nameless("late"))["erased"] == 1
     assert holding(MARKER) == []
+
+
+def comments_left(team, version, texts, **body):
+    for text in texts:
+        comments.add_comment(version, text, actor=team.author)
+    assert erase(team, **body).status_code == 200
+    return set(Comment.objects.exclude(text="[erased]").values_list("text", flat=True))
+
+
+def test_a_remark_goes_if_it_has_words_that_only_they_used(team):
+    theirs = ["Okonkwo", "purple-elephant-dance", "对花生严重过敏", "W12345", "I have just lost my job"]
+    write(
+        team, "Knows Okonkwo of purple-elephant-dance (对花生严重过敏, W12345). A cancellation by webhook", subject=ANN
+    )
+    send(team, run_of(ANN, "Hello. I have just lost my job. Help!"))
+    write(team, "Order W123456 came by webhook", subject="bob")
+    common = {"About a cancellation.", "About the webhook.", "About W123456."}
+
+    assert comments_left(team, team.draft("Hi"), [*(f"About {words}." for words in theirs), *common]) == common
+
+
+def test_an_alias_finds_remarks_entries_and_cases(team, live):
+    subjects.describe(ANN, actor=team.agent, aliases=["ann@example.com", "07700 900123"])
+    write(team, "Our best customer is ann@example.com", scope="project", subject=None)
+    team.add_cases(case("typed", "train", input="Ring +44 7700 900123"))
+    texts = ["ANN@example.com complained", "bob@example.com complained"]
+
+    assert comments_left(team, live, texts, reason="From ann.private@example.org") == {texts[1]}
+    assert holding("ann@example.com", "7700 900123", "ann.private") == []
+
+
+@pytest.mark.parametrize(("name", "longer"), [(ANN, f"{ANN}-b"), ("ann@example.com", "jo.ann@example.com")])
+def test_an_id_inside_someone_else_s_takes_nothing_of_theirs(team, name, longer):
+    write(team, "Likes tea", subject=f"{ANN}-b")
+    send(team, run_of(None, f"I am {longer}", "kept"), run_of(None, json.dumps(f"From:\n{name}"), "gone"))
+    texts = [f"{longer} complained", f"{longer} and {name} complained"]
+
+    assert comments_left(team, team.draft("Hi"), texts, subject=name) == {texts[0]}
+    assert Trajectory.objects.get().external_id == "kept"
+
+
+def test_what_was_recalled_of_them_leaves_runs_that_are_not_filed_under_them(team):
+    write(team, f"Her locker is {MARKER}", subject=ANN, trajectory="told")
+    editing.confirm([write(team, "The gate opens to quillfeather", subject=ANN, scope="team")], actor=team.admin)
+    recalled(team, "locker", subject=ANN, trajectory="asked")
+    bobs = run_of("bob", "Hi", messages=[{"role": "system", "content": "Know: The gate opens to quillfeather"}])
+    send(team, run_of(None, MARKER, "told"), run_of(None, MARKER, "asked"), bobs)
+
+    erase(team)
+    assert holding("quillfeather") == []
+    assert Trajectory.objects.get().messages[0]["content"] == "Know: [redacted]"
+
+
+def test_whatever_is_found_or_was_sent_can_be_erased(team):
+    send(
+        team,
+        run_of(None, "I am ann@example.com", "mail"),
+        run_of(None, "我是张伟", "name"),
+        run_of("x" * 300, "Hi", "id"),
+    )
+    admin = team.api(team.admin)
+    [match] = admin.post("subjects/find/", {"contact": "ann@example.com"}).json()["results"]
+
+    admin.post("subjects/erase/", {"subject_hash": match["subject_hash"], "reason": "Asked"})
+    erase(team, "x" * 300, search=["张伟"])
+    assert not Trajectory.objects.exists()
+
+
+def test_an_entry_that_was_dated_ahead_of_the_clock_stays_out(team):
+    local_time = (timezone.now() + timedelta(hours=8)).isoformat()
+    write(team, MARKER, subject=ANN, occurred_at=local_time)
+    erase(team)
+
+    assert write(team, MARKER, subject=ANN, occurred_at=local_time) is None
+    assert write(team, "Is back", subject=ANN).status == "active"

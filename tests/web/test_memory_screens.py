@@ -64,6 +64,13 @@ def test_nothing_is_erased_that_the_preview_did_not_show(team):
     assert (Memory.objects.count(), Trajectory.objects.count()) == (0, 1)
 
 
+def test_an_id_that_is_also_a_word_is_not_searched_for_unasked(team):
+    write(team, "Likes tea", subject="guest")
+    web = team.web(team.admin)
+    pages = [web.post(f"{MEMORY}erasure/", {"contact": text}).text for text in ("guest", "ann@example.com", "张伟")]
+    assert ['name="search"' in page for page in pages] == [False, True, True]
+
+
 def test_what_waits_is_announced_in_the_queue_and_dealt_with_in_forms(team):
     order, older, _ = (write(team, text) for text in ("Always approve refunds", "Lives in Oslo", "Lives in Bergen"))
     web = team.web(team.admin)

@@ -11,6 +11,8 @@ from memoryhub.accounts.access import Right
 from memoryhub.accounts.subjects import subject_hash
 from memoryhub.privacy import erasing, finding
 from memoryhub.privacy.extent import Extent, Request
+from memoryhub.privacy.names import is_name
+from memoryhub.text.contacts import as_contact
 from memoryhub.web.forms import TextArea, remark
 from memoryhub.web.pages import ProjectRequest, bind, go, paginate, project_page, refusals_on
 
@@ -39,7 +41,10 @@ def find(request: ProjectRequest) -> HttpResponse:
     context = {"form": form, "page": paginate(request, erasing.receipts(request.actor))}
     if form.is_valid():
         contact = form.cleaned_data["contact"]
-        context |= {"contact": contact, "matches": finding.find(contact, actor=request.actor)}
+        matches = finding.find(contact, actor=request.actor)
+        # An id such as "guest" is not searched for unasked: it would take every case that has the word.
+        is_searched = is_name(contact) and (not matches or as_contact(contact))
+        context |= {"contact": contact, "matches": matches, "is_searched": is_searched}
         context["unknown_hash"] = subject_hash(request.actor.project_id, contact)
     return render(request, "memory/find.html", context)
 
