@@ -1,7 +1,6 @@
 """A subject's copy of what is held of them."""
 
 import json
-import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,10 +12,11 @@ from memoryhub.accounts.access import Actor, Right
 from memoryhub.audit import chain
 from memoryhub.memory.models import Memory, Status, Subject
 from memoryhub.memory.revisions import REVISED
+from memoryhub.text.markdown import as_plain_text
+from memoryhub.trajectories.browsing import readable_by
 
 FORMATS = ("json", "md")
 _ENTRY = ("id", "status", "scope", "thread", "key", *REVISED, "occurred_at")
-_MARKUP = re.compile(r"[\\`*_\[\]<>&|#~!]|(?<=^)[-+=]|(?<=\d)[.)](?= )|(?<=\w):(?=//)")
 
 
 @transaction.atomic
@@ -47,27 +47,26 @@ def _document(subject: Subject, memories: list[Memory], actor: Actor) -> dict[st
     document |= {"opted_out": subject.opted_out, "memories": entries}
     if actor.can(Right.READ_CASES):
         # Runs hold prompts and tool results, so a person decides what of them to pass on.
-        runs = subject.project.trajectories.filter(subject_hash=subject.hash).defer("parts").order_by("started_at")
+        runs = (
+            subject.project.trajectories.filter(readable_by(actor), subject_hash=subject.hash)
+            .defer("parts")
+            .order_by("started_at")
+        )
         document["trajectories"] = [pick(run, "external_id", "started_at", "feedback", "messages") for run in runs]
     return document
 
 
 def _markdown(subject: Subject, memories: list[Memory]) -> Iterator[str]:
-    yield f"# What is remembered of {_plain(subject.external_id)}\n"
+    yield f"# What is remembered of {as_plain_text(subject.external_id)}\n"
     yield f"As of {timezone.now():%Y-%m-%d %H:%M} UTC. Agents recall only active entries."
     for status in sorted(Status, key=lambda status: status != Status.ACTIVE):
         if entries := [memory for memory in memories if memory.status == status]:
             yield f"\n## {status.label}\n"
-            yield from (f"- {_plain(memory.content)} ({_provenance(memory)})" for memory in entries)
+            yield from (f"- {as_plain_text(memory.content)} ({_provenance(memory)})" for memory in entries)
 
 
 def _provenance(memory: Memory) -> str:
     facts = [f"{memory.type} from the {memory.source}", f"{memory.occurred_at:%Y-%m-%d}"]
-    facts += [f"holds when: {_plain(memory.conditions)}"] if memory.conditions else []
+    facts += [f"holds when: {as_plain_text(memory.conditions)}"] if memory.conditions else []
     facts += [f"until {memory.expires_at:%Y-%m-%d %H:%M} UTC"] if memory.expires_at else []
     return "; ".join(facts)
-
-
-def _plain(text: str) -> str:
-    """On one line, with nothing that a viewer would take for a link, an image or HTML."""
-    return _MARKUP.sub(r"\\\g<0>", " ".join(text.split()))

@@ -14,14 +14,14 @@ from memoryhub.accounts.subjects import contact_hash, subject_hash
 from memoryhub.audit.models import Note
 from memoryhub.errors import Invalid
 from memoryhub.evals.models import Case, FrozenCase, LabelledPair, Trial
-from memoryhub.memory.drafts import subject_id
+from memoryhub.evolution.models import Card, Contrast, Edit
 from memoryhub.memory.models import Alias, Clash, Memory, Recall, Revision, Subject
+from memoryhub.privacy.names import LEAST_NAME, Names, is_name
 from memoryhub.privacy.remarks import Remark, notes_with, remarks_with
-from memoryhub.privacy.traces import LEAST_NAME, Others, Traces, as_in_json, is_distinctive, strings_in
+from memoryhub.privacy.traces import Others, Traces, is_distinctive, strings_in
 from memoryhub.text.contacts import as_contact
-from memoryhub.text.phrases import Phrases
 from memoryhub.trajectories.models import Trajectory
-from skills.models import File, Skill, Use
+from skills.models import File, Skill, Use, Version
 
 MOST_SEARCHES = 20
 Row = TypeVar("Row", bound=Model)
@@ -42,28 +42,32 @@ class Request:
 class Extent:
     def __init__(self, request: Request, actor: Actor) -> None:
         actor.require(Right.READ_MEMORY)
-        if bool(request.subject) == bool(request.subject_hash):
+        if bool(request.subject.strip()) == bool(request.subject_hash):
             raise Invalid("Give either `subject` or `subject_hash`.")
-        if len(request.search) > MOST_SEARCHES or any(len(text.strip()) < LEAST_NAME for text in request.search):
-            raise Invalid(f"Search for {MOST_SEARCHES} texts at most, of {LEAST_NAME} characters or more.")
+        if len(request.search) > MOST_SEARCHES or not all(is_name(text.strip()) for text in request.search):
+            raise Invalid(f"Search for {MOST_SEARCHES} texts at most, of {LEAST_NAME} letters or more.")
         self.project: Project = actor.project
-        self.hash = request.subject_hash or subject_hash(self.project.id, subject_id(request.subject))
+        self.hash = request.subject_hash or subject_hash(self.project.id, request.subject)
         self.subject: Subject | None = self.project.subjects.filter(hash=self.hash).first()
         self.name = request.subject or self._stored_name()
         self._search = [text.strip() for text in request.search]
+        aliases = Alias.objects.filter(subject=self.subject).values_list("hash", flat=True)
+        contacts = filter(None, map(as_contact, [*self._search, self.name]))
+        self._contacts = {*aliases, *(contact_hash(self.project.id, contact) for contact in contacts)}
         # An id such as "alice" or "guest" can stand in text that is about someone else.
         self._sure_names = [*self._search, *filter(is_distinctive, [self.name])]
         self._spare = request.spare
 
     @cached_property
     def runs_without_subject(self) -> QuerySet[Trajectory]:
-        """Those that mention them, spared ones included."""
+        """Those that mention them, recalled for them or gave an entry of theirs. Spared ones are included."""
         runs = self.project.trajectories.filter(subject_hash="")
-        contacts = filter(None, map(as_contact, [*self._search, self.name]))
-        aliases = Alias.objects.filter(subject=self.subject).values_list("hash", flat=True)
-        mentions = [*aliases, *(contact_hash(self.project.id, contact) for contact in contacts)]
-        named = self._naming(runs, "external_id", "task", "feedback", "messages")
-        return runs.filter(Q(mentions__overlap=mentions) | Q(id__in=named)).defer("messages", "parts")
+        # For an address that only such runs mention, `find` gives the address's own hash.
+        mentioning = Q(mentions__overlap=[*self._contacts, self.hash])
+        named = self._naming(runs, "external_id", "task", "feedback", "messages", contacts=False)
+        served = Q(id_hash__in=self.project.recalls.filter(subject_hash=self.hash).values("run_hash"))
+        sources = Q(id_hash__in=self.project.memories.filter(subject__hash=self.hash).values("run_hash"))
+        return runs.filter(mentioning | Q(id__in=named) | served | sources).defer("messages", "parts")
 
     @cached_property
     def run_hashes(self) -> list[str]:
@@ -100,6 +104,19 @@ class Extent:
         pairs = self.project.labelled_pairs.all()
         return pairs.filter(id__in=self._naming(pairs, "source", "input", "first", "second", "expected", "rubric"))
 
+    @cached_property
+    def cards(self) -> QuerySet[Card]:
+        """Each goes whole, even with other evidence, since its words may be theirs."""
+        taught = Q(origins__overlap=[self.hash, *self.run_hashes]) | Q(case__in=self.frozen_cases)
+        ids = list(Contrast.objects.filter(taught, card__project=self.project).values_list("card", flat=True))
+        named = self._naming(self.project.cards.all(), "cue", "lesson", "contrasts__difference")
+        return self.project.cards.filter(id__in=ids + named)
+
+    @property
+    def drafted_versions(self) -> QuerySet[Version]:
+        """Those that a proposer made of their cards."""
+        return Version.objects.filter(id__in=Edit.objects.filter(cards__in=self.cards).values("proposal__version"))
+
     @property
     def uses(self) -> QuerySet[Use]:
         return Use.objects.filter(version__skill__project=self.project, subject_hash=self.hash)
@@ -109,7 +126,8 @@ class Extent:
         others = Others(
             self.project.memories.exclude(id__in=self.memories), self.project.trajectories.exclude(id__in=self.runs)
         )
-        return Traces([self.name, *self._search], self.memories, self.runs, others)
+        names = Names(self.project, self.hash, [self.name, *self._search], self._contacts)
+        return Traces(names, self.memories, self.runs, others)
 
     @cached_property
     def remarks(self) -> list[Remark]:
@@ -119,6 +137,7 @@ class Extent:
     def notes(self) -> QuerySet[Note]:
         clashes = Clash.objects.filter(Q(newer__in=self.memories) | Q(older__in=self.memories))
         about = Q(entry__object_id__in=self.memories.values("id")) | Q(entry__object_id__in=clashes.values("id"))
+        about |= Q(entry__object_id__in=self.cards.values("id"))
         if self.subject:
             # Entries that were deleted earlier are known only by the log.
             about |= Q(details_json__contains=str(self.subject), entry__action="memory.delete")
@@ -136,6 +155,7 @@ class Extent:
             "evaluated_cases": self.frozen_cases.count(),
             "outputs": Trial.objects.filter(case__in=self.frozen_cases).exclude(output="").count(),
             "labelled_pairs": self.labelled_pairs.count(),
+            "cards": self.cards.count(),
             "remarks": len(self.remarks),
             "audit_notes": self.notes.count(),
         }
@@ -145,6 +165,8 @@ class Extent:
         """Erasure changes no version. These are for a person to check, and perhaps to purge."""
         tested = Q(suite__in=self.cases.values("suite")) | Q(suite__in=self.frozen_cases.values("evaluation__suite"))
         whys = {skill.name: "It had cases made from their data." for skill in Skill.objects.filter(tested)}
+        drafted = self.drafted_versions.values_list("skill__name", "number")
+        whys |= {name: f"v{number} was drafted from their runs." for name, number in drafted}
         for name, labels in self._quoting_versions():
             whys[name] = f"The text of {', '.join(labels)} may quote them."
         return [{"name": name, "why": why} for name, why in sorted(whys.items())]
@@ -163,12 +185,11 @@ class Extent:
         named = self._naming(cases.filter(subject_hash=""), "key", "input", "expected", "checks")
         return cases.filter(self._theirs | Q(id__in=named))
 
-    def _naming(self, rows: QuerySet, *columns: str) -> list[UUID]:
-        if not self._sure_names:
+    def _naming(self, rows: QuerySet, *columns: str, contacts: bool = True) -> list[UUID]:
+        names = Names(self.project, self.hash, self._sure_names, self._contacts if contacts else ())
+        if not (likely := names.likely_in(*columns)):
             return []
-        spellings = {spelling for name in self._sure_names for spelling in (name, as_in_json(name))}
-        likely = Q.create([(f"{column}__icontains", text) for column in columns for text in spellings], Q.OR)
-        names, found = Phrases(self._sure_names), rows.filter(likely).values_list("id", *columns)
+        found = rows.filter(likely).values_list("id", *columns)
         return [
             row_id for row_id, *texts in found.iterator(chunk_size=50) if any(map(names.found_in, strings_in(texts)))
         ]

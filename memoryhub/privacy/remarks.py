@@ -11,6 +11,7 @@ from memoryhub.accounts.erasures import ERASED
 from memoryhub.accounts.models import Project
 from memoryhub.audit.models import Note
 from memoryhub.evals.models import Edition
+from memoryhub.evolution.models import Card
 from memoryhub.notices.models import Notice
 from memoryhub.privacy.traces import Traces, strings_in
 from reviews.models import Approval, Comment
@@ -22,6 +23,7 @@ COLUMNS: tuple[tuple[type[Model], str, str], ...] = (
     (Version, "skill__project", "state_reason"),
     (Approval, "assessment__version__skill__project", "reason"),
     (Comment, "version__skill__project", "text"),
+    (Card, "project", "archived"),
     (Notice, "project", "text"),
     (Edition, "judge__project", "instructions"),
 )

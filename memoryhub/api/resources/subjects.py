@@ -20,6 +20,8 @@ from memoryhub.memory.filters import SubjectFilter
 from memoryhub.memory.models import Subject
 from memoryhub.privacy import erasing, exporting, extent, finding
 from memoryhub.privacy.models import Erasure
+from memoryhub.trajectories.browsing import veiled
+from memoryhub.trajectories.models import Trajectory
 
 
 class SubjectSerializer(serializers.ModelSerializer):
@@ -89,8 +91,11 @@ class EraseSerializer(ErasureRequestSerializer):
 
 class FoundRunSerializer(serializers.Serializer):
     id = serializers.UUIDField()
-    title = serializers.CharField()
+    title = serializers.SerializerMethodField()
     started_at = serializers.DateTimeField()
+
+    def get_title(self, run: Trajectory) -> str:
+        return veiled(run, self.context["reader"].actor).title
 
 
 class PreviewSerializer(serializers.Serializer):
@@ -141,7 +146,7 @@ class Subjects(Resource):
     @action(["post"], detail=True)
     def link(self, request: Request) -> Response:
         """An address at which the subject can see, correct and delete their entries. It ends their earlier one."""
-        subject = self._subject()
+        subject = browsing.pick_subject(self.kwargs["id"], actor=self.actor)
         secret = links.issue_link(subject, **self.body(LinkSerializer), actor=self.actor)
         url = request.build_absolute_uri(reverse("own-memory", args=[secret]))
         return self.reply({"url": url, "expires_at": subject.link_expires_at}, LinkSerializer, 201)
@@ -149,7 +154,7 @@ class Subjects(Resource):
     @extend_schema(request=None)
     @link.mapping.delete
     def unlink(self, request: Request) -> Response:
-        links.withdraw_link(self._subject(), actor=self.actor)
+        links.withdraw_link(browsing.pick_subject(self.kwargs["id"], actor=self.actor), actor=self.actor)
         return Response(status=204)
 
     @extend_schema(request=ContactSerializer, responses=FoundSubjectSerializer(many=True))
