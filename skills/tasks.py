@@ -25,7 +25,10 @@ def sweep_evaluations() -> None:
 
 @shared_task
 def calibrate_judge(edition_id: str) -> None:
-    running.calibrate(UUID(edition_id), hand_over=lambda: calibrate_judge.delay(edition_id))
+    def hand_over() -> None:
+        calibrate_judge.delay(edition_id)
+
+    running.calibrate(UUID(edition_id), hand_over=hand_over)
 
 
 @shared_task

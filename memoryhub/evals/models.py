@@ -1,3 +1,5 @@
+from typing import Any
+
 from django.db import models
 
 from memoryhub.accounts.erasures import ERASED
@@ -135,7 +137,7 @@ class Evaluation(Job):
     candidate_prompt = models.TextField(blank=True)
     repeats = models.PositiveSmallIntegerField(default=1)
     # The judges that counted when it began. Their questions can be listed only once the outputs are in.
-    panel = models.ManyToManyField("Edition", related_name="evaluations")
+    panel: "models.ManyToManyField[Edition, Any]" = models.ManyToManyField("Edition", related_name="evaluations")
     has_unlisted_rulings = models.BooleanField(default=False)
     finished_at = models.DateTimeField(null=True)
 
@@ -267,7 +269,7 @@ class Edition(Job):
         return self.endpoint is not None and self.endpoint.behaviour == self.behaviour and self.instructions != ERASED
 
     def is_the_model_of(self, evaluation: Evaluation) -> bool:
-        return self.model.casefold() == evaluation.behaviour.get("model", "").casefold()
+        return self.model.casefold() == str(evaluation.behaviour.get("model", "")).casefold()
 
 
 class LabelledPair(Record):

@@ -10,6 +10,7 @@ from memoryhub.evals.models import Trial
 from reviews import comments, voting
 from reviews.models import Review
 from skills import policy, verdicts
+from tests.evals.judges import samples as judges
 from tests.support.model import answer_what_the_skill_knows, completion
 from tests.support.routes import every_route, fetch, furnish
 from tests.support.team import HOLDOUT, case, fresh, results
@@ -82,6 +83,9 @@ def test_no_route_changes_when_the_arms_are_flipped(team, flippable):
     blind = team.add("blind", Role.ADMIN)
     review = voting.start_review(flippable, actor=blind)
     voting.vote(review, review.pairs.first().id, "left", actor=blind)
+    judges.script(team)
+    judges.add_judge(team)
+    judges.calibrate()
     furnish(team, blind)
     clients = {"web": team.web(blind), "api": team.api(blind), "api, write scope": team.api(blind, Scope.WRITE)}
     known_ids = " ".join(route.path for route in every_route(team))

@@ -2,6 +2,7 @@ import pytest
 
 from memoryhub.accounts.models import Scope
 from reviews import voting
+from tests.evals.judges import samples as judges
 from tests.support.model import Raw
 from tests.support.routes import every_route, fetch, furnish
 from tests.support.team import case
@@ -24,6 +25,9 @@ def planted(team):
     )
     team.publish(team.vote(team.evaluate(first)))
     voting.start_review(team.evaluate(team.draft("Second")), actor=team.reviewer)
+    judges.script(team, lambda shown: "TIE")
+    judges.add_judge(team)
+    judges.calibrate()
     furnish(team, team.author)
 
 
@@ -43,6 +47,7 @@ def test_a_reviewer_finds_holdout_text(team, planted):
     told = routes_that_tell(team, {"web": team.web(team.reviewer), "api": team.api(team.reviewer)})
 
     assert {"cases", "result", "export-cases", "api-cases-list", "api-evaluations-cases"} <= told
+    assert {"judge", "api-judges-counterexamples"} <= told
 
 
 @pytest.mark.parametrize("role", ["author", "viewer"])

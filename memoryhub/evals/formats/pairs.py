@@ -43,8 +43,8 @@ _FIELD_OF = {spelling: field for field, spellings in _FIELDS.items() for spellin
 _REQUIRED = ("input", "output_1", "output_2", "label")
 # Not 0: some sets mean the first output by it, and others a tie.
 _SIDE_OF = (
-    dict.fromkeys(("1", "modela", *_FIRST), Side.FIRST)
-    | dict.fromkeys(("2", "modelb", *_SECOND), Side.SECOND)
+    dict.fromkeys(("modela", *_FIRST), Side.FIRST)
+    | dict.fromkeys(("modelb", *_SECOND), Side.SECOND)
     | dict.fromkeys(("tie", "draw", "bothbad", "tiebothbad", "平局"), Side.TIE)
 )
 _JSON_LINES = re.compile(r"\s*+\{[^\r\n]*\}[ \t]*+[\r\n]\s*+\{")
@@ -129,6 +129,9 @@ def _parse_all(records: Iterator[tuple[str, object]], warnings: list[str]) -> Pa
             raise Invalid(f"{place} is the pair of {earlier_place.lower()} with another label. Keep one.")
     if not found:
         raise Invalid(" ".join(["There are no pairs to import.", *warnings[:10]]))
+    if unread := [place for place, each in found.values() if each.verdict and not each.verdict.combined]:
+        more = f" and {len(unread) - 5:,} more" if len(unread) > 5 else ""
+        warnings.append(f"A recorded verdict names no output, and is unscored: {', '.join(unread[:5])}{more}.")
     if unused:
         warnings.append(f"These fields were not imported: {listed(list(unused))}.")
     return Pairs([labelled for _, labelled in found.values()], warnings)
@@ -180,6 +183,9 @@ def _text(value: object) -> str:
 
 
 def _side(value: object) -> Side | None:
-    # A data frame writes 1 as 1.0. A sign or another decimal makes it a score, which names no side.
-    text = re.sub(r"(?<=\d)[.,]0+\Z", "", as_text(value).strip())
-    return None if re.search(r"[-−.,]\d", text) else _SIDE_OF.get(plain_name(text))
+    text = as_text(value).strip()
+    try:
+        # A data frame writes 1 as 1.0. Any other number is a score, which names no side.
+        return {1.0: Side.FIRST, 2.0: Side.SECOND}.get(float(text.replace(",", ".")))
+    except ValueError:
+        return _SIDE_OF.get(plain_name(text))

@@ -128,7 +128,8 @@ def _list_new_pairs(edition: Edition, closed: QuerySet[Evaluation]) -> None:
     project = edition.judge.project
     keep_out_erasure(project.id)
     rulings: list[Ruling] = []
-    for field, rows in (("pair", project.labelled_pairs.all()), ("case", voted_cases(project.id, closed))):
+    kinds: dict[str, QuerySet] = {"pair": project.labelled_pairs.all(), "case": voted_cases(project.id, closed)}
+    for field, rows in kinds.items():
         asked = edition.rulings.filter(Q((field, OuterRef("id"))), trial=None)
         newest = rows.order_by("-created_at", "id").values("id")[:MOST_ASKED]
         for subject in rows.filter(~Exists(asked), id__in=newest).values_list("id", flat=True):

@@ -8,7 +8,7 @@ import json
 import re
 from dataclasses import dataclass, replace
 
-from memoryhub.llm.chat import Messages
+Prompt = list[dict[str, str]]
 
 DEFAULT_INSTRUCTIONS = (
     "You grade the outputs of an assistant. What counts is whether an output does what the task asks, correctly, "
@@ -34,12 +34,12 @@ class Comparison:
         return replace(self, first=self.second, second=self.first)
 
 
-def which_is_better(instructions: str, pair: Comparison) -> Messages:
+def which_is_better(instructions: str, pair: Comparison) -> Prompt:
     context = {"task": pair.input, "reference answer": pair.expected, "rubric": pair.rubric}
     return _messages(instructions, context, {"output A": pair.first, "output B": pair.second}, _WHICH)
 
 
-def whether_it_holds(instructions: str, *, input: str, expected: str, rubric: str, output: str) -> Messages:
+def whether_it_holds(instructions: str, *, input: str, expected: str, rubric: str, output: str) -> Prompt:
     context = {"task": input, "reference answer": expected, "rubric": rubric}
     return _messages(instructions, context, {"output": output}, _WHETHER)
 
@@ -52,7 +52,7 @@ def verdict_in(reply: str) -> str | None:
     return words.pop() if len(words) == 1 else None
 
 
-def _messages(instructions: str, context: dict[str, str], outputs: dict[str, str], question: str) -> Messages:
+def _messages(instructions: str, context: dict[str, str], outputs: dict[str, str], question: str) -> Prompt:
     material = json.dumps(
         {name: text for name, text in context.items() if text} | outputs, ensure_ascii=False, indent=1
     )

@@ -6,7 +6,7 @@ from django.db import IntegrityError, transaction
 from django.db.models import QuerySet
 
 from memoryhub.accounts.access import Actor, Right
-from memoryhub.accounts.erasures import ERASED, keep_out_erasure
+from memoryhub.accounts.erasures import ERASED, keep_out_erasure, keep_out_writers
 from memoryhub.audit import chain
 from memoryhub.errors import Conflict, Invalid, NotFound
 from memoryhub.evals.judges.calibration import wake
@@ -82,6 +82,7 @@ def change_judge(
 @transaction.atomic
 def remove_judge(judge: Judge, *, actor: Actor) -> None:
     actor.require(Right.GOVERN)
+    keep_out_writers(actor.project_id)  # An evaluation that is starting may be seating it.
     judge = _lock(judge)
     if judge.editions.filter(evaluations__isnull=False).exists():
         raise Conflict(f"Evaluations rest on the rulings of “{judge}”, so it is kept. Switch it off instead.")

@@ -37,28 +37,20 @@ _SIDES = {"a": Side.FIRST, "b": Side.SECOND, "tie": Side.TIE}
 _NO_LEASE = {"leased_by": None, "leased_until": None}
 
 
-@transaction.atomic
 def list_for(evaluation: Evaluation) -> None:
     """List the questions to an evaluation's panel, once no trial is pending. It is safe to call twice."""
-    if not evaluation.has_unlisted_rulings:
-        return
-    keep_out_erasure(evaluation.suite.project_id)
-    if not Evaluation.objects.filter(id=evaluation.id, has_unlisted_rulings=True).update(has_unlisted_rulings=False):
-        return
-    results.settle(evaluation)
-    cases = evaluation.cases.exclude(judged="").prefetch_related("trials")
-    for edition in evaluation.panel.all():
-        answered = edition.rulings.exclude(request="").exclude(answer__in=(Answer.PENDING, Answer.UNSCORED))
-        earlier = dict(answered.values_list("request", "answer"))
-        listed = []
-        for case in cases.iterator(chunk_size=200):
-            for ruling in _questions_on(case, edition):
-                if messages := messages_for(ruling):
-                    ruling.request = _digest(ruling, messages)
-                    ruling.answer = earlier.get(ruling.request, Answer.PENDING)
-                    ruling.evaluation = evaluation
-                    listed.append(ruling)
-        Ruling.objects.bulk_create(listed, batch_size=2000)
+    unlisted = Evaluation.objects.filter(id=evaluation.id, has_unlisted_rulings=True)
+    with transaction.atomic():
+        # Locked, so that a worker that lags cannot settle again what another has concluded.
+        if not unlisted.select_for_update(no_key=True).values_list("id"):
+            return
+        results.settle(evaluation)
+    # The slow part holds no lock on the evaluation, for which a cancel would wait with the skill locked.
+    with transaction.atomic():
+        keep_out_erasure(evaluation.suite.project_id)
+        for edition in evaluation.panel.all():
+            Ruling.objects.bulk_create(_rulings_for(evaluation, edition), batch_size=2000, ignore_conflicts=True)
+        unlisted.update(has_unlisted_rulings=False)
 
 
 def pending(edition: Edition, evaluation: Evaluation | None) -> QuerySet[Ruling]:
@@ -120,6 +112,18 @@ def verdict_of(answers: Iterable[tuple[bool, str]]) -> Verdict:
     """From whether each of a pair's rulings was swapped, and its answer."""
     sides = {is_swapped: Side(answer) for is_swapped, answer in answers if answer in _SIDES.values()}
     return Verdict(sides.get(False), sides.get(True))
+
+
+def _rulings_for(evaluation: Evaluation, edition: Edition) -> Iterator[Ruling]:
+    """What the judge has answered before, in any evaluation, is not asked again."""
+    answered = edition.rulings.exclude(request="").exclude(answer__in=(Answer.PENDING, Answer.UNSCORED))
+    earlier = dict(answered.values_list("request", "answer"))
+    for case in evaluation.cases.exclude(judged="").order_by("id").prefetch_related("trials").iterator(chunk_size=200):
+        for ruling in _questions_on(case, edition):
+            if messages := messages_for(ruling):
+                ruling.evaluation, ruling.request = evaluation, _digest(ruling, messages)
+                ruling.answer = earlier.get(ruling.request, Answer.PENDING)
+                yield ruling
 
 
 def _questions_on(case: FrozenCase, edition: Edition) -> Iterator[Ruling]:

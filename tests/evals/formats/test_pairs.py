@@ -55,9 +55,11 @@ def test_what_is_left_out_is_said():
 
 
 def test_mirroring_a_pair_keeps_which_position_its_judge_leant_to():
-    [leaning, half] = parse_pairs(
+    read = parse_pairs(
         [PAIR | {"verdict": 1, "verdict_swapped": 2}, PAIR | {"input": "Hi", "verdict": 1, "verdict_swapped": "??"}]
-    ).labelled
+    )
 
+    leaning, half = read.labelled
+    assert read.warnings == ["A recorded verdict names no output, and is unscored: Item 2."]
     assert leaning.starting_with("Never").verdict == Verdict(Side.FIRST, Side.SECOND)
     assert half.starting_with("Never").verdict == Verdict(None, Side.SECOND)

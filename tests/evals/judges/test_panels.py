@@ -195,4 +195,4 @@ def test_text_that_goes_while_a_judge_is_at_work_is_not_sent_again_and_leaves_no
 
     assert team.work(assessment).status == {"erase": "done", "purge": "cancelled"}[how]
     assert set(assessment.evaluation.rulings.values_list("answer", "request")) == {("unscored", "")}
-    assert (team.model.calls, list(outcomes(assessment).values())) == ([], ["unscored"])
+    assert (team.model.calls, assessment.evaluation.cases.get().judged) == ([], "unscored")
