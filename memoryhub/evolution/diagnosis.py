@@ -31,7 +31,7 @@ PROMPT = (
     "it; and `explanation`, one sentence."
 )
 _REFUSED = re.compile(r"(?i)permission denied|not (?:allowed|permitted|authori[sz]ed)|forbidden|blocked by|无权|不允许")
-_ERROR = re.compile(r'(?i)\A\W{0,4}(?:error|exception|traceback|timeout|错误)|\A\s*\{\s*"error"\s*:\s*[^\snf]')
+_ERROR = re.compile(r'(?i)\A\s*(?:error|exception|traceback|timeout|错误|\{\s*"error"\s*:\s*+(?!null|false|""))')
 _NEIGHBOURS = 50
 
 
@@ -146,8 +146,9 @@ def _choice_of_skill(run: Trajectory) -> Diagnosis | None:
     """What successful runs of like tasks loaded, against what this one did."""
     if not hasattr(run, "member") or not run.opening:
         return None
-    like = learnable_runs(run.project).filter(member__cluster=run.member.cluster_id).defer("messages")
-    usual = {name for other in like.filter(success=True)[:_NEIGHBOURS] for name in skills_of(other)}
+    like = learnable_runs(run.project).filter(member__cluster=run.member.cluster_id)
+    loaded = like.filter(success=True).values_list("skill_names", "uses__version__skill__name")[:_NEIGHBOURS]
+    usual = {name for named, used in loaded for name in (*named, used) if name}
     own, steps = skills_of(run), [next(n for n, step in enumerate(run.messages, 1) if step["role"] == "user")]
     if usual and not own:
         return _found(

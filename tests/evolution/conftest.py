@@ -49,5 +49,7 @@ def called(name, result="{}"):
 def shop(team, live):
     """Its model reads out the skill when it is asked how long something takes."""
     answer = team.model.script
-    team.model.script = lambda call: call.system if call.question.startswith("How long") else answer(call)
+    team.model.script = lambda call: (
+        (call.system or "Who knows?") if call.question.startswith("How long") else answer(call)
+    )
     return Shop(team)

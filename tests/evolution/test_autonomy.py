@@ -17,7 +17,7 @@ def tick(shop, team, django_capture_on_commit_callbacks):
     shop.corrected()
 
     def tick(**settings):
-        assert team.api(team.reviewer).patch(ADDRESS, settings).status_code == 200
+        assert team.api(team.reviewer).patch(ADDRESS, {"endpoint": "scripted", **settings}).status_code == 200
         tasks.sweep_proposals()
         with django_capture_on_commit_callbacks(execute=True):
             for proposal in proposing.waiting():
@@ -74,7 +74,7 @@ def test_l2_needs_a_code_check_that_no_proposer_wrote(shop, team):
 
 def test_the_budget_stops_a_proposer_s_calls(team, tick):
     team.model.calls.clear()
-    assert tick(level="L1", method="reflective", endpoint="scripted", token_budget=100) == []
+    assert tick(level="L1", method="reflective", token_budget=100) == []
     assert (team.model.calls, Proposal.objects.get().message) == ([], "The skill's token budget is spent.")
 
 

@@ -5,14 +5,12 @@ import pytest
 from django.utils import timezone
 from scipy.cluster.hierarchy import fcluster, linkage
 
-from memoryhub.accounts.models import Scope
 from memoryhub.evolution import clustering, grouping
 from memoryhub.evolution.models import Card, Cluster, Contrast
 from memoryhub.trajectories import rules
 from memoryhub.trajectories.formats.reading import read_runs
 from memoryhub.trajectories.models import Trajectory
 from skills import outcomes
-from tests.support.routes import every_route, fetch, furnish
 from tests.support.team import SKILL
 
 
@@ -77,28 +75,16 @@ def test_a_task_is_held_aside_by_its_text_alone(team):
     assert send("c", [f"Question {n}" for n in range(300)]) > first
 
 
-def test_only_reviewers_read_a_held_aside_run_on_any_route(shop, team, candidate):
-    team.vote(candidate)
-    furnish(team, team.author)
-    shop.run("zebrafish?", "zebrafish!", task="zebrafish", feedback="zebrafish", subject="顾客-1", held_aside=True)
-    author, routes = team.api(team.author), every_route(team, most=2)
+def test_a_held_aside_run_counts_for_an_author_but_cannot_be_searched(shop, team):
+    shop.run("About zebrafish", held_aside=True)
 
-    def telling(web, api):
-        pages = [route for route in routes if web or route.is_api]
-        return {
-            route.name for route in pages if "zebrafish" in fetch(api if route.is_api else web, "get", route.path)[1]
-        }
+    def counts(actor):
+        return [
+            team.api(actor).get(path).json()["count"]
+            for path in ("trajectories/", "trajectories/?q=zebra", "clusters/?q=zebra")
+        ]
 
-    assert {"runs", "run", "cluster"} <= {
-        route.name
-        for route in routes
-        if route.name in ("runs", "run", "cluster") and "zebrafish" in team.web(team.reviewer).get(route.path).text
-    }
-    assert telling(team.web(team.author), author) == set()
-    assert telling(None, team.api(team.admin, Scope.WRITE)) == set()
-    assert [
-        author.get(path).json()["count"] for path in ("trajectories/", "trajectories/?q=zebra", "clusters/?q=zebra")
-    ] == [2, 0, 0]
+    assert (counts(team.author), counts(team.reviewer)) == ([1, 0, 0], [1, 1, 0])
 
 
 def test_a_reviewer_turns_held_aside_tasks_into_holdout_cases(shop, team):

@@ -3,6 +3,7 @@ import pytest
 from memoryhub.accounts.models import Scope
 from reviews import voting
 from tests.evals.judges import samples as judges
+from tests.evolution.conftest import Shop
 from tests.support.model import Raw
 from tests.support.routes import every_route, fetch, furnish
 from tests.support.team import case
@@ -12,7 +13,7 @@ MARKER = "zebrafish"
 
 @pytest.fixture
 def planted(team):
-    """The marker is in a holdout case's key, input, reference, check and outputs, and in an endpoint's error."""
+    """The marker is in each part of a holdout case, its outputs, an endpoint's error, and a held-aside run."""
     team.model.script = lambda call: (
         Raw(400, f"Cannot read {call.question}".encode()) if "broken" in call.question else f"right: {call.question}"
     ) if call.system else "right, with no skill"  # fmt: skip
@@ -29,6 +30,7 @@ def planted(team):
     judges.add_judge(team)
     judges.calibrate()
     furnish(team, team.author)
+    Shop(team).run(MARKER, MARKER, task=MARKER, feedback=MARKER, subject="顾客-1", held_aside=True)
 
 
 def routes_that_tell(team, clients):
@@ -47,6 +49,7 @@ def test_a_reviewer_finds_holdout_text(team, planted):
     told = routes_that_tell(team, {"web": team.web(team.reviewer), "api": team.api(team.reviewer)})
 
     assert {"cases", "result", "export-cases", "api-cases-list", "api-evaluations-cases"} <= told
+    assert {"runs", "run", "cluster", "export-subject", "api-trajectories-list", "api-clusters-runs"} <= told
     assert {"judge", "api-judges-counterexamples"} <= told
 
 
