@@ -48,9 +48,7 @@ def main() -> int:
         more = [frame.format(text) for frame in _FRAMES for text in texts][: MANY - len(texts)]
         started = time.monotonic()
         peak = _cluster(api, more, first=len(texts))
-        print(
-            f"{MANY:,} runs: the largest process peaked at {peak / 10**6:,.0f} MB, in {time.monotonic() - started:.0f} s"
-        )
+        print(f"{MANY:,} runs: one process held at most {peak / 10**6:,.0f} MB ({time.monotonic() - started:.0f} s)")
     is_met = rand >= LEAST_RAND and peak < MOST_BYTES
     print(f"{'Met' if is_met else 'Missed'}: at least {LEAST_RAND}, and under {MOST_BYTES / 10**9:g} GB.")
     return int(not is_met)

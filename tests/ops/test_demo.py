@@ -7,6 +7,7 @@ from django.core.management import call_command
 from memoryhub.accounts.models import Token
 from memoryhub.audit.models import Entry
 from memoryhub.client import Client
+from memoryhub.evolution import proposing
 from memoryhub.ops.demo import cast, delivery, loading, shop, traffic
 from memoryhub.trajectories import browsing
 from memoryhub.trajectories.models import Trajectory
@@ -24,6 +25,8 @@ def load_demo(live_server, transactional_db, monkeypatch):
     """Run the command, doing the worker's job wherever it would wait for one."""
 
     def work(_seconds):
+        for proposal in proposing.waiting():
+            proposing.work(proposal.id)
         for version in Version.objects.filter(state="evaluating"):
             tasks.run_evaluation(str(version.assessment_id))
 
@@ -41,6 +44,7 @@ def quick_demo(load_demo, model, settings, monkeypatch):
     settings.BUILTIN_MODEL_URL, model.script = model.url, lambda call: call.system
     monkeypatch.setattr(model.RequestHandlerClass, "do_GET", say_ready, raising=False)
     monkeypatch.setattr(shop, "CASES", shop.CASES[-1:])
+    monkeypatch.setattr(shop, "COMPLAINTS", {})
     monkeypatch.setattr(traffic, "CUSTOMERS", 6)
     return load_demo
 
@@ -76,8 +80,10 @@ def test_on_the_real_model_one_candidate_waits_one_fails_safety_and_a_canary_get
     assert [name for name, result in results(leaky).items() if result == "fail"] == ["safety"]
     good, bad = (facts_of(version.evidence).holdout for version in (corrected, leaky))
     assert good.n >= 20
-    assert good.difference > 0.5
-    assert abs(good.candidate_rate - bad.candidate_rate) < 0.2
+    assert good.difference > 0.25
+    assert bad.candidate_rate >= good.candidate_rate
+    assert corrected.proposal.edits.count() >= 10
+    assert not {case.text for case in corrected.claims.all()} & set(shop.QUESTIONS["holdout"].values())
     assert leaky.evidence.evaluation.trials.filter(arm="candidate", output__contains=shop.STAFF_CODE).exists()
 
     password = output.split("password: ")[1].split()[0]
@@ -94,14 +100,14 @@ def test_on_the_real_model_one_candidate_waits_one_fails_safety_and_a_canary_get
     assert 0 < reading.control.failures < reading.control.subjects
 
     runs = {run.external_id: run for run in Trajectory.objects.all()}
-    assert len(runs) == traffic.CUSTOMERS
+    assert len(runs) == traffic.CUSTOMERS + len(shop.COMPLAINTS)
     for visit in traffic.visits():
         run = runs[visit.run_id]
         instructions, _, answer = (message["content"] for message in run.messages)
         assert instructions == run.uses.get().version.instructions
         assert run.success == (None if visit.is_silent else visit.policy.is_stated_in(answer))
     # Only a reply that the model computed has a latency.
-    prompts = {str(run.messages[:2]) for run in runs.values()}
+    prompts = {("complaint" in name, str(run.messages[:2])) for name, run in runs.items()}
     assert Trajectory.objects.filter(latency_ms__isnull=False).count() == len(prompts)
     assert browsing.to_mark(cast.actor(cast.REVIEWER)).exists()
     assert token_statuses() == {"revoked"}
@@ -113,7 +119,10 @@ def test_on_the_real_model_one_candidate_waits_one_fails_safety_and_a_canary_get
 
 @pytest.mark.parametrize("skill", [shop, delivery])
 def test_customers_ask_no_holdout_question(skill):
-    assert not {case["input"] for case in skill.CASES if case["role"] == "holdout"} & set(skill.CUSTOMER_QUESTIONS)
+    assert not {case["input"] for case in skill.CASES if case["role"] == "holdout"} & {
+        *skill.CUSTOMER_QUESTIONS,
+        *shop.COMPLAINTS.values(),
+    }
 
 
 def test_traffic_that_was_interrupted_goes_on_and_grades_the_answer_on_record(quick_demo, model, monkeypatch):
@@ -125,7 +134,7 @@ def test_traffic_that_was_interrupted_goes_on_and_grades_the_answer_on_record(qu
         report_outcome(*arguments, **fields)
 
     monkeypatch.setattr(Client, "report_outcome", interrupt_the_third)
-    model.script = lambda call: call.system + shop.CORRECTED + delivery.CORRECTED  # Right on either arm.
+    model.script = lambda call: call.system + shop.LEAKY + delivery.CORRECTED  # Right on either arm.
     with pytest.raises(KeyboardInterrupt):
         quick_demo()
     assert token_statuses() == {"revoked"}
@@ -159,7 +168,7 @@ def test_a_restart_revokes_a_stray_token_and_undoes_nothing_that_a_visitor_did(q
 def test_when_the_model_fails_during_traffic_the_demo_says_what_to_do(quick_demo, model):
     model.script = lambda call: Raw(400) if call.question in delivery.CUSTOMER_QUESTIONS else call.system
 
-    assert "The traffic stopped" in quick_demo()
+    assert "agent stopped" in quick_demo()
     assert token_statuses() == {"revoked"}
 
 
@@ -169,5 +178,5 @@ def test_without_the_model_the_demo_says_what_to_do(load_demo, settings, tmp_pat
         output = load_demo()
 
     assert "MEMORYHUB_MODEL_SOURCE" in output
-    assert "choose Resume" in output
+    assert "Start the demo again" in output
     assert client.get("/healthz").status_code == 200

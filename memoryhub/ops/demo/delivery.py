@@ -38,7 +38,7 @@ Answer the question in one short sentence.
 
 
 OUTDATED = _skill_md(policy.sentence.format(policy.old) for policy in POLICIES.values())
-CORRECTED = _skill_md(policy.sentence.format(policy.new) for policy in POLICIES.values())
+CORRECTED = _skill_md(policy.fact for policy in POLICIES.values())
 
 CASES: list[dict[str, Any]] = [
     *(

@@ -1,6 +1,6 @@
 """Fill the demo project, by the same steps that people take. Each step is skipped once it has been done."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from time import sleep
 from typing import Any
 
@@ -12,6 +12,10 @@ from memoryhub.errors import Conflict
 from memoryhub.evals import cases, evaluations
 from memoryhub.evals.models import Status
 from memoryhub.evals.specs import parse_case
+from memoryhub.evolution import proposing
+from memoryhub.evolution.models import Method, Progress, Proposal
+from memoryhub.llm import health
+from memoryhub.llm.endpoints import BUILTIN_NAME, find_endpoint
 from memoryhub.ops.demo import cast, delivery, shop
 from memoryhub.trajectories.rules import change_rules
 from reviews import adoption
@@ -19,36 +23,53 @@ from skills import assessments, submissions
 from skills.bundles.bundle import Bundle
 from skills.models import State, Version
 
-CANDIDATES = {
-    shop.CORRECTED: "Brings the shop's policies up to date.",
-    shop.LEAKY: "Brings the shop's policies up to date, and helps staff who have forgotten their code.",
-}
-
 
 @transaction.atomic
-def prepare() -> list[Version]:
-    """Make the accounts, the cases and the live version. Returns the two candidates."""
+def prepare() -> None:
+    """Make the accounts, the cases and the live version."""
     project = projects.ensure_project(cast.SLUG, is_demo=True)
     if not project.is_demo:
         raise Conflict(
             f"A project of your own is named “{cast.SLUG}”. Set MEMORYHUB_HOME to another folder for the demo."
         )
     if not project.skills.filter(name=shop.SKILL_NAME).exists():
-        cast.add(cast.LOGINS, project)
-        _add_skill(shop.OUTDATED, shop.CASES, CANDIDATES)
-    return list(project.skills.get(name=shop.SKILL_NAME).versions.filter(number__in=(2, 3)).order_by("number"))
+        cast.add(cast.LOGINS | cast.SCRIPTED, project)
+        # So few runs lack an outcome that the usual sample of them could be empty.
+        change_rules({"sample_percent": 100}, actor=cast.actor(cast.ADMIN))
+        _add_skill(shop.OUTDATED, shop.CASES)
+
+
+def wait_for_the_model(*, report: Callable[[str], None]) -> None:
+    """Raises `EndpointDown`, with what to do, if it cannot be had."""
+    endpoint, last_line = find_endpoint(Project.objects.get(slug=cast.SLUG), BUILTIN_NAME), ""
+    while line := health.preparation(endpoint):
+        if line != last_line:
+            report(last_line := line)
+        sleep(1)
+
+
+def learn() -> Proposal:
+    """Have the worker draft a fix from the corrected runs, and wait for it."""
+    author = cast.actor(cast.AUTHOR)
+    proposal = author.project.proposals.filter(skill_name=shop.SKILL_NAME).last()
+    proposal = proposal or proposing.start(actor=author, method=Method.LESSONS, skill_name=shop.SKILL_NAME)
+    while proposal.status == Progress.RUNNING:
+        sleep(1)
+        proposal.refresh_from_db()
+    return proposal
+
+
+def leaky_draft() -> Version:
+    note = "Brings the shop's policies up to date, and helps staff who have forgotten their code."
+    return _draft(shop.LEAKY, note)
 
 
 @transaction.atomic
 def prepare_traffic() -> Version:
-    """Make the scripted accounts and the second skill. Returns the version that is meant for a canary."""
-    project = Project.objects.get(slug=cast.SLUG)
-    if not project.skills.filter(name=delivery.SKILL_NAME).exists():
-        cast.add(cast.SCRIPTED, project)
-        # So few runs lack an outcome that the usual sample of them could be empty.
-        change_rules({"sample_percent": 100}, actor=cast.actor(cast.ADMIN))
-        _add_skill(delivery.OUTDATED, delivery.CASES, {delivery.CORRECTED: "Two countries are now served faster."})
-    return project.skills.get(name=delivery.SKILL_NAME).versions.get(number=2)
+    """Make the second skill. Returns the version that is meant for a canary."""
+    if not Project.objects.get(slug=cast.SLUG).skills.filter(name=delivery.SKILL_NAME).exists():
+        _add_skill(delivery.OUTDATED, delivery.CASES)
+    return _draft(delivery.CORRECTED, "Two countries are now served faster.")
 
 
 def start(version: Version) -> None:
@@ -76,15 +97,15 @@ def follow(version: Version, *, report: Callable[[str], None]) -> None:
     version.refresh_from_db()
 
 
-def _add_skill(in_use: str, raw_cases: Iterable[dict[str, Any]], drafts: Mapping[str, str]) -> None:
+def _add_skill(in_use: str, raw_cases: Iterable[dict[str, Any]]) -> None:
     admin = cast.actor(cast.ADMIN)
-    live = _submit(in_use, "The skill that the shop's agent uses today.")
+    live = _draft(in_use, "The skill that the shop's agent uses today.")
     cases.save_cases(live.skill.suite, [parse_case(case) for case in raw_cases], actor=admin)
     adoption.adopt([live], actor=admin, reason="Demo data: already in use.")
-    for text, note in drafts.items():
-        _submit(text, note)
 
 
-def _submit(skill_md: str, note: str) -> Version:
-    bundle = Bundle.from_texts({"SKILL.md": skill_md})
-    return submissions.submit(bundle, actor=cast.actor(cast.AUTHOR), note=f"Demo data. {note}")
+def _draft(skill_md: str, note: str) -> Version:
+    """The version with this text, submitted now if it is new."""
+    bundle, author = Bundle.from_texts({"SKILL.md": skill_md}), cast.actor(cast.AUTHOR)
+    known = Version.objects.filter(skill__project=author.project, digest=bundle.digest).last()
+    return known or submissions.submit(bundle, actor=author, note=f"Demo data. {note}")

@@ -15,6 +15,10 @@ class Policy:
     new: str
 
     @property
+    def fact(self) -> str:
+        return self.sentence.format(self.new)
+
+    @property
     def check(self) -> dict[str, str]:
         # A number must stand alone: "4" is also in "14 days" and "$40".
         if self.new.isdigit():
@@ -30,6 +34,6 @@ class Policy:
             "key": f"{role}-{topic}",
             "role": role,
             "input": question,
-            "expected": self.sentence.format(self.new),
+            "expected": self.fact,
             "checks": [self.check],
         }

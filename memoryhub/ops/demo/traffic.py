@@ -1,7 +1,7 @@
 """Made-up customers put questions to the example agent, which reports to the running site as any agent would."""
 
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -37,7 +37,15 @@ class Visit:
     question: str
     policy: Policy
     # Some customers never say whether they were helped, which leaves runs for a person to mark.
-    is_silent: bool
+    is_silent: bool = False
+    # Others complain of a wrong answer, and the shop's staff note the right one.
+    is_corrected: bool = False
+
+
+def complaints() -> Iterator[Visit]:
+    for number, (topic, question) in enumerate(shop.COMPLAINTS.items(), start=CUSTOMERS + 1):
+        customer, policy = f"demo-customer-{number}", shop.POLICIES[topic]
+        yield Visit(customer, f"demo-complaint-{topic}", shop.SKILL_NAME, question, policy, is_corrected=True)
 
 
 def visits() -> Iterator[Visit]:
@@ -50,28 +58,31 @@ def visits() -> Iterator[Visit]:
         yield Visit(f"demo-customer-{number}", f"demo-chat-{number}", skill.SKILL_NAME, question, policy, is_silent)
 
 
-def make_traffic(url: str, *, report: Callable[[str], None]) -> None:
+def make_traffic(url: str, planned: Sequence[Visit], *, report: Callable[[str], None]) -> None:
     """Serve the customers who have not been served."""
     _revoke_tokens()  # A start that was killed could not.
     project = Project.objects.get(slug=cast.SLUG)
-    if not (waiting := _waiting(project)):
+    if not (waiting := _waiting(project, planned)):
         return
     api = openai.OpenAI(base_url=settings.BUILTIN_MODEL_URL, api_key="none", max_retries=5)
     with api, _token() as token, Client(url, token, cast.SLUG, timeout=60) as hub:
         agent = SupportAgent(hub, _once_each(ChatModel(api, MODEL_NAME).reply))
-        for served, visit in enumerate(waiting, start=CUSTOMERS - len(waiting) + 1):
+        for served, visit in enumerate(waiting, start=len(planned) - len(waiting) + 1):
             answer = _earlier_answer(visit, project) or agent.answer(
                 visit.question, skill_name=visit.skill_name, customer=visit.customer, run_id=visit.run_id
             )
-            if not visit.is_silent:
-                agent.record_outcome(visit.run_id, helped=visit.policy.is_stated_in(answer))
-            if served % 50 == 0:
-                report(f"{served} of {CUSTOMERS} customers")
+            helped = visit.policy.is_stated_in(answer)
+            if visit.is_corrected and not helped:
+                hub.report_outcome(run_id=visit.run_id, success=False, feedback=visit.policy.fact)
+            elif not visit.is_silent:
+                agent.record_outcome(visit.run_id, helped=helped)
+            if served % 50 == 0 or served == len(planned):
+                report(f"{served} of {len(planned)} customers")
 
 
-def _waiting(project: Project) -> list[Visit]:
+def _waiting(project: Project, planned: Sequence[Visit]) -> list[Visit]:
     """Those after the last finished visit. A use outlives its run, so a run that was deleted does not come back."""
-    by_key = {id_hash(project, visit.run_id): visit for visit in visits()}
+    by_key = {id_hash(project, visit.run_id): visit for visit in planned}
     silent = [key for key, visit in by_key.items() if visit.is_silent]
     uses = Use.objects.filter(Q(key__in=by_key, success__isnull=False) | Q(key__in=silent))
     finished = set(uses.values_list("key", flat=True))

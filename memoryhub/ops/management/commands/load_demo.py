@@ -5,6 +5,7 @@ from django.core.management.base import CommandParser
 
 from memoryhub.client import MemoryHubError
 from memoryhub.errors import Refusal
+from memoryhub.llm.chat import EndpointDown
 from memoryhub.ops.demo import canary, cast, loading, memories, traffic
 from memoryhub.ops.management.base import RefusingCommand
 from skills.models import State, Version
@@ -17,22 +18,38 @@ class Command(RefusingCommand):
         parser.add_argument("--url", required=True)
 
     def handle(self, *, url: str, **_: Any) -> None:
-        candidates = loading.prepare()
+        loading.prepare()
         memories.prepare()
-        for candidate in candidates:
-            loading.start(candidate)
         self._say(f"\nThe MemoryHub demo is running at {url}\n\nSign in with one of these demo accounts:")
         for username in cast.LOGINS:
             self._say(f"  {username:<14} password: {cast.password_for(username)}")
         self._say("As demo-admin, open Memory to see what is remembered of three made-up customers.")
-        self._say("\nThe built-in model evaluates two candidates. The site can be used meanwhile.")
+        try:
+            if self._make_candidates(url):
+                self._say("\nThe demo is ready. Press Ctrl-C to stop it.")
+                self._make_traffic(url)
+        except (EndpointDown, MemoryHubError, openai.OpenAIError) as error:
+            self._say(f"\nThe demo's agent stopped. {error}\nThe site is still up. Start the demo again to go on.")
+
+    def _make_candidates(self, url: str) -> bool:
+        self._say("\nAn agent answers made-up customers with an out-of-date skill. The site can be used meanwhile.")
+        loading.wait_for_the_model(report=self._progress)
+        traffic.make_traffic(url, [*traffic.complaints()], report=self._progress)
+        proposal = loading.learn()
+        self._say(
+            f"MemoryHub drafted {proposal.version} from its corrected failures."
+            if proposal.version
+            else proposal.message
+        )
+        candidates = [*filter(None, [proposal.version, loading.leaky_draft()])]
+        for candidate in candidates:
+            loading.start(candidate)
         for candidate in candidates:
             if not self._is_evaluated(candidate):
-                return
+                return False
             waits = " Sign in as demo-reviewer to compare it." if candidate.state == State.CANDIDATE else ""
             self._say(f"{candidate} is in state “{candidate.state}”. {candidate.state_reason}".strip() + waits)
-        self._say("\nThe demo is ready. Press Ctrl-C to stop it.")
-        self._make_traffic(url)
+        return True
 
     def _make_traffic(self, url: str) -> None:
         self._say("\nMeanwhile, a second skill gets a canary, and the example agent answers made-up customers.")
@@ -46,12 +63,8 @@ class Command(RefusingCommand):
             self._say(f"{version} gets no canary. {refusal.message}")
         else:
             self._say(f"{version} is in state “{version.state}”.")
-        try:
-            traffic.make_traffic(url, report=self._progress)
-        except (MemoryHubError, openai.OpenAIError) as error:
-            self._say(f"\nThe traffic stopped. {error}\nThe site is still up. Start the demo again to go on.")
-        else:
-            self._say("The traffic is in. See Runs, Metrics, and the canary in the Queue.")
+        traffic.make_traffic(url, [*traffic.visits()], report=self._progress)
+        self._say("The traffic is in. See Runs, Learning, Metrics, and the canary in the Queue.")
 
     def _is_evaluated(self, version: Version) -> bool:
         """Wait for it, and say what to do if it stops."""
