@@ -28,7 +28,7 @@ MOST_WARNINGS = 10
 
 
 class JudgeForm(forms.Form):
-    endpoint = forms.ChoiceField(help_text="Best another model than the one whose outputs it grades.")
+    endpoint = forms.ChoiceField(help_text="Prefer a model other than the one whose outputs it grades.")
     instructions = TextArea(rows=6, initial=DEFAULT_INSTRUCTIONS, max_length=roster.MOST_INSTRUCTIONS)
 
     def __init__(self, *args: Any, actor: Actor, **kwargs: Any) -> None:
@@ -76,7 +76,8 @@ def index(request: ProjectRequest) -> HttpResponse:
         if more := len(done.warnings[MOST_WARNINGS:]):
             messages.warning(request, f"There are {more:,} more warnings.")
         counts = f"{done.created:,} new, {done.relabelled:,} relabelled and {done.unchanged:,} unchanged"
-        return go(request, "judges", say=f"Imported the pairs: {counts}.")
+        verdicts = f" Their recorded verdicts are under “{done.recorded_by}”." if done.recorded_by else ""
+        return go(request, "judges", say=f"Imported the pairs: {counts}.{verdicts}")
 
     editions = [judge.edition for judge in roster.project_judges(actor)]
     context = {
