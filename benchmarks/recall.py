@@ -6,6 +6,7 @@ python -m benchmarks.recall [--mem0 PYTHON] [--embedder off] [--only conv-41]
 import argparse
 import json
 import subprocess
+import sys
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -21,6 +22,7 @@ from benchmarks.locomo import Conversation, TurnId, conversations
 from benchmarks.site import running_site
 
 TOP = 10
+TARGET_WITH_CONTEXT, TARGET_TEXT_ONLY = 0.75, 0.65
 # The ranking's weights were chosen on these. The others were held out.
 TUNED_ON = {"conv-26", "conv-41", "conv-43"}
 
@@ -124,6 +126,15 @@ def report(results: dict[str, list[Result]]) -> None:
         print(f"| {name} | {len(rows)} | {shares} | {median(times):.1f} ms | {quantiles(times, n=20)[-1]:.1f} ms |")
 
 
+def misses(results: dict[str, list[Result]]) -> Iterator[str]:
+    with_context, text_only, *theirs = results.values()
+    for rows, target in ((with_context, TARGET_WITH_CONTEXT), (text_only, TARGET_TEXT_ONLY)):
+        if mean(row.share for row in rows) < target:
+            yield f"Recall@10 is under {target}."
+        if any(median(row.seconds for row in rows) >= median(row.seconds for row in other) for other in theirs):
+            yield "Recall is not faster than mem0's."
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--mem0", metavar="PYTHON", help="the Python of an environment with mem0ai and fastembed")
@@ -137,9 +148,13 @@ def main() -> None:
             MemoryHub(site.api("agent", project="plain"), with_context=False),
         ]
         theirs = [stack.enter_context(running_mem0(options.mem0))] if options.mem0 else []
-        report(measure([*ours, *theirs], [each for each in conversations() if options.only in (None, each.name)]))
+        results = measure([*ours, *theirs], [each for each in conversations() if options.only in (None, each.name)])
+    report(results)
     for store in ours:
         print(f"{store.name}: {dict(store.notes)}")
+    # The targets are for all of the data, with the embedder.
+    if options.embedder == "built-in" and not options.only:
+        sys.exit(" ".join(dict.fromkeys(misses(results))) or None)
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ python -m benchmarks.recall_scale [--sizes 20000 200000]
 import argparse
 import json
 import random
+import sys
 import threading
 import time
 import zlib
@@ -23,6 +24,7 @@ from benchmarks.site import running_site
 BATCH = 1_000
 ENTRIES_A_SUBJECT = 100
 ROUNDS = 3
+TARGET = 1.5
 
 
 class RandomVectors(BaseHTTPRequestHandler):
@@ -88,6 +90,8 @@ def main() -> None:
     small, large = (1000 * median(column) for column in zip(*times, strict=True))
     print(f"A subject with {len(probe.turns)} entries, median of {len(times)} recalls:")
     print(f"{small:.1f} ms among {sizes[0]:,}; {large:.1f} ms among {sizes[1]:,}; ratio {large / small:.2f}")
+    if large / small > TARGET:
+        sys.exit(f"The ratio is over {TARGET}.")
 
 
 if __name__ == "__main__":
