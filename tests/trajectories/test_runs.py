@@ -147,3 +147,8 @@ def test_a_rebuilt_system_message_is_no_contradiction():
         return run(messages=[{"role": "system", "content": text}, *chat("a")])
 
     assert not contradicts(prompted("It is Monday."), prompted("It is Tuesday."))
+
+
+@pytest.mark.parametrize("given", [1701011212, "1701011212", 1701011212000, "1701011212000", "2023-11-26T15:06:52"])
+def test_a_time_may_be_in_seconds_or_milliseconds_even_as_text(given):
+    assert run("a", started_at=given).started_at.isoformat() == "2023-11-26T15:06:52+00:00"

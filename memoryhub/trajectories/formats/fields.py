@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import MAXYEAR, MINYEAR, UTC, datetime
@@ -13,6 +14,7 @@ from memoryhub.text.decoding import storable
 
 MAX_COUNT = 2**31 - 1
 
+_EPOCH = re.compile(r"\d{10}(?:\.\d+)?|\d{13}")
 _FLAGS = {"true": True, "1": True, "1.0": True, "false": False, "0": False, "0.0": False}
 
 
@@ -106,12 +108,14 @@ def total(counts: Iterable[int | None]) -> int | None:
 
 
 def moment(value: object, name: str) -> datetime | None:
-    """Read ISO 8601, as UTC when it names no zone, or seconds since 1970."""
+    """Read ISO 8601, as UTC when it names no zone, or seconds or milliseconds since 1970."""
     if value in (None, ""):
         return None
     with suppress(ValueError, OverflowError, OSError):
-        if isinstance(value, int | float) and not isinstance(value, bool):
-            time = datetime.fromtimestamp(value, UTC)
+        # As text too, which is how a table holds them. ISO 8601 would read 1701011212345 as a day in 1701.
+        if (isinstance(value, int | float) and not isinstance(value, bool)) or _EPOCH.fullmatch(str(value).strip()):
+            number = float(str(value))
+            time = datetime.fromtimestamp(number / 1000 if 1e12 <= number < 1e13 else number, UTC)
         else:
             time = datetime.fromisoformat(str(value).strip())
         # The calendar's first and last years overflow when they are shown in another zone.
