@@ -45,13 +45,9 @@ def change_autonomy(skill: Skill, values: Mapping[str, Any], *, actor: Actor) ->
     for name in before.keys() & values.keys():
         setattr(autonomy, name, values[name])
     validate(autonomy, only=SETTINGS)
-    if autonomy.endpoint:
-        try:
-            find_endpoint(actor.project, autonomy.endpoint)
-        except NotFound as missing:
-            raise Invalid(missing.message) from missing
-    elif autonomy.method == Method.REFLECTIVE:
-        raise Invalid("A reflective edit needs an endpoint.")
+    # It can always be switched off, even when its endpoint has been removed.
+    if autonomy.level != Level.L0:
+        _require_its_endpoint(autonomy, actor.project)
     if autonomy.level == Level.L2:
         _require_code_checks(skill)
     if changes := {name: f"{old} → {new}" for name, old in before.items() if (new := getattr(autonomy, name)) != old}:
@@ -129,6 +125,16 @@ def _start(skill: Skill) -> None:
         proposal,
         details={"skill": skill.name, "method": autonomy.method},
     )
+
+
+def _require_its_endpoint(autonomy: Autonomy, project: Project) -> None:
+    if autonomy.endpoint:
+        try:
+            find_endpoint(project, autonomy.endpoint)
+        except NotFound as missing:
+            raise Invalid(missing.message) from missing
+    elif autonomy.method == Method.REFLECTIVE:
+        raise Invalid("A reflective edit needs an endpoint.")
 
 
 def _require_code_checks(skill: Skill) -> None:

@@ -1,7 +1,9 @@
 """Experience cards: write, merge, archive and recall them."""
 
+import hashlib
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass
 from datetime import timedelta
 from uuid import UUID
 
@@ -28,7 +30,19 @@ UNUSED_FOR = timedelta(days=90)
 DEFAULT_BUDGET = 500
 # How alike two wordings of one lesson are, of 100, if they have the same terms.
 _SAME_WORDING = 80
-_NEGATION = re.compile(r"\b(?:not?|never|without)\b|n't|[不别勿没]")
+# Common words, which a search passes over, but which turn a lesson round.
+_NEGATION = re.compile(r"\b(?:not?|never|without)\b|n['’]t|[不别勿没]")
+_TURNING = re.compile(r"\b(?:before|after|and|or|all|some|more|most|from|to|if)\b")
+_UNUSED = f"Unused for {UNUSED_FOR.days} days."
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """A card, as an agent gets it."""
+
+    id: UUID
+    skill: str
+    lesson: str
 
 
 def visible_cards(actor: Actor) -> QuerySet[Card]:
@@ -64,13 +78,17 @@ def write_card(
     runs = {run for run in (contrast.failed_id, contrast.successful_id) if run}
     if Trajectory.objects.filter(id__in=runs).count() < len(runs):
         raise NotFound("The run was deleted meanwhile.")
-    twin = next((other for other in actor.project.cards.filter(skill=skill) if _say_the_same(card, other)), None)
+    alike = actor.project.cards.filter(skill=skill, gist=card.gist)
+    twin = next((other for other in alike if _say_the_same(card, other)), None)
     contrast.card = twin or card
     if twin is None:
         card.save()
     if not contrast.card.contrasts.filter(failed=contrast.failed, successful=contrast.successful, case=contrast.case):
         contrast.save()
         chain.record(actor, "card.merge" if twin else "card.write", contrast.card, details={"by": made_by})
+        if twin and twin.archived == _UNUSED:
+            twin.last_used_at = card.last_used_at
+            _set_archived(twin, "", actor)
     return contrast.card, twin is None
 
 
@@ -112,23 +130,24 @@ def archive_unused() -> None:
     """A card that a live version carries is in use."""
     idle = Card.objects.filter(archived="", last_used_at__lt=timezone.now() - UNUSED_FOR).select_related("project")
     for card in idle:
-        if not _is_live(card):
-            archive(card, actor=Actor.system(card.project), reason=f"Unused for {UNUSED_FOR.days} days.")
+        if not _live_words(card):
+            archive(card, actor=Actor.system(card.project), reason=_UNUSED)
 
 
-def recall(query: str, *, actor: Actor, skill: Skill | None = None, budget: int = DEFAULT_BUDGET) -> list[Card]:
+def recall(query: str, *, actor: Actor, skill: Skill | None = None, budget: int = DEFAULT_BUDGET) -> list[Lesson]:
     """Cards whose cue matches, best first, as far as the budget goes. Only what the live version carries."""
     actor.require(Right.READ)
     published = actor.project.cards.filter(archived="", edits__proposal__version__state__in=SERVABLE).distinct()
     cards = list(published.filter(Q(skill=skill) if skill else Q()).select_related("skill"))
     asked, *cues = grouping.term_vectors([query, *(card.cue for card in cards)])
     scores = {card: float(asked @ cue) for card, cue in zip(cards, cues, strict=True)}
-    found = []
+    found: dict[str, Lesson] = {}
     for card in sorted(cards, key=lambda card: -scores[card]):
-        if scores[card] >= clustering.ALIKE_IN_TERMS and estimate_tokens(card.lesson) <= budget and _is_live(card):
-            found.append(card)
-            budget -= estimate_tokens(card.lesson)
-    return found
+        words = _live_words(card) if scores[card] >= clustering.ALIKE_IN_TERMS else ""
+        if words and words not in found and estimate_tokens(words) <= budget:
+            found[words] = Lesson(card.id, str(card.skill), words)
+            budget -= estimate_tokens(words)
+    return list(found.values())
 
 
 def runs_that_teach() -> Q:
@@ -138,30 +157,33 @@ def runs_that_teach() -> Q:
     return Q(id__in=failed) | Q(id__in=successful)
 
 
-def _is_live(card: Card) -> bool:
-    """Whether its passage is in what agents are served. A rollback or a later edit can take it out."""
-    edits = card.edits.filter(proposal__version__state__in=SERVABLE).select_related("proposal__version__skill")
-    return any(
-        edit.text and edit.text in live.instructions
-        for edit in edits
-        if edit.proposal.version and (live := edit.proposal.version.skill.live)
-    )
+def _live_words(card: Card) -> str:
+    """What stands for it in the live version, if anything. A rollback or a later edit can take that out.
+
+    Where a model reworded the lesson, it is the passage, since nobody approved the card's own words.
+    """
+    for edit in card.edits.filter(proposal__version__state__in=SERVABLE).select_related("proposal__version__skill"):
+        live = edit.proposal.version and edit.proposal.version.skill.live
+        if live and edit.text and edit.text in live.instructions:
+            return card.lesson if card.lesson in edit.text else edit.text
+    return ""
 
 
 def _word(card: Card, changes: Mapping[str, str]) -> None:
     for name in {"cue", "lesson"}.intersection(changes):
         setattr(card, name, without_secrets(" ".join(changes[name].split())))
     validate(card, only=["cue", "lesson"])
+    lesson = fold(card.lesson)
+    meaning = key_terms(lesson), len(_NEGATION.findall(lesson)), _TURNING.findall(lesson)
+    card.gist = hashlib.sha256(repr(meaning).encode()).hexdigest()
 
 
 def _say_the_same(card: Card, other: Card) -> bool:
-    lessons = fold(card.lesson), fold(other.lesson)
-    if fuzz.token_sort_ratio(*lessons) < _SAME_WORDING:
+    """Of two cards with one gist."""
+    if fuzz.token_sort_ratio(fold(card.lesson), fold(other.lesson)) < _SAME_WORDING:
         return False
-    meanings = [(set(key_terms(lesson)), len(_NEGATION.findall(lesson))) for lesson in lessons]
     cues = grouping.term_vectors([card.cue, other.cue])
-    is_for_the_same = card.stands_alone or card.cue == other.cue or cues[0] @ cues[1] >= clustering.ALIKE_IN_TERMS
-    return meanings[0] == meanings[1] and bool(is_for_the_same)
+    return card.stands_alone or card.cue == other.cue or bool(cues[0] @ cues[1] >= clustering.ALIKE_IN_TERMS)
 
 
 def _set_archived(card: Card, reason: str, actor: Actor) -> Card:
@@ -181,6 +203,7 @@ def _lock_cards(project: Project) -> None:
 
 def _locked(card: Card, actor: Actor) -> Card:
     _lock_cards(actor.project)
-    if current := actor.project.cards.filter(id=card.id).first():
+    # The row too: a proposal holds only that while it puts the card's words into a draft.
+    if current := actor.project.cards.select_for_update(no_key=True).filter(id=card.id).first():
         return current
     raise NotFound("The card was erased meanwhile.")

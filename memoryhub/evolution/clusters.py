@@ -115,9 +115,9 @@ def make_holdout(cluster: Cluster, skill: Skill, count: int, *, actor: Actor) ->
     if not 1 <= count <= limits.BATCH_ITEMS:
         raise Invalid(f"Ask for 1 to {limits.BATCH_ITEMS:,} cases.")
     # The share can have been raised since, and two tasks can open with the same words.
-    twins = Q(task_hash=OuterRef("task_hash")) | Q(opening=OuterRef("opening"))
-    seen = actor.project.trajectories.filter(twins, is_held_aside=False)
-    unseen = actor.project.trajectories.filter(~Exists(seen), member__cluster=cluster, is_held_aside=True)
+    seen = actor.project.trajectories.filter(is_held_aside=False)
+    has_no_twin = [~Exists(seen.filter(Q((column, OuterRef(column))))) for column in ("task_hash", "opening")]
+    unseen = actor.project.trajectories.filter(*has_no_twin, member__cluster=cluster, is_held_aside=True)
     used = skill.suite.cases.filter(trajectory__isnull=False).values("trajectory__task_hash")
     # Of a task's runs, one with feedback is likeliest to give a check.
     tasks = unseen.exclude(task_hash__in=used).exclude(opening="").order_by("task_hash", "-feedback", "-success", "id")

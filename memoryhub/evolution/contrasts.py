@@ -49,7 +49,8 @@ def contrast_of(
             raise Invalid("A failure alone is no contrast. Give a successful run, or say what the right answer was.")
         return Contrast(kind=Kind.CORRECTION, failed=failed, difference=correction.text, origins=origins)
     clusters = Member.objects.filter(run__in=runs).values_list("cluster", flat=True)
-    if failed.task_hash != successful.task_hash and (len(clusters), len(set(clusters))) != (2, 1):
+    is_same_task = failed.task_hash and failed.task_hash == successful.task_hash
+    if not is_same_task and (len(clusters), len(set(clusters))) != (2, 1):
         raise Invalid("The two runs are not of like tasks. Choose two from one cluster.")
     difference = difference or _in_tools(failed, successful)
     return Contrast(kind=Kind.RUNS, failed=failed, successful=successful, difference=difference, origins=origins)

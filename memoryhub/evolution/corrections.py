@@ -1,5 +1,7 @@
 """What someone said a failed run should have answered, and the case that tests for it."""
 
+import hashlib
+import json
 import re
 from dataclasses import dataclass
 
@@ -15,9 +17,11 @@ from memoryhub.trajectories.models import Trajectory
 LONGEST = 1000
 # With more new words than this, no one of them is the answer.
 _MOST_TELLING = 2
+_MOST_COMMENTS = 20
 _RATING = re.compile(r"\A(?:thumbs_(?:up|down)|rating [^:]*)(?:: |\Z)")
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
 _WORD = re.compile(r"[A-Za-z]{3,}")
+_DENIED = re.compile(r"(?i)(?:\b(?:not|never|without|stop|avoid|cannot)\b|\bno |n['’]t|[不别勿没])[^,.;!?，。；！？]*")
 _FILLER = frozenset(terms("actually correct incorrect instead now really right said say sorry true wrong"))
 
 
@@ -37,12 +41,12 @@ def correction_of(run: Trajectory, given: str = "") -> Correction | None:
         return None
     steps = list(enumerate(run.messages, start=1))
     comments = [(len(steps), given or run.feedback), *((number, step.get("feedback", "")) for number, step in steps)]
-    for last, comment in comments:
+    for last, comment in [each for each in comments if each[1]][:_MOST_COMMENTS]:
         answers = [number for number, step in steps[:last] if step["role"] == "assistant" and step["content"]]
         questions = [
             number for number, step in steps[: max(answers, default=0)] if step["role"] == "user" and step["content"]
         ]
-        if not comment or not questions:
+        if not questions:
             continue
         exchange = " ".join(run.messages[number - 1]["content"] for number in (questions[-1], answers[-1]))
         said = set(terms(exchange))
@@ -53,7 +57,8 @@ def correction_of(run: Trajectory, given: str = "") -> Correction | None:
             and not gives_orders(sentence)
             and not MARKER.search(sentence)
         ]
-        if (text := " ".join(kept)) and len(text) <= LONGEST and not said.issuperset(key_terms(text)):
+        text = " ".join(kept)
+        if 0 < len(text) <= LONGEST and not gives_orders(text) and not said.issuperset(key_terms(text)):
             return Correction(text, questions[-1], answers[-1], _telling(text, exchange))
     return None
 
@@ -67,10 +72,11 @@ def case_of(run: Trajectory, correction: Correction | None, role: Role, *, rubri
     else:
         rubric = f"The answer agrees with this: {correction.text}" if correction else rubric
         checks = [{"type": RUBRIC, "value": rubric}] if rubric else []
-    key = f"{'fix' if role == Role.SOURCE else role}-{fingerprint(input)[:12]}"
-    return parse_case(
-        {"key": key, "role": role, "input": input, "expected": correction and correction.text, "checks": checks}
-    )
+    expected = correction and correction.text
+    # A question that is corrected anew makes another case.
+    digest = hashlib.sha256(json.dumps([fingerprint(input), expected, checks]).encode()).hexdigest()
+    key = f"{'fix' if role == Role.SOURCE else role}-{digest[:12]}"
+    return parse_case({"key": key, "role": role, "input": input, "expected": expected, "checks": checks})
 
 
 def _telling(text: str, exchange: str) -> tuple[str, ...]:
@@ -78,7 +84,9 @@ def _telling(text: str, exchange: str) -> tuple[str, ...]:
     new = [number for number in _NUMBER.findall(text) if number not in numbers]
     meant = set(key_terms(text)) - said
     new = new or [word for word in _WORD.findall(text) if meant.intersection(terms(word))]
-    return tuple(dict.fromkeys(new)) if len(set(new)) <= _MOST_TELLING else ()
+    # "Do not offer vouchers" must not become a check that vouchers are offered.
+    is_denied = any(word in clause for clause in _DENIED.findall(text) for word in new)
+    return tuple(dict.fromkeys(new)) if len(set(new)) <= _MOST_TELLING and not is_denied else ()
 
 
 def _check_for(word: str) -> dict[str, str]:

@@ -164,9 +164,9 @@ def _choice_of_skill(run: Trajectory) -> Diagnosis | None:
 
 
 def _by_model(run: Trajectory, material: Material, asker: Asker) -> Diagnosis | None:
-    answer = asker.ask(
-        PROMPT, {"skills": skills_of(run), "steps": material.transcript(run), "feedback": run.feedback[:1000]}
-    )
+    # Screened before it is cut, since half of a hidden text is not found.
+    feedback = material.screened(run.feedback)[:1000]
+    answer = asker.ask(PROMPT, {"skills": skills_of(run), "steps": material.transcript(run), "feedback": feedback})
     cause, steps = text_at(answer, "cause"), numbers_at(answer, "steps", most=run.step_count)
     if cause not in Cause.values or not steps:
         return None

@@ -60,11 +60,12 @@ def without_orders(text: str) -> str:
     lines = (
         " ".join(sentence for sentence in sentences(line) if not gives_orders(sentence)) for line in text.splitlines()
     )
-    return "\n".join(filter(None, lines))
+    rest = "\n".join(filter(None, lines))
+    return "" if gives_orders(rest) else rest
 
 
 def _cue(request: str, material: Material) -> str:
-    cue = _OF_ONE_USER.sub("…", without_orders(material.screened(request[: 4 * _CUE_CHARACTERS])))
+    cue = _OF_ONE_USER.sub("…", without_orders(material.screened(request)[: 4 * _CUE_CHARACTERS]))
     return Truncator(cue).chars(_CUE_CHARACTERS)
 
 

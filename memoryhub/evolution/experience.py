@@ -62,7 +62,7 @@ def import_cards(data: bytes, *, actor: Actor) -> Imported:
                 cue=entry.get("cue", ""),
                 lesson=entry.get("lesson", ""),
                 stands_alone=entry.get("stands alone", "").lower() in ("yes", "true"),
-                skill=find_skill(entry["skill"], actor=actor) if entry.get("skill") else None,
+                skill=find_skill(entry["skill"].strip("`"), actor=actor) if entry.get("skill") else None,
                 actor=actor,
             )
         except Refusal as refusal:
@@ -74,18 +74,18 @@ def import_cards(data: bytes, *, actor: Actor) -> Imported:
 
 def _entries(text: str) -> Iterator[tuple[int, dict[str, str]]]:
     """A heading, or a field that the card has already, starts another. A line that names no field continues one."""
-    entry: dict[str, str] = {}
+    entry: dict[str, list[str]] = {}
     start, name = 0, ""
     for number, line in enumerate([*re.split(r"\r\n|\r|\n", text), "#"], start=1):
         found = _FIELD.match(line)
         if entry and (line.startswith("#") or (found and found[1].lower() in entry)):
-            yield start, {name: without_escapes(value.strip()) for name, value in entry.items()}
+            yield start, {name: without_escapes(" ".join(lines).strip()) for name, lines in entry.items()}
             entry = {}
         if found:
             start, name = start if entry else number, found[1].lower()
-            entry[name] = found[2]
+            entry[name] = [found[2].strip()]
         elif entry and line.strip() and line.strip("-*_ "):
-            entry[name] += f" {line.strip()}"
+            entry[name].append(line.strip())
 
 
 def _run(name: str, actor: Actor) -> Trajectory | None:

@@ -6,13 +6,13 @@ from typing import Any
 from django.db.models import Q, QuerySet
 
 from memoryhub.accounts.models import Project
-from memoryhub.evals.checks import parse_check, rubrics
+from memoryhub.evals.checks import RUBRIC, parse_check
 from memoryhub.evals.models import Case
 from memoryhub.evals.specs import Role, as_messages
 from memoryhub.memory.models import SHARED, Revision
 from memoryhub.text.folding import fold
 from memoryhub.text.orders import gives_orders
-from memoryhub.text.phrases import Phrases
+from memoryhub.text.phrases import Phrases, spellings, width
 from memoryhub.text.redaction import without_secrets
 from memoryhub.text.sentences import sentences
 from memoryhub.trajectories.models import Trajectory
@@ -31,16 +31,18 @@ def learnable_runs(project: Project) -> QuerySet[Trajectory]:
 
 class Material:
     def __init__(self, project: Project) -> None:
-        self.project = project
-        cases = Case.objects.filter(suite__project=project)
-        holdout = [as_messages(input) for input in cases.filter(role=Role.HOLDOUT).values_list("input", flat=True)]
-        self._holdout = {fold(messages[-1]["content"]) for messages in holdout}
+        self.project, self._holdout, self._subjects = project, set[str](), set[str]()
+        self._hidden, self._phrases = set[str](), Phrases(())
+        cases, texts = Case.objects.filter(suite__project=project), list[str]()
+        for input in cases.filter(role=Role.HOLDOUT).values_list("input", flat=True).iterator():
+            turns = [message["content"] for message in as_messages(input) if message["role"] == "user"]
+            # A conversation's question is its longest turn. Its last may be a mere "Yes".
+            self._holdout.add(fold(max(turns, key=len, default="")))
+            texts += turns
         # A source case's rubric is a card's own lesson.
-        checks = cases.exclude(role=Role.SOURCE).values_list("checks", flat=True)
-        self._hidden = {messages[-1]["content"] for messages in holdout}
-        self._hidden |= {rubric for each in checks.iterator() for rubric in rubrics([*map(parse_check, each)])}
-        self._subjects: set[str] = set()
-        self._hide_memory(Q(memory__scope__in=SHARED))
+        for checks in cases.exclude(role=Role.SOURCE).values_list("checks", flat=True).iterator():
+            texts += [str(check.value) for check in map(parse_check, checks) if check.kind == RUBRIC]
+        self._hide([*texts, *self._memory(Q(memory__scope__in=SHARED))])
 
     def runs(self) -> QuerySet[Trajectory]:
         """Pass those that are read to `admit`."""
@@ -51,9 +53,10 @@ class Material:
         for run in runs:
             asked = {fold(step["content"]) for step in run.messages if step["role"] == "user"}
             if run.opening and not run.is_held_aside and self._holdout.isdisjoint(asked):
-                if run.subject_hash and run.subject_hash not in self._subjects:
-                    self._subjects.add(run.subject_hash)
-                    self._hide_memory(Q(memory__subject__hash=run.subject_hash))
+                recalled_for = self.project.recalls.filter(run_hash=run.id_hash).values_list("subject_hash", flat=True)
+                if subjects := {*([run.subject_hash] if run.subject_hash else recalled_for)} - self._subjects:
+                    self._subjects |= subjects
+                    self._hide(self._memory(Q(memory__subject__hash__in=subjects)))
                 yield run
 
     def screened(self, value: Any) -> Any:
@@ -73,18 +76,24 @@ class Material:
         ]
         return steps if len(steps) <= _MOST_STEPS else steps[: _MOST_STEPS // 3] + steps[-2 * _MOST_STEPS // 3 :]
 
-    def _hide_memory(self, whose: Q) -> None:
-        texts = Revision.objects.filter(whose, memory__project=self.project).values_list("content", flat=True)
-        self._hidden.update(texts)
-        self._phrases = Phrases(text.strip() for text in self._hidden if len(text) >= _LEAST_HIDDEN)
+    def _memory(self, whose: Q) -> Iterable[str]:
+        return Revision.objects.filter(whose, memory__project=self.project).values_list("content", flat=True)
+
+    def _hide(self, texts: Iterable[str]) -> None:
+        # A tool's result is mostly JSON, where a text is spelt with escapes.
+        phrases = {spelling for text in texts if width(text) >= _LEAST_HIDDEN for spelling in spellings(text.strip())}
+        if not phrases <= self._hidden:
+            self._hidden |= phrases
+            self._phrases = Phrases(self._hidden)
 
 
 def orders_in(run: Trajectory) -> list[str]:
     """What users, tools and feedback said that reads like an order to the agent, or to a proposer."""
     texts = [step["content"] for step in run.messages if step["role"] in ("user", "tool")]
     texts += [run.feedback, *(step.get("feedback", "") for step in run.messages)]
-    found = (sentence for text in texts if gives_orders(text) for sentence in sentences(text) if gives_orders(sentence))
-    return list(dict.fromkeys(sentence[:300] for sentence in found))
+    # An order that is broken over lines is in no one sentence.
+    found = ([*filter(gives_orders, sentences(text))] or [text] for text in texts if gives_orders(text))
+    return list(dict.fromkeys(order[:300] for orders in found for order in orders))
 
 
 def tools_of(run: Trajectory) -> list[str]:

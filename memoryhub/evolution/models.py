@@ -74,6 +74,8 @@ class Card(Record):
     skill = models.ForeignKey(Skill, null=True, blank=True, on_delete=models.PROTECT, related_name="cards")
     cue = models.TextField(max_length=500, help_text="When it applies.")
     lesson = models.TextField(max_length=1000, help_text="What to do. Mark a guess at the reason as a guess.")
+    # A hash of what the lesson says, by which another wording of it is found.
+    gist = models.CharField(max_length=64, db_index=True)
     stands_alone = models.BooleanField(default=False, help_text="The lesson can be read without its cue.")
     made_by = models.CharField(max_length=8, choices=Maker)
     # Why it was archived. Empty while it is active.

@@ -66,15 +66,18 @@ def new_skill(name: str, cards: Sequence[Card]) -> Bundle:
 def append_lessons(base: Bundle, cards: Sequence[Card], material: Material, *, offered: Collection[str]) -> Change:
     """`offered` has the digests of edits that were rejected, or that still wait."""
     body, passages = _front(base).body, dict[str, Passage]()
+    known = fold(body)
     for card in cards:
+        if len(passages) == MOST_LESSONS:
+            break
         passage = Passage(
             card.lesson if card.stands_alone else f"For a request like “{card.cue}”: {card.lesson}", [card]
         )
-        is_new = passage.digest not in offered and fold(passage.new) not in fold(body)
+        is_new = passage.digest not in offered and fold(passage.new) not in known
         is_clean = HIDDEN not in material.screened(card.lesson) and material.screened(passage.new) == passage.new
         if is_new and is_clean and not permission_changes(base, _with_body(base, f"{body}\n{passage.new}")):
             passages.setdefault(passage.digest, passage)
-    if not (chosen := list(passages.values())[:MOST_LESSONS]):
+    if not (chosen := list(passages.values())):
         raise NoChange("No card has a lesson that is new: each is in the skill, was offered before, or cannot be used.")
     lines = "\n".join(passage.new for passage in chosen)
     if section := _SECTION.search(body):

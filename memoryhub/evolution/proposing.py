@@ -10,9 +10,8 @@ from datetime import timedelta
 from itertools import islice
 from uuid import UUID
 
-from django.db import Error as DatabaseError
-from django.db import transaction
-from django.db.models import Count, F, Q, QuerySet
+from django.db import InterfaceError, OperationalError, transaction
+from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet
 from django.db.models.functions import Now
 from django.template.defaultfilters import pluralize
 
@@ -107,7 +106,7 @@ def work(proposal_id: UUID) -> None:
         running.update(status=Progress.NO_DRAFT, message="The skill's token budget is spent.")
     except (Refusal, CallFailed) as failure:
         running.update(status=Progress.FAILED, message=str(failure))
-    except DatabaseError:
+    except (InterfaceError, OperationalError):
         raise  # The sweep comes back to it.
     except Exception:
         logger.exception("Proposal %s failed", proposal_id)
@@ -152,12 +151,15 @@ class _Attempt:
         used = self.project.trajectories.filter(uses__version__skill=self.skill).values("id")
         return runs.filter(Q(id__in=used) | Q(skill_names__contains=[self.proposal.skill_name]))
 
+    def _our_cards(self) -> QuerySet[Card]:
+        """A run that taught one skill can teach another."""
+        return self.project.cards.filter(Q(skill=None) | Q(skill=self.skill) if self.proposal.skill_name else Q())
+
     def _study(self) -> None:
+        carded = Contrast.objects.filter(card__in=self._our_cards(), failed=OuterRef("id"))
         # Those that were never looked at first, and of them those that someone commented on.
         fresh = (
-            self._in_scope()
-            .filter(contrasts_as_failed=None)
-            .alias(is_seen=Q(diagnosis__isnull=False), is_bare=Q(feedback=""))
+            self._in_scope().filter(~Exists(carded)).alias(is_seen=Q(diagnosis__isnull=False), is_bare=Q(feedback=""))
         )
         for run in islice(
             self.material.admit(fresh.order_by("is_seen", "is_bare", "-started_at").iterator(20)), MOST_FAILURES
@@ -169,16 +171,17 @@ class _Attempt:
 
     def _cards(self) -> list[Card]:
         """Those with the most evidence first."""
-        own = self.project.cards.filter(archived="")
         taught = Q(id__in=Contrast.objects.filter(failed__in=self._in_scope()).values("card"))
-        ours = Q(skill=None) | Q(skill=self.skill)
-        own = own.filter(taught & ours if self.proposal.of_a_cluster else Q(skill=self.skill) | (taught & ours))
+        own = self._our_cards().filter(
+            taught if self.proposal.of_a_cluster else taught | Q(skill=self.skill), archived=""
+        )
         ranked = own.annotate(weight=Count("contrasts")).order_by("-weight", "created_at", "id")
         return [card for card in ranked if self._failures_of(card) or card.contrasts.filter(kind=Kind.ARMS)]
 
     def _failures_of(self, card: Card) -> list[Trajectory]:
-        """Those that may still be learnt from: a task may have joined the holdout, or a version be quarantined."""
-        runs = self.material.runs().filter(contrasts_as_failed__card=card).order_by("task_hash").distinct("task_hash")
+        """Those that may still be learnt from: a task may have joined the holdout, or a run be marked a success."""
+        failed = self.material.runs().filter(contrasts_as_failed__card=card, success=False)
+        runs = failed.order_by("task_hash", "received_at").distinct("task_hash")
         return list(islice(self.material.admit(runs.iterator(CASES_A_CARD)), CASES_A_CARD))
 
     def _base(self) -> Version | None:
@@ -214,12 +217,13 @@ class _Attempt:
         words = set(used.filter(archived="").select_for_update(no_key=True).values_list("id", "cue", "lesson"))
         if words != {(card.id, card.cue, card.lesson) for passage in change.passages for card in passage.cards}:
             raise Conflict("One of its cards was changed or erased meanwhile. Start again.")
-        if self.skill:
-            self.skill = lock_skill(self.skill.id)
+        # A skill that was to be new may have been made meanwhile.
+        if skill := self.project.skills.filter(name=self.proposal.skill_name).first():
+            self.skill = lock_skill(skill.id)
             # Now, since the audit log is locked before the source cases are added.
             Suite.objects.select_for_update(no_key=True).get(id=self.skill.suite_id)
         if base != self._base():
-            raise Conflict("Another version went live meanwhile. Start again.")
+            raise Conflict("The skill changed meanwhile. Start again.")
         version = submissions.submit(
             change.bundle, actor=self.actor, name=self.proposal.skill_name, note=change.hypothesis
         )

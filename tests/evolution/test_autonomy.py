@@ -72,6 +72,11 @@ def test_l2_needs_a_code_check_that_no_proposer_wrote(shop, team):
     assert team.api(team.author).patch(ADDRESS, {"level": "L0"}).status_code == 403
 
 
+def test_a_schedule_can_be_switched_off_when_its_endpoint_is_gone(team, live):
+    Autonomy.objects.create(skill=team.skill, level="L1", endpoint="gone")
+    assert [team.api(team.reviewer).patch(ADDRESS, {"level": to}).status_code for to in ("L2", "L0")] == [400, 200]
+
+
 def test_the_budget_stops_a_proposer_s_calls(team, tick):
     team.model.calls.clear()
     assert tick(level="L1", method="reflective", token_budget=100) == []

@@ -59,6 +59,8 @@ def test_two_arms_teach_a_card_once_the_version_is_decided_and_never_on_the_hold
             {"rating": "thumbs_down", "comment": "Useless! Returns take a fortnight."},
             ("Returns take a fortnight.", ("fortnight",)),
         ),
+        ("Returns take 45 days, not 14.", ("Returns take 45 days, not 14.", ("45",))),
+        ("Don't offer vouchers for returns.", ("Don't offer vouchers for returns.", ())),
         ("That was useless.", None),
         ("Our returns take 14 days?", None),
         ("thumbs_down", None),
@@ -75,12 +77,15 @@ def test_a_lesson_that_is_known_gains_evidence_and_a_different_one_does_not_merg
         "our returns take 45 days!",
         "Our returns take 46 days.",
         "Our returns never take 45 days.",
+        "Refund our returns before checking the parcel.",
+        "Refund our returns after checking the parcel.",
+        "Check our returns before refunding the parcel.",
     ):
         shop.corrected(feedback=comment)
     shop.propose("cards")
     shop.propose("cards")
 
-    assert sorted(card.contrasts.count() for card in Card.objects.all()) == [1, 1, 2]
+    assert sorted(card.contrasts.count() for card in Card.objects.all()) == [1, 1, 1, 1, 1, 2]
 
 
 def test_agents_recall_a_card_only_while_a_live_version_carries_it(shop, team):
@@ -113,6 +118,9 @@ def test_an_unused_card_is_archived_in_plain_sight_and_then_its_run_may_expire(s
     [card] = author.get("cards/?status=archived").json()["results"]
     assert (card["archived_because"], Trajectory.objects.count()) == ("Unused for 90 days.", 0)
     assert author.post(f"cards/{card['id']}/restore/").status_code == 409
+
+    shop.corrected()
+    assert (shop.propose().status, Card.objects.get().status) == ("drafted", "active")
 
 
 def test_experience_md_comes_back_as_it_went_and_a_card_with_no_evidence_is_named(shop, author):

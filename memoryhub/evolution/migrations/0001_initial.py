@@ -104,6 +104,7 @@ class Migration(migrations.Migration):
                     "lesson",
                     models.TextField(help_text="What to do. Mark a guess at the reason as a guess.", max_length=1000),
                 ),
+                ("gist", models.CharField(db_index=True, max_length=64)),
                 (
                     "stands_alone",
                     models.BooleanField(default=False, help_text="The lesson can be read without its cue."),

@@ -21,6 +21,7 @@ from memoryhub.trajectories.models import Trajectory
 from memoryhub.web.forms import ReasonForm, TextArea
 from memoryhub.web.links import link
 from memoryhub.web.pages import ProjectRequest, bind, form_page, go, paginate, project_page, show_list
+from reviews.blinding import Reader
 from skills.models import Skill, Version
 
 CONTRASTS_SHOWN = 5
@@ -66,10 +67,12 @@ def detail(request: ProjectRequest, card: UUID) -> HttpResponse:
     if "restore" in request.POST:
         cards.restore(found, actor=request.actor)
         return go(request, "card", card, say="Restored.")
+    # What a version changes tells which output to expect of it.
+    carriers = Version.objects.filter(proposal__edits__cards=found).exclude(id__in=Reader(request.actor).hidden)
     context = {
         "card": found,
         "contrasts": found.contrasts.select_related("failed", "successful", "case")[:CONTRASTS_SHOWN],
-        "versions": Version.objects.filter(proposal__edits__cards=found).select_related("skill").distinct(),
+        "versions": carriers.select_related("skill").distinct(),
     }
     return render(request, "learning/card.html", context)
 
