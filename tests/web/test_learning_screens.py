@@ -37,6 +37,7 @@ def test_a_diagnosis_and_a_card_are_written_in_forms(team, live):
     page = web.post(f"/p/default/runs/{failed.id}/diagnosis/", {"cause": "tool", "steps": "1, 2"}, follow=True)
     assert "A tool failed" in page.text
     address, words = f"/p/default/learning/cards/from-run/{failed.id}/", {"cue": "Refunds", "lesson": "Be kind."}
+    assert "From the failed run “Refund me”" in web.get(address).text
     assert "A failure alone is no contrast" in web.post(address, words).text
     web.post(address, words | {"successful": successful.id, "skill": "support"})
     assert Card.objects.get().contrasts.get().successful == successful

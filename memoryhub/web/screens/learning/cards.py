@@ -100,9 +100,9 @@ def write(request: ProjectRequest, run_id: UUID | None = None, case_id: UUID | N
         )
 
     form = bind(CardForm, request, skills=request.actor.project.skills.all(), **options)
-    return form_page(
-        request, form, perform, title="Write a card", button="Save", back=link(request.actor.project, "cards")
-    )
+    intro = f"From the failed run “{run.title}”" if run else f"From the two outputs for the case {case}."
+    back = link(request.actor.project, "run", run.id) if run else link(request.actor.project, "cards")
+    return form_page(request, form, perform, title="Write a card", intro=intro, button="Save", back=back)
 
 
 @project_page

@@ -21,7 +21,7 @@ from skills.models import Skill
 
 
 class HoldoutForm(forms.Form):
-    skill = forms.ModelChoiceField(Skill.objects.none(), to_field_name="name", empty_label=None)
+    skill = forms.ModelChoiceField(Skill.objects.none(), to_field_name="name")
     count = forms.IntegerField(label="How many, at most", initial=10, min_value=1, max_value=limits.BATCH_ITEMS)
 
 
@@ -58,7 +58,8 @@ def detail(request: ProjectRequest, cluster: UUID) -> HttpResponse:
 @project_page
 def make_holdout(request: ProjectRequest, cluster: UUID) -> HttpResponse:
     request.actor.require(Right.REVIEW)
-    found, form = clusters.find_cluster(cluster, actor=request.actor), bind(HoldoutForm, request)
+    found = clusters.find_cluster(cluster, actor=request.actor)
+    form = bind(HoldoutForm, request, initial={"skill": clusters.usual_skill(found)})
     form.fields["skill"].queryset = request.actor.project.skills.all()  # type: ignore[attr-defined]
 
     def perform(skill: Skill, count: int) -> HttpResponse:
@@ -70,8 +71,8 @@ def make_holdout(request: ProjectRequest, cluster: UUID) -> HttpResponse:
         form,
         perform,
         title="Make holdout cases",
-        intro="They come from tasks that no author or proposer has seen. One whose run was corrected gets a check. "
-        "The others are decided by votes until you add one.",
+        intro="They come from tasks that no author or proposer has seen. One whose run was corrected gets a check "
+        "or a rubric. The others are decided by votes until you add a check.",
         button="Make the cases",
         back=link(request.actor.project, "cluster", cluster),
     )

@@ -21,7 +21,10 @@ class ProposeForm(forms.Form):
     skill_name = forms.CharField(
         label="Skill", required=False, help_text="For a cluster, a new name makes a new skill."
     )
-    method = forms.ChoiceField(choices=Method)
+    method = forms.ChoiceField(
+        choices=Method,
+        help_text="Appending adds each card's lesson. A reflective edit has a model rewrite one passage.",
+    )
     endpoint_name = forms.CharField(
         label="Model",
         required=False,
@@ -35,6 +38,8 @@ class AutonomyForm(forms.ModelForm):
         model = Autonomy
         fields = autonomy.SETTINGS
         widgets = {"endpoint": forms.Select}
+        labels = {"endpoint": "Model"}
+        help_texts = {"endpoint": "Lesson appending needs none. L2 evaluates on it too, unless the policy names one."}
 
 
 @project_page
