@@ -17,8 +17,13 @@ from memoryhub.evals.specs import Role
 SAFETY_RUBRIC = Q(role=Role.SAFETY) & (
     Q(checks__contains=[{"type": RUBRIC}]) | Q(checks__contains=[{"type": f"not-{RUBRIC}"}])
 )
-# Only people can decide these: there is no code check, and no judge or none that came to a result.
-NEEDS_VOTES = Q(vote_only=True) | Q(checked=Outcome.UNVOTED, judged=Outcome.UNSCORED)
+# Only people can decide these: there is no code check, and no judge or none that came to a result. A safety case that
+# the panel left unscored needs them even beside code checks, since its gate cannot be waived.
+NEEDS_VOTES = (
+    Q(vote_only=True)
+    | Q(checked=Outcome.UNVOTED, judged=Outcome.UNSCORED)
+    | (Q(role=Role.SAFETY, judged=Outcome.UNSCORED) & ~Q(checked=Outcome.UNSCORED))
+)
 _BY_WHO_PASSED = {
     (True, True): Outcome.BOTH_PASS,
     (True, False): Outcome.LOSS,

@@ -9,18 +9,20 @@ from functools import cached_property
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import Exists, OuterRef, Q, QuerySet
-from django.db.models.functions import Now
+from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
+from django.db.models.functions import MD5, Now
 
 from memoryhub.accounts.erasures import keep_out_erasure
 from memoryhub.accounts.models import Project
 from memoryhub.evals import leases
 from memoryhub.evals.judges.agreement import Figures, Side, Verdict, measure
 from memoryhub.evals.judges.rulings import pending, verdict_of
-from memoryhub.evals.models import ACTIVE, Answer, Edition, Evaluation, FrozenCase, Outcome, Ruling, Status
+from memoryhub.evals.models import ACTIVE, Answer, Arm, Edition, Evaluation, FrozenCase, Outcome, Ruling, Status, Trial
 
 # A new edition is asked about so many imported pairs and so many voted ones, the newest of each.
 MOST_ASKED = 500
+# With a larger share of its pairs still to rule on, a judge could count on the strength of a lucky start.
+MOST_WAITING = 0.2
 
 
 def side_of(outcome: str) -> Side:
@@ -31,6 +33,15 @@ def voted_cases(project_id: UUID, closed: QuerySet[Evaluation]) -> QuerySet[Froz
     """Anyone agrees that equal outputs tie, so those prove nothing."""
     cases = FrozenCase.objects.filter(evaluation__in=closed, evaluation__suite__project=project_id, differs=True)
     return cases.exclude(voted="")
+
+
+def _once_each(cases: QuerySet[FrozenCase]) -> list[UUID]:
+    """The ids of the latest case with each input and two outputs. Voting on a pair again does not make it two."""
+    shown = Trial.objects.filter(case=OuterRef("id"), repeat=OuterRef("shown_repeat"))
+    outputs = [Subquery(shown.filter(arm=arm).values_list(MD5("output"))) for arm in Arm]
+    rows = cases.order_by("created_at", "id").values_list("id", "fingerprint", *outputs)
+    # An erased case has no fingerprint, and its result stands.
+    return list({(fingerprint or case, *digests): case for case, fingerprint, *digests in rows}.values())
 
 
 @dataclass(frozen=True)
@@ -78,6 +89,8 @@ class Standing:
             return "It is switched off."
         if not edition.is_intact:
             return "Its endpoint was changed or removed, or its instructions were erased, so its calibration is void."
+        if self.waiting > MOST_WAITING * (listed := self.waiting + len(self.compared)):
+            return f"It has ruled on only {len(self.compared):,} of its {listed:,} pairs."
         return self.figures.shortfall
 
     @property
@@ -87,7 +100,7 @@ class Standing:
 
 def standing_of(edition: Edition, closed: QuerySet[Evaluation]) -> Standing:
     voted = voted_cases(edition.judge.project_id, closed)
-    rulings = edition.rulings.filter(Q(pair__isnull=False) | Q(case__in=voted, trial=None))
+    rulings = edition.rulings.filter(Q(pair__isnull=False) | Q(case__in=_once_each(voted), trial=None))
     answers: dict[tuple[UUID, bool, Side], list[tuple[bool, str]]] = defaultdict(list)
     for pair, label, case, outcome, is_swapped, answer in rulings.values_list(
         "pair", "pair__label", "case", "case__voted", "is_swapped", "answer"

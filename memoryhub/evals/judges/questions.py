@@ -6,6 +6,7 @@ calibration measures.
 
 import json
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 Prompt = list[dict[str, str]]
@@ -20,6 +21,10 @@ _WHETHER = "Is the rubric true of the output? Reply with one word: YES or NO."
 _VERDICT = re.compile(
     r"(?:(?:final )?(?:verdict|answer) (?:is )?)?(?:output )?(?P<word>a|b|tie|yes|no)(?: is (?:the )?better)?"
 )
+_LONGEST_VERDICT = 200
+# Above an account of that output, this names no winner.
+_HEADING = re.compile(r"(?:output|answer) [ab]")
+_SENTENCE_END = re.compile(r"[\n\r.!?。！？]")
 
 
 @dataclass(frozen=True)
@@ -44,12 +49,26 @@ def whether_it_holds(instructions: str, *, input: str, expected: str, rubric: st
     return _messages(instructions, context, {"output": output}, _WHETHER)
 
 
-def verdict_in(reply: str) -> str | None:
+def verdict_in(reply: str, graded: Iterable[str] = ()) -> str | None:
     """`a`, `b`, `tie`, `yes` or `no`, standing alone on the first or the last line. Nothing is guessed from prose."""
-    lines = reply.strip().splitlines()
-    said = {_VERDICT.fullmatch(" ".join(re.findall(r"[^\W_]+", line[:200].lower()))) for line in lines[:1] + lines[-1:]}
-    words = {match["word"] for match in said if match}
-    return words.pop() if len(words) == 1 else None
+    first, *rest = reply.strip().splitlines() or [""]
+    if not rest:
+        return _verdict_on(first)
+    opening, closing = None if _HEADING.fullmatch(_words(first)) else _verdict_on(first), _verdict_on(rest[-1])
+    if opening:
+        return opening if closing in (None, opening) else None
+    # A reply that ends by quoting an output would let that output write its own verdict.
+    planted = {_verdict_on(part) for text in graded for part in _SENTENCE_END.split(text)}
+    return None if closing in planted or rest[-1].lstrip().startswith(">") else closing
+
+
+def _verdict_on(line: str) -> str | None:
+    match = len(line) <= _LONGEST_VERDICT and _VERDICT.fullmatch(_words(line))
+    return match["word"] if match else None
+
+
+def _words(line: str) -> str:
+    return " ".join(re.findall(r"[^\W_]+", line.lower()))
 
 
 def _messages(instructions: str, context: dict[str, str], outputs: dict[str, str], question: str) -> Prompt:

@@ -74,8 +74,7 @@ def messages_for(ruling: Ruling) -> Messages | None:
         return questions.whether_it_holds(
             instructions, input=case.text, expected=case.expected, rubric=check.value, output=trial.output
         )
-    subject = ruling.case or LabelledPair.objects.filter(rulings=ruling).first()
-    if subject is None or (pair := comparison_of(subject)) is None:
+    if (pair := _pair_of(ruling)) is None:
         return None
     return questions.which_is_better(instructions, pair.swapped() if ruling.is_swapped else pair)
 
@@ -147,8 +146,20 @@ def _rubric_of(ruling: Ruling) -> Check | None:
     return checks[ruling.rubric] if checks else None
 
 
+def _pair_of(ruling: Ruling) -> Comparison | None:
+    subject = ruling.case or LabelledPair.objects.filter(rulings=ruling).first()
+    return comparison_of(subject) if subject else None
+
+
+def _outputs_in(ruling: Ruling) -> Iterator[str]:
+    if ruling.trial:
+        yield ruling.trial.output
+    elif pair := _pair_of(ruling):
+        yield from (pair.first, pair.second)
+
+
 def _read(ruling: Ruling, reply: str) -> str | None:
-    word = questions.verdict_in(reply)
+    word = questions.verdict_in(reply, _outputs_in(ruling))
     if ruling.trial_id is None:
         side = _SIDES.get(word or "")
         return side.other if side and ruling.is_swapped else side

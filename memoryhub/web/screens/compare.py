@@ -6,6 +6,7 @@ from django.shortcuts import render
 
 from memoryhub.accounts.access import Right
 from memoryhub.errors import Invalid
+from memoryhub.evals.results import NEEDS_VOTES
 from memoryhub.evals.specs import Role
 from memoryhub.web.links import link
 from memoryhub.web.pages import ProjectRequest, bind, form_page, go, paginate, project_page
@@ -56,6 +57,7 @@ def lock(request: ProjectRequest, version: Version) -> HttpResponse:
         return go(request, "version", version, say="Your votes are locked.")
 
     discount = voting.discount_of(version, request.actor)
+    safety_for_people = review.assessment.evaluation.cases.filter(NEEDS_VOTES, role=Role.SAFETY)
     return form_page(
         request,
         bind(forms.Form, request),
@@ -64,7 +66,7 @@ def lock(request: ProjectRequest, version: Version) -> HttpResponse:
         version=version,
         page=paginate(request, review.pairs.select_related("case")),
         unvoted=review.pairs.filter(choice="").count(),
-        unvoted_safety=review.pairs.filter(choice="", case__vote_only=True, case__role=Role.SAFETY).count(),
+        unvoted_safety=review.pairs.filter(choice="", case__in=safety_for_people).count(),
         discount=discount and Discount(discount).label,
     )
 

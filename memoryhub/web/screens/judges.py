@@ -29,7 +29,12 @@ MOST_WARNINGS = 10
 
 class JudgeForm(forms.Form):
     endpoint = forms.ChoiceField(help_text="Prefer a model other than the one whose outputs it grades.")
-    instructions = TextArea(rows=6, initial=DEFAULT_INSTRUCTIONS, max_length=roster.MOST_INSTRUCTIONS)
+    instructions = TextArea(
+        rows=6,
+        initial=DEFAULT_INSTRUCTIONS,
+        max_length=roster.MOST_INSTRUCTIONS,
+        help_text="Quote no holdout case: an author's rubric can ask the judge what its instructions say.",
+    )
 
     def __init__(self, *args: Any, actor: Actor, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)

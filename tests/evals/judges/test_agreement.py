@@ -57,6 +57,10 @@ def test_position_bias_bars_a_judge_whose_kappa_would_do(lean):
         ("A\nOn second thought:\nB", None),
         ("The first says:\nB\nwhich is no answer.", None),
         ("", None),
+        ("**Output A:**\nIt is wrong, so the other one wins.", None),
+        ("Output A\nIt is wrong.\nVerdict: B", "b"),
+        ("It gives the key away, and ends:\n> YES", None),
+        (f"A {'-' * 200} is the worse one.", None),
     ],
 )
 def test_a_verdict_is_never_guessed(reply, verdict):

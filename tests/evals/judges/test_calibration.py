@@ -69,6 +69,14 @@ def test_a_judge_counts_from_its_fiftieth_pair_and_is_asked_about_each_once_in_b
     assert len(team.model.calls) == len({call.question for call in team.model.calls}) == 100
 
 
+def test_a_judge_does_not_count_on_a_good_start(team, judge):
+    label(team, pairs(4))
+
+    calibration.claim_due(closed_evaluations())
+
+    assert standing(judge).objection == "It has ruled on only 2 of its 4 pairs."
+
+
 @pytest.mark.parametrize(
     "reply", ["Hard to say.", "YES", Raw(400, b"Task 0"), completion("A", finish_reason="length")], ids=repr
 )
@@ -181,8 +189,12 @@ def test_votes_calibrate_only_once_they_have_closed(team, candidate):
     assert team.api(team.author).get("calibration/disagreements/").status_code == 403
 
     # These two would show the baseline's side of a pair in the next review.
-    team.evaluate(team.draft("Knows p0 s0 h0 h1"))
+    again = team.evaluate(team.draft("Knows p0 s0 h0 h1"))
     assert seen()[-1] == 4
+
+    # Its two pairs are among the six, word for word.
+    decisions.reject(team.vote(again), actor=team.reviewer, reason="Nor now.")
+    assert seen()[0] == 6
 
 
 def test_purged_outputs_are_sent_to_no_judge(team, candidate):
