@@ -4,7 +4,7 @@ Each step can be repeated, so a proposal whose worker died is simply run again.
 """
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import timedelta
 from itertools import islice
@@ -43,6 +43,7 @@ logger = logging.getLogger(__name__)
 
 MOST_FAILURES = 60
 CASES_A_CARD = 2
+_MOST_SKIMMED = 2000
 # No lesson in a skill would mend these.
 _NOT_THE_SKILL_S = (Cause.STALE_MEMORY, Cause.POLICY)
 _NOT_AGAIN = (*ON_ITS_WAY, State.REJECTED, State.QUARANTINED)
@@ -155,15 +156,20 @@ class _Attempt:
         """A run that taught one skill can teach another."""
         return self.project.cards.filter(Q(skill=None) | Q(skill=self.skill) if self.proposal.skill_name else Q())
 
-    def _study(self) -> None:
+    def _unstudied(self) -> Iterator[Trajectory]:
+        """Corrected ones first, or bare thumbs-downs would crowd them out. Then those that have no diagnosis."""
         carded = Contrast.objects.filter(card__in=self._our_cards(), failed=OuterRef("id"))
-        # Those that were never looked at first, and of them those that someone commented on.
-        fresh = (
+        runs = (
             self._in_scope().filter(~Exists(carded)).alias(is_seen=Q(diagnosis__isnull=False), is_bare=Q(feedback=""))
         )
-        for run in islice(
-            self.material.admit(fresh.order_by("is_seen", "is_bare", "-started_at").iterator(20)), MOST_FAILURES
-        ):
+        skimmed, corrected = runs.filter(is_seen=False).order_by("is_bare", "-started_at")[:_MOST_SKIMMED], set()
+        for run in filter(correction_of, skimmed.iterator(20)):
+            corrected.add(run.id)
+            yield run
+        yield from runs.exclude(id__in=corrected).order_by("is_seen", "is_bare", "-started_at").iterator(20)
+
+    def _study(self) -> None:
+        for run in islice(self.material.admit(self._unstudied()), MOST_FAILURES):
             self._spend(0)
             found = diagnosis.diagnose(run, self.material, self.asker)
             if found is None or found.cause not in _NOT_THE_SKILL_S:

@@ -203,6 +203,13 @@ def test_agents_recall_the_passage_that_was_approved_and_not_the_card_behind_it(
     assert found["lesson"] == EDIT["new"]
 
 
+def test_bare_thumbs_downs_do_not_crowd_a_correction_out(shop, monkeypatch):
+    monkeypatch.setattr(proposing, "MOST_FAILURES", 1)
+    shop.corrected()
+    shop.corrected(feedback="thumbs_down")
+    assert shop.propose().status == "drafted"
+
+
 def test_a_rejected_lesson_is_not_offered_again(shop, team):
     shop.corrected("returns")
     decisions.reject(shop.propose().version, actor=team.reviewer, reason="It is 14.")
