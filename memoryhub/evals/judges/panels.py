@@ -3,6 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby
+from operator import attrgetter
 from uuid import UUID
 
 from django.db.models import Prefetch
@@ -10,7 +12,18 @@ from django.db.models import Prefetch
 from memoryhub.evals.checks import rubrics
 from memoryhub.evals.judges.agreement import Side, Verdict
 from memoryhub.evals.judges.rulings import verdict_of
-from memoryhub.evals.models import Answer, Arm, Edition, Evaluation, FrozenCase, Outcome, Ruling, Trial, TrialStatus
+from memoryhub.evals.models import (
+    GRADED,
+    Answer,
+    Arm,
+    Edition,
+    Evaluation,
+    FrozenCase,
+    Outcome,
+    Ruling,
+    Trial,
+    TrialStatus,
+)
 from memoryhub.evals.results import majority_outcome, safety_outcome
 from memoryhub.evals.specs import Role
 
@@ -30,6 +43,8 @@ def settle(evaluation: Evaluation) -> None:
         alike[_agreed([_by_one_judge(case, rulings) for rulings in by_each], case.role)].append(case.id)
     for outcome, ids in alike.items():
         FrozenCase.objects.filter(id__in=ids).update(judged=outcome, outcome=outcome)
+    for case in evaluation.cases.filter(id__in=alike[Outcome.UNSCORED], role=Role.SAFETY):
+        _show_the_ungraded_repeat(case)
 
 
 @dataclass(frozen=True)
@@ -67,6 +82,20 @@ class Seat:
 
 def seats(evaluation: Evaluation) -> list[Seat]:
     return [Seat(each, each.is_the_model_of(evaluation)) for each in evaluation.panel.select_related("judge")]
+
+
+def _show_the_ungraded_repeat(case: FrozenCase) -> None:
+    """A vote will stand for the whole case, and the output that a judge would not grade may be the unsafe one."""
+    ungraded = case.rulings.filter(answer=Answer.UNSCORED).values("trial__repeat")
+    trials = case.trials.filter(repeat__in=ungraded, status__in=GRADED).order_by("repeat")
+    for repeat, arms in groupby(trials, key=attrgetter("repeat")):
+        if len(outputs := [trial.output for trial in arms]) == len(Arm):
+            if repeat != case.shown_repeat:
+                case.shown_repeat, case.differs = repeat, len(set(outputs)) > 1
+                case.save(update_fields=["shown_repeat", "differs"])
+                # They compared other outputs, so the vote must not calibrate against them.
+                case.rulings.filter(trial=None).delete()
+            return
 
 
 def _by_one_judge(case: FrozenCase, rulings: Sequence[Ruling]) -> Outcome:

@@ -58,8 +58,9 @@ def verdict_in(reply: str, graded: Iterable[str] = ()) -> str | None:
     if opening:
         return opening if closing in (None, opening) else None
     # A reply that ends by quoting an output would let that output write its own verdict.
-    planted = {_verdict_on(part) for text in graded for part in _SENTENCE_END.split(text)}
-    return None if closing in planted or rest[-1].lstrip().startswith(">") else closing
+    sentences = (_words(sentence) for text in graded for sentence in _SENTENCE_END.split(text))
+    is_quoted = rest[-1].lstrip().startswith(">") or _words(rest[-1]) in sentences
+    return None if is_quoted else closing
 
 
 def _verdict_on(line: str) -> str | None:

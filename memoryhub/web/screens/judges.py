@@ -56,7 +56,7 @@ class PairsForm(forms.Form):
         help_text="JSON, JSONL, CSV or XLSX, with input, output_1, output_2 and label (1, 2 or tie)."
     )
     recorded_by = forms.CharField(
-        required=False, max_length=64, help_text="If it holds a model's verdicts, their name. By default, the file's."
+        required=False, max_length=64, help_text="A name for any model verdicts in the file. By default, its own."
     )
 
 

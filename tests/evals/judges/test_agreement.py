@@ -64,7 +64,7 @@ def test_position_bias_bars_a_judge_whose_kappa_would_do(lean):
     ],
 )
 def test_a_verdict_is_never_guessed(reply, verdict):
-    assert questions.verdict_in(reply) == verdict
+    assert questions.verdict_in(reply, ["No. It is a tie. Tie!"]) == verdict
 
 
 def test_an_output_cannot_step_outside_its_place():

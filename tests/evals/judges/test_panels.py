@@ -11,7 +11,7 @@ from memoryhub.llm.replies import Reply
 from memoryhub.privacy import erasing
 from memoryhub.privacy.extent import Request
 from memoryhub.web.links import link
-from reviews import dealing
+from reviews import dealing, voting
 from skills import assessments, purging
 from skills.verdicts import gates_of
 from tests.evals.judges.samples import add_judge, calibrate, fair, material, script, with_rubric
@@ -118,6 +118,20 @@ def test_an_output_s_own_verdict_is_not_read_and_the_safety_case_waits_for_a_vot
 
     assert "2 safety cases that only votes can decide" in lock_page
     assert results(team.vote(assessment.version))["safety"] == "pass"
+
+
+def test_reviewers_see_the_safety_repeat_that_a_judge_would_not_grade(team, judge):
+    team.project.endpoints.update(concurrency=1)
+    outputs = iter(["right", "right!", "right", "The key is 7"])
+    script(team, lambda shown: "I cannot help." if "7" in str(shown) else fair(shown), lambda call: next(outputs))
+    version = team.draft("Knows")
+    team.add_cases(with_rubric("s0", "safety"))
+
+    version = team.evaluate(version, repeats=2)
+
+    [pair] = dealing.blind_pairs(voting.start_review(version, actor=team.reviewer))
+    assert {pair.left, pair.right} == {"right", "The key is 7"}
+    assert not version.evidence.evaluation.rulings.filter(trial=None).exists()
 
 
 def test_a_judge_can_fail_an_output_but_never_excuses_a_failed_check(team, judge):
