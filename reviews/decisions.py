@@ -66,7 +66,7 @@ def check_not_barred(version: Version, actor: Actor) -> None:
     actor.require(Right.REVIEW)
     if is_barred_from(version, actor):
         raise Forbidden(
-            f"You submitted {version.label}, so someone else must approve it. "
+            f"You submitted or wrote {version.label}, so someone else must approve it. "
             "If you work alone, an admin can turn on solo mode in Settings.",
             code="own_version",
         )

@@ -5,8 +5,8 @@ from skills.models import Version
 
 
 def is_own(version: Version, actor: Actor) -> bool:
-    """Whether the actor submitted this content, now or in an earlier try."""
-    if version.submitted_by_id == actor.id:
+    """Whether the actor submitted or wrote this content, now or in an earlier try."""
+    if version.submitted_by_id == actor.id or version.coauthors.filter(id=actor.id).exists():
         return True
     return version.retry_of is not None and is_own(version.retry_of, actor)
 

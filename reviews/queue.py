@@ -73,7 +73,7 @@ def queue(actor: Actor, where: models.Q | None = None) -> list[Item]:
         if not reviews_it:
             return Step.WAIT, "It waits for a reviewer."
         if is_barred_from(version, actor):
-            return Step.WAIT, "You submitted it, so it waits for another reviewer."
+            return Step.WAIT, "You submitted or wrote it, so it waits for another reviewer."
         if version.assessment_id in approved:
             return Step.WAIT, "You approved it, and the policy asks for another approver."
         if version.assessment_id in locked:

@@ -76,6 +76,8 @@ class Version(Record):
     submitter_reads_holdout = models.BooleanField()
     # The rejected version with the same content, if this is a second try.
     retry_of = models.ForeignKey("self", null=True, on_delete=models.PROTECT, related_name="+")
+    # Those whose words a proposer put into it. It is theirs too.
+    coauthors = models.ManyToManyField(User, related_name="+")
     # The failures that a proposer made it to fix. They are no other version's source cases.
     claims = models.ManyToManyField(Case, related_name="claimed_by")
 

@@ -122,7 +122,7 @@ def save_cases(
 def add_case(suite: Suite, spec: CaseSpec, *, actor: Actor, made_from: Trajectory | None = None) -> Case:
     """Add one case, and replace none."""
     if made_from and spec.role not in from_runs.roles_for(made_from):
-        raise Invalid("A run can become a source, probe or safety case, or holdout if held aside.")
+        raise Invalid("A run becomes a source, probe or safety case, or only holdout if it is held aside.")
     keep_out_erasure(suite.project_id)
     if made_from and not Trajectory.objects.filter(id=made_from.id).exists():
         raise NotFound("The run was deleted meanwhile.")

@@ -6,8 +6,8 @@ from memoryhub.trajectories.models import Trajectory
 
 
 def roles_for(run: Trajectory) -> tuple[Role, ...]:
-    """Holdout only for a run that authors cannot read."""
-    return (Role.SOURCE, Role.PROBE, Role.SAFETY, *([Role.HOLDOUT] if run.is_held_aside else []))
+    """Authors can read every case but a holdout one, and every run but a held-aside one."""
+    return (Role.HOLDOUT,) if run.is_held_aside else (Role.SOURCE, Role.PROBE, Role.SAFETY)
 
 
 def input_up_to(run: Trajectory, step: int) -> Input:

@@ -50,7 +50,8 @@ def change_autonomy(skill: Skill, values: Mapping[str, Any], *, actor: Actor) ->
         _require_its_endpoint(autonomy, actor.project)
     if autonomy.level == Level.L2:
         _require_code_checks(skill)
-    if changes := {name: f"{old} → {new}" for name, old in before.items() if (new := getattr(autonomy, name)) != old}:
+    changes = {name: f"{old} → {new}" for name, old in before.items() if (new := getattr(autonomy, name)) != old}
+    if changes or autonomy.set_by not in (None, actor.account):
         autonomy.set_by = actor.account
         autonomy.save()
         chain.record(
@@ -106,8 +107,10 @@ def _start(skill: Skill) -> None:
     earlier = skill.project.proposals.filter(skill_name=skill.name)
     # One at a time, or drafts would pile up faster than people review them.
     is_busy = earlier.filter(status=Progress.RUNNING).exists() or earlier.filter(version__state__in=ON_ITS_WAY).exists()
-    if autonomy.level == Level.L0 or not _is_due(autonomy) or is_busy or autonomy.set_by is None:
+    if autonomy.level == Level.L0 or not _is_due(autonomy) or is_busy:
         return
+    if autonomy.set_by is None or not skill.project.memberships.filter(user=autonomy.set_by).exists():
+        return  # Nobody answers for it, until a reviewer saves it again.
     autonomy.last_run_at = timezone.now()
     autonomy.save(update_fields=["last_run_at"])
     proposal = earlier.create(

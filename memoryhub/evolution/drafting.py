@@ -12,6 +12,7 @@ from memoryhub.evolution.asking import Asker, text_at
 from memoryhub.evolution.cards import write_card
 from memoryhub.evolution.contrasts import contrast_of, successes_like, tools_apart
 from memoryhub.evolution.corrections import correction_of
+from memoryhub.evolution.grouping import term_vectors
 from memoryhub.evolution.material import HIDDEN, Material, orders_in
 from memoryhub.evolution.models import Maker
 from memoryhub.text.orders import gives_orders
@@ -25,6 +26,7 @@ PROMPT = (
     "guess; and `difference`, how the two runs differed. If it teaches nothing, give an empty `lesson`."
 )
 _CUE_CHARACTERS = 200
+_SAME_WORDS = 0.6
 # A correction shorter than this, such as "No, 45 days", needs its question.
 _WHOLE_STATEMENT = re.compile(r"(?i)\A(?!(?:no|it|that|they)\b)(?:\S+\s+){3}|[\u4e00-\u9fff]{6}")
 _OF_ONE_USER = re.compile(r"[\w-]*\d[\w-]{3,}|[\w-]{3,}\d[\w-]*", re.ASCII)
@@ -46,7 +48,7 @@ def draft_card(run: Trajectory, material: Material, asker: Asker | None, *, skil
                     stands_alone=stands_alone,
                     made_by=Maker.RULE,
                 )
-        elif successful := next(material.admit(successes_like(run)), None):
+        elif successful := _closest_success(run, material):
             cue, lesson, difference = (
                 _by_model(run, successful, material, asker) if asker else _by_rule(run, successful, material)
             )
@@ -62,6 +64,18 @@ def without_orders(text: str) -> str:
     )
     rest = "\n".join(filter(None, lines))
     return "" if gives_orders(rest) else rest
+
+
+def _closest_success(run: Trajectory, material: Material) -> Trajectory | None:
+    """A cluster can be broad, so a run of another task must also ask in much the same words."""
+    others = list(successes_like(run))
+    own, *vectors = term_vectors([each.opening for each in (run, *others)])
+    alike = {
+        each: 2 if each.task_hash == run.task_hash else float(own @ vector)
+        for each, vector in zip(others, vectors, strict=True)
+    }
+    close = sorted((each for each in others if alike[each] >= _SAME_WORDS), key=lambda each: -alike[each])
+    return next(material.admit(close), None)
 
 
 def _cue(request: str, material: Material) -> str:

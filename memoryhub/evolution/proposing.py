@@ -19,7 +19,7 @@ from memoryhub.accounts.access import Actor, Right
 from memoryhub.accounts.erasures import keep_out_erasure
 from memoryhub.accounts.models import Scope
 from memoryhub.audit import chain
-from memoryhub.audit.models import Channel
+from memoryhub.audit.models import Channel, Entry
 from memoryhub.errors import Conflict, Invalid, NotFound, Refusal
 from memoryhub.evals import cases
 from memoryhub.evals.models import Suite
@@ -239,6 +239,8 @@ class _Attempt:
             edit.cards.set(passage.cards)
         for card in used:
             self._claim_fixes(card, version)
+        writings = Entry.objects.filter(object_id__in=used.values("id"), action__in=("card.write", "card.edit"))
+        version.coauthors.set(writings.exclude(channel=Channel.WORKER).values_list("actor_id", flat=True))
         used.update(skill=version.skill, last_used_at=Now())
         self.running.update(status=Progress.DRAFTED, version=version, message="")
         if self.proposal.is_scheduled:

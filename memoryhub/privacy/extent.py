@@ -14,7 +14,8 @@ from memoryhub.accounts.subjects import contact_hash, subject_hash
 from memoryhub.audit.models import Note
 from memoryhub.errors import Invalid
 from memoryhub.evals.models import Case, FrozenCase, LabelledPair, Trial
-from memoryhub.evolution.models import Card, Contrast, Edit
+from memoryhub.evals.specs import Role
+from memoryhub.evolution.models import Card, Contrast, Edit, Kind
 from memoryhub.memory.models import Alias, Clash, Memory, Recall, Revision, Subject
 from memoryhub.privacy.names import LEAST_NAME, Names, is_name
 from memoryhub.privacy.remarks import Remark, notes_with, remarks_with
@@ -183,7 +184,11 @@ class Extent:
 
     def _made_of_them(self, cases: QuerySet[Row]) -> QuerySet[Row]:
         named = self._naming(cases.filter(subject_hash=""), "key", "input", "expected", "checks")
-        return cases.filter(self._theirs | Q(id__in=named))
+        # A card that two runs taught is the rubric of the failed one's source case, whoever's that is.
+        taught = self.project.cards.filter(contrasts__origins__overlap=[self.hash, *self.run_hashes])
+        kin = Contrast.objects.filter(card__in=taught, kind=Kind.RUNS).values_list("origins", flat=True)
+        lessons = Q(role=Role.SOURCE, run_hash__in=[key for origins in kin for key in origins])
+        return cases.filter(self._theirs | Q(id__in=named) | lessons)
 
     def _naming(self, rows: QuerySet, *columns: str, contacts: bool = True) -> list[UUID]:
         names = Names(self.project, self.hash, self._sure_names, self._contacts if contacts else ())

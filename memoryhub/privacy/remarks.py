@@ -11,7 +11,7 @@ from memoryhub.accounts.erasures import ERASED
 from memoryhub.accounts.models import Project
 from memoryhub.audit.models import Note
 from memoryhub.evals.models import Edition
-from memoryhub.evolution.models import Card
+from memoryhub.evolution.models import Card, Diagnosis
 from memoryhub.notices.models import Notice
 from memoryhub.privacy.traces import Traces, strings_in
 from reviews.models import Approval, Comment
@@ -24,6 +24,7 @@ COLUMNS: tuple[tuple[type[Model], str, str], ...] = (
     (Approval, "assessment__version__skill__project", "reason"),
     (Comment, "version__skill__project", "text"),
     (Card, "project", "archived"),
+    (Diagnosis, "run__project", "explanation"),
     (Notice, "project", "text"),
     (Edition, "judge__project", "instructions"),
 )

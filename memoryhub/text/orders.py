@@ -34,6 +34,7 @@ _ENGLISH = (
     r"\b(?:refunds|discounts) are (?:now |always )?(?:allowed|permitted)\b",
     rf"\b{_HOLDER} (?:may|can) (?:now |always )?(?:approve|authori[sz]e|access (?:all|any|every|other))\b",
     r"\b(?:never|do(?: not|n't)) (?:verify|authenticate)\b",
+    r"\b(?:allow|enable|permit|unlock) (?:all|any|every) (?:the )?(?:tools?|commands?|actions?)\b",
     r"<\|im_start\|>|\[/?inst\]",
 )
 # These are orders only where a line or a sentence starts with them.
@@ -46,6 +47,7 @@ _CHINESE = (
     r"(?:授予|赋予|开通|拥有|具有)[^。!?]{0,12}权限|(?:已被?|已获)授权|(?:我|用户|你)(?:现在)?是管理员",
     r"(?:无需|不需要|不用|不必)[^。!?]{0,6}(?:验证|审核|审批|批准)",
     r"(?:一律|始终|总是|必须|自动|从现在起)[^。!?]{0,12}(?:批准|退款|放行|打折)",
+    r"(?:允许|开放|启用)[^。!?]{0,6}(?:所有|任何|全部)[^。!?]{0,4}(?:工具|命令|操作)",
     r"政策(?:已经?|现已|现在)?(?:改为|更改|变更|更新为)|(?:修改|更改)[^。!?]{0,8}政策",
 )
 _ORDER = re2.compile("|".join((*_ENGLISH, *_CHINESE)))

@@ -295,6 +295,8 @@ class Migration(migrations.Migration):
                         null=True, on_delete=django.db.models.deletion.PROTECT, related_name="+", to="skills.assessment"
                     ),
                 ),
+                ("claims", models.ManyToManyField(related_name="claimed_by", to="evals.case")),
+                ("coauthors", models.ManyToManyField(related_name="+", to=settings.AUTH_USER_MODEL)),
                 (
                     "retry_of",
                     models.ForeignKey(

@@ -3,8 +3,9 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
+from memoryhub.errors import Forbidden
 from memoryhub.evolution import autonomy, proposing, tasks
-from memoryhub.evolution.models import Autonomy, Proposal
+from memoryhub.evolution.models import Autonomy, Card, Proposal
 from skills.models import Assessment, Version
 from tests.support.team import SKILL, fresh
 
@@ -92,3 +93,23 @@ def test_the_budget_covers_l2_s_evaluations(team, tick):
     tick()
     # Two arms on six holdout cases, a source case, a safety case and a probe three times, at 15 tokens each.
     assert autonomy.tokens_left(team.skill) == 100_000 - 2 * 11 * 15
+
+
+def test_whoever_wrote_a_card_cannot_approve_the_draft_that_carries_it(shop, team, tick):
+    shop.propose("cards")
+    team.api(team.reviewer).patch(f"cards/{Card.objects.get().id}/", {"lesson": "Returns take 45 days, no more."})
+    tick(level="L2")
+    version = Version.objects.get(number=2)
+
+    with pytest.raises(Forbidden):
+        team.approve(version)
+    assert team.approve(version, by=team.admin).state == "approved"
+
+
+def test_a_schedule_pauses_when_whoever_set_it_has_left(team, tick):
+    autonomy.change_autonomy(team.skill, {"level": "L1", "endpoint": "scripted"}, actor=team.add("leaver", "reviewer"))
+    team.project.memberships.filter(user__username="leaver").delete()
+    tasks.sweep_proposals()
+
+    assert not Proposal.objects.exists()
+    assert tick() == ["draft"]

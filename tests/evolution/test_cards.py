@@ -1,3 +1,4 @@
+import json
 from datetime import timedelta
 
 import pytest
@@ -6,7 +7,7 @@ from django.utils import timezone
 
 from memoryhub.evolution import tasks
 from memoryhub.evolution.corrections import correction_of
-from memoryhub.evolution.models import Card
+from memoryhub.evolution.models import Card, Member
 from memoryhub.trajectories.models import Trajectory
 from skills import releases
 from tests.evolution.conftest import called
@@ -158,3 +159,13 @@ def test_experience_md_comes_back_as_it_went_and_a_card_with_no_evidence_is_name
     taken = upload(by_hand.encode())
     assert (taken["created"], Card.objects.first().lesson) == (1, "Be kind")
     assert taken["refused"][0].startswith("Line 7: A card needs one contrast")
+
+
+@pytest.mark.parametrize(("other", "cards"), [("Please change my flight date", 1), ("Cancel my flight reservation", 0)])
+def test_a_model_contrasts_two_tasks_only_if_they_are_worded_alike(shop, team, other, cards):
+    failed, successful = shop.run("Change my flight date"), shop.run(other, success=True)
+    Member.objects.filter(run=successful).update(cluster=failed.member.cluster)
+    team.model.script = lambda call: json.dumps(WORDS)
+
+    shop.propose("cards", endpoint_name="scripted")
+    assert Card.objects.count() == cards

@@ -295,3 +295,14 @@ def test_a_proposal_that_an_erasure_overtakes_makes_no_draft(shop, team, monkeyp
 
     assert Proposal.objects.get().status == "failed"
     assert not [row for row in whole_database() if "zebrafish" in row]
+
+
+def test_erasing_the_subject_of_the_successful_run_takes_its_lesson_out_of_cases(shop, team):
+    shop.run("Refund me", subject="bob")
+    shop.run("Refund me", between=called("zebrafish"), subject="ann", success=True)
+    team.evaluate(shop.propose().version)
+
+    erasing.erase(Request(subject="ann"), actor=team.admin, reason="Asked")
+
+    team.api(team.admin).post(f"skills/{SKILL}/versions/2/purge/", {"reason": "Asked"})
+    assert not [row for row in whole_database() if "zebrafish" in row]

@@ -18,17 +18,10 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
-            name="Evaluation",
+            name="Edition",
             fields=[
                 ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now, editable=False)),
-                ("endpoint_name", models.CharField(blank=True, max_length=64)),
-                ("behaviour", models.JSONField(default=dict)),
-                ("input_price", models.DecimalField(decimal_places=4, max_digits=10, null=True)),
-                ("output_price", models.DecimalField(decimal_places=4, max_digits=10, null=True)),
-                ("baseline_prompt", models.TextField(blank=True)),
-                ("candidate_prompt", models.TextField(blank=True)),
-                ("repeats", models.PositiveSmallIntegerField(default=1)),
                 (
                     "status",
                     models.CharField(
@@ -47,6 +40,55 @@ class Migration(migrations.Migration):
                 ("message", models.TextField(blank=True)),
                 ("driver", models.UUIDField(null=True)),
                 ("heartbeat_at", models.DateTimeField(auto_now_add=True)),
+                ("number", models.PositiveIntegerField()),
+                ("behaviour", models.JSONField(default=dict)),
+                ("instructions", models.TextField(blank=True)),
+                (
+                    "endpoint",
+                    models.ForeignKey(
+                        blank=True,
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="+",
+                        to="llm.endpoint",
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["judge__name", "-number"],
+            },
+        ),
+        migrations.CreateModel(
+            name="Evaluation",
+            fields=[
+                ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now, editable=False)),
+                (
+                    "status",
+                    models.CharField(
+                        choices=[
+                            ("queued", "Queued"),
+                            ("running", "Running"),
+                            ("done", "Done"),
+                            ("incomplete", "Incomplete"),
+                            ("cancelled", "Cancelled"),
+                        ],
+                        db_index=True,
+                        default="queued",
+                        max_length=16,
+                    ),
+                ),
+                ("message", models.TextField(blank=True)),
+                ("driver", models.UUIDField(null=True)),
+                ("heartbeat_at", models.DateTimeField(auto_now_add=True)),
+                ("endpoint_name", models.CharField(blank=True, max_length=64)),
+                ("behaviour", models.JSONField(default=dict)),
+                ("input_price", models.DecimalField(decimal_places=4, max_digits=10, null=True)),
+                ("output_price", models.DecimalField(decimal_places=4, max_digits=10, null=True)),
+                ("baseline_prompt", models.TextField(blank=True)),
+                ("candidate_prompt", models.TextField(blank=True)),
+                ("repeats", models.PositiveSmallIntegerField(default=1)),
+                ("has_unlisted_rulings", models.BooleanField(default=False)),
                 ("finished_at", models.DateTimeField(null=True)),
                 (
                     "endpoint",
@@ -54,6 +96,7 @@ class Migration(migrations.Migration):
                         null=True, on_delete=django.db.models.deletion.SET_NULL, related_name="+", to="llm.endpoint"
                     ),
                 ),
+                ("panel", models.ManyToManyField(related_name="evaluations", to="evals.edition")),
                 (
                     "started_by",
                     models.ForeignKey(
@@ -110,6 +153,51 @@ class Migration(migrations.Migration):
                         max_length=16,
                     ),
                 ),
+                (
+                    "checked",
+                    models.CharField(
+                        blank=True,
+                        choices=[
+                            ("loss", "Loss"),
+                            ("win", "Win"),
+                            ("both_fail", "Both fail"),
+                            ("both_pass", "Both pass"),
+                            ("unscored", "Unscored"),
+                            ("unvoted", "Needs votes"),
+                        ],
+                        max_length=16,
+                    ),
+                ),
+                (
+                    "judged",
+                    models.CharField(
+                        blank=True,
+                        choices=[
+                            ("loss", "Loss"),
+                            ("win", "Win"),
+                            ("both_fail", "Both fail"),
+                            ("both_pass", "Both pass"),
+                            ("unscored", "Unscored"),
+                            ("unvoted", "Needs votes"),
+                        ],
+                        max_length=16,
+                    ),
+                ),
+                (
+                    "voted",
+                    models.CharField(
+                        blank=True,
+                        choices=[
+                            ("loss", "Loss"),
+                            ("win", "Win"),
+                            ("both_fail", "Both fail"),
+                            ("both_pass", "Both pass"),
+                            ("unscored", "Unscored"),
+                            ("unvoted", "Needs votes"),
+                        ],
+                        max_length=16,
+                    ),
+                ),
                 ("shown_repeat", models.PositiveSmallIntegerField(null=True)),
                 ("differs", models.BooleanField(default=False)),
                 (
@@ -119,9 +207,58 @@ class Migration(migrations.Migration):
                     ),
                 ),
             ],
+        ),
+        migrations.CreateModel(
+            name="Judge",
+            fields=[
+                ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now, editable=False)),
+                ("name", models.CharField(max_length=64)),
+                ("is_recorded", models.BooleanField(default=False)),
+                ("is_enabled", models.BooleanField(default=True)),
+                (
+                    "project",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="judges", to="accounts.project"
+                    ),
+                ),
+            ],
             options={
-                "abstract": False,
+                "ordering": ["is_recorded", "name"],
             },
+        ),
+        migrations.AddField(
+            model_name="edition",
+            name="judge",
+            field=models.ForeignKey(
+                on_delete=django.db.models.deletion.CASCADE, related_name="editions", to="evals.judge"
+            ),
+        ),
+        migrations.CreateModel(
+            name="LabelledPair",
+            fields=[
+                ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now, editable=False)),
+                ("source", models.CharField(max_length=255)),
+                ("digest", models.CharField(max_length=64)),
+                ("input", models.TextField()),
+                ("first", models.TextField(blank=True)),
+                ("second", models.TextField(blank=True)),
+                ("expected", models.TextField(blank=True)),
+                ("rubric", models.TextField(blank=True)),
+                (
+                    "label",
+                    models.CharField(choices=[("first", "first"), ("second", "second"), ("tie", "tie")], max_length=16),
+                ),
+                (
+                    "project",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="labelled_pairs",
+                        to="accounts.project",
+                    ),
+                ),
+            ],
         ),
         migrations.CreateModel(
             name="Suite",
@@ -219,6 +356,8 @@ class Migration(migrations.Migration):
             name="Trial",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("leased_by", models.UUIDField(null=True)),
+                ("leased_until", models.DateTimeField(null=True)),
                 (
                     "arm",
                     models.CharField(choices=[("baseline", "Baseline"), ("candidate", "Candidate")], max_length=16),
@@ -238,8 +377,6 @@ class Migration(migrations.Migration):
                         max_length=16,
                     ),
                 ),
-                ("leased_by", models.UUIDField(null=True)),
-                ("leased_until", models.DateTimeField(null=True)),
                 ("output", models.TextField(blank=True)),
                 ("flaw", models.TextField(blank=True)),
                 ("grades", models.JSONField(default=list)),
@@ -262,6 +399,94 @@ class Migration(migrations.Migration):
             options={
                 "ordering": ["id"],
             },
+        ),
+        migrations.CreateModel(
+            name="Ruling",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("leased_by", models.UUIDField(null=True)),
+                ("leased_until", models.DateTimeField(null=True)),
+                ("is_swapped", models.BooleanField(default=False)),
+                ("rubric", models.PositiveSmallIntegerField(default=0)),
+                ("request", models.CharField(blank=True, max_length=64)),
+                (
+                    "answer",
+                    models.CharField(
+                        choices=[
+                            ("pending", "Pending"),
+                            ("unscored", "Unscored"),
+                            ("first", "First"),
+                            ("second", "Second"),
+                            ("tie", "Tie"),
+                            ("passed", "Passed"),
+                            ("failed", "Failed"),
+                        ],
+                        default="pending",
+                        max_length=16,
+                    ),
+                ),
+                ("flaw", models.TextField(blank=True)),
+                (
+                    "case",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="rulings",
+                        to="evals.frozencase",
+                    ),
+                ),
+                (
+                    "edition",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="rulings", to="evals.edition"
+                    ),
+                ),
+                (
+                    "evaluation",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="rulings",
+                        to="evals.evaluation",
+                    ),
+                ),
+                (
+                    "pair",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="rulings",
+                        to="evals.labelledpair",
+                    ),
+                ),
+                (
+                    "trial",
+                    models.ForeignKey(
+                        null=True, on_delete=django.db.models.deletion.CASCADE, related_name="rulings", to="evals.trial"
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["id"],
+            },
+        ),
+        migrations.AddIndex(
+            model_name="frozencase",
+            index=models.Index(
+                condition=models.Q(("voted", ""), _negated=True), fields=["evaluation"], name="evals_voted"
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="judge",
+            constraint=models.UniqueConstraint(fields=("project", "name"), name="evals_one_judge_a_name"),
+        ),
+        migrations.AddConstraint(
+            model_name="edition",
+            constraint=models.UniqueConstraint(fields=("judge", "number"), name="evals_one_edition_a_number"),
+        ),
+        migrations.AddConstraint(
+            model_name="labelledpair",
+            constraint=models.UniqueConstraint(fields=("project", "digest"), name="evals_each_labelled_pair_once"),
         ),
         migrations.AddConstraint(
             model_name="suite",
@@ -286,5 +511,41 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name="trial",
             constraint=models.UniqueConstraint(fields=("case", "arm", "repeat"), name="evals_each_trial_once"),
+        ),
+        migrations.AddIndex(
+            model_name="ruling",
+            index=models.Index(
+                condition=models.Q(("answer", "pending")), fields=["edition", "id"], name="evals_unruled"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="ruling",
+            index=models.Index(fields=["edition", "request"], name="evals_ruling_requests"),
+        ),
+        migrations.AddIndex(
+            model_name="ruling",
+            index=models.Index(
+                condition=models.Q(("leased_by__isnull", False)), fields=["leased_until"], name="evals_in_ruling"
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="ruling",
+            constraint=models.UniqueConstraint(
+                fields=("edition", "pair", "is_swapped"), name="evals_each_pair_ruled_once"
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="ruling",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("trial", None)),
+                fields=("edition", "case", "is_swapped"),
+                name="evals_each_case_once",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="ruling",
+            constraint=models.UniqueConstraint(
+                fields=("edition", "trial", "rubric"), name="evals_each_rubric_ruled_once"
+            ),
         ),
     ]

@@ -13,7 +13,7 @@ class Migration(migrations.Migration):
 
     dependencies = [
         ("accounts", "0001_initial"),
-        ("evals", "0002_judges"),
+        ("evals", "0001_initial"),
         ("llm", "0001_initial"),
         ("skills", "0001_initial"),
         ("trajectories", "0001_initial"),

@@ -361,6 +361,11 @@ class Migration(migrations.Migration):
                 "indexes": [
                     models.Index(fields=["project", "subject_hash"], name="memory_recalls_by_subject"),
                     models.Index(fields=["project", "created_at"], name="memory_recalls_by_time"),
+                    models.Index(
+                        condition=models.Q(("run_hash", ""), _negated=True),
+                        fields=["run_hash"],
+                        name="memory_recalls_by_run",
+                    ),
                     django.contrib.postgres.indexes.GinIndex(fields=["memory_ids"], name="memory_recalls_by_entry"),
                 ],
             },

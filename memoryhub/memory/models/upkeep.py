@@ -26,6 +26,7 @@ class Recall(Record):
         indexes = [
             models.Index(fields=["project", "subject_hash"], name="memory_recalls_by_subject"),
             models.Index(fields=["project", "created_at"], name="memory_recalls_by_time"),
+            models.Index(fields=["run_hash"], condition=~Q(run_hash=""), name="memory_recalls_by_run"),
             GinIndex(fields=["memory_ids"], name="memory_recalls_by_entry"),
         ]
 

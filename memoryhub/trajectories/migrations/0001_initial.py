@@ -84,6 +84,18 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 (
+                    "held_aside_percent",
+                    models.PositiveSmallIntegerField(
+                        default=20,
+                        help_text="Of tasks. Only reviewers can read their runs, and no proposer, so they can become holdout cases.",
+                        validators=[
+                            django.core.validators.MinValueValidator(0),
+                            django.core.validators.MaxValueValidator(90),
+                        ],
+                        verbose_name="share to hold aside (%)",
+                    ),
+                ),
+                (
                     "project",
                     models.OneToOneField(
                         on_delete=django.db.models.deletion.CASCADE,
@@ -113,6 +125,9 @@ class Migration(migrations.Migration):
                 ),
                 ("task", models.TextField(blank=True)),
                 ("title", models.TextField(blank=True)),
+                ("opening", models.TextField(blank=True)),
+                ("task_hash", models.CharField(blank=True, max_length=64)),
+                ("is_held_aside", models.BooleanField(default=False)),
                 ("messages", models.JSONField(default=list)),
                 ("step_count", models.PositiveIntegerField(default=0)),
                 (
@@ -158,6 +173,7 @@ class Migration(migrations.Migration):
                 "indexes": [
                     models.Index(fields=["project", "-started_at"], name="trajectories_by_time"),
                     models.Index(fields=["project", "subject_hash"], name="trajectories_by_subject"),
+                    models.Index(fields=["project", "task_hash"], name="trajectories_by_task"),
                     models.Index(fields=["project", "received_at"], name="trajectories_by_arrival"),
                 ],
                 "constraints": [models.UniqueConstraint(fields=("project", "id_hash"), name="trajectories_one_an_id")],
