@@ -6,7 +6,7 @@ from skills.models import Version
 
 def is_own(version: Version, actor: Actor) -> bool:
     """Whether the actor submitted or wrote this content, now or in an earlier try."""
-    if version.submitted_by_id == actor.id or version.coauthors.filter(id=actor.id).exists():
+    if version.submitted_by_id == actor.id or actor.user in version.coauthors.all():
         return True
     return version.retry_of is not None and is_own(version.retry_of, actor)
 

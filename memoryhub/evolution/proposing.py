@@ -17,7 +17,7 @@ from django.template.defaultfilters import pluralize
 
 from memoryhub.accounts.access import Actor, Right
 from memoryhub.accounts.erasures import keep_out_erasure
-from memoryhub.accounts.models import Scope
+from memoryhub.accounts.models import Scope, User
 from memoryhub.audit import chain
 from memoryhub.audit.models import Channel, Entry
 from memoryhub.errors import Conflict, Invalid, NotFound, Refusal
@@ -240,7 +240,7 @@ class _Attempt:
         for card in used:
             self._claim_fixes(card, version)
         writings = Entry.objects.filter(object_id__in=used.values("id"), action__in=("card.write", "card.edit"))
-        version.coauthors.set(writings.exclude(channel=Channel.WORKER).values_list("actor_id", flat=True))
+        version.coauthors.set(User.objects.filter(id__in=writings.exclude(channel=Channel.WORKER).values("actor_id")))
         used.update(skill=version.skill, last_used_at=Now())
         self.running.update(status=Progress.DRAFTED, version=version, message="")
         if self.proposal.is_scheduled:
