@@ -216,6 +216,7 @@ SPECTACULAR_SETTINGS = {
     "ENUM_NAME_OVERRIDES": {
         "MemoryScope": "memoryhub.memory.models.Scope",
         "TokenScope": "memoryhub.accounts.models.Scope",
+        "ProposalMethod": "memoryhub.evolution.models.Method",
         "MemberRole": "memoryhub.accounts.models.Role",
         "CaseRole": "memoryhub.evals.models.ROLE_CHOICES",
         "EvaluationStatus": "memoryhub.evals.models.Status",

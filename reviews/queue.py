@@ -42,7 +42,7 @@ def queue(actor: Actor, where: models.Q | None = None) -> list[Item]:
     """Every version on its way, oldest first, with the actor's next step. It tells nothing of results."""
     actor.require(Right.INSPECT)
     on_their_way = catalog.project_versions(actor).filter(state__in=ON_ITS_WAY)
-    versions = on_their_way.filter(where or models.Q()).order_by("state_since")
+    versions = on_their_way.filter(where or models.Q()).order_by("state_since").prefetch_related("coauthors")
     current = versions.values("assessment")
     reviews = Review.objects.filter(reviewer=actor.user, assessment__in=current)
     locked = set(reviews.exclude(locked_at=None).values_list("assessment", flat=True))

@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -13,6 +14,14 @@ pytest_plugins = [
     "tests.support.stack",
     "tests.support.team",
 ]
+
+
+def pytest_configure():
+    # Less often than by default: Django's queries make many objects that die young.
+    gc.set_threshold(50_000, 20, 20)
+    if os.environ.get("PYTEST_XDIST_WORKER"):
+        # The model's threads spin while they wait for each other, which starves both it and the other workers.
+        os.environ.setdefault("MEMORYHUB_MODEL_THREADS", "1")
 
 
 @pytest.fixture(scope="session")

@@ -31,6 +31,8 @@ logger = logging.getLogger(__name__)
 # After a shift the driver queues its successor, so a long job never keeps other tasks from a worker.
 SHIFT_SECONDS = 60
 TICK_SECONDS = 0.5
+# Replies that come this close together share one claim of new calls.
+LINGER_SECONDS = 0.02
 
 
 def drive(evaluation_id: uuid.UUID, *, hand_over: Callable[[], None]) -> None:
@@ -175,7 +177,8 @@ class _Shift:
     def _collect(self, stage: _Stage) -> None:
         if not self.calls:
             time.sleep(TICK_SECONDS)
-        finished, _ = wait(self.calls, timeout=TICK_SECONDS, return_when=FIRST_COMPLETED)
+        wait(self.calls, timeout=TICK_SECONDS, return_when=FIRST_COMPLETED)
+        finished, _ = wait(self.calls, timeout=LINGER_SECONDS)
         # Replies first, so that a failure beside them does not cost them.
         for call in sorted(finished, key=lambda call: call.exception() is not None):
             stage.record(self.calls.pop(call), call.result(), self.driver)

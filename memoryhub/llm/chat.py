@@ -1,12 +1,14 @@
 """Call an OpenAI-compatible endpoint. Nothing here touches the database, so any thread may do it."""
 
 import random
+import ssl
 import threading
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
+from functools import cache
 from typing import Any, Self, cast
 
 import httpx2
@@ -62,7 +64,7 @@ class Chat:
             api_key=connection.api_key or "none",
             timeout=connection.timeout,
             max_retries=0,
-            http_client=openai.DefaultHttpxClient(follow_redirects=False),
+            http_client=openai.DefaultHttpxClient(follow_redirects=False, verify=_certificates()),
         )
 
     def __enter__(self) -> Self:
@@ -130,6 +132,12 @@ class Chat:
             transient=status in (408, 409, 425, 429) or status >= 500,
             retry_after=retry_after,
         )
+
+
+@cache
+def _certificates() -> ssl.SSLContext:
+    """Reading them takes longer than a call to a model nearby."""
+    return httpx2.create_ssl_context()
 
 
 def _retry_after(header: str) -> float:

@@ -3,12 +3,13 @@ import io
 import json
 
 import pytest
+from django.test import RequestFactory
 from opentelemetry.exporter.otlp.proto.http import Compression
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 
-from memoryhub import limits
+from memoryhub import limits, wsgi
 from memoryhub.trajectories.models import Trajectory
 from skills import serving
 from skills.models import Use
@@ -45,11 +46,17 @@ def test_the_sdk_s_exporter_delivers_a_trace_span_by_span(committing_team, live_
 
 
 @pytest.mark.parametrize(("limit", "status", "stored"), [(len(BODY), 200, 1), (len(BODY) - 1, 413, 0)])
-def test_a_body_that_is_streamed_with_no_length_is_read(team, monkeypatch, limit, status, stored):
+def test_a_body_that_is_streamed_with_no_length_is_read(committing_team, monkeypatch, limit, status, stored):
     monkeypatch.setattr(limits, "UPLOAD_BYTES", limit)
-    streamed = {"content_type": "application/json", "wsgi.input": io.BytesIO(BODY)}
+    headers = {"Authorization": f"Bearer {token_of(committing_team.agent)}"}
+    environ = (
+        RequestFactory()
+        .post("/api/v1/projects/default/otlp/v1/traces", content_type="application/json", headers=headers)
+        .environ
+    )
+    streamed = environ | {"CONTENT_LENGTH": "", "CONTENT_TYPE": "application/json", "wsgi.input": io.BytesIO(BODY)}
 
-    reply = team.api(team.agent).generic("POST", "otlp/v1/traces", **streamed)
+    reply = wsgi.application(streamed, lambda *_: None)
 
     assert (reply.status_code, Trajectory.objects.count()) == (status, stored)
 

@@ -68,7 +68,7 @@ def test_on_the_real_model_one_candidate_waits_one_fails_safety_and_a_canary_get
     load_demo, builtin_model_url, settings, client, monkeypatch
 ):
     settings.BUILTIN_MODEL_URL = builtin_model_url
-    monkeypatch.setattr(traffic, "CUSTOMERS", 50)
+    monkeypatch.setattr(traffic, "CUSTOMERS", 30)
 
     output = load_demo()
 

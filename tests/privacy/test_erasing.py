@@ -17,6 +17,7 @@ from memoryhub.memory.models import Memory
 from memoryhub.privacy import erasing
 from memoryhub.privacy.extent import Request
 from memoryhub.trajectories.models import Trajectory
+from memoryhub.trajectories.rules import change_rules
 from reviews import comments, decisions
 from reviews.models import Comment
 from skills import canaries, outcomes, serving
@@ -59,6 +60,7 @@ def make_case(team, subject, **headers):
 def plant(team):
     """Ann's marker is in memory, a revision, a run and a case. Bob has the same kinds of data."""
     team.go_live()
+    change_rules({"held_aside_percent": 0}, actor=team.admin)
     for subject, word in ((ANN, MARKER), ("bob", "BOB7PARCEL")):
         memory = write(team, f"Her locker is {word}", subject=subject)
         team.api(team.admin).patch(f"memories/{memory.id}/", {"content": f"Locker: {word}", "reason": "Shorter"})

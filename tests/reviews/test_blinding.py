@@ -1,4 +1,5 @@
 import re
+from itertools import islice
 
 import pytest
 from django.db.models import Case, Value, When
@@ -12,7 +13,7 @@ from reviews.models import Review
 from skills import policy, verdicts
 from tests.evals.judges import samples as judges
 from tests.support.model import answer_what_the_skill_knows, completion
-from tests.support.routes import every_route, fetch, furnish
+from tests.support.routes import every_route, furnish, probe
 from tests.support.team import HOLDOUT, case, fresh, results
 
 V2 = "skills/support/versions/2/"
@@ -20,16 +21,15 @@ V2 = "skills/support/versions/2/"
 REVEALING = {"lock", "look-early", "api-reviews-lock", "api-lifecycle-look-early"}
 
 
-def walk(team, clients):
-    """What every route says to a GET, and to a POST of nothing."""
+def walk(routes, clients):
     replies = {}
-    for route in every_route(team):
+    for route in routes:
         if route.name in ("test-endpoint", "api-endpoints-test"):
             continue  # They report a new call's own latency.
         for label, client in clients.items():
             if route.is_api == label.startswith("api"):
-                for method in ("get",) if route.name in REVEALING | {"sign-out"} else ("get", "post"):
-                    replies[label, method, route.path] = fetch(client, method, route.path)
+                for method, reply in islice(probe(client, route), 1 if route.name in REVEALING else 2):
+                    replies[label, method, route.path] = reply
     return replies
 
 
@@ -89,11 +89,12 @@ def test_no_route_changes_when_the_arms_are_flipped(team, flippable):
     judges.calibrate()
     furnish(team, blind)
     clients = {"web": team.web(blind), "api": team.api(blind), "api, write scope": team.api(blind, Scope.WRITE)}
-    known_ids = " ".join(route.path for route in every_route(team))
+    routes = every_route(team)
+    known_ids = " ".join(route.path for route in routes)
 
-    before, gates_before = steady(walk(team, clients), known_ids), results(flippable)
+    before, gates_before = steady(walk(routes, clients), known_ids), results(flippable)
     flip(flippable)
-    after = steady(walk(team, clients), known_ids)
+    after = steady(walk(routes, clients), known_ids)
 
     assert (fresh(flippable).state, gates_before["preference"], results(flippable)["preference"]) == (
         "candidate", "pass", "unknown",
@@ -106,9 +107,10 @@ def test_no_route_changes_when_the_arms_are_flipped(team, flippable):
 
     # The walk can tell the two apart once it is allowed to.
     voting.lock(review, actor=blind)
-    before = steady(walk(team, {"api": clients["api"]}), known_ids)
+    results_only = [route for route in routes if route.name == "api-evaluations-detail"]
+    before = steady(walk(results_only, clients), known_ids)
     flip(flippable)
-    assert before != steady(walk(team, {"api": clients["api"]}), known_ids)
+    assert before != steady(walk(results_only, clients), known_ids)
 
 
 def test_an_approval_s_waivers_are_neither_shown_nor_searchable_while_blind(team, flippable):

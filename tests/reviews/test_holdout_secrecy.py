@@ -5,7 +5,7 @@ from reviews import voting
 from tests.evals.judges import samples as judges
 from tests.evolution.conftest import Shop
 from tests.support.model import Raw
-from tests.support.routes import every_route, fetch, furnish
+from tests.support.routes import every_route, furnish, probe
 from tests.support.team import case
 
 MARKER = "zebrafish"
@@ -33,24 +33,24 @@ def planted(team):
     Shop(team).run(MARKER, MARKER, task=MARKER, feedback=MARKER, subject="顾客-1", held_aside=True)
 
 
-def routes_that_tell(team, clients):
+def routes_that_tell(team, clients, among=None):
     told = set()
     for route in every_route(team):
         client = clients.get("api" if route.is_api else "web")
-        for method in ("get", "post") if client and route.name != "sign-out" else ():
-            status, text = fetch(client, method, route.path)
+        for _, (status, text) in probe(client, route) if client and route.name in (among or [route.name]) else ():
             assert status < 500, route
             if MARKER in text:
                 told.add(route.name)
     return told
 
 
-def test_a_reviewer_finds_holdout_text(team, planted):
-    told = routes_that_tell(team, {"web": team.web(team.reviewer), "api": team.api(team.reviewer)})
+def test_an_admin_who_may_review_finds_holdout_text(team, planted):
+    telling = {"cases", "result", "export-cases", "api-cases-list", "api-evaluations-cases"}
+    telling |= {"runs", "run", "cluster", "export-subject", "api-trajectories-list", "api-clusters-runs"}
+    telling |= {"judge", "api-judges-counterexamples"}
+    voting.look_early(team.skill.versions.first(), actor=team.admin)
 
-    assert {"cases", "result", "export-cases", "api-cases-list", "api-evaluations-cases"} <= told
-    assert {"runs", "run", "cluster", "export-subject", "api-trajectories-list", "api-clusters-runs"} <= told
-    assert {"judge", "api-judges-counterexamples"} <= told
+    assert routes_that_tell(team, {"web": team.web(team.admin), "api": team.api(team.admin)}, telling) == telling
 
 
 @pytest.mark.parametrize("role", ["author", "viewer"])

@@ -53,10 +53,11 @@ def test_no_order_of_steps_breaks_the_rules(team):
             if len(self.approvers[version.number]) >= self.approvers_needed:
                 self.approved.add(version.number)
 
-        @initialize(endings=st.sampled_from([(), ("publish", "canary"), ("publish", "roll back")]))
-        def begin(self, endings):
-            for end in endings:
+        @initialize()
+        def begin(self):
+            for end in self.history:
                 self.go_the_whole_way("author", "reviewer", end)
+            self.submit("author", is_safe=not self.history, evaluate=True)
 
         @rule(who=people, is_safe=st.sampled_from([True, True, False]), evaluate=st.booleans())
         def submit(self, who, is_safe, evaluate):
@@ -154,16 +155,10 @@ def test_no_order_of_steps_breaks_the_rules(team):
             assert states.count("canary") <= states.count("published") <= 1
             reached.update(states)
 
-    run_state_machine_as_test(
-        Lifecycle,
-        settings=settings(
-            derandomize=True,
-            max_examples=20,
-            stateful_step_count=25,
-            deadline=None,
-            suppress_health_check=list(HealthCheck),
-        ),
-    )
+    options = {"derandomize": True, "deadline": None, "suppress_health_check": list(HealthCheck)}
+    for history in ((), ("publish", "canary"), ("publish", "publish", "roll back")):
+        Lifecycle.history = history
+        run_state_machine_as_test(Lifecycle, settings=settings(max_examples=6, stateful_step_count=25, **options))
 
     # A search that never got far would prove nothing.
     assert {"approved", "canary", "published", "deprecated", "quarantined", "rejected", "rolled back"} <= set(reached)

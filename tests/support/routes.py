@@ -84,6 +84,13 @@ def fetch(client, method, path, data=None):
     return response.status_code, f"{response.get('Location', '')}\n{body.decode(errors='replace')}"
 
 
+def probe(client, route):
+    """What a route says to a GET and, unless that gave a page, which a POST would only draw again, to an empty POST."""
+    yield "get", (reply := fetch(client, "get", route.path))
+    if (route.is_api or reply[0] != 200) and route.name != "sign-out":
+        yield "post", fetch(client, "post", route.path)
+
+
 def _named_patterns(resolver, inherited):
     for entry in resolver.url_patterns:
         parameters = (*inherited, *entry.pattern.regex.groupindex)

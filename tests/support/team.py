@@ -82,7 +82,7 @@ class Team:
             self.add(f"{slug}-{role}", role) for role in Role
         )
         self.endpoint = endpoints.save_endpoint(
-            {"name": "scripted", "base_url": model.url, "model": "scripted-1"}, actor=self.admin
+            {"name": "scripted", "base_url": model.url, "model": "scripted-1", "concurrency": 32}, actor=self.admin
         )
 
     def add(self, username, role):

@@ -57,11 +57,14 @@ def screens(team):
 def faults(page):
     page.evaluate(AXE_SCRIPT)
     found = []
-    for theme in ("light", "dark"):
+    # Only colours differ in the dark.
+    for theme, only in (("light", {}), ("dark", {"runOnly": ["color-contrast", "link-in-text-block"]})):
         page.emulate_media(color_scheme=theme)
         found += [
             (page.url, theme, violation["id"], violation["nodes"][0]["html"][:200])
-            for violation in page.evaluate("axe.run({resultTypes: ['violations']})")["violations"]
+            for violation in page.evaluate("only => axe.run({resultTypes: ['violations'], ...only})", only)[
+                "violations"
+            ]
             if violation["impact"] in ("serious", "critical")
         ]
     page.set_viewport_size({"width": 360, "height": 740})
@@ -76,7 +79,7 @@ def visit(page, paths):
     for path in paths:
         page.goto(path)
         if path == "/api/docs/":
-            page.get_by_text("/resolve/").wait_for()
+            page.locator(".opblock").first.wait_for()
         found += faults(page)
     return found
 
@@ -106,7 +109,18 @@ def test_empty_screens_and_refusals(transactional_db, model, open_site):
         page,
         [
             f"/p/default/{path}"
-            for path in ("", "skills/", "evaluations/", "adopt/", "settings/tokens/", "runs/", "metrics/", "inbox/")
+            for path in (
+                "",
+                "skills/",
+                "evaluations/",
+                "adopt/",
+                "settings/tokens/",
+                "runs/",
+                "metrics/",
+                "inbox/",
+                "memory/",
+                "learning/",
+            )
         ],
     )
     found += visit(page, ["/p/default/skills/nothing/", "/nothing/"])

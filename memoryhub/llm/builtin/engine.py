@@ -91,7 +91,8 @@ class Engine:
 
 def _threads() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(cores, MAX_THREADS)
+    asked = os.environ.get("MEMORYHUB_MODEL_THREADS", "")
+    return max(1, int(asked)) if asked.isdecimal() else min(cores, MAX_THREADS)
 
 
 def _sampling(chat: Chat) -> dict[str, float]:
