@@ -12,7 +12,6 @@ from functools import cache
 from typing import Any, Self, cast
 
 import httpx2
-import openai
 
 from memoryhub import limits
 from memoryhub.llm.replies import Garbled, Reply, read_reply
@@ -56,6 +55,8 @@ class Chat:
     """One connection pool to one endpoint."""
 
     def __init__(self, connection: Connection) -> None:
+        import openai  # Here, because it takes a second, and many processes never call a model.
+
         self._connection = connection
         self._closing = threading.Event()
         self._client = openai.OpenAI(
@@ -86,6 +87,8 @@ class Chat:
         return self.ask_once(messages)
 
     def ask_once(self, messages: Messages) -> Reply:
+        import openai
+
         connection, started = self._connection, time.monotonic()
         try:
             with self._client.chat.completions.with_streaming_response.create(

@@ -12,7 +12,6 @@ from pathlib import Path
 
 import httpx2
 import numpy as np
-import openai
 from django.conf import settings
 
 from memoryhub.llm import minilm
@@ -99,6 +98,8 @@ class Remote(Embedder):
     """Any server that answers `POST {base_url}/embeddings` as OpenAI does."""
 
     def __init__(self, base_url: str, model: str, api_key: str) -> None:
+        import openai  # Here, because it takes a second, and most installations use the built-in embedder.
+
         super().__init__()
         self.name = model
         self._client = openai.OpenAI(
@@ -111,6 +112,8 @@ class Remote(Embedder):
         )
 
     def _embed(self, texts: list[str]) -> np.ndarray:
+        import openai
+
         try:
             return self._ask(texts)
         except openai.APIStatusError as error:
