@@ -8,12 +8,12 @@ from django.db.models import Q, QuerySet
 from memoryhub.accounts.access import Actor, Right
 from memoryhub.accounts.erasures import keep_out_erasure
 from memoryhub.audit import chain
-from memoryhub.errors import Conflict, Invalid, NotFound
+from memoryhub.errors import Conflict, Invalid
 from memoryhub.evals import evaluations
 from memoryhub.evals.judges import calibration
 from memoryhub.evals.models import Arm, Case, Evaluation, Status
 from memoryhub.evals.specs import Role, input_text
-from memoryhub.llm.endpoints import BUILTIN_NAME, find_endpoint
+from memoryhub.llm.endpoints import BUILTIN_NAME, chosen_endpoint
 from memoryhub.llm.models import Endpoint
 from skills import policy as policies
 from skills.bundles.scanning import count_quoted, find_secrets
@@ -187,10 +187,7 @@ def _begin(assessment: Assessment, actor: Actor) -> None:
 
 
 def _endpoint(actor: Actor, name: str) -> Endpoint:
-    try:
-        return find_endpoint(actor.project, name or BUILTIN_NAME)
-    except NotFound as missing:
-        raise Invalid(missing.message) from missing
+    return chosen_endpoint(actor.project, name or BUILTIN_NAME)
 
 
 def _repeats(asked: int | None, *, least: int) -> int:

@@ -9,8 +9,7 @@ from memoryhub.accounts.access import Actor
 from memoryhub.accounts.models import Project
 from memoryhub.accounts.settings import change_settings, setting_names
 from memoryhub.audit import chain
-from memoryhub.errors import Invalid, NotFound
-from memoryhub.llm.endpoints import find_endpoint
+from memoryhub.llm.endpoints import chosen_endpoint
 from skills.models import Policy
 
 SETTINGS = setting_names(Policy)
@@ -38,10 +37,7 @@ def change_policy(values: Mapping[str, Any], *, actor: Actor, reason: str = "") 
     """Every version that was evaluated under the old policy becomes stale."""
     policy, changes = change_settings(Policy, values, actor=actor)
     if policy.endpoint:
-        try:
-            find_endpoint(actor.project, policy.endpoint)
-        except NotFound as missing:
-            raise Invalid(missing.message) from missing
+        chosen_endpoint(actor.project, policy.endpoint)
     if changes:
         chain.record(actor, "policy.change", policy, reason=reason, details=changes)
     return policy

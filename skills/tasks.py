@@ -1,12 +1,10 @@
-"""Background work. A message carries only an id, and may be lost or doubled without harm."""
-
 from uuid import UUID
 
 from celery import shared_task
-from django.db import transaction
 
 from memoryhub.evals import evaluations, running
 from memoryhub.evals.judges import calibration
+from memoryhub.jobs import send_on_commit
 from skills import canaries, outcomes, verdicts
 
 
@@ -48,8 +46,4 @@ def apply_default_outcomes() -> None:
 
 
 def enqueue(evaluation: UUID) -> None:
-    def send() -> None:
-        run_evaluation.apply_async((str(evaluation),), retry=False)
-
-    # With the broker down the request still succeeds: the row is saved, and the sweep will find it.
-    transaction.on_commit(send, robust=True)
+    send_on_commit(run_evaluation, evaluation)

@@ -12,13 +12,13 @@ from memoryhub.accounts.access import Actor, Right
 from memoryhub.accounts.models import Project, Role, Scope, User
 from memoryhub.audit import chain
 from memoryhub.audit.models import Channel
-from memoryhub.errors import Conflict, Invalid, NotFound, Refusal
+from memoryhub.errors import Conflict, Invalid, Refusal
 from memoryhub.evals.cases import PROTECTED
 from memoryhub.evals.checks import is_vote_only
 from memoryhub.evals.evaluations import PROBE_RUNS
 from memoryhub.evals.models import Trial
 from memoryhub.evolution.models import Autonomy, Level, Method, Progress, Proposal
-from memoryhub.llm.endpoints import find_endpoint
+from memoryhub.llm.endpoints import chosen_endpoint
 from memoryhub.text.terms import estimate_tokens
 from memoryhub.validation import validate
 from skills import assessments
@@ -132,10 +132,7 @@ def _start(skill: Skill) -> None:
 
 def _require_its_endpoint(autonomy: Autonomy, project: Project) -> None:
     if autonomy.endpoint:
-        try:
-            find_endpoint(project, autonomy.endpoint)
-        except NotFound as missing:
-            raise Invalid(missing.message) from missing
+        chosen_endpoint(project, autonomy.endpoint)
     elif autonomy.method == Method.REFLECTIVE:
         raise Invalid("A reflective edit needs an endpoint.")
 

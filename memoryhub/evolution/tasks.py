@@ -4,10 +4,10 @@ import time
 from uuid import UUID
 
 from celery import shared_task
-from django.db import transaction
 
 from memoryhub.accounts.models import Project
 from memoryhub.evolution import autonomy, cards, clustering, evidence, proposing
+from memoryhub.jobs import send_on_commit
 from memoryhub.trajectories import retention
 from skills import uses
 
@@ -44,5 +44,4 @@ def prune() -> None:
 
 
 def enqueue(proposal_id: UUID) -> None:
-    # With the broker down the request still succeeds: the row is saved, and the sweep will find it.
-    transaction.on_commit(lambda: propose.apply_async((str(proposal_id),), retry=False), robust=True)
+    send_on_commit(propose, proposal_id)

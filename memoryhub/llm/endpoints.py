@@ -50,6 +50,14 @@ def find_endpoint(project: Project, name: str) -> Endpoint:
     raise NotFound(f"There is no endpoint “{name}”. This project has: {', '.join(map(str, endpoints))}.")
 
 
+def chosen_endpoint(project: Project, name: str) -> Endpoint:
+    """For a name that was given as a value, where an unknown one is bad input."""
+    try:
+        return find_endpoint(project, name)
+    except NotFound as missing:
+        raise Invalid(missing.message) from missing
+
+
 @transaction.atomic
 def save_endpoint(values: Mapping[str, Any], *, actor: Actor, endpoint: Endpoint | None = None) -> Endpoint:
     """Add an endpoint, or change one. Without an `api_key` among the values, the stored key stays."""

@@ -1,8 +1,8 @@
 from uuid import UUID
 
 from celery import shared_task
-from django.db import transaction
 
+from memoryhub.jobs import send_on_commit
 from memoryhub.memory import extraction, indexing, reach
 
 
@@ -28,5 +28,4 @@ def sweep_extractions() -> None:
 
 
 def enqueue(extraction_id: UUID) -> None:
-    # With the broker down the request still succeeds: the row is saved, and the sweep will find it.
-    transaction.on_commit(lambda: extract.apply_async((str(extraction_id),), retry=False), robust=True)
+    send_on_commit(extract, extraction_id)

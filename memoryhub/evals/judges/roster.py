@@ -12,7 +12,7 @@ from memoryhub.errors import Conflict, Invalid, NotFound
 from memoryhub.evals.judges.calibration import wake
 from memoryhub.evals.judges.questions import DEFAULT_INSTRUCTIONS
 from memoryhub.evals.models import Edition, Judge, Status
-from memoryhub.llm.endpoints import find_endpoint
+from memoryhub.llm.endpoints import chosen_endpoint
 from memoryhub.llm.models import Endpoint
 from memoryhub.text.decoding import require_storable
 from memoryhub.validation import validate
@@ -43,7 +43,9 @@ def add_judge(*, name: str, endpoint: str, instructions: str = "", actor: Actor)
     actor.require(Right.GOVERN)
     keep_out_erasure(actor.project_id)
     judge = _create(Judge(project=actor.project, name=name.strip()))
-    edition = _new_edition(judge, 1, _endpoint(actor, endpoint), instructions.strip() or DEFAULT_INSTRUCTIONS)
+    edition = _new_edition(
+        judge, 1, chosen_endpoint(actor.project, endpoint), instructions.strip() or DEFAULT_INSTRUCTIONS
+    )
     wake(judge.editions.all())
     chain.record(actor, "judge.add", judge, details={"model": edition.model})
     return judge
@@ -63,7 +65,7 @@ def change_judge(
     if judge.is_recorded:
         raise Conflict(f"“{judge}” stands for imported verdicts. To ask a model, add a judge with an endpoint.")
     edition = judge.edition
-    model = _endpoint(actor, endpoint) if endpoint else edition.endpoint
+    model = chosen_endpoint(actor.project, endpoint) if endpoint else edition.endpoint
     instructions = instructions.strip() or edition.instructions
     if model is None or instructions == ERASED:
         raise Invalid("Its endpoint was removed, or its instructions were erased. Give new ones.")
@@ -126,10 +128,3 @@ def _new_edition(judge: Judge, number: int, endpoint: Endpoint, instructions: st
     return judge.editions.create(
         number=number, endpoint=endpoint, behaviour=endpoint.behaviour, instructions=instructions, status=Status.DONE
     )
-
-
-def _endpoint(actor: Actor, name: str) -> Endpoint:
-    try:
-        return find_endpoint(actor.project, name)
-    except NotFound as missing:
-        raise Invalid(missing.message) from missing
