@@ -6,10 +6,12 @@ from memoryhub.api.resources import (
     audit,
     cards,
     cases,
+    channels,
     clusters,
     endpoints,
     evaluations,
     extractions,
+    harness,
     judges,
     members,
     memories,
@@ -65,6 +67,8 @@ router.register(f"{PROJECT}/audit", audit.Audit, "api-audit")
 
 urlpatterns = [
     *router.urls,
+    *channels.urlpatterns,
+    *harness.urlpatterns,
     path(
         f"{PROJECT}/policy/",
         projects.GatePolicy.as_view({"get": "retrieve", "patch": "partial_update"}, basename="api-projects"),
