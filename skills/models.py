@@ -6,23 +6,35 @@ from django.utils.functional import cached_property
 
 from memoryhub.accounts.models import Project, User
 from memoryhub.evals.models import Case, Evaluation, Suite
+from memoryhub.harness.components import Component
+from memoryhub.harness.kinds import Kind, Trigger
 from memoryhub.records import Record
 from memoryhub.trajectories.models import Trajectory
 from memoryhub.validation import between
-from skills.bundles.bundle import Bundle
+from skills.bundles.bundle import Bundle, is_served
 from skills.monitor import STAKES, Monitor
 
 MOST_REPEATS = 9
+KIND_CHOICES = [(kind.value, kind.replace("_", " ").capitalize()) for kind in Kind]
+TRIGGER_CHOICES = [
+    (Trigger.ALWAYS.value, "Always"),
+    (Trigger.FILES.value, "By file pattern"),
+    (Trigger.REQUEST.value, "On request"),
+    (Trigger.MANUAL.value, "Manual"),
+]
 
 
 class Skill(Record):
     project = models.ForeignKey(Project, on_delete=models.PROTECT, related_name="skills")
     name = models.CharField(max_length=64)
     suite = models.OneToOneField(Suite, on_delete=models.PROTECT, related_name="skill")
+    # That of its first version, and so of all.
+    kind = models.CharField(max_length=32, choices=KIND_CHOICES, default=Kind.SKILL.value)
 
     class Meta:
         ordering = ["name"]
         constraints = [models.UniqueConstraint(fields=["project", "name"], name="skills_one_skill_a_name")]
+        triggers = [pgtrigger.ReadOnly(name="fixed_kind", fields=["kind"])]
 
     def __str__(self) -> str:
         return self.name
@@ -69,6 +81,9 @@ class Version(Record):
     # Read from SKILL.md once, so that serving parses nothing.
     description = models.TextField(blank=True)
     instructions = models.TextField(blank=True)
+    trigger = models.CharField(max_length=16, choices=TRIGGER_CHOICES, default=Trigger.REQUEST.value)
+    paths = models.JSONField(default=list)
+    config = models.JSONField(default=dict)
     declared_version = models.TextField(blank=True)
     problems = models.JSONField(default=list)
     note = models.TextField(blank=True)
@@ -109,15 +124,16 @@ class Version(Record):
         triggers = [
             pgtrigger.Protect(name="kept_for_good", operation=pgtrigger.Delete),
             pgtrigger.ReadOnly(
-                name="fixed_identity", fields=["skill", "number", "digest", "file_count", "submitted_by"]
+                name="fixed_identity", fields=["skill", "number", "digest", "file_count", "submitted_by", "trigger"]
             ),
             pgtrigger.Protect(
                 name="fixed_text",
                 operation=pgtrigger.Update,
                 condition=pgtrigger.Condition(
-                    "ROW(OLD.description, OLD.instructions, OLD.is_purged)"
-                    " IS DISTINCT FROM ROW(NEW.description, NEW.instructions, NEW.is_purged)"
-                    " AND NOT (NEW.is_purged AND NEW.description = '' AND NEW.instructions = '')"
+                    "ROW(OLD.description, OLD.instructions, OLD.paths, OLD.config, OLD.is_purged)"
+                    " IS DISTINCT FROM ROW(NEW.description, NEW.instructions, NEW.paths, NEW.config, NEW.is_purged)"
+                    " AND NOT (NEW.is_purged AND NEW.description = '' AND NEW.instructions = ''"
+                    " AND NEW.paths = '[]' AND NEW.config = '{}')"
                 ),
             ),
         ]
@@ -138,6 +154,22 @@ class Version(Record):
     def bundle(self) -> Bundle | None:
         """Its files, unless they were purged."""
         return bundle_of(files) if (files := self.files.all()) else None
+
+    def component(self, *, with_files: bool = False) -> Component:
+        """What an agent is given of it."""
+        files = [file for file in self.files.all() if is_served(file.path)] if with_files else []
+        return Component(
+            name=self.skill.name,
+            kind=Kind(self.skill.kind),
+            trigger=Trigger(self.trigger),
+            paths=tuple(self.paths),
+            description=self.description,
+            instructions=self.instructions,
+            config=self.config,
+            version=self.number,
+            files={file.path: bytes(file.content) for file in files},
+            executable=frozenset(file.path for file in files if file.is_executable),
+        )
 
 
 class File(models.Model):

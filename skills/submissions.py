@@ -8,27 +8,34 @@ from django.db import transaction
 from memoryhub.accounts.access import Actor, Right
 from memoryhub.accounts.models import Project
 from memoryhub.audit import chain
-from memoryhub.errors import Conflict, Invalid, Refusal
+from memoryhub.errors import Conflict, Forbidden, Invalid, Refusal
 from memoryhub.evals.cases import save_bundled_cases
 from memoryhub.evals.formats.reading import read_cases
 from memoryhub.evals.models import Suite
 from memoryhub.evals.specs import CaseSpec
+from memoryhub.harness.kinds import GUARDRAIL_KINDS, Kind
+from memoryhub.text.places import located
 from skills.bundles.bundle import Bundle
 from skills.bundles.manifest import Manifest, Problem, is_valid_name, read_manifest, suggested_name
+from skills.bundles.placement import read_placement
 from skills.lifecycle import lock_skill
 from skills.models import File, Skill, State, Version
 from skills.staleness import may_be_tried_again
 
 
 @transaction.atomic
-def submit(bundle: Bundle, *, actor: Actor, name: str | None = None, note: str = "") -> Version:
-    """Store a bundle as the skill's next draft, and make the skill if it is new."""
+def submit(bundle: Bundle, *, actor: Actor, name: str | None = None, note: str = "", proposed: bool = False) -> Version:
+    """Store a bundle as the skill's next draft, and make the skill if it is new. A proposer sets `proposed`."""
     actor.require(Right.SUBMIT)
     manifest = read_manifest(bundle)
-    skill = _locked_skill(_name_for(bundle, manifest, name), actor.project)
+    name, placement = name_for(bundle, manifest, name), read_placement(manifest.fields)
+    check_maker(placement.kind, actor, proposed=proposed)
+    skill = _locked_skill(name, placement.kind, actor.project)
+    check_kind(skill, placement.kind)
     retry_of = _refuse_repeat(skill, bundle)
     newest = skill.versions.only("number").first()
-    problems = [*manifest.problems, *_keep_bundled_cases(bundle, skill, actor)]
+    remarks = [Problem("placement", remark) for remark in placement.remarks]
+    problems = [*manifest.problems, *remarks, *_keep_bundled_cases(bundle, skill, actor)]
     version = Version.objects.create(
         skill=skill,
         number=newest.number + 1 if newest else 1,
@@ -36,6 +43,9 @@ def submit(bundle: Bundle, *, actor: Actor, name: str | None = None, note: str =
         file_count=len(bundle.files),
         description=manifest.description,
         instructions=manifest.instructions.strip(),
+        trigger=placement.trigger,
+        paths=list(placement.paths),
+        config=placement.config,
         declared_version=_declared_version(manifest),
         problems=[asdict(problem) for problem in problems],
         note=note,
@@ -61,11 +71,14 @@ class Receipt:
 
 
 def submit_many(bundles: Sequence[Bundle], *, actor: Actor, note: str = "") -> list[Receipt]:
-    """Submit each bundle, once all have names. Content that is not new is skipped, so a folder can be sent again."""
+    """Submit each bundle, once all can be read. Content that is not new is skipped, so a folder can be sent again."""
     actor.require(Right.SUBMIT)
     named: dict[str, Bundle] = {}
     for bundle in bundles:
-        name = _name_for(bundle, read_manifest(bundle), None)
+        manifest = read_manifest(bundle)
+        name = name_for(bundle, manifest, None)
+        with located(f"In “{name}”"):
+            check_maker(read_placement(manifest.fields).kind, actor)
         if name in named:
             raise Invalid(f"Two of these skills are named “{name}”. Rename one, or upload them one at a time.")
         named[name] = bundle
@@ -78,7 +91,27 @@ def submit_many(bundles: Sequence[Bundle], *, actor: Actor, note: str = "") -> l
     return receipts
 
 
-def _name_for(bundle: Bundle, manifest: Manifest, asked: str | None) -> str:
+def check_maker(kind: Kind, actor: Actor, *, proposed: bool = False) -> None:
+    """What restrains an agent is written by people, and so is what the organisation holds true."""
+    if kind in GUARDRAIL_KINDS and (proposed or not actor.role_allows(Right.AUTHOR)):
+        raise Forbidden(
+            f"Only a person can make a version of the kind {kind}. Send it as a suggestion, for a person to adopt.",
+            code="suggest_only",
+        )
+    if kind == Kind.KNOWLEDGE and proposed:
+        raise Forbidden("A proposer cannot make a version of the kind knowledge. Edit it by hand.", code="suggest_only")
+
+
+def check_kind(skill: Skill, kind: Kind) -> None:
+    if skill.kind != kind:
+        raise Conflict(
+            f"“{skill}” is of the kind {skill.kind}, but this bundle is of the kind {kind}. "
+            f"Write `kind: {skill.kind}` in its frontmatter, or give it another name.",
+            code="kind",
+        )
+
+
+def name_for(bundle: Bundle, manifest: Manifest, asked: str | None) -> str:
     suggested = suggested_name(bundle, manifest)
     name = asked or suggested
     if name is None:
@@ -92,9 +125,9 @@ def _name_for(bundle: Bundle, manifest: Manifest, asked: str | None) -> str:
     return name
 
 
-def _locked_skill(name: str, project: Project) -> Skill:
+def _locked_skill(name: str, kind: Kind, project: Project) -> Skill:
     suite, _ = Suite.objects.get_or_create(project=project, name=name)
-    skill, _ = Skill.objects.get_or_create(project=project, name=name, defaults={"suite": suite})
+    skill, _ = Skill.objects.get_or_create(project=project, name=name, defaults={"suite": suite, "kind": kind.value})
     return lock_skill(skill.id)
 
 

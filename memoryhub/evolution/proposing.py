@@ -231,7 +231,7 @@ class _Attempt:
         if base != self._base():
             raise Conflict("The skill changed meanwhile. Start again.")
         version = submissions.submit(
-            change.bundle, actor=self.actor, name=self.proposal.skill_name, note=change.hypothesis
+            change.bundle, actor=self.actor, name=self.proposal.skill_name, note=change.hypothesis, proposed=True
         )
         for passage in change.passages:
             start = max(version.instructions.rfind(passage.new), 0)

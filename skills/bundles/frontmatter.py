@@ -12,7 +12,7 @@ from memoryhub.text.structured import load_yaml
 
 FRONTMATTER_LENGTH = 32 * 1024
 
-_MAIN_FIELDS = ("name", "description", "allowed-tools", "hooks")
+_MAIN_FIELDS = ("name", "description", "allowed-tools", "hooks", "kind", "trigger", "paths", "config", "metadata")
 _OPENING = re.compile(r"\ufeff?\s*+---[ \t]*+\r?\n")
 _CLOSING = re.compile(r"^---[ \t]*+\r?$", re.MULTILINE)
 # A top-level key, with the indented lines and list items under it.

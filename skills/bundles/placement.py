@@ -1,0 +1,117 @@
+"""What kind of component a bundle is, and when it enters an agent."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from rapidfuzz import fuzz, process
+
+from memoryhub.errors import Invalid
+from memoryhub.harness.kinds import ENFORCED, RUNNABLE, STANDING, Kind, Trigger
+from memoryhub.text.places import located
+from memoryhub.text.structured import load_yaml
+from skills.bundles.bundle import quoted
+
+KEYS = ("kind", "trigger", "paths", "config")
+
+_ASKED_FOR = (Trigger.REQUEST, Trigger.MANUAL)
+# The triggers that each kind may have. The first is its default.
+TRIGGERS: dict[Kind, tuple[Trigger, ...]] = {
+    **dict.fromkeys((Kind.SKILL, Kind.KNOWLEDGE), (*_ASKED_FOR, Trigger.FILES, Trigger.ALWAYS)),
+    **dict.fromkeys((Kind.SUBAGENT, *RUNNABLE), _ASKED_FOR),
+    **dict.fromkeys(STANDING, (Trigger.ALWAYS, Trigger.FILES, *_ASKED_FOR)),
+    **dict.fromkeys((Kind.GUARDRAILS, *ENFORCED), (Trigger.ALWAYS,)),
+    **dict.fromkeys((Kind.MEMORY_ARCHITECTURE, Kind.LEARNING_SKILL), (Trigger.MANUAL,)),
+}
+
+# How alike, out of 100, a word must be to a kind to count as a slip of the pen.
+_LIKENESS = 80
+# Commas separate patterns, except in braces: `*.md, src/**/*.{ts,tsx}`.
+_PATTERN = re.compile(r"(?:[^,{\n]|\{[^}]*+\}?)++")
+
+
+@dataclass(frozen=True)
+class Placement:
+    kind: Kind = Kind.SKILL
+    trigger: Trigger = Trigger.REQUEST
+    paths: tuple[str, ...] = ()
+    config: dict[str, Any] = field(default_factory=dict)
+    remarks: tuple[str, ...] = ()
+    """What a plain skill said under these keys that was passed over."""
+
+
+def read_placement(fields: Mapping[str, Any]) -> Placement:
+    """Other tools use the same keys for their own ends, so a plain skill is forgiven what any other kind is refused."""
+    said = _said(fields)
+    kind = _kind(said.get("kind"))
+    paths = patterns(said.get("paths"))
+    trigger = _implied_trigger(kind or Kind.SKILL, paths, fields)
+    if kind not in (None, Kind.SKILL):
+        trigger = _allowed_trigger(kind, said.get("trigger", trigger), paths)
+        return Placement(kind, trigger, paths if trigger == Trigger.FILES else (), _config(kind, said.get("config")))
+
+    remarks = []
+    if kind is None:
+        remarks.append(f"{quoted(str(said['kind']))} is no kind that MemoryHub knows, so this is a plain skill.")
+    try:
+        trigger = _allowed_trigger(Kind.SKILL, said.get("trigger", trigger), paths)
+    except Invalid as refusal:
+        remarks.append(f"{refusal.message} Until then, its trigger is “{trigger}”.")
+    return Placement(Kind.SKILL, trigger, paths if trigger == Trigger.FILES else (), remarks=tuple(remarks))
+
+
+def patterns(value: Any) -> tuple[str, ...]:
+    """File patterns, from a list or from one line with commas. Anything else holds none."""
+    entries = _PATTERN.findall(value) if isinstance(value, str) else value
+    if not isinstance(entries, list) or not all(isinstance(entry, str) for entry in entries):
+        return ()
+    return tuple(dict.fromkeys(filter(None, map(str.strip, entries))))
+
+
+def _said(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """The values of `KEYS`. One at the top wins over one under `metadata`."""
+    metadata = fields.get("metadata")
+    entries = [*(metadata.items() if isinstance(metadata, dict) else ()), *fields.items()]
+    return {_word(key): value for key, value in entries if _word(key) in KEYS and value not in (None, "")}
+
+
+def _word(value: Any) -> str:
+    return re.sub(r"[\s-]+", "_", str(value).strip().lower())
+
+
+def _kind(value: Any) -> Kind | None:
+    """None for a word that is nothing like ours."""
+    word = Kind.SKILL if value is None else _word(value)
+    if word in list(Kind):
+        return Kind(word)
+    match = process.extractOne(word, list(Kind), scorer=fuzz.ratio, score_cutoff=_LIKENESS)
+    if match and match[0] != Kind.SKILL:
+        raise Invalid(f"{quoted(str(value))} is not a kind. Did you mean `kind: {match[0]}`?")
+    return None
+
+
+def _implied_trigger(kind: Kind, paths: tuple[str, ...], fields: Mapping[str, Any]) -> Trigger:
+    """Claude Code has no `trigger`: it says the same with these two keys."""
+    if _word(fields.get("disable-model-invocation")) == "true":
+        return Trigger.MANUAL
+    return Trigger.FILES if paths else TRIGGERS[kind][0]
+
+
+def _allowed_trigger(kind: Kind, value: Any, paths: tuple[str, ...]) -> Trigger:
+    if (word := _word(value)) not in TRIGGERS[kind]:
+        raise Invalid(
+            f"The kind {kind} cannot have the trigger {quoted(str(value))}. Use {' or '.join(TRIGGERS[kind])}."
+        )
+    if word == Trigger.FILES and not paths:
+        raise Invalid("The trigger “files” needs `paths`. List patterns under it, such as `src/**/*.py`.")
+    return Trigger(word)
+
+
+def _config(kind: Kind, value: Any) -> dict[str, Any]:
+    with located("`config`"):
+        # The specification allows only text under `metadata`.
+        config = load_yaml(value) if isinstance(value, str) else value
+    if config is not None and not isinstance(config, dict):
+        raise Invalid("`config` must be a mapping. Indent `key: value` lines under it.")
+    return config or {}
