@@ -1,41 +1,23 @@
-"""Run regular expressions that people wrote, in bounded time."""
+"""People's regular expressions, with what can go wrong as refusals."""
 
-import re
 from typing import Any
 
-import re2
-
-from memoryhub import limits
 from memoryhub.errors import Invalid, TooLarge
+from memoryhub.harness import patterns
 from memoryhub.text.decoding import storable
-
-# At worst RE2 takes one step for each instruction and byte. This many take a few seconds.
-_MAX_STEPS = 500_000_000
-_ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|.)", re.DOTALL)
-
-_OPTIONS = re2.Options()
-_OPTIONS.log_errors = False
-_OPTIONS.never_capture = True
-_OPTIONS.max_mem = 2 * limits.MIB
 
 
 def compile_pattern(pattern: str) -> Any:
-    # JavaScript and Python write \u4e00 where RE2 writes \x{4e00}.
-    translated = _ESCAPE.sub(lambda escape: rf"\x{{{escape[1]}}}" if escape[1] else escape[0], pattern)
     try:
-        return re2.compile(storable(translated).encode(), _OPTIONS)
-    except re2.error as error:
-        cause = error.args[0].decode(errors="replace")[:100]
-        raise Invalid(
-            f"The regular expression is not valid: {cause}. "
-            "Use RE2 syntax, which has no lookaround and no backreferences."
-        ) from None
+        return patterns.compile_pattern(storable(pattern))
+    except patterns.BadPattern as error:
+        raise Invalid(str(error)) from None
 
 
 def matches(pattern: str, text: str) -> bool:
     """Whether the pattern occurs anywhere in the text."""
     compiled = compile_pattern(pattern)
-    data = text.encode(errors="replace")
-    if compiled.programsize * len(data) > _MAX_STEPS:
-        raise TooLarge("The regular expression is too large for a text this long. Simplify it.")
-    return compiled.search(data) is not None
+    try:
+        return compiled.search(patterns.affordable(compiled, text)) is not None
+    except patterns.TooCostly as error:
+        raise TooLarge(str(error)) from None

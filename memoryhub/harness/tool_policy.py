@@ -1,0 +1,136 @@
+"""Which tools, arguments and scripts an agent may use. What is not allowed is denied."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Any, Self
+
+from memoryhub.harness.matching import Finder, as_text, names, texts_in, values_at
+from memoryhub.harness.patterns import affordable, compile_pattern
+from memoryhub.harness.reading import Node, Scalar, is_scalar
+
+
+@dataclass(frozen=True)
+class Limit:
+    """What one argument may be."""
+
+    path: str
+    optional: bool
+    one_of: tuple[Scalar, ...]
+    least: float
+    most: float
+    pattern: str
+    forbidden: Finder | None
+
+    @classmethod
+    def read(cls, path: str, node: Node) -> Self:
+        node.only("optional", "one_of", "min", "max", "pattern", "not_contains", "not_pattern")
+        least = node["min"].number() if node["min"] else -math.inf
+        most = node["max"].number() if node["max"] else math.inf
+        if least > most:
+            node.refuse("`min` is above `max`. Swap them.")
+        pattern = node["pattern"].pattern() if node["pattern"] else ""
+        forbidden = Finder.read(node["not_contains"], node["not_pattern"])
+        return cls(path, node["optional"].flag(), node["one_of"].scalars(), least, most, pattern, forbidden)
+
+    def breach(self, arguments: Mapping[str, Any]) -> str:
+        """What is wrong, without repeating the value."""
+        for value in values_at(arguments, self.path) or [None]:
+            if problem := self._problem(value):
+                return f"{self.path} {problem}"
+        return ""
+
+    def _problem(self, value: object) -> str:
+        # Left out, it takes the tool's own default, which the policy cannot see.
+        if value is None:
+            return "" if self.optional else "is required"
+        if self.one_of and not any(value == each and _flag(value) == _flag(each) for each in self.one_of):
+            return f"must be one of {', '.join(map(as_text, self.one_of))}"
+        if (self.least, self.most) != (-math.inf, math.inf):
+            if not is_scalar(value) or isinstance(value, str | bool):
+                return "must be a number"
+            if not self.least <= value <= self.most:
+                return f"must be at least {self.least}" if value < self.least else f"must be at most {self.most}"
+        if self.pattern:
+            compiled = compile_pattern(self.pattern)
+            if not is_scalar(value) or not compiled.fullmatch(affordable(compiled, as_text(value))):
+                return f"must match {self.pattern}"
+        if self.forbidden and any(map(self.forbidden.finds, texts_in(value))):
+            return "holds something that is not permitted"
+        return ""
+
+
+def _flag(value: object) -> bool:
+    """To Python, true equals 1."""
+    return isinstance(value, bool)
+
+
+@dataclass(frozen=True)
+class Clause:
+    tool: str
+    limits: tuple[Limit, ...] = ()
+    recovery: str = ""
+
+    @classmethod
+    def read(cls, node: Node, *keys: str) -> Self:
+        if not isinstance(node.value, Mapping):
+            return cls(node.text())
+        node.only("tool", "recovery", *keys)
+        limits = tuple(Limit.read(path, each) for path, each in node["arguments"].entries().items())
+        return cls(node["tool"].text(), limits, node["recovery"].text(""))
+
+
+@dataclass(frozen=True)
+class Objection:
+    rule: str
+    message: str
+
+
+@dataclass(frozen=True)
+class ToolPolicy:
+    allow: tuple[Clause, ...]
+    deny: tuple[Clause, ...]
+    scripts: frozenset[str]
+    recovery: str
+
+    @classmethod
+    def read(cls, config: Node) -> Self:
+        config.only("allow", "deny", "scripts", "recovery")
+        if not config["allow"]:
+            config["allow"].refuse('it is missing. List the tools that may be called: ["*"] for all, [] for none.')
+        for item in config["scripts"].items():
+            if set(item.text()) & set("*?["):
+                item.refuse("scripts are allowed by name, not by pattern. Write NAME or NAME/path.")
+        return cls(
+            allow=tuple(Clause.read(node, "arguments") for node in config["allow"].items()),
+            deny=tuple(Clause.read(node) for node in config["deny"].items()),
+            scripts=frozenset(item.text() for item in config["scripts"].items()),
+            recovery=config["recovery"].text(""),
+        )
+
+    def objections(self, tool: str, arguments: Mapping[str, Any]) -> Iterator[Objection]:
+        for clause in self.deny:
+            if names([clause.tool], tool):
+                yield self._objection(clause.tool, "This tool is not permitted.", clause.recovery)
+                return
+        if not any(fnmatchcase(tool, clause.tool) for clause in self.allow):
+            yield self._objection("allow", "This tool is not permitted.")
+            return
+        # Every clause that names the tool binds, so that a "*" beside a limit does not undo it.
+        for clause in self.allow:
+            if names([clause.tool], tool):
+                for breach in filter(None, (limit.breach(arguments) for limit in clause.limits)):
+                    yield self._objection(clause.tool, f"The argument {breach}.", clause.recovery)
+
+    def script_objections(self, name: str, path: str | None) -> Iterator[Objection]:
+        if name not in self.scripts and not (path and f"{name}/{path}" in self.scripts):
+            yield self._objection("scripts", "This script is not permitted.")
+
+    def _objection(self, rule: str, reason: str, recovery: str = "") -> Objection:
+        return Objection(rule, f"{reason} {recovery or self.recovery}".strip())
+
+
+def stays_inside(path: str) -> bool:
+    """Whether it is a plain path within a bundle, on any system."""
+    return not set(path) & set("\\:\0") and not {"", ".", ".."} & set(path.split("/"))
