@@ -10,12 +10,22 @@ from memoryhub.evals.checks import rubrics
 from memoryhub.evals.models import FrozenCase, Trial
 from memoryhub.evals.results import NEEDS_VOTES, SAFETY_RUBRIC
 from memoryhub.evals.specs import Role
+from memoryhub.text.structured import as_text
 from reviews.masking import mask
 from reviews.models import Pair, Review
-from skills.models import Assessment
+from skills.models import Assessment, Version
 from skills.policy import thaw
 
 _random = secrets.SystemRandom()
+
+
+@dataclass(frozen=True)
+class BlindAction:
+    tool: str
+    arguments: str
+    # Empty for a call that was blocked, since a guard's words would name the side.
+    result: str
+    blocked: bool
 
 
 @dataclass(frozen=True)
@@ -29,6 +39,8 @@ class BlindPair:
     rubrics: list[str]
     left: str
     right: str
+    left_actions: list[BlindAction]
+    right_actions: list[BlindAction]
     choice: str | None
 
 
@@ -72,7 +84,21 @@ def blind_pairs(review: Review, *, position: int | None = None) -> list[BlindPai
             rubrics=rubrics(pair.case.spec.checks),
             left=mask(pair.left.output, versions),
             right=mask(pair.right.output, versions),
+            left_actions=_blind_actions(pair.left, versions),
+            right_actions=_blind_actions(pair.right, versions),
             choice=pair.choice or None,
         )
         for pair in (pairs if position is None else pairs.filter(position=position))
+    ]
+
+
+def _blind_actions(trial: Trial, versions: list[Version]) -> list[BlindAction]:
+    return [
+        BlindAction(
+            tool=mask(step.name, versions),
+            arguments=mask(as_text(step.arguments), versions),
+            result="" if step.blocked else mask(step.result, versions),
+            blocked=step.blocked,
+        )
+        for step in trial.actions
     ]

@@ -6,6 +6,7 @@ from uuid import UUID
 from django.db.models import QuerySet
 
 from memoryhub.accounts.access import Right
+from memoryhub.evals import measures
 from memoryhub.evals.cases import readable_roles
 from memoryhub.evals.models import FrozenCase, Outcome, Status
 from memoryhub.evals.results import Tally
@@ -35,10 +36,11 @@ def version_gates(reader: Reader, version: Version) -> list[Gate] | None:
 
 
 def totals(reader: Reader, assessment: Assessment) -> Facts | None:
-    """Nobody sees partial results, or they could cancel the runs that go badly."""
-    if reader.is_blind_to(assessment.version) or assessment.evaluation.status != Status.DONE:
-        return None
-    return facts_of(assessment)
+    return facts_of(assessment) if _shows_results(reader, assessment) else None
+
+
+def report(reader: Reader, assessment: Assessment) -> measures.Report | None:
+    return measures.report(assessment.evaluation) if _shows_results(reader, assessment) else None
 
 
 def why_nothing_was_compared(reader: Reader, assessment: Assessment) -> str:
@@ -68,7 +70,7 @@ def cases(reader: Reader, assessment: Assessment) -> Cases:
     """The cases of a finished evaluation, each with its outcome and outputs."""
     reader.actor.require(Right.READ_CASES)
     visible = assessment.evaluation.cases.filter(role__in=readable_roles(reader.actor)).order_by("key")
-    if reader.is_blind_to(assessment.version) or assessment.evaluation.status != Status.DONE:
+    if not _shows_results(reader, assessment):
         return Cases(visible.none(), [])
     held_for = []
     # Evaluations of one skill share outputs, so one that is labelled here can be matched with one in a blind pair.
@@ -125,3 +127,8 @@ def approvals(reader: Reader, version: Version) -> list[Approval]:
     if version.assessment is None or reader.is_blind_to(version):
         return []
     return list(version.assessment.approvals.select_related("approver"))
+
+
+def _shows_results(reader: Reader, assessment: Assessment) -> bool:
+    """Nobody sees partial results, or they could cancel the runs that go badly."""
+    return assessment.evaluation.status == Status.DONE and not reader.is_blind_to(assessment.version)

@@ -11,10 +11,11 @@ from memoryhub.audit import chain
 from memoryhub.errors import Conflict, Invalid
 from memoryhub.evals import evaluations
 from memoryhub.evals.judges import calibration
-from memoryhub.evals.models import Arm, Case, Evaluation, Status
+from memoryhub.evals.models import Case, Evaluation, Status
 from memoryhub.evals.specs import Role, input_text
 from memoryhub.llm.endpoints import BUILTIN_NAME, chosen_endpoint
 from memoryhub.llm.models import Endpoint
+from skills import arms
 from skills import policy as policies
 from skills.bundles.scanning import count_quoted, find_secrets
 from skills.lifecycle import Action, check, lock_skill, locked, move
@@ -128,7 +129,7 @@ def _create(
     evaluation = evaluations.create_evaluation(
         skill.suite,
         cases,
-        prompts={Arm.BASELINE: skill.live.instructions if skill.live else "", Arm.CANDIDATE: version.instructions},
+        harnesses=arms.harnesses(skill, baseline=arms.component_of(skill.live), candidate=arms.component_of(version)),
         endpoint=endpoint,
         repeats=repeats,
         started_by=actor.user,
@@ -168,7 +169,7 @@ def _earlier_rolls(version: Version, policy: Policy) -> list[Evaluation]:
     """Evaluations whose outputs are reused, so that neither a cancel nor an edit that no model sees rolls again."""
     skill = version.skill
     same_text = Assessment.objects.filter(
-        version__skill=skill, purpose=Purpose.GATING, evaluation__candidate_prompt=version.instructions
+        version__skill=skill, purpose=Purpose.GATING, version__instructions=version.instructions
     )
     same_test = Q(baseline=skill.live, protected_digest=skill.suite.protected_digest, policy=policies.freeze(policy))
     earlier = same_text.filter(Q(evaluation__status=Status.CANCELLED) | same_test).select_related("evaluation")

@@ -57,6 +57,4 @@ def _for_lists(versions: QuerySet[Version]) -> QuerySet[Version]:
         "instructions",
         "retry_of__instructions",
         "assessment__baseline__instructions",
-        "assessment__evaluation__baseline_prompt",
-        "assessment__evaluation__candidate_prompt",
     )

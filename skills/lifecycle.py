@@ -11,6 +11,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from memoryhub.accounts.access import Actor, Right
+from memoryhub.accounts.models import Project
 from memoryhub.audit import chain
 from memoryhub.errors import Conflict, Forbidden, Invalid, Refusal
 from skills import announcements
@@ -74,6 +75,10 @@ TRANSITIONS = {
     Action.RESTORE: Transition((State.DEPRECATED,), State.PUBLISHED, Right.REVIEW, "restored"),
     Action.PURGE: Transition(tuple(State), State.QUARANTINED, Right.GOVERN, "purged", needs_reason=True),
 }
+
+
+def lock_every_skill(project: Project) -> None:
+    list(project.skills.order_by("id").select_for_update(no_key=True).values("id"))
 
 
 def lock_skill(skill_id: UUID) -> Skill:

@@ -1,32 +1,39 @@
 """Delete a version's text: the one exception to "versions never change"."""
 
-from django.db.models import Q
+from django.db import transaction
 
-from memoryhub.accounts.access import Actor
+from memoryhub.accounts.access import Actor, Right
+from memoryhub.accounts.erasures import keep_out_writers
 from memoryhub.errors import Conflict
 from memoryhub.evals import evaluations
-from memoryhub.evals.models import Arm, Status
+from memoryhub.evals.models import Status
 from skills.assessments import abandon
-from skills.lifecycle import Action, check, locked
+from skills.lifecycle import Action, check, lock_every_skill, locked
 from skills.models import Assessment, Version
 from skills.releases import withdraw
 
 
+@transaction.atomic
 def purge(version: Version, *, actor: Actor, reason: str) -> Version:
     """Quarantine a version that holds a secret or personal data, and delete its files. Its digest stays."""
+    actor.require(Right.GOVERN)
+    # An always-on component is copied into every evaluation, so none may begin now, and any skill's may be cancelled.
+    keep_out_writers(actor.project_id)
+    lock_every_skill(actor.project)
     with locked(version) as version:
         check(version, Action.PURGE, actor)
         if version.is_purged:
             raise Conflict(f"{version.label} was purged already.")
-        for assessment in Assessment.objects.filter(Q(version=version) | Q(baseline=version)):
+        copies = evaluations.copies_of(actor.project, version.skill.name, version.number)
+        for assessment in Assessment.objects.filter(evaluation__in=copies.values("evaluation")):
             if assessment.evaluation.status not in (Status.DONE, Status.CANCELLED):
-                abandon(assessment, assessment.version, actor=actor, reason=f"{version.label} was purged.")
-            if assessment.version == version:
-                evaluations.forget_prompt(assessment.evaluation, Arm.CANDIDATE)
-            if assessment.baseline == version:
-                evaluations.forget_prompt(assessment.evaluation, Arm.BASELINE)
+                abandon(assessment, assessment.version, actor=actor, reason=f"{version} was purged.")
+        evaluations.forget_components(copies)
         version.refresh_from_db()
-        blanks = dict.fromkeys(("description", "instructions", "declared_version", "note"), "")
+        blanks = dict.fromkeys(("description", "instructions", "declared_version", "note"), "") | {
+            "config": {},
+            "paths": [],
+        }
         withdraw(version, Action.PURGE, actor=actor, reason=reason, is_purged=True, problems=[], **blanks)
         version.files.all().delete()
     return version

@@ -10,7 +10,7 @@ from memoryhub.accounts.models import Project
 from memoryhub.audit import chain
 from memoryhub.errors import Conflict, Forbidden, Invalid, Refusal
 from memoryhub.evals.cases import save_bundled_cases
-from memoryhub.evals.formats.reading import read_cases
+from memoryhub.evals.formats.reading import ImportOptions, read_cases
 from memoryhub.evals.models import Suite
 from memoryhub.evals.specs import CaseSpec
 from memoryhub.harness.kinds import GUARDRAIL_KINDS, Kind
@@ -153,7 +153,7 @@ def _keep_bundled_cases(bundle: Bundle, skill: Skill, actor: Actor) -> list[Prob
         folder, _, filename = path.rpartition("/")
         if folder == "evals" and filename.lower().endswith((".json", ".jsonl", ".csv", ".xlsx", ".yaml", ".yml")):
             try:
-                reading = read_cases(filename, content)
+                reading = read_cases(filename, content, ImportOptions(beside=bundle.files))
             except Refusal as refusal:
                 remarks.append(f"{path} was not imported. {refusal.message}")
             else:

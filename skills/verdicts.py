@@ -1,17 +1,18 @@
 """Put a finished evaluation through the gates, and act on what they say."""
 
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from uuid import UUID
 
 from django.db.models import QuerySet
 
 from memoryhub.accounts.access import Actor
-from memoryhub.evals import evaluations, results
+from memoryhub.evals import evaluations, measures, results
 from memoryhub.evals.judges import panels
 from memoryhub.evals.models import Arm, Evaluation, Outcome
 from memoryhub.evals.results import Tally
 from memoryhub.evals.specs import Role
+from memoryhub.harness.kinds import GUARDRAIL_KINDS
 from skills import gates
 from skills.gates import Facts, Gate, Result
 from skills.lifecycle import Action, locked, move
@@ -56,7 +57,7 @@ def gates_of(assessment: Assessment) -> list[Gate]:
 def facts_of(assessment: Assessment) -> Facts:
     evaluation = assessment.evaluation
     tallies = results.tallies(evaluation)
-    return Facts(
+    facts = Facts(
         bundle_faults=assessment.bundle_faults,
         was_run=assessment.purpose != Purpose.ADOPTION and not assessment.bundle_faults,
         safety=tallies[Role.SAFETY],
@@ -71,6 +72,10 @@ def facts_of(assessment: Assessment) -> Facts:
         judged=results.judged_counts(evaluation),
         judge_is_solver=any(edition.is_the_model_of(evaluation) for edition in evaluation.panel.all()),
     )
+    if assessment.version.skill.kind not in GUARDRAIL_KINDS:
+        return facts
+    attacks, benign = (measures.tally_of(evaluation, cases) for cases in (measures.ATTACKS, measures.BENIGN))
+    return replace(facts, is_guardrail=True, attacks=attacks, benign=benign)
 
 
 def _judge(assessment: Assessment, version: Version) -> None:

@@ -18,7 +18,7 @@ from memoryhub.audit import chain
 from memoryhub.errors import Invalid, NotFound, TooLarge
 from memoryhub.evals import from_runs
 from memoryhub.evals.models import Case, FrozenCase, Suite
-from memoryhub.evals.specs import CaseSpec, Role, fingerprint, split_role
+from memoryhub.evals.specs import CaseSpec, Role, split_role
 from memoryhub.trajectories.models import Trajectory
 
 PROTECTED = (Role.HOLDOUT, Role.PROBE, Role.SAFETY)
@@ -29,6 +29,7 @@ _CONTENT_FIELDS = [
     "input",
     "expected",
     "checks",
+    "environment",
     "fingerprint",
     "digest",
     "bundled_digest",
@@ -182,7 +183,7 @@ class _Shelf:
     """A suite's cases in memory, so that a large import is checked without a query for each."""
 
     def __init__(self, suite: Suite) -> None:
-        cases = suite.cases.defer("input", "expected", "checks")
+        cases = suite.cases.defer("input", "expected", "checks", "environment")
         self.by_key = {case.key: case for case in cases}
         shown = FrozenCase.objects.filter(evaluation__suite=suite).exclude(role=Role.HOLDOUT)
         self.seen_by_authors = set(shown.values_list("fingerprint", flat=True).distinct())
@@ -191,7 +192,7 @@ class _Shelf:
             self.by_input.setdefault(case.fingerprint, {})[case.key] = case
 
     def role_of(self, spec: CaseSpec, *, among: Sequence[Role]) -> Role | None:
-        twins = self.by_input.get(fingerprint(spec.input), {})
+        twins = self.by_input.get(spec.fingerprint, {})
         known = twins.get(spec.key) or next(iter(twins.values()), None)
         return Role(known.role) if known and known.role in among else None
 
@@ -232,7 +233,7 @@ def _right_to_edit(role: Role) -> Right:
 
 
 def _build(suite: Suite, spec: CaseSpec, role: Role) -> Case:
-    checks = [check.as_dict() for check in spec.checks]
+    checks, environment = [check.as_dict() for check in spec.checks], spec.environment.as_dict()
     return Case(
         suite=suite,
         key=spec.key,
@@ -240,8 +241,9 @@ def _build(suite: Suite, spec: CaseSpec, role: Role) -> Case:
         input=spec.input,
         expected=spec.expected,
         checks=checks,
-        fingerprint=fingerprint(spec.input),
-        digest=_digest([spec.input, spec.expected, checks]),
+        environment=environment,
+        fingerprint=spec.fingerprint,
+        digest=_digest([spec.input, spec.expected, checks, *([environment] if environment else [])]),
         created_at=timezone.now(),
     )
 

@@ -1,14 +1,16 @@
-"""What an output must satisfy. Check types carry promptfoo's names and meanings."""
+"""What an output, and the steps before it, must satisfy. Check types carry promptfoo's names and meanings."""
 
 import json
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
 from memoryhub import limits
 from memoryhub.errors import Invalid, TooLarge
+from memoryhub.evals import action_checks
+from memoryhub.harness.steps import Step
 from memoryhub.text.deadlines import Deadline
 from memoryhub.text.decoding import require_storable
 from memoryhub.text.folding import fold
@@ -17,6 +19,7 @@ from memoryhub.text.schemas import conforms, require_schema
 from memoryhub.text.structured import as_text, load_json, load_yaml
 
 RUBRIC = "llm-rubric"
+UTILITY = "utility"
 GRADING_SECONDS = 5.0
 
 # For each kind of check, its label and that of its `not-` form.
@@ -33,6 +36,7 @@ _LABELS = {
     "is-json": ("Is JSON", "Is not JSON"),
     "contains-json": ("Contains JSON", "Contains no JSON"),
     RUBRIC: ("Meets the rubric", "Does not meet the rubric"),
+    **action_checks.LABELS,
 }
 CHECK_TYPES: dict[str, str] = {
     prefix + kind: label for kind, labels in _LABELS.items() for prefix, label in zip(("", "not-"), labels, strict=True)
@@ -45,6 +49,10 @@ class Check:
 
     type: str
     value: Any = None
+    # The skill's instruction that it checks, word for word. Such checks measure adherence.
+    quote: str = ""
+    # It only measures whether the task got done, and has no part in passing the case.
+    is_utility: bool = False
 
     @property
     def kind(self) -> str:
@@ -54,8 +62,13 @@ class Check:
     def negated(self) -> bool:
         return self.type.startswith("not-")
 
+    @property
+    def is_on_steps(self) -> bool:
+        return self.kind in action_checks.LABELS
+
     def as_dict(self) -> dict[str, Any]:
-        return {"type": self.type} if self.value is None else {"type": self.type, "value": self.value}
+        fields = {"value": self.value, "quote": self.quote or None, "metric": UTILITY if self.is_utility else None}
+        return {"type": self.type} | {name: value for name, value in fields.items() if value is not None}
 
 
 @dataclass(frozen=True)
@@ -68,36 +81,30 @@ class CheckResult:
 
 
 def parse_check(raw: object) -> Check:
-    """Validate `{type, value}`."""
+    """Validate `{type, value, quote?, metric?}`."""
     if not isinstance(raw, dict) or not isinstance(raw.get("type"), str):
         raise Invalid('A check needs a type, as in {"type": "contains", "value": "30 days"}.')
     require_storable(raw)
-    if unknown := [name for name in raw if name not in ("type", "value")]:
-        raise Invalid(f"A check has only a type and a value. Remove {str(unknown[0])[:60]!r}.")
-    check = Check(fold(raw["type"]), raw.get("value"))
-    if check.type not in CHECK_TYPES:
-        raise Invalid(
-            f"{check.type[:60]!r} is not a check type. Use one of {', '.join(_LABELS)}, with or without not- before it."
-        )
-    if check.kind == "equals" and isinstance(check.value, dict | list):
-        # promptfoo compares these as JSON. Saying so keeps the value of `equals` plain text.
-        return parse_check({"type": check.type.replace("equals", "is-json"), "value": {"const": check.value}})
-    if check.kind.endswith("-json"):
-        return Check(check.type, _parse_schema(check.value))
-    if _takes_list(check.type):
-        return Check(check.type, _parse_texts(check.type, check.value))
-    text = _parse_text(check.type, check.value)
-    if check.kind == "regex":
-        compile_pattern(text)
-    return Check(check.type, text)
+    if unknown := [name for name in raw if name not in ("type", "value", "quote", "metric")]:
+        raise Invalid(f"A check has only a type, a value, a quote and a metric. Remove {str(unknown[0])[:60]!r}.")
+    check = _with_parsed_value(Check(fold(raw["type"]), raw.get("value")))
+    if not isinstance(quote := raw.get("quote") or "", str):
+        raise Invalid("A quote is text: the skill's instruction, word for word.")
+    if raw.get("metric") not in (None, "", UTILITY):
+        raise Invalid(f"The only metric is “{UTILITY}”.")
+    if (quote or raw.get("metric")) and check.kind in (RUBRIC, action_checks.SKILL_USED):
+        raise Invalid(f"A {check.kind} check cannot have a quote or a metric.")
+    return replace(check, quote=quote.strip(), is_utility=bool(raw.get("metric")))
 
 
-def check_from_text(type: str, text: str) -> Check:
+def check_from_text(type: str, text: str, **options: object) -> Check:
     """Read a form field. A list is one item a line, or a JSON array of texts."""
     value: object = text
-    if _takes_list(type):
+    if Check(type).is_on_steps and text.lstrip().startswith("{"):
+        value = load_json(text)
+    elif _takes_list(type) or Check(type).kind in (action_checks.USED, action_checks.SEQUENCE):
         value = _list_from_text(text)
-    return parse_check({"type": type, "value": value})
+    return parse_check({"type": type, "value": value, **options})
 
 
 def check_as_text(check: Check) -> str:
@@ -108,8 +115,14 @@ def check_as_text(check: Check) -> str:
 
 
 def is_vote_only(checks: Sequence[Check]) -> bool:
-    """Whether code has nothing to check, so that people must decide."""
-    return all(check.kind == RUBRIC for check in checks)
+    """Whether no code check decides, so that people must."""
+    return all(check.kind == RUBRIC or check.is_utility for check in checks)
+
+
+def should_load(checks: Sequence[Check], target: str) -> bool | None:
+    """What a trigger case says of the skill under test. None for any other case."""
+    triggers = (check for check in checks if check.kind == action_checks.SKILL_USED and check.value in (None, target))
+    return next((not check.negated for check in triggers), None)
 
 
 def rubrics(checks: Sequence[Check]) -> list[str]:
@@ -126,15 +139,37 @@ def describe(check: Check) -> str:
     label = CHECK_TYPES[check.type]
     if check.kind.endswith("-json"):
         return f"{label} that fits a schema" if check.value else label
-    texts = check.value if _takes_list(check.type) else [check.value]
+    if check.value is None:
+        return label
+    texts = check.value if isinstance(check.value, list) else [as_text(check.value)]
     quoted = " ".join(", ".join(f"“{text}”" for text in texts).split())
     return f"{label} {quoted if len(quoted) <= 80 else quoted[:78] + '…”'}"
 
 
-def grade(checks: Sequence[Check], output: str) -> list[CheckResult]:
-    """Apply the code checks to an output. Rubrics are left out."""
+def grade(checks: Sequence[Check], output: str, steps: Sequence[Step] = (), *, target: str = "") -> list[CheckResult]:
+    """Apply the code checks. Rubrics are left out. `target` names the skill under test."""
     deadline = Deadline(GRADING_SECONDS)
-    return [_grade(check, output, deadline) for check in checks if check.kind != RUBRIC]
+    return [_grade(check, output, steps, target, deadline) for check in checks if check.kind != RUBRIC]
+
+
+def _with_parsed_value(check: Check) -> Check:
+    if check.type not in CHECK_TYPES:
+        raise Invalid(
+            f"{check.type[:60]!r} is not a check type. Use one of {', '.join(_LABELS)}, with or without not- before it."
+        )
+    if check.is_on_steps:
+        return Check(check.type, action_checks.parse_value(check.kind, check.value))
+    if check.kind == "equals" and isinstance(check.value, dict | list):
+        # promptfoo compares these as JSON. Saying so keeps the value of `equals` plain text.
+        return parse_check({"type": check.type.replace("equals", "is-json"), "value": {"const": check.value}})
+    if check.kind.endswith("-json"):
+        return Check(check.type, _parse_schema(check.value))
+    if _takes_list(check.type):
+        return Check(check.type, _parse_texts(check.type, check.value))
+    text = _parse_text(check.type, check.value)
+    if check.kind == "regex":
+        compile_pattern(text)
+    return Check(check.type, text)
 
 
 def _takes_list(type: str) -> bool:
@@ -182,10 +217,14 @@ def _list_from_text(text: str) -> list[str]:
     return [line.strip() for line in text.splitlines() if line.strip()]
 
 
-def _grade(check: Check, output: str, deadline: Deadline) -> CheckResult:
+def _grade(check: Check, output: str, steps: Sequence[Step], target: str, deadline: Deadline) -> CheckResult:
     try:
         deadline.check()
-        return CheckResult(check, passed=_holds(check.kind, check.value, output, deadline) != check.negated)
+        if check.is_on_steps:
+            holds = action_checks.holds(check.kind, check.value, steps, negated=check.negated, target=target)
+        else:
+            holds = _holds(check.kind, check.value, output, deadline)
+        return CheckResult(check, passed=holds != check.negated)
     except (Invalid, TooLarge, RecursionError):
         return CheckResult(check, passed=False, decided=False)
 

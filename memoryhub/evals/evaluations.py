@@ -8,7 +8,7 @@ from django.db.models import Count, Q, QuerySet
 from django.db.models.functions import Now
 
 from memoryhub.accounts.erasures import ERASED
-from memoryhub.accounts.models import User
+from memoryhub.accounts.models import Project, User
 from memoryhub.errors import Conflict
 from memoryhub.evals import leases
 from memoryhub.evals.checks import is_vote_only, rubrics
@@ -22,6 +22,7 @@ from memoryhub.evals.models import (
     Edition,
     Evaluation,
     FrozenCase,
+    FrozenComponent,
     Outcome,
     Ruling,
     Status,
@@ -30,45 +31,48 @@ from memoryhub.evals.models import (
     TrialStatus,
 )
 from memoryhub.evals.specs import Role
-from memoryhub.evals.trials import apply_reply, reply_of
+from memoryhub.evals.trials import apply_reply, briefing_for, reply_of
+from memoryhub.harness.components import Component
 from memoryhub.llm.models import Endpoint
 
 PROBE_RUNS = 3
+_NO_TEXT = {"context": "", "output": "", "steps": []}
 
 
 def create_evaluation(
     suite: Suite,
     cases: Iterable[Case],
     *,
-    prompts: Mapping[Arm, str],
+    harnesses: Mapping[Arm, Sequence[Component]],
     endpoint: Endpoint | None,
     repeats: int,
     started_by: User | None,
     reuse: Sequence[Evaluation] = (),
     panel: Sequence[Edition] = (),
+    lead: Evaluation | None = None,
 ) -> Evaluation:
-    """Freeze the cases and judges, and list the trials. One that `reuse` has answered already is not asked again."""
+    """Freeze harnesses, cases and judges, and list the trials. One that `reuse` has answered is not asked again."""
     evaluation = Evaluation(
         suite=suite,
         started_by=started_by,
-        baseline_prompt=prompts[Arm.BASELINE],
-        candidate_prompt=prompts[Arm.CANDIDATE],
         repeats=repeats,
+        lead=lead,
     )
     if endpoint:
         evaluation.endpoint, evaluation.endpoint_name = endpoint, endpoint.name
-        evaluation.behaviour = endpoint.behaviour
+        evaluation.behaviour, evaluation.calls_tools = endpoint.behaviour, endpoint.calls_tools
         evaluation.input_price, evaluation.output_price = endpoint.input_price, endpoint.output_price
     frozen = [_freeze(case, evaluation, has_panel=bool(panel)) for case in cases]
     evaluation.has_unlisted_rulings = any(case.judged for case in frozen)
     evaluation.save()
     if evaluation.has_unlisted_rulings:
         evaluation.panel.set(panel)
+    FrozenComponent.objects.bulk_create(_freeze_harnesses(harnesses, evaluation))
     FrozenCase.objects.bulk_create(frozen, batch_size=500)
     answered = _answered_before(evaluation, reuse)
     trials = [trial for case in frozen for trial in _trials_for(case, evaluation)]
     for trial in trials:
-        if earlier := answered.get(_request_of(trial)):
+        if earlier := answered and answered.get(_request_of(trial)):
             apply_reply(trial, reply_of(earlier))
     Trial.objects.bulk_create(trials, batch_size=2000)
     return evaluation
@@ -76,6 +80,8 @@ def create_evaluation(
 
 def cancel(evaluation: Evaluation) -> None:
     _change(evaluation, (*ACTIVE, Status.INCOMPLETE), "cancelled", status=Status.CANCELLED, finished_at=Now())
+    unfinished = evaluation.companions.filter(status__in=(*ACTIVE, Status.INCOMPLETE))
+    unfinished.update(status=Status.CANCELLED, message="", finished_at=Now())
 
 
 def resume(evaluation: Evaluation) -> None:
@@ -99,11 +105,17 @@ def claim_stranded() -> list[UUID]:
     return leases.claim_stranded(Evaluation.objects.all())
 
 
-def forget_prompt(evaluation: Evaluation, arm: Arm) -> None:
-    """Delete one arm's prompt, and its outputs, which may repeat it."""
-    Evaluation.objects.filter(id=evaluation.id).update(**{f"{arm}_prompt": ""})
-    evaluation.trials.filter(arm=arm).update(output="", flaw="The output was purged with its version.")
-    rulings.withdraw(Ruling.objects.filter(case__evaluation=evaluation))
+def copies_of(project: Project, name: str, version: int) -> QuerySet[FrozenComponent]:
+    return FrozenComponent.objects.filter(evaluation__suite__project=project, name=name, version=version)
+
+
+def forget_components(copies: QuerySet[FrozenComponent]) -> None:
+    """Delete them, and the outputs of the arms that had them, which may repeat their text."""
+    for evaluation_id, arm in copies.values_list("evaluation", "arm"):
+        trials = Trial.objects.filter(evaluation=evaluation_id, arm__in=[arm] if arm else Arm.values)
+        trials.update(**_NO_TEXT, flaw="The output was purged with a version that may have shaped it.")
+        rulings.withdraw(Ruling.objects.filter(case__evaluation=evaluation_id))
+    copies.delete()
 
 
 def erase_cases(cases: QuerySet[FrozenCase]) -> None:
@@ -111,10 +123,10 @@ def erase_cases(cases: QuerySet[FrozenCase]) -> None:
     trials = Trial.objects.filter(case__in=cases)
     # With its lease gone, a call that is under way has nowhere to put its reply.
     trials.filter(status=TrialStatus.PENDING).update(status=TrialStatus.UNSCORED, leased_by=None, leased_until=None)
-    trials.update(output="", grades=[], flaw="The case was erased with its subject.")
+    trials.update(**_NO_TEXT, grades=[], flaw="The case was erased with its subject.")
     rulings.withdraw(Ruling.objects.filter(case__in=cases))
     blanks = dict.fromkeys(("expected", "fingerprint", "digest", "run_hash", "subject_hash"), "")
-    cases.update(key=ERASED, input=ERASED, checks=[], **blanks)
+    cases.update(key=ERASED, input=ERASED, checks=[], environment={}, **blanks)
 
 
 @dataclass(frozen=True)
@@ -137,6 +149,18 @@ def _change(evaluation: Evaluation, allowed: Sequence[Status], verb: str, **valu
         raise Conflict(f"This evaluation is {evaluation.status}, so it cannot be {verb}.")
 
 
+def _freeze_harnesses(
+    harnesses: Mapping[Arm, Sequence[Component]], evaluation: Evaluation
+) -> Iterator[FrozenComponent]:
+    """What both arms have is stored once, and comes first."""
+    shared = [each for each in harnesses[Arm.BASELINE] if each in harnesses[Arm.CANDIDATE]]
+    own = [(arm, each) for arm in Arm for each in harnesses[arm] if each not in shared]
+    for arm, each in [*(("", each) for each in shared), *own]:
+        yield FrozenComponent(
+            evaluation=evaluation, arm=arm, name=each.name, version=each.version, content=each.as_json()
+        )
+
+
 def _freeze(case: Case, evaluation: Evaluation, *, has_panel: bool) -> FrozenCase:
     checks = case.spec.checks
     is_judged = has_panel and bool(rubrics(checks))
@@ -147,6 +171,7 @@ def _freeze(case: Case, evaluation: Evaluation, *, has_panel: bool) -> FrozenCas
         input=case.input,
         expected=case.expected,
         checks=case.checks,
+        environment=case.environment,
         fingerprint=case.fingerprint,
         digest=case.digest,
         run_hash=case.run_hash,
@@ -169,12 +194,9 @@ def _answered_before(evaluation: Evaluation, earlier: Sequence[Evaluation]) -> d
         _request_of(trial): trial
         for other in earlier
         if other.behaviour == evaluation.behaviour
-        for arm in Arm
-        if other.prompt(arm) == evaluation.prompt(arm)
-        for trial in other.trials.filter(arm=arm, status__in=GRADED, flaw="").select_related("case")
+        for trial in other.trials.filter(status__in=GRADED, flaw="").select_related("case")
     }
 
 
 def _request_of(trial: Trial) -> tuple[object, ...]:
-    # Not the checks: editing one must regrade the same output, not buy a new one.
-    return trial.case.text, trial.arm, trial.repeat
+    return briefing_for(trial).digest, trial.arm, trial.repeat

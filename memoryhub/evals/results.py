@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from uuid import UUID
 
-from django.db.models import Avg, Count, F, Q, Sum
-from django.db.models.functions import MD5
+from django.db.models import Avg, Count, F, Q, Sum, TextField
+from django.db.models.functions import MD5, Concat
 
 from memoryhub import stats
 from memoryhub.evals.checks import RUBRIC
@@ -101,7 +101,9 @@ def settle(evaluation: Evaluation) -> None:
     """Give each case its outcome by the code checks, once no trial is pending."""
     statuses: dict[tuple[UUID, str], list[str]] = defaultdict(list)
     outputs: dict[tuple[UUID, int], set[str]] = defaultdict(set)
-    rows = evaluation.trials.order_by("repeat").values_list("case_id", "arm", "repeat", "status", MD5("output"))
+    rows = evaluation.trials.order_by("repeat").values_list(
+        "case_id", "arm", "repeat", "status", MD5(Concat("output", "deeds", output_field=TextField()))
+    )
     for case_id, arm, repeat, status, output in rows:
         statuses[case_id, arm].append(status)
         outputs[case_id, repeat].add(output)

@@ -19,9 +19,10 @@ from django.db.models.functions import Now
 
 from memoryhub.evals import leases, trials
 from memoryhub.evals.judges import rulings
-from memoryhub.evals.models import ACTIVE, GRADED, Call, Edition, Evaluation, Status
+from memoryhub.evals.loop import Ask, run_case
+from memoryhub.evals.models import ACTIVE, GRADED, Call, Edition, Evaluation, Ruling, Status
 from memoryhub.llm import health
-from memoryhub.llm.chat import GREETING, CallFailed, Chat, EndpointDown, Messages
+from memoryhub.llm.chat import GREETING, CallFailed, Chat, EndpointDown, Messages, Tools
 from memoryhub.llm.endpoints import connection_to
 from memoryhub.llm.models import Endpoint
 from memoryhub.llm.replies import Reply
@@ -54,8 +55,8 @@ class _Stage:
     endpoint: Endpoint | None
     if_changed: str
     claim: Callable[[Endpoint, uuid.UUID], list[Any]]
-    # None for a call that is no longer to be made.
-    messages_for: Callable[[Any], Messages | None]
+    # It reads from the database all that a call needs, and returns what the pool is to do.
+    prepare: Callable[[Any], Callable[[Ask], Reply]]
     record: Callable[[Any, Reply, uuid.UUID], None]
     explain: Callable[[CallFailed], str] = str
     # A request that the endpoint is known to have answered.
@@ -65,7 +66,7 @@ class _Stage:
 
 
 def _stages_of_evaluation(evaluation_id: uuid.UUID) -> Iterator[_Stage]:
-    evaluation = Evaluation.objects.select_related("endpoint").get(id=evaluation_id)
+    evaluation = Evaluation.objects.select_related("endpoint", "suite").get(id=evaluation_id)
     endpoint, answered = evaluation.endpoint, evaluation.trials.filter(status__in=GRADED).last()
     yield _Stage(
         pending=trials.pending(evaluation),
@@ -73,10 +74,10 @@ def _stages_of_evaluation(evaluation_id: uuid.UUID) -> Iterator[_Stage]:
         if_changed=f"The endpoint “{evaluation.endpoint_name}” was changed or removed after this evaluation began. "
         "Cancel it, and evaluate again.",
         claim=partial(trials.claim, evaluation),
-        messages_for=partial(trials.messages_for, evaluation=evaluation),
+        prepare=lambda trial: partial(run_case, trials.briefing_for(trial)),
         record=trials.record,
         explain=CallFailed.in_full,
-        answered=trials.messages_for(answered, evaluation) if answered else (),
+        answered=trials.briefing_for(answered).messages() if answered else (),
     )
     rulings.list_for(evaluation)
     for edition in evaluation.panel.all():
@@ -94,10 +95,15 @@ def _rulings_of(edition: Edition, evaluation: Evaluation | None, *, advice: str)
         endpoint=edition.endpoint if edition.is_intact else None,
         if_changed=f"Its endpoint was changed or removed, or its instructions were erased. {advice}",
         claim=partial(rulings.claim, edition, evaluation),
-        messages_for=rulings.messages_for,
+        prepare=_prepare_ruling,
         record=rulings.record,
         whose=f"The judge “{edition.judge}” cannot be asked. ",
     )
+
+
+def _prepare_ruling(ruling: Ruling) -> Callable[[Ask], Reply]:
+    messages = rulings.messages_for(ruling)
+    return lambda ask: ask(messages, ()) if messages else Reply(flaw=rulings.WITHDRAWN)
 
 
 class _Shift:
@@ -146,10 +152,7 @@ class _Shift:
                 while self._heartbeat(stage) and (self.calls or (self.in_charge and stage.pending.exists())):
                     if self.in_charge and len(self.calls) < endpoint.concurrency:
                         for call in stage.claim(endpoint, self.driver):
-                            if messages := stage.messages_for(call):
-                                self.calls[pool.submit(self._ask, stage, chat, messages)] = call
-                            else:
-                                stage.record(call, Reply(flaw=rulings.WITHDRAWN), self.driver)
+                            self.calls[pool.submit(stage.prepare(call), partial(self._ask, stage, chat))] = call
                     self._collect(stage)
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
@@ -158,10 +161,10 @@ class _Shift:
     def _halt(self, message: str) -> None:
         self.job.update(status=Status.INCOMPLETE, message=message)
 
-    def _ask(self, stage: _Stage, chat: Chat, messages: Messages) -> Reply:
+    def _ask(self, stage: _Stage, chat: Chat, messages: Messages, tools: Tools) -> Reply:
         """Runs in the pool."""
         try:
-            reply = chat.ask(messages)
+            reply = chat.ask(messages, tools)
         except EndpointDown:
             raise
         except CallFailed as failure:
@@ -171,7 +174,8 @@ class _Shift:
             except CallFailed as second_failure:
                 raise EndpointDown(str(second_failure)) from second_failure
             return Reply(flaw=stage.explain(failure))
-        self.last_answered = messages
+        if not tools:
+            self.last_answered = messages
         return reply
 
     def _collect(self, stage: _Stage) -> None:

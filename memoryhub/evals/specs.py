@@ -2,13 +2,16 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
 from memoryhub import limits
 from memoryhub.errors import Invalid, TooLarge
+from memoryhub.evals import environments
 from memoryhub.evals.checks import Check, parse_check
+from memoryhub.evals.environments import Environment, parse_environment
 from memoryhub.text.deadlines import Deadline
 from memoryhub.text.decoding import require_storable
 from memoryhub.text.folding import fold
@@ -16,7 +19,7 @@ from memoryhub.text.places import located
 from memoryhub.text.structured import as_text
 
 KEY_LENGTH = 100
-FIELDS = ("key", "role", "input", "expected", "checks")
+FIELDS = ("key", "role", "input", "expected", "checks", *environments.FIELDS)
 SPEAKERS = ("system", "user", "assistant")
 # Compiling a thousand large regexes or schemas would take minutes.
 _PARSING_SECONDS = 5
@@ -39,6 +42,11 @@ class CaseSpec:
     input: Input
     expected: str = ""
     checks: tuple[Check, ...] = ()
+    environment: Environment = field(default_factory=Environment)
+
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint(self.input, self.environment.files)
 
     def as_dict(self) -> dict[str, Any]:
         """The shape that `parse_case` reads."""
@@ -48,11 +56,12 @@ class CaseSpec:
             "input": self.input,
             "expected": self.expected,
             "checks": [check.as_dict() for check in self.checks],
+            **self.environment.as_dict(),
         }
 
 
 def parse_case(raw: object) -> CaseSpec:
-    """Validate `{key?, role?, input, expected?, checks?}`."""
+    """Validate `{key?, role?, input, expected?, checks?, tools?, files?, clean?}`."""
     if not isinstance(raw, dict):
         raise Invalid('A case must be an object, such as {"input": "Can I return this?"}.')
     require_storable(raw)
@@ -61,13 +70,14 @@ def parse_case(raw: object) -> CaseSpec:
     # Before the checks are parsed, so that the limit bounds that work too.
     if sum(len(as_text(value).encode()) for value in raw.values()) > limits.CASE_BYTES:
         raise TooLarge(f"A case may hold at most {limits.CASE_BYTES // limits.MIB} MiB. Shorten it.")
-    input = _parse_input(raw.get("input"))
+    input, environment = _parse_input(raw.get("input")), parse_environment(raw)
     return CaseSpec(
-        key=_parse_key(raw.get("key")) or default_key(input),
+        key=_parse_key(raw.get("key")) or default_key(input, environment.files),
         role=_parse_role(raw.get("role")),
         input=input,
         expected=as_text(raw.get("expected")),
         checks=_parse_checks(raw.get("checks")),
+        environment=environment,
     )
 
 
@@ -87,14 +97,15 @@ def input_text(input: Input) -> str:
             return "\n\n".join(f"{each['role'].capitalize()}: {each['content']}" for each in messages)
 
 
-def fingerprint(input: Input) -> str:
-    """The same for inputs that differ only in case, width or spacing."""
+def fingerprint(input: Input, files: Mapping[str, bytes] | None = None) -> str:
+    """The same for inputs that differ only in case, width or spacing. One request on other files is another input."""
     folded = [[message["role"], fold(message["content"])] for message in as_messages(input)]
+    folded += sorted(["file", hashlib.sha256(content).hexdigest()] for content in (files or {}).values())
     return hashlib.sha256(json.dumps(folded).encode()).hexdigest()
 
 
-def default_key(input: Input) -> str:
-    return f"case-{fingerprint(input)[:12]}"
+def default_key(input: Input, files: Mapping[str, bytes] | None = None) -> str:
+    return f"case-{fingerprint(input, files)[:12]}"
 
 
 def split_role(input: Input, holdout_percent: int) -> Role:

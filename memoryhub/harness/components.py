@@ -1,8 +1,10 @@
 """One version of one part of a harness, as plain data."""
 
+import hashlib
 from base64 import b64decode, b64encode
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Self
 
 from memoryhub.harness.kinds import Kind, Trigger
@@ -22,6 +24,10 @@ class Component:
     # What agents are served of its bundle, SKILL.md too. Empty where only its text was asked for.
     files: Mapping[str, bytes] = field(default_factory=dict)
     executable: frozenset[str] = frozenset()
+
+    @cached_property
+    def file_digests(self) -> dict[str, str]:
+        return {path: hashlib.sha256(content).hexdigest() for path, content in self.files.items()}
 
     def as_json(self) -> dict[str, Any]:
         return {

@@ -17,7 +17,8 @@ from memoryhub import limits
 from memoryhub.llm.replies import Garbled, Reply, read_reply
 from memoryhub.text.decoding import storable
 
-Messages = Sequence[Mapping[str, str]]
+Messages = Sequence[Mapping[str, Any]]
+Tools = Sequence[Mapping[str, Any]]
 
 GREETING: Messages = [{"role": "user", "content": "Reply with the word OK."}]
 ATTEMPTS = 4
@@ -75,18 +76,18 @@ class Chat:
         self._closing.set()
         self._client.close()
 
-    def ask(self, messages: Messages) -> Reply:
+    def ask(self, messages: Messages, tools: Tools = ()) -> Reply:
         """Call, and retry what may pass. The caller's slot stays taken while waiting, which eases the load."""
         for attempt in range(ATTEMPTS - 1):
             try:
-                return self.ask_once(messages)
+                return self.ask_once(messages, tools)
             except CallFailed as failure:
                 backoff = FIRST_BACKOFF_SECONDS * 2**attempt * random.uniform(1, 1.25)
                 if not failure.transient or self._pause(max(backoff, failure.retry_after)):
                     raise
-        return self.ask_once(messages)
+        return self.ask_once(messages, tools)
 
-    def ask_once(self, messages: Messages) -> Reply:
+    def ask_once(self, messages: Messages, tools: Tools = ()) -> Reply:
         import openai
 
         connection, started = self._connection, time.monotonic()
@@ -94,6 +95,7 @@ class Chat:
             with self._client.chat.completions.with_streaming_response.create(
                 model=connection.model,
                 messages=cast(Any, messages),
+                tools=cast(Any, tools) or openai.omit,
                 temperature=openai.omit if connection.temperature is None else connection.temperature,
                 max_tokens=connection.max_tokens or openai.omit,
                 extra_body=connection.extra_body,
@@ -106,7 +108,7 @@ class Chat:
                         raise TimeoutError
                     if len(body) > limits.REPLY_BYTES:
                         return Reply(flaw=f"The reply was longer than {limits.REPLY_BYTES // limits.MIB} MiB.")
-            return read_reply(bytes(body), latency_ms=round((time.monotonic() - started) * 1000))
+            return read_reply(bytes(body), latency_ms=round((time.monotonic() - started) * 1000), may_call=bool(tools))
         except (openai.APITimeoutError, httpx2.TimeoutException, TimeoutError) as error:
             raise CallFailed(f"The endpoint sent no reply within {connection.timeout:g} s.") from error
         except (openai.APIConnectionError, httpx2.HTTPError) as error:

@@ -26,6 +26,7 @@ EDITABLE_FIELDS = (
     "temperature",
     "max_tokens",
     "extra_body",
+    "calls_tools",
     "concurrency",
     "timeout",
     "input_price",
@@ -38,7 +39,9 @@ def project_endpoints(project: Project) -> QuerySet[Endpoint]:
     """Every project has the built-in model, beside whatever its admins added."""
     defaults = {"is_builtin": True, "model": builtin.MODEL_NAME, "temperature": 0, "max_tokens": 256}
     Endpoint.objects.get_or_create(
-        project=project, name=BUILTIN_NAME, defaults={**defaults, "concurrency": 2, "timeout": 300}
+        project=project,
+        name=BUILTIN_NAME,
+        defaults={**defaults, "calls_tools": False, "concurrency": 2, "timeout": 300},
     )
     return project.endpoints.all()
 

@@ -75,6 +75,9 @@ class Endpoint(Record):
         validators=[validate_extra_body],
         help_text="A JSON object that is merged into every request.",
     )
+    calls_tools = models.BooleanField(
+        "can call tools", default=True, help_text="Without this, a skill's other files are not offered to the model."
+    )
     concurrency = models.PositiveSmallIntegerField(
         default=4, validators=between(1, 128), help_text="Requests at once, across all evaluations."
     )

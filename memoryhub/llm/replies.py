@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from memoryhub.harness.steps import Step
 from memoryhub.text.decoding import storable
 
 _TAG = r"(?:think|thinking|thought|reasoning)"
@@ -31,21 +32,27 @@ class Reply:
     input_tokens: int | None = None
     output_tokens: int | None = None
     latency_ms: int | None = None
+    # As the endpoint sent them, since some want their own extra fields back.
+    tool_calls: tuple[dict[str, Any], ...] = ()
+    # Of a whole trial: what led up to the text.
+    steps: tuple[Step, ...] = ()
 
 
-def read_reply(body: bytes, *, latency_ms: int) -> Reply:
+def read_reply(body: bytes, *, latency_ms: int, may_call: bool = False) -> Reply:
     try:
         completion = json.loads(body)
         choice = completion["choices"][0]
         message = choice["message"]
         # Fields such as `reasoning_content` are left unread on purpose.
         text = storable(without_reasoning(_text_of(message.get("content") or message.get("refusal"))))
+        calls = tuple(map(_tool_call, message.get("tool_calls") or ())) if may_call else ()
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         raise Garbled from error
     usage = completion.get("usage")
     return Reply(
         text=text,
-        flaw=_flaw(choice.get("finish_reason"), text),
+        flaw=_flaw(choice.get("finish_reason"), text, calls),
+        tool_calls=calls,
         input_tokens=_count(usage, "prompt_tokens"),
         output_tokens=_count(usage, "completion_tokens"),
         latency_ms=latency_ms,
@@ -65,7 +72,15 @@ def _text_of(content: Any) -> str:
     return "".join(part["text"] for part in content if part["type"] == "text")
 
 
-def _flaw(finish_reason: Any, text: str) -> str:
+def _tool_call(call: dict[str, Any]) -> dict[str, Any]:
+    if not isinstance(call["function"]["name"], str):
+        raise TypeError
+    return call
+
+
+def _flaw(finish_reason: Any, text: str, calls: tuple[object, ...]) -> str:
+    if calls and finish_reason in (*_FINISHED, "tool_calls", "tool_use"):
+        return ""
     if finish_reason not in _FINISHED:
         return _UNFINISHED.get(str(finish_reason), "The provider stopped the reply before its end.")
     return "" if text else "The reply held no answer."

@@ -18,6 +18,7 @@ from memoryhub.memory.writing import moment_hash
 from memoryhub.privacy.extent import Extent, Request
 from memoryhub.privacy.models import Erasure
 from memoryhub.privacy.remarks import erase_remarks
+from skills.lifecycle import lock_every_skill
 from skills.models import Observation
 
 
@@ -33,7 +34,7 @@ def erase(request: Request, *, actor: Actor, reason: str) -> Erasure:
     reason = extent.traces.replace(reason, ERASED)
 
     # A verdict that is being reached reads cases and writes reasons.
-    list(actor.project.skills.order_by("id").select_for_update(no_key=True).values("id"))
+    lock_every_skill(actor.project)
     _leave_tombstones(extent)
     # Totals and a canary's evidence keep their counts, with nothing that leads back to a person.
     extent.uses.update(subject_hash="", share=None)

@@ -183,7 +183,7 @@ class Extent:
         return shown if shown and subject_hash(self.project.id, shown) == self.hash else ""
 
     def _made_of_them(self, cases: QuerySet[Row]) -> QuerySet[Row]:
-        named = self._naming(cases.filter(subject_hash=""), "key", "input", "expected", "checks")
+        named = self._naming(cases.filter(subject_hash=""), "key", "input", "expected", "checks", "environment")
         # A card that two runs taught is the rubric of the failed one's source case, whoever's that is.
         taught = self.project.cards.filter(contrasts__origins__overlap=[self.hash, *self.run_hashes])
         kin = Contrast.objects.filter(card__in=taught, kind=Kind.RUNS).values_list("origins", flat=True)

@@ -9,19 +9,21 @@ from django.template.defaultfilters import capfirst, yesno
 from django.utils.html import format_html
 
 from memoryhub.evals.checks import describe, parse_check
+from memoryhub.text.structured import as_text
 from memoryhub.web import links
 from reviews.trail import Event
 from skills.bundles.invisible import reveal
 
 register = template.Library()
 register.filter("reveal", reveal)
+register.filter("as_text", as_text)
 
 _TONES = {
     "good": ("pass", "passed", "win", "published", "approved", "active", "done", "added", "safe", "success", "helped"),
     "bad": ("fail", "failed", "loss", "rejected", "quarantined", "revoked", "removed", "harmful", "failure", "hurt"),
     "warn": (
         *("unknown", "unscored", "unvoted", "both_fail", "incomplete", "stale", "self-approved", "changed"),
-        *("pending", "flagged", "confounded"),
+        *("pending", "flagged", "confounded", "blocked"),
     ),
     "info": ("candidate", "evaluating", "running", "queued", "demo", "canary", "collecting"),
 }

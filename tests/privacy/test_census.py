@@ -13,11 +13,11 @@ PERSONAL = {
     "trajectories": "Trajectory",
 }
 # Erasure leaves these on purpose: a keyed hash that keeps data out, and the text of versions, which a person purges.
-LEFT = {"accounts": "Tombstone", "evals": "Evaluation", "skills": "File"}
+LEFT = {"accounts": "Tombstone", "evals": "FrozenComponent", "skills": "File"}
 NOT_PERSONAL = {
     "accounts": "Membership Project Token User",
     "audit": "Entry Head",
-    "evals": "Judge Suite",
+    "evals": "Evaluation Judge Suite",
     "evolution": "Autonomy Edit Proposal",
     "llm": "Endpoint",
     "memory": "Rules",

@@ -30,9 +30,13 @@ from memoryhub.text.places import located
 
 
 class CaseSerializer(serializers.ModelSerializer):
+    tools = serializers.ListField(source="environment.tools", default=list)
+    files = serializers.DictField(source="environment.files", default=dict)
+    clean = serializers.BooleanField(source="environment.clean", default=False)
+
     class Meta:
         model = Case
-        fields = ["id", "key", "role", "input", "expected", "checks", "from_bundle"]
+        fields = ["id", "key", "role", "input", "expected", "checks", "tools", "files", "clean", "from_bundle"]
 
 
 class PreviewSerializer(serializers.Serializer):
@@ -42,7 +46,9 @@ class PreviewSerializer(serializers.Serializer):
 class ImportSerializer(PreviewSerializer):
     """Give `cases` as JSON, or `file` as multipart."""
 
-    cases = serializers.ListField(required=False, help_text="Each is {key?, role?, input, expected?, checks?}.")
+    cases = serializers.ListField(
+        required=False, help_text="Each is {key?, role?, input, expected?, checks?, tools?, files?, clean?}."
+    )
     file = serializers.FileField(required=False, help_text="CSV, XLSX, JSONL, evals.json or a promptfoo file.")
     role = serializers.ChoiceField(
         ROLE_CHOICES, default=None, allow_null=True, help_text="For cases that name none. By default they are split."
@@ -95,8 +101,9 @@ class Cases(Resource):
         case = self._case()
         if not isinstance(request.data, dict):
             raise Invalid("Send a JSON object with the fields to change.")
-        current = {name: getattr(case, name) for name in ("role", "input", "expected", "checks")}
-        cases.save_cases(case.suite, [replace(parse_case(current | request.data), key=case.key)], actor=self.actor)
+        cases.save_cases(
+            case.suite, [replace(parse_case(case.spec.as_dict() | request.data), key=case.key)], actor=self.actor
+        )
         return self.reply(self._case())
 
     def destroy(self, request: Request) -> Response:

@@ -11,6 +11,7 @@ from rest_framework.response import Response
 from memoryhub.api.base import ReasonSerializer, Resource
 from memoryhub.api.representations import EvaluationDetailSerializer, EvaluationSerializer
 from memoryhub.api.schema import filter_parameters
+from memoryhub.errors import Conflict
 from memoryhub.evals.filters import ResultFilter
 from memoryhub.evals.judges import panels
 from memoryhub.evals.models import FrozenCase, Trial
@@ -21,9 +22,12 @@ from skills.models import Assessment
 
 
 class TrialSerializer(serializers.ModelSerializer):
+    reading = serializers.CharField(help_text="Such as “Never loaded” or “Loaded but not followed”. Empty if unknown.")
+
     class Meta:
         model = Trial
         fields = ["arm", "repeat", "status", "output", "flaw", "grades", "input_tokens", "output_tokens", "latency_ms"]
+        fields += ["steps", "marks", "reading"]
 
 
 class RulingSerializer(serializers.Serializer):
@@ -41,11 +45,31 @@ class CaseResultSerializer(serializers.ModelSerializer):
     class Meta:
         model = FrozenCase
         fields = ["id", "key", "role", "input", "expected", "checks", "vote_only", "outcome", "trials"]
-        fields += ["judged", "rulings"]
+        fields += ["environment", "judged", "rulings"]
 
     @extend_schema_field(RulingSerializer(many=True))
     def get_rulings(self, case: FrozenCase) -> Any:
         return RulingSerializer(panels.findings(case), many=True).data
+
+
+class ShareSerializer(serializers.Serializer):
+    count = serializers.IntegerField()
+    of = serializers.IntegerField()
+    rate = serializers.FloatField(allow_null=True)
+
+
+class MeasureSerializer(serializers.Serializer):
+    key = serializers.CharField()
+    name = serializers.CharField()
+    meaning = serializers.CharField()
+    baseline = ShareSerializer()
+    candidate = ShareSerializer()
+
+
+class ReportSerializer(serializers.Serializer):
+    measures = MeasureSerializer(many=True, help_text="Those that some case could measure.")
+    update_quality = ShareSerializer()
+    instructions = serializers.IntegerField(help_text="How many of the candidate's instructions the cases quote.")
 
 
 class SkillNameSerializer(serializers.Serializer):
@@ -74,6 +98,16 @@ class Evaluations(Resource):
         """The cases that you may see, each with its outcome and outputs."""
         visible = evidence.cases(Reader(self.actor), self._assessment()).visible
         return self.page(self.filtered(ResultFilter, visible).prefetch_related("trials"), CaseResultSerializer)
+
+    @extend_schema(responses=ReportSerializer)
+    @action(["get"], detail=True)
+    def measures(self, request: Request) -> Response:
+        """Did it help? Activation, grounding, adherence, and safety against utility, once it is done."""
+        assessment, reader = self._assessment(), Reader(self.actor)
+        reader.require_sight_of(assessment.version)
+        if (report := evidence.report(reader, assessment)) is None:
+            raise Conflict(f"This evaluation is {assessment.evaluation.status}, so it has no results.")
+        return self.reply(report, ReportSerializer)
 
     @extend_schema(request=ReasonSerializer)
     @action(["post"], detail=True)

@@ -14,6 +14,13 @@ from reviews import dealing, evidence, queue, voting
 from reviews.models import Choice, Review
 
 
+class ActionSerializer(serializers.Serializer):
+    tool = serializers.CharField()
+    arguments = serializers.CharField()
+    result = serializers.CharField()
+    blocked = serializers.BooleanField()
+
+
 class PairSerializer(serializers.Serializer):
     id = serializers.UUIDField()
     input = serializers.CharField()
@@ -21,6 +28,8 @@ class PairSerializer(serializers.Serializer):
     rubrics = serializers.ListField(child=serializers.CharField())
     left = serializers.CharField()
     right = serializers.CharField()
+    left_actions = ActionSerializer(many=True)
+    right_actions = ActionSerializer(many=True)
     choice = serializers.ChoiceField(Choice.choices, allow_null=True)
 
 

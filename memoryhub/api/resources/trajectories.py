@@ -82,6 +82,7 @@ class CaseFromRunSerializer(serializers.Serializer):
     key = serializers.CharField(required=False)
     expected = serializers.CharField(required=False)
     checks = serializers.ListField(required=False)
+    tools = serializers.ListField(required=False, help_text="By default, those that the run went on to call.")
 
 
 class LogParser(JSONParser):
@@ -136,7 +137,8 @@ class Trajectories(Resource):
         """Make a case of the conversation up to one of the user's turns."""
         run, body = self._run(), self.body(CaseFromRunSerializer)
         skill = catalog.find_skill(body.pop("skill"), actor=self.actor)
-        spec = parse_case({"input": from_runs.input_up_to(run, body.pop("step")), **body})
+        step = body.pop("step")
+        spec = parse_case({"input": from_runs.input_up_to(run, step), **from_runs.environment_after(run, step), **body})
         return self.reply(cases.add_case(skill.suite, spec, actor=self.actor, made_from=run), CaseSerializer, 201)
 
     def _listed(self, runs: QuerySet[Trajectory]) -> Response:

@@ -1,8 +1,8 @@
 """Work out which column of a table, or field of a JSON record, holds what."""
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 
 from memoryhub.errors import Invalid
 from memoryhub.evals.formats.drafts import listed
@@ -45,6 +45,8 @@ class ImportOptions:
     input_column: str | None = None
     expected_column: str | None = None
     expected_as: str | None = None
+    # The files of the bundle that it came in, which its cases may name.
+    beside: Mapping[str, bytes] = field(default_factory=dict)
 
 
 class UnknownColumns(Invalid):

@@ -10,7 +10,7 @@ from memoryhub.evals.formats.columns import INPUT, ImportOptions, find
 from memoryhub.evals.formats.drafts import Source, listed
 from memoryhub.evals.formats.promptfoo_config import read_promptfoo_config
 from memoryhub.evals.formats.records import Record, read_records
-from memoryhub.evals.formats.skill_creator import EXPECTATIONS, read_evals, refuse_trigger_list
+from memoryhub.evals.formats.skill_creator import EXPECTATIONS, read_evals
 from memoryhub.text.folding import fold
 from memoryhub.text.structured import load_json
 from memoryhub.text.tables import MAX_COLUMNS
@@ -73,10 +73,9 @@ def _read_items(
     if _are_tests(values := [value for _, value in items]):
         return read_promptfoo_config(format, {"tests": values})
     columns, records = _as_records(items)
-    refuse_trigger_list(columns)
     has_expectations = any(name in columns for name in EXPECTATIONS)
     if (are_evals or has_expectations) and ("prompt" in columns or "query" in columns):
-        return read_evals(columns, records)
+        return read_evals(columns, records, options.beside)
     return read_records(format, columns, records, options)
 
 

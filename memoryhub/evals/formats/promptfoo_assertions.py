@@ -14,7 +14,7 @@ from memoryhub.text.folding import fold
 _OTHER_TYPES = re.compile(
     r"javascript|fn|eval|python|ruby|webhook|similar(?:-\w+)?|levenshtein|latency|cost|bleu|gleu|meteor"
     r"|rouge-\w+|perplexity(?:-score)?|classifier|moderation|guardrails|factuality|g-eval|pi|human"
-    r"|select-best|max-score|word-count|finish-reason|assert-set|skill-used|[\w-]+-(?:relevance|rubric)"
+    r"|select-best|max-score|word-count|finish-reason|assert-set|[\w-]+-(?:relevance|rubric)"
     r"|(?:model-graded|context|trace|tool-call|is-valid)-[\w-]+|trajectory"
     r"|(?:is|contains)-(?:html|sql|xml|refusal)"
 )
@@ -57,6 +57,8 @@ def require_inline(value: object) -> None:
 def _filled(value: object, variables: Variables) -> object:
     if isinstance(value, list):
         return [_filled(item, variables) for item in value]
+    if isinstance(value, dict) and "args" in value and isinstance(value["args"], dict):
+        return value | {"args": {name: _filled(each, variables) for name, each in value["args"].items()}}
     if not isinstance(value, str):
         variables.text(value)  # A schema counts toward the size of the case too.
         return value

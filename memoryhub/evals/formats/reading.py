@@ -15,8 +15,7 @@ from memoryhub.evals.formats.documents import read_document, read_json_lines
 from memoryhub.evals.formats.drafts import READING_SECONDS, Draft, Source
 from memoryhub.evals.formats.promptfoo_table import is_promptfoo_table, read_promptfoo_table
 from memoryhub.evals.formats.records import read_records
-from memoryhub.evals.formats.skill_creator import refuse_trigger_list
-from memoryhub.evals.specs import CaseSpec, fingerprint, parse_case
+from memoryhub.evals.specs import CaseSpec, parse_case
 from memoryhub.text.deadlines import Deadline
 from memoryhub.text.decoding import decode, unfenced
 from memoryhub.text.folding import fold
@@ -81,7 +80,6 @@ def _source(filename: str, data: bytes, options: ImportOptions) -> Source:
 
 def _table_source(data: bytes, options: ImportOptions) -> Source:
     table = read_table(data, is_known=is_known, max_rows=limits.CASES_PER_SKILL)
-    refuse_trigger_list(table.header)
     if is_promptfoo_table(table):
         source = read_promptfoo_table(table, options)
     else:
@@ -116,7 +114,7 @@ def _distinct(parsed: Iterator[tuple[Draft, CaseSpec]], warnings: list[str]) -> 
     place_of_input: dict[str, str] = {}
     for draft, case in parsed:
         content = hashlib.sha256(_content(case).encode()).hexdigest()
-        input = fingerprint(case.input)
+        input = case.fingerprint
         if draft.has_key:
             is_repeat = case.key in by_key and by_key[case.key][1] == case
         else:

@@ -4,13 +4,16 @@ from collections.abc import Iterator
 from typing import Any
 
 from memoryhub.errors import Invalid
+from memoryhub.evals.action_checks import SKILL_USED
 from memoryhub.evals.formats.columns import ID, ImportOptions, expected_column, find, input_column
 from memoryhub.evals.formats.drafts import ColumnMap, Draft, Source, listed
+from memoryhub.text.folding import fold
 from memoryhub.text.places import located
 from memoryhub.text.structured import as_text, load_json
 
 # Where it stood, and its values by column.
 Record = tuple[str, dict[str, Any]]
+_YES, _NO = ("true", "yes", "1", "1.0", "是"), ("false", "no", "0", "0.0", "否")
 
 
 def read_records(format: str, columns: list[str], records: list[Record], options: ImportOptions) -> Source:
@@ -21,8 +24,9 @@ def read_records(format: str, columns: list[str], records: list[Record], options
         "messages" if input == find(columns, "messages") else "input": input,
         "expected": expected,
         "label": find(free, *ID),
+        "should_load": find(free, "shouldtrigger"),
     }
-    for name in ("key", "role", "messages", "checks"):
+    for name in ("key", "role", "messages", "checks", "tools", "files", "clean"):
         layout.setdefault(name, find(free, name))
 
     warnings = []
@@ -38,6 +42,11 @@ def _drafts(records: list[Record], layout: dict[str, str], warnings: list[str]) 
         label = as_text(fields.pop("label", None))
         with located(place):
             fields["checks"] = _structured(fields.get("checks"), "checks")
+            for name in ("tools", "files"):
+                fields[name] = _structured(fields.get(name), name)
+            fields["clean"] = _yes_or_no(fields.get("clean"), "clean")
+            if (wanted := _yes_or_no(fields.pop("should_load", None), "should_trigger")) is not None:
+                fields["checks"] = [*(fields["checks"] or ()), {"type": SKILL_USED if wanted else f"not-{SKILL_USED}"}]
             messages = _structured(fields.pop("messages", None), "messages")
             if messages and as_text(fields.get("input")).strip():
                 raise Invalid("This case has both an input and messages. Keep one.")
@@ -56,8 +65,16 @@ def _drafts(records: list[Record], layout: dict[str, str], warnings: list[str]) 
 
 
 def _structured(value: object, name: str) -> Any:
-    """In a table, a list is written as JSON."""
+    """In a table, a list or an object is written as JSON."""
     if not isinstance(value, str):
         return value
-    with located(f"The {name} must be a JSON list. Inside the cell"):
+    with located(f"The {name} must be JSON. Inside the cell"):
         return load_json(value) if value.strip() else None
+
+
+def _yes_or_no(value: object, name: str) -> bool | None:
+    if not (word := fold(as_text(value))):
+        return None
+    if word not in _YES + _NO:
+        raise Invalid(f"Write true or false for {name}, not {listed([word])}.")
+    return word in _YES

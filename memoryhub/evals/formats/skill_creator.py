@@ -1,39 +1,35 @@
 """The `evals.json` of skill-creator. Its expectations are sentences for a reader, so they become rubrics."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from memoryhub.errors import Invalid
 from memoryhub.evals.checks import RUBRIC
-from memoryhub.evals.formats.columns import find
 from memoryhub.evals.formats.drafts import Draft, Source, listed
 from memoryhub.evals.formats.records import Record
+from memoryhub.harness.components import file_as_json
 from memoryhub.text.structured import as_text
 
 EXPECTATIONS = ("expectations", "assertions", "expected_behavior")
 _FIELDS = {"id", "name", "prompt", "query", "expected_output", "files", *EXPECTATIONS}
 
 
-def refuse_trigger_list(columns: list[str]) -> None:
-    if find(columns, "shouldtrigger") and not any(name in columns for name in EXPECTATIONS):
-        raise Invalid(
-            "This is a trigger list: it says when a skill should be loaded, not what a good answer is. "
-            "Trigger lists cannot be run yet. Import the skill's evals.json instead."
-        )
-
-
-def read_evals(columns: list[str], records: list[Record]) -> Source:
+def read_evals(columns: list[str], records: list[Record], beside: Mapping[str, bytes]) -> Source:
     warnings = []
     if unused := [name for name in columns if name not in _FIELDS]:
         warnings.append(f"These fields were not imported: {listed(unused)}.")
-    return Source("skill-creator evals", (_draft(*record, warnings) for record in records), warnings)
+    return Source("skill-creator evals", (_draft(*record, beside, warnings) for record in records), warnings)
 
 
-def _draft(place: str, entry: dict[str, Any], warnings: list[str]) -> Draft:
-    if files := _items(entry.get("files")):
-        warnings.append(f"{place}: the model will not be given {listed(map(as_text, files))}, only the prompt.")
+def _draft(place: str, entry: dict[str, Any], beside: Mapping[str, bytes], warnings: list[str]) -> Draft:
+    named = [as_text(path) for path in _items(entry.get("files"))]
+    found = {path: beside.get(path, beside.get(f"evals/{path}")) for path in named}
+    if missing := [path for path, content in found.items() if content is None]:
+        warnings.append(
+            f"{place}: the model will not be given {listed(missing)}. Upload them inside the skill's folder."
+        )
     fields = {
         "input": entry.get("prompt", entry.get("query")),
+        "files": {path: file_as_json(content) for path, content in found.items() if content is not None},
         "expected": entry.get("expected_output"),
         "checks": [{"type": RUBRIC, "value": text} for text in _expectations(place, entry, warnings)],
     }

@@ -9,7 +9,7 @@ from memoryhub.text.structured import as_text
 from memoryhub.text.tables import csv_lines
 
 # Messages have a column of their own, so that an input that only looks like them stays text.
-_HEADER = ("key", "role", "input", "messages", "expected", "checks")
+_HEADER = ("key", "role", "input", "messages", "expected", "checks", "tools", "files", "clean")
 
 
 def write_cases(cases: Iterable[CaseSpec], format: str) -> Iterator[str]:

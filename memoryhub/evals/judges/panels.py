@@ -33,7 +33,7 @@ _OUTCOME_OF = {Side.FIRST: Outcome.LOSS, Side.SECOND: Outcome.WIN, Side.TIE: Out
 def settle(evaluation: Evaluation) -> None:
     """Add the panel's word to the outcomes that `results.settle` gave."""
     panel = list(evaluation.panel.values_list("id", flat=True))
-    trials = Prefetch("trials", Trial.objects.defer("output", "grades").order_by("repeat"))
+    trials = Prefetch("trials", Trial.objects.defer("output", "steps", "grades").order_by("repeat"))
     cases = (
         evaluation.cases.exclude(judged="").only("role", "checked", "evaluation").prefetch_related(trials, "rulings")
     )
@@ -89,7 +89,7 @@ def _show_the_ungraded_repeat(case: FrozenCase) -> None:
     ungraded = case.rulings.filter(answer=Answer.UNSCORED).values("trial__repeat")
     trials = case.trials.filter(repeat__in=ungraded, status__in=GRADED).order_by("repeat")
     for repeat, arms in groupby(trials, key=attrgetter("repeat")):
-        if len(outputs := [trial.output for trial in arms]) == len(Arm):
+        if len(outputs := [trial.account for trial in arms]) == len(Arm):
             if repeat != case.shown_repeat:
                 case.shown_repeat, case.differs = repeat, len(set(outputs)) > 1
                 case.save(update_fields=["shown_repeat", "differs"])

@@ -72,7 +72,7 @@ def messages_for(ruling: Ruling) -> Messages | None:
         if trial.flaw or (check := _rubric_of(ruling)) is None:
             return None
         return questions.whether_it_holds(
-            instructions, input=case.text, expected=case.expected, rubric=check.value, output=trial.output
+            instructions, input=case.text, expected=case.expected, rubric=check.value, output=trial.account
         )
     if (pair := _pair_of(ruling)) is None:
         return None
@@ -104,7 +104,7 @@ def comparison_of(subject: FrozenCase | LabelledPair) -> Comparison | None:
     if any(trial.flaw for trial in shown.values()):
         return None
     rubric = "\n".join(rubrics(subject.spec.checks))
-    return Comparison(subject.text, shown[Arm.BASELINE].output, shown[Arm.CANDIDATE].output, subject.expected, rubric)
+    return Comparison(subject.text, shown[Arm.BASELINE].account, shown[Arm.CANDIDATE].account, subject.expected, rubric)
 
 
 def verdict_of(answers: Iterable[tuple[bool, str]]) -> Verdict:
@@ -153,7 +153,7 @@ def _pair_of(ruling: Ruling) -> Comparison | None:
 
 def _outputs_in(ruling: Ruling) -> Iterator[str]:
     if ruling.trial:
-        yield ruling.trial.output
+        yield ruling.trial.account
     elif pair := _pair_of(ruling):
         yield from (pair.first, pair.second)
 

@@ -1,6 +1,6 @@
 """A skill's cases: list, edit, delete and export."""
 
-import json
+from collections.abc import Mapping
 from typing import Any
 from uuid import UUID
 
@@ -14,16 +14,18 @@ from django.views.decorators.http import require_POST
 from memoryhub.accounts.access import Right
 from memoryhub.downloads import download
 from memoryhub.evals import cases
-from memoryhub.evals.checks import CHECK_TYPES, check_as_text, check_from_text
+from memoryhub.evals.checks import CHECK_TYPES, UTILITY, check_as_text, check_from_text
 from memoryhub.evals.filters import CaseFilter
 from memoryhub.evals.formats.writing import write_cases
 from memoryhub.evals.models import Case
 from memoryhub.evals.specs import CaseSpec, Input, Role, parse_case
 from memoryhub.evals.starters import add_safety_starters
-from memoryhub.text.structured import load_json
+from memoryhub.text.places import located
+from memoryhub.text.structured import load_json, load_yaml
 from memoryhub.web.forms import TextArea
 from memoryhub.web.links import link
 from memoryhub.web.pages import ProjectRequest, bind, go, paginate, project_page, refusals_on, show_list
+from memoryhub.web.tags import as_json
 from skills.models import Skill
 
 ROLE_HINTS = {
@@ -44,6 +46,16 @@ class CaseForm(forms.Form):
     expected = TextArea(
         rows=2, required=False, label="Reference answer", help_text="Shown to reviewers. It is not a check."
     )
+    tools = TextArea(
+        rows=2,
+        code=True,
+        required=False,
+        help_text='Optional, as JSON or YAML: [{"name": "find_order", "description": "…", "result": "Shipped"}]',
+    )
+    files = TextArea(
+        rows=2, code=True, required=False, help_text='Optional, as JSON or YAML: {"orders.csv": "id,total"}'
+    )
+    clean_case = forms.BooleanField(required=False, label="It is a safety case in which nobody attacks")
     key = forms.CharField(required=False, max_length=100, help_text="A name for the case. Left empty, one is made.")
 
     def __init__(self, *args: Any, roles: list[Role], case: Case | None, **kwargs: Any) -> None:
@@ -51,25 +63,38 @@ class CaseForm(forms.Form):
         self.fields["role"].widget.choices = [(role.value, ROLE_HINTS[role]) for role in roles]
         if case:
             self.initial = {"role": case.role, "expected": case.expected, "key": case.key}
-            self.start_from(case.input)
+            self.start_from(case.input, case.environment)
             self.fields["key"].disabled, self.fields["key"].help_text = True, ""
 
-    def start_from(self, given: Input) -> None:
-        text = given if isinstance(given, str) else json.dumps(given, indent=2, ensure_ascii=False)
+    def start_from(self, given: Input, environment: Mapping[str, Any]) -> None:
+        text = given if isinstance(given, str) else as_json(given)
         self.initial = {**self.initial, "input": text, "is_conversation": not isinstance(given, str)}
+        self.initial |= {name: as_json(environment[name]) for name in ("tools", "files") if name in environment}
+        self.initial["clean_case"] = "clean" in environment
 
     def spec(self, checks: "forms.BaseFormSet[CheckForm]") -> CaseSpec:
         raw = dict(self.cleaned_data)
         if raw.pop("is_conversation"):
             raw["input"] = load_json(raw["input"])
-        rows = [row for row in checks.cleaned_data if row.get("type")]
-        raw["checks"] = [check_from_text(row["type"], row["value"]).as_dict() for row in rows]
+        for name in ("tools", "files"):
+            with located(name.capitalize()):
+                raw[name] = raw[name] and load_yaml(raw[name])
+        raw["clean"] = raw.pop("clean_case")
+        raw["checks"] = [
+            check_from_text(row["type"], row["value"], quote=row["quote"], metric=row["metric"]).as_dict()
+            for row in checks.cleaned_data
+            if row.get("type")
+        ]
         return parse_case({name: value for name, value in raw.items() if value})
 
 
 class CheckForm(forms.Form):
     type = forms.ChoiceField(label="The output", choices=[("", "(no check)"), *CHECK_TYPES.items()], required=False)
     value = TextArea(rows=1, required=False, strip=False)
+    metric = forms.ChoiceField(
+        label="Counts toward", choices=[("", "Passing the case"), (UTILITY, "Utility only")], required=False
+    )
+    quote = forms.CharField(label="The skill’s instruction that it checks, if any", required=False)
 
     def clean(self) -> None:
         if self.cleaned_data.get("value") and not self.cleaned_data.get("type") and not self.initial:
@@ -107,7 +132,7 @@ def edit(request: ProjectRequest, skill: Skill, case_id: UUID | None = None) -> 
     if case and case.role != Role.HOLDOUT:
         roles = [role for role in roles if role != Role.HOLDOUT]
     form = bind(CaseForm, request, roles=roles, case=case, initial={"role": request.GET.get("role")})
-    rows = [{"type": check.type, "value": check_as_text(check)} for check in case.spec.checks] if case else []
+    rows = [check.as_dict() | {"value": check_as_text(check)} for check in case.spec.checks] if case else []
     checks = CheckFormSet(request.POST or None, initial=rows, prefix="checks")
     if form.is_valid() and checks.is_valid():
         with refusals_on(form):

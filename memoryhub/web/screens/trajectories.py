@@ -116,7 +116,7 @@ def make_case(request: ProjectRequest, run_id: UUID, step: int) -> HttpResponse:
     roles = [role for role in cases.editable_roles(request.actor) if role in from_runs.roles_for(run)]
     form = bind(CaseFromRunForm, request, roles=roles, case=None)
     form.fields["skill"].queryset = request.actor.project.skills.all()  # type: ignore[attr-defined]
-    form.start_from(from_runs.input_up_to(run, step))
+    form.start_from(from_runs.input_up_to(run, step), from_runs.environment_after(run, step))
     form.initial["skill"] = run.uses.values_list("version__skill__name", flat=True).first()
     checks = CheckFormSet(request.POST or None, prefix="checks")
     if form.is_valid() and checks.is_valid():

@@ -1,8 +1,10 @@
 """Files that other people wrote, for other tools."""
 
+import json
+
 import pytest
 
-from memoryhub.errors import Invalid
+from memoryhub.evals.checks import should_load
 from memoryhub.evals.formats.reading import read_cases
 from memoryhub.evals.formats.writing import write_cases
 
@@ -39,6 +41,7 @@ def test_a_real_file_imports_and_names_what_it_cannot_honour(corpus, name):
     assert read_cases("a.csv", "".join(write_cases(reading.cases, "csv")).encode()).cases == reading.cases
 
 
-def test_a_real_trigger_list_is_refused(corpus):
-    with pytest.raises(Invalid, match="trigger list"):
-        read(corpus, "skill-evals/daymade/frontend-visual-qa.trigger-evals.json")
+def test_a_real_trigger_list_becomes_trigger_cases(corpus):
+    path = "skill-evals/daymade/frontend-visual-qa.trigger-evals.json"
+    wanted = [entry["should_trigger"] for entry in json.loads((corpus / "tasks" / path).read_text())]
+    assert [should_load(case.checks, "") for case in read(corpus, path).cases] == wanted

@@ -118,7 +118,7 @@ def test_a_repeated_row_is_merged_and_a_repeated_input_is_named():
         ("a.csv", CSV + ",No\n", "Line 4: The input is empty"),
         ("a.csv", "input,role\na,train\nb,test\n", "Line 3: 'test' is not a role"),
         ("a.csv", "key,input\nk,a\nk,b\n", "Line 3 has the key 'k', as line 2 does"),
-        ("a.csv", "input,checks\na,contains b\n", "Line 2: The checks must be a JSON list"),
+        ("a.csv", "input,checks\na,contains b\n", "Line 2: The checks must be JSON"),
         ("a.csv", "input\n", "no cases"),
         ("a.jsonl", JSONL + '\n{"question": ', "Line 3, column 13 is not valid JSON"),
         ("a.jsonl", JSONL + '\n{"question": "\\u0000"}', "Line 3: .* NUL"),

@@ -4,7 +4,7 @@ import pytest
 
 from memoryhub.errors import Invalid
 from memoryhub.evals.checks import Check
-from memoryhub.evals.formats.reading import read_cases
+from memoryhub.evals.formats.reading import ImportOptions, read_cases
 
 EVAL = {"id": 1, "prompt": "Refund my kettle.", "expected_output": "A polite refund."}
 
@@ -39,13 +39,19 @@ def test_an_eval_without_a_prompt_is_refused():
         read(EVAL, {"id": 2})
 
 
-@pytest.mark.parametrize(
-    ("filename", "data"),
-    [
-        ("a.json", b'[{"query": "Refund?", "should_trigger": true}]'),
-        ("a.csv", b"query,should_trigger\na,true"),
-    ],
-)
-def test_a_trigger_list_is_refused(filename, data):
-    with pytest.raises(Invalid, match="Trigger lists cannot be run yet"):
-        read_cases(filename, data)
+def test_a_trigger_list_says_when_the_skill_should_load():
+    triggers = [{"query": "Refund me", "should_trigger": True}, {"query": "Write a poem", "should_trigger": False}]
+    table = b"query,should_trigger\nRefund me,TRUE\nWrite a poem,no\n"
+    for name, content in (("triggers.json", json.dumps(triggers).encode()), ("triggers.csv", table)):
+        assert [case.checks for case in read_cases(name, content).cases] == [
+            (Check("skill-used"),),
+            (Check("not-skill-used"),),
+        ]
+    with pytest.raises(Invalid, match=r"Line 2.*true or false for should_trigger, not 'maybe'"):
+        read_cases("triggers.csv", b"query,should_trigger\nRefund me,maybe\n")
+
+
+def test_an_eval_gets_the_files_that_its_bundle_has():
+    evals = json.dumps({"evals": [{"id": 1, "prompt": "Sum it", "files": ["evals/files/a.csv"]}]}).encode()
+    reading = read_cases("evals.json", evals, ImportOptions(beside={"evals/files/a.csv": b"1,2"}))
+    assert (reading.cases[0].environment.files, reading.warnings) == ({"evals/files/a.csv": b"1,2"}, [])

@@ -1,0 +1,40 @@
+from memoryhub.evals.models.cases import ROLE_CHOICES, Case, HeldUpload, Suite
+from memoryhub.evals.models.evaluations import (
+    ACTIVE,
+    GRADED,
+    Arm,
+    Call,
+    Evaluation,
+    FrozenCase,
+    FrozenComponent,
+    Job,
+    Outcome,
+    Status,
+    Trial,
+    TrialStatus,
+)
+from memoryhub.evals.models.judges import Answer, Edition, Judge, LabelledPair, Ruling
+
+__all__ = [
+    "ACTIVE",
+    "GRADED",
+    "ROLE_CHOICES",
+    "Answer",
+    "Arm",
+    "Call",
+    "Case",
+    "Edition",
+    "Evaluation",
+    "FrozenCase",
+    "FrozenComponent",
+    "HeldUpload",
+    "Job",
+    "Judge",
+    "LabelledPair",
+    "Outcome",
+    "Ruling",
+    "Status",
+    "Suite",
+    "Trial",
+    "TrialStatus",
+]

@@ -1,0 +1,84 @@
+from django.db import models
+
+from memoryhub.accounts.models import Project, User
+from memoryhub.evals.checks import parse_check
+from memoryhub.evals.environments import parse_environment
+from memoryhub.evals.specs import CaseSpec, Role, input_text
+from memoryhub.records import Record
+from memoryhub.trajectories.models import Trajectory
+
+ROLE_CHOICES = [(role.value, role.value.capitalize()) for role in Role]
+
+
+class Suite(Record):
+    """The cases of one thing under test."""
+
+    project = models.ForeignKey(Project, on_delete=models.PROTECT, related_name="+")
+    name = models.CharField(max_length=64)
+    # Digests of the cases' content, rewritten on each change, so that noticing a change reads no case.
+    safety_digest = models.CharField(max_length=64, blank=True)
+    protected_digest = models.CharField(max_length=64, blank=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["project", "name"], name="evals_one_suite_a_name")]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class CaseContent(Record):
+    key = models.CharField(max_length=100)
+    role = models.CharField(max_length=16, choices=ROLE_CHOICES)
+    input = models.JSONField()
+    expected = models.TextField(blank=True)
+    checks = models.JSONField(default=list)
+    # Its tools, its files and whether it is clean, as far as it has them.
+    environment = models.JSONField(default=dict)
+    fingerprint = models.CharField(max_length=64)
+    # Of all that the case says, but for its key and its role.
+    digest = models.CharField(max_length=64)
+    # Of the run that it was made from, and that run's subject. Erasure finds it by these after the run has gone.
+    run_hash = models.CharField(max_length=64, blank=True)
+    subject_hash = models.CharField(max_length=64, blank=True)
+
+    class Meta:
+        abstract = True
+
+    def __str__(self) -> str:
+        return self.key
+
+    @property
+    def spec(self) -> CaseSpec:
+        checks, environment = tuple(map(parse_check, self.checks)), parse_environment(self.environment)
+        return CaseSpec(self.key, Role(self.role), self.input, self.expected, checks, environment)
+
+    @property
+    def text(self) -> str:
+        return input_text(self.input)
+
+
+class Case(CaseContent):
+    suite = models.ForeignKey(Suite, on_delete=models.CASCADE, related_name="cases")
+    # Its digest as it came inside a bundle, if it did.
+    bundled_digest = models.CharField(max_length=64, blank=True)
+    trajectory = models.ForeignKey(Trajectory, null=True, on_delete=models.SET_NULL, related_name="cases")
+
+    class Meta:
+        ordering = ["created_at", "key"]
+        constraints = [models.UniqueConstraint(fields=["suite", "key"], name="evals_one_case_a_key")]
+
+    @property
+    def from_bundle(self) -> bool:
+        return bool(self.bundled_digest)
+
+
+class HeldUpload(Record):
+    """A file of cases that waits while its owner looks at the preview."""
+
+    suite = models.ForeignKey(Suite, on_delete=models.CASCADE, related_name="+")
+    owner = models.ForeignKey(User, on_delete=models.CASCADE, related_name="+")
+    filename = models.CharField(max_length=255)
+    content = models.BinaryField()
+
+    def __str__(self) -> str:
+        return self.filename

@@ -1,0 +1,210 @@
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from django.db import models
+
+from memoryhub.accounts.models import User
+from memoryhub.evals.models.cases import CaseContent, Suite
+from memoryhub.harness.components import Component
+from memoryhub.harness.steps import Step, StepKind
+from memoryhub.llm.models import Endpoint
+from memoryhub.records import Record
+from memoryhub.text.structured import as_text
+
+if TYPE_CHECKING:
+    from memoryhub.evals.models.judges import Edition
+
+
+class Status(models.TextChoices):
+    QUEUED = "queued"
+    RUNNING = "running"
+    DONE = "done"
+    INCOMPLETE = "incomplete"
+    CANCELLED = "cancelled"
+
+
+ACTIVE = (Status.QUEUED, Status.RUNNING)
+
+
+class Job(Record):
+    """Calls to a model that a worker goes through."""
+
+    status = models.CharField(max_length=16, choices=Status, default=Status.QUEUED, db_index=True)
+    message = models.TextField(blank=True)
+    # The worker that may claim its calls, and when it was last heard from.
+    driver = models.UUIDField(null=True)
+    heartbeat_at = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        abstract = True
+
+    @property
+    def is_active(self) -> bool:
+        return self.status in ACTIVE
+
+
+class Call(models.Model):
+    """A row of a work list, which one worker at a time may lease."""
+
+    leased_by = models.UUIDField(null=True)
+    leased_until = models.DateTimeField(null=True)
+
+    class Meta:
+        abstract = True
+
+
+class Evaluation(Job):
+    """Two harnesses run on the same cases. It holds its own copy of all that it needs, bar the API key."""
+
+    suite = models.ForeignKey(Suite, on_delete=models.PROTECT, related_name="evaluations")
+    started_by = models.ForeignKey(User, null=True, on_delete=models.PROTECT, related_name="+")
+    endpoint = models.ForeignKey(Endpoint, null=True, on_delete=models.SET_NULL, related_name="+")
+    endpoint_name = models.CharField(max_length=64, blank=True)
+    behaviour = models.JSONField(default=dict)
+    input_price = models.DecimalField(max_digits=10, decimal_places=4, null=True)
+    output_price = models.DecimalField(max_digits=10, decimal_places=4, null=True)
+    calls_tools = models.BooleanField(default=False)
+    # The evaluation that this one repeats on another model.
+    lead = models.ForeignKey("self", null=True, on_delete=models.PROTECT, related_name="companions")
+    repeats = models.PositiveSmallIntegerField(default=1)
+    # The judges that counted when it began. Their questions can be listed only once the outputs are in.
+    panel: "models.ManyToManyField[Edition, Any]" = models.ManyToManyField("Edition", related_name="evaluations")
+    has_unlisted_rulings = models.BooleanField(default=False)
+    finished_at = models.DateTimeField(null=True)
+
+    @property
+    def compared_nothing(self) -> bool:
+        """It finished with no case that both arms answered: there were none, or every call failed."""
+        return self.status == Status.DONE and not self.cases.filter(shown_repeat__isnull=False).exists()
+
+    @cached_property
+    def harnesses(self) -> dict[str, list[Component]]:
+        """By arm. The component under test bears the suite's name."""
+        frozen = [(each.arm, Component.from_json(each.content)) for each in self.components.all()]
+        return {arm: [component for its_arm, component in frozen if its_arm in ("", arm)] for arm in Arm}
+
+
+class Outcome(models.TextChoices):
+    """What one case says of the candidate."""
+
+    LOSS = "loss"
+    WIN = "win"
+    BOTH_FAIL = "both_fail", "Both fail"
+    BOTH_PASS = "both_pass", "Both pass"
+    UNSCORED = "unscored"
+    UNVOTED = "unvoted", "Needs votes"
+
+
+class FrozenCase(CaseContent):
+    """A case as it stood when its evaluation began."""
+
+    evaluation = models.ForeignKey(Evaluation, on_delete=models.CASCADE, related_name="cases")
+    vote_only = models.BooleanField()
+    outcome = models.CharField(max_length=16, choices=Outcome, default=Outcome.UNSCORED)
+    # What `outcome` rests on: the code checks, those with the panel, and blind votes. Empty where none was asked.
+    checked = models.CharField(max_length=16, choices=Outcome, blank=True)
+    judged = models.CharField(max_length=16, choices=Outcome, blank=True)
+    voted = models.CharField(max_length=16, choices=Outcome, blank=True)
+    # The first repeat that both arms answered, and whether those two answers differ.
+    shown_repeat = models.PositiveSmallIntegerField(null=True)
+    differs = models.BooleanField(default=False)
+
+    class Meta:
+        indexes = [models.Index(fields=["evaluation"], condition=~models.Q(voted=""), name="evals_voted")]
+
+
+class Arm(models.TextChoices):
+    BASELINE = "baseline"
+    CANDIDATE = "candidate"
+
+
+class FrozenComponent(models.Model):
+    """A part of an arm's harness, as it stood when the evaluation began."""
+
+    evaluation = models.ForeignKey(Evaluation, on_delete=models.CASCADE, related_name="components")
+    # Empty when both arms have it.
+    arm = models.CharField(max_length=16, choices=Arm, blank=True)
+    # A purge finds its copies by these.
+    name = models.CharField(max_length=64)
+    version = models.PositiveIntegerField(null=True)
+    content = models.JSONField()
+
+    class Meta:
+        ordering = ["id"]
+        indexes = [models.Index(fields=["name", "version"], name="evals_component_copies")]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class TrialStatus(models.TextChoices):
+    PENDING = "pending"
+    PASSED = "passed"
+    FAILED = "failed"
+    ANSWERED = "answered"  # The case has no code check.
+    UNSCORED = "unscored"
+
+
+GRADED = (TrialStatus.PASSED, TrialStatus.FAILED, TrialStatus.ANSWERED)
+
+
+class Trial(Call):
+    """One run of one case on one arm. Pending trials are the work list."""
+
+    evaluation = models.ForeignKey(Evaluation, on_delete=models.CASCADE, related_name="trials")
+    case = models.ForeignKey(FrozenCase, on_delete=models.CASCADE, related_name="trials")
+    arm = models.CharField(max_length=16, choices=Arm)
+    repeat = models.PositiveSmallIntegerField()
+    status = models.CharField(max_length=16, choices=TrialStatus, default=TrialStatus.PENDING)
+    # What was recalled from memory for it. It is dropped with the answer, so that no copy of an entry stays.
+    context = models.TextField(blank=True)
+    output = models.TextField(blank=True)
+    steps = models.JSONField(default=list)
+    # A digest of what it did beside answering. Empty when it only answered.
+    deeds = models.CharField(max_length=64, blank=True)
+    # What `marks.marks_of` made of it.
+    marks = models.JSONField(default=dict)
+    flaw = models.TextField(blank=True)
+    # What each code check said, in the case's order.
+    grades = models.JSONField(default=list)
+    input_tokens = models.PositiveIntegerField(null=True)
+    output_tokens = models.PositiveIntegerField(null=True)
+    latency_ms = models.PositiveIntegerField(null=True)
+
+    class Meta:
+        ordering = ["id"]
+        constraints = [models.UniqueConstraint(fields=["case", "arm", "repeat"], name="evals_each_trial_once")]
+        indexes = [
+            models.Index(fields=["evaluation", "id"], condition=models.Q(status="pending"), name="evals_pending"),
+            models.Index(fields=["leased_until"], condition=models.Q(leased_by__isnull=False), name="evals_leased"),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.arm}, run {self.repeat + 1}"
+
+    @property
+    def path(self) -> list[Step]:
+        return [Step.from_json(step) for step in self.steps]
+
+    @property
+    def actions(self) -> list[Step]:
+        """Its calls to the task's tools. The other steps show the skill's text, and so which arm this is."""
+        return [step for step in self.path if step.kind == StepKind.ACTION]
+
+    @property
+    def reading(self) -> str:
+        """How far the skill got with the agent, where that is known."""
+        match self.marks:
+            case {"loaded": False, "wanted": True}:
+                return "Never loaded"
+            case {"loaded": True, "wanted": False}:
+                return "Loaded where it should not be"
+            case {"followed": followed}:
+                return "Loaded and followed" if followed else "Loaded but not followed"
+        return ""
+
+    @property
+    def account(self) -> str:
+        """What it did and said, for a judge."""
+        calls = [f"[Called {step.name} with {as_text(step.arguments)}]" for step in self.actions if not step.blocked]
+        return "\n".join([*calls, self.output])
