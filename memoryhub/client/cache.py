@@ -1,4 +1,4 @@
-"""The last answers to `resolve`. SQLite holds them, in memory or in a file that processes can share."""
+"""The last answers to `resolve` and `harness`. SQLite holds them, in memory or in a file that processes can share."""
 
 import hashlib
 import json
@@ -19,6 +19,7 @@ _SCHEMA = """
     PRAGMA synchronous = NORMAL;
     PRAGMA secure_delete = ON;
     CREATE TABLE IF NOT EXISTS answers (key TEXT PRIMARY KEY, owner, name, version, is_live, asked_at, skill);
+    CREATE TABLE IF NOT EXISTS harnesses (owner TEXT PRIMARY KEY, versions, components);
 """
 
 
@@ -74,12 +75,33 @@ class Cache:
                 self._size,
             )
 
+    def harness(self) -> list[dict[str, Any]] | None:
+        """The live harness, as the server last sent it."""
+        rows = self._run("SELECT components FROM harnesses WHERE owner = ?", self._owner)
+        return json.loads(rows[0][0]) if rows else None
+
+    def has_harness(self, components: list[dict[str, Any]]) -> bool:
+        same = "SELECT 1 FROM harnesses WHERE owner = ? AND versions = ?"
+        return bool(self._run(same, self._owner, _versions(components)))
+
+    def put_harness(self, components: list[dict[str, Any]], *, asked_at: float) -> None:
+        with self._lock:
+            if not (asked_at < self._forgot_at <= time.time() or self.has_harness(components)):
+                row = (self._owner, _versions(components), json.dumps(components))
+                self._run("REPLACE INTO harnesses VALUES (?, ?, ?)", *row)
+
     def forget(self, name: str | None = None, version: int | None = None) -> None:
         """Drop one version, one skill or everything, for all subjects."""
         with self._lock:
             changes = self._db.total_changes
             self._run(
                 "DELETE FROM answers WHERE owner = ? AND name = ifnull(?, name) AND version = ifnull(?, version)",
+                *(self._owner, name, version),
+            )
+            # All of it: what is left of a harness may lack its guardrails.
+            self._run(
+                "DELETE FROM harnesses WHERE owner = ?1 AND (?2 IS NULL OR EXISTS "
+                "(SELECT 1 FROM json_each(versions) WHERE key = ?2 AND value = ifnull(?3, value)))",
                 *(self._owner, name, version),
             )
             if self._db.total_changes > changes:
@@ -102,6 +124,10 @@ def _connect(path: Path | str) -> sqlite3.Connection:
     db = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
     db.executescript(_SCHEMA)
     return db
+
+
+def _versions(components: list[dict[str, Any]]) -> str:
+    return json.dumps({component["name"]: component["version"] for component in components})
 
 
 def _hash(text: str) -> str:

@@ -25,7 +25,7 @@ def read_bundles(filename: str, data: bytes) -> list[Bundle]:
         )
     if not is_archive(data):
         return [_lone_skill(filename, data)]
-    skills = _group_by_skill(unpack(data))
+    skills = group_by_skill(unpack(data))
     if not skills:
         raise Invalid(f"{quoted(filename)} holds no SKILL.md. Put one at the top of each skill's folder.")
     if len(skills) > limits.BATCH_ITEMS:
@@ -33,7 +33,7 @@ def read_bundles(filename: str, data: bytes) -> list[Bundle]:
             f"{quoted(filename)} holds {len(skills):,} skills, and the limit is {limits.BATCH_ITEMS:,}. "
             "Upload it in parts."
         )
-    return [_bundle(root, members) for root, members in sorted(skills.items())]
+    return [bundle_in(root, members) for root, members in sorted(skills.items())]
 
 
 def write_zip(name: str, bundle: Bundle) -> bytes:
@@ -58,7 +58,7 @@ def _lone_skill(filename: str, data: bytes) -> Bundle:
     return Bundle({SKILL_MD: data})
 
 
-def _group_by_skill(members: list[Member]) -> dict[str, list[Member]]:
+def group_by_skill(members: list[Member]) -> dict[str, list[Member]]:
     """Give each file to the topmost folder above it that has a SKILL.md. Others belong to no skill."""
     roots = {folder for folder, name in map(_split, members) if is_skill_md(name)}
     skills: dict[str, list[Member]] = {}
@@ -81,7 +81,7 @@ def _folders_above(path: str) -> Iterator[str]:
         yield (folder := f"{folder}{part}/")
 
 
-def _bundle(root: str, members: list[Member]) -> Bundle:
+def bundle_in(root: str, members: list[Member]) -> Bundle:
     files: dict[str, bytes] = {}
     for member in members:
         path = member.path.removeprefix(root)
