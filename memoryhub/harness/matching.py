@@ -132,11 +132,16 @@ def rewrite(value: object, change: Callable[[str], str]) -> Any:
 
 
 def values_at(value: object, path: str) -> list[object]:
-    """What a dotted path leads to, through every item of a list. None stands for each place that lacks it."""
+    """What a dotted path leads to, through every item of a list. None stands for each place that lacks it.
+
+    A plain value where the path goes on comes back inside a mapping, so that `to: x` fails a limit on `to.email`.
+    """
     if isinstance(value, list | tuple):
         return [found for item in value for found in values_at(item, path)]
-    if not path:
+    if not path or value is None:
         return [value]
+    if not isinstance(value, Mapping):
+        return [{path: value}]
     head, _, rest = path.partition(".")
-    inner = [item for key, item in value.items() if fold(str(key)) == fold(head)] if isinstance(value, Mapping) else []
+    inner = [item for key, item in value.items() if fold(str(key)) == fold(head)]
     return values_at(inner, rest) if inner else [None]

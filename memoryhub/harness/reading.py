@@ -34,12 +34,14 @@ class Node:
         raise BadShape(f"{self.place}: {problem}")
 
     def only(self, *keys: str) -> None:
-        """A misspelt key would quietly switch a restraint off, so none is passed over."""
-        for key in self._mapping():
+        """A misspelt or empty setting would quietly change a restraint, so none is passed over."""
+        for key, value in self._mapping().items():
             if key not in keys:
                 close = get_close_matches(str(key), keys, n=1)
                 fix = f"Did you mean {close[0]}?" if close else f"Use {', '.join(keys)}." if keys else "Remove it."
                 self.refuse(f"there is no setting “{key}”. {fix}")
+            if value is None:
+                self[key].refuse("it is empty. Give it a value, in quotes if it starts with #, or remove it.")
 
     def entries(self) -> dict[str, "Node"]:
         return {Node(key, f"{self.place}.{key}").text(): self[key] for key in self._mapping()}

@@ -62,7 +62,7 @@ class Checker:
     def supports(self, value: Scalar, seen: Observation, state: State) -> bool:
         if not self._reads(seen, state):
             return False
-        found = [each for each in self._select(seen) if each is not None]
+        found = [each for each in self._select(seen) if is_scalar(each)]
         if self.finder:
             return _same(value, self.value) and any(self.finder.finds_as_written(as_text(each)) for each in found)
         if self.path:
