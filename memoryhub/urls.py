@@ -6,10 +6,12 @@ from django.urls import include, path
 from memoryhub.errors import Invalid, NotFound
 from memoryhub.middleware import refusal_response
 from memoryhub.ops.health import healthz
+from memoryhub.web.screens import discovery
 
 urlpatterns = [
     path("healthz", healthz, name="healthz"),
     path("api/v1/", include("memoryhub.api.urls")),
+    path("install/<slug:secret>/.well-known/agent-skills/", include(discovery.urlpatterns)),
     path("", include("memoryhub.web.urls")),
 ]
 

@@ -68,13 +68,15 @@ class Membership(Record):
 
 
 class Token(Record):
-    """An API credential. Only its hash is stored."""
+    """An API credential, or the secret in an install link. Only its hash is stored."""
 
     user = models.ForeignKey(User, on_delete=models.CASCADE, related_name="tokens")
     # Without a project, it works wherever its owner is a member.
     project = models.ForeignKey(Project, null=True, blank=True, on_delete=models.CASCADE, related_name="+")
     name = models.CharField(max_length=100, help_text="Where it will be used, so you know when to revoke it.")
     scope = models.CharField(max_length=16, choices=Scope, default=Scope.WRITE)
+    # A link ends up in files that people commit, so it opens the index of published skills and never the API.
+    is_link = models.BooleanField(default=False)
     digest = models.CharField(max_length=64, unique=True)
     hint = models.CharField(max_length=8)
     expires_at = models.DateTimeField(null=True, blank=True)
@@ -82,9 +84,15 @@ class Token(Record):
 
     class Meta:
         ordering = ["-created_at"]
+        constraints = [
+            models.CheckConstraint(
+                condition=models.Q(is_link=False) | models.Q(scope="read", project__isnull=False),
+                name="accounts_a_link_reads_one_project",
+            )
+        ]
 
     def __str__(self) -> str:
-        return f"token {self.hint}… of {self.user}"
+        return f"{'install link' if self.is_link else 'token'} {self.hint}… of {self.user}"
 
     @property
     def status(self) -> str:

@@ -1,4 +1,4 @@
-"""Issue, check and revoke API tokens."""
+"""Issue, check and revoke API tokens and install links."""
 
 import hashlib
 import secrets
@@ -17,21 +17,29 @@ from memoryhub.errors import Forbidden, Invalid, NotFound
 from memoryhub.validation import validate
 
 PREFIX = "mh_"
+LINK_PREFIX = "mhl_"
 MOST_DAYS = 3650
 
 
-def visible_tokens(actor: Actor) -> QuerySet[Token]:
+def visible_tokens(actor: Actor, *, is_link: bool = False) -> QuerySet[Token]:
     """The tokens that work in this project: all of them for an admin, otherwise one's own."""
     actor.require(Right.OWN_TOKENS)
     tokens = Token.objects.select_related("user").filter(
-        Q(project=actor.project) | Q(project=None), user__memberships__project=actor.project
+        Q(project=actor.project) | Q(project=None), user__memberships__project=actor.project, is_link=is_link
     )
     return tokens if actor.can(Right.GOVERN) else tokens.filter(user=actor.account)
 
 
 @transaction.atomic
 def issue_token(
-    owner: User, *, name: str, scope: Scope, actor: Actor, days: int | None = None, everywhere: bool = False
+    owner: User,
+    *,
+    name: str,
+    scope: Scope,
+    actor: Actor,
+    days: int | None = None,
+    everywhere: bool = False,
+    is_link: bool = False,
 ) -> tuple[Token, str]:
     """Make a token, and return it with its secret, which cannot be had again."""
     actor.require(Right.OWN_TOKENS if owner == actor.user else Right.GOVERN)
@@ -43,20 +51,27 @@ def issue_token(
             raise Forbidden(f"Only {owner} can make tokens that act as {owner}.")
     if owner.is_machine and scope == Scope.REVIEW:
         raise Invalid("Machines do not review. Give this token the read or the write scope.")
-    secret = PREFIX + secrets.token_urlsafe(32)
+    secret = (LINK_PREFIX if is_link else PREFIX) + secrets.token_urlsafe(32)
     token = Token(
         user=owner,
         project=None if everywhere else actor.project,
         name=name,
         scope=scope,
+        is_link=is_link,
         digest=_digest(secret),
         hint=secret[:8],
         expires_at=timezone.now() + timedelta(days=days) if days else None,
     )
     validate(token)
     token.save()
-    _record(token, "token.issue", actor, from_state="")
+    _record(token, "issue", actor, from_state="")
     return token, secret
+
+
+def issue_link(owner: User, *, name: str, actor: Actor, days: int | None = None) -> tuple[Token, str]:
+    if not Actor.of(owner, actor.project.slug, actor.channel).role_allows(Right.READ):
+        raise Invalid(f"The role of {owner} may not read skills, so the link would open nothing. Choose another owner.")
+    return issue_token(owner, name=name, scope=Scope.READ, actor=actor, days=days, is_link=True)
 
 
 @transaction.atomic
@@ -64,12 +79,13 @@ def revoke_token(token: Token, *, actor: Actor) -> None:
     actor.require(Right.OWN_TOKENS if token.user == actor.user else Right.GOVERN)
     before, token.revoked_at = token.status, timezone.now()
     if Token.objects.filter(id=token.id, revoked_at=None).update(revoked_at=token.revoked_at):
-        _record(token, "token.revoke", actor, from_state=before)
+        _record(token, "revoke", actor, from_state=before)
 
 
-def find_token(secret: str) -> Token | None:
+def find_token(secret: str, *, is_link: bool = False) -> Token | None:
     """The working token with that secret."""
-    token = Token.objects.select_related("user").filter(digest=_digest(secret), user__is_active=True).first()
+    tokens = Token.objects.select_related("user").filter(is_link=is_link, user__is_active=True)
+    token = tokens.filter(digest=_digest(secret)).first()
     return token if token and token.status == "active" else None
 
 
@@ -80,12 +96,19 @@ def act_with(token: Token, slug: str) -> Actor:
     return actor
 
 
-def _record(token: Token, action: str, actor: Actor, *, from_state: str) -> None:
+def follow_link(secret: str) -> Actor:
+    link = find_token(secret, is_link=True)
+    if link is None or link.project is None:
+        raise NotFound("This install link is unknown, revoked or expired. Ask for a new one.")
+    return act_with(link, link.project.slug)
+
+
+def _record(token: Token, verb: str, actor: Actor, *, from_state: str) -> None:
     projects = [token.project] if token.project else Project.objects.filter(memberships__user=token.user)
     for project in projects:
         chain.record(
             replace(actor, project=project),
-            action,
+            f"{'link' if token.is_link else 'token'}.{verb}",
             token,
             from_state=from_state,
             to_state=token.status,

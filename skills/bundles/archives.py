@@ -36,12 +36,12 @@ def read_bundles(filename: str, data: bytes) -> list[Bundle]:
     return [bundle_in(root, members) for root, members in sorted(skills.items())]
 
 
-def write_zip(name: str, bundle: Bundle) -> bytes:
-    """The bundle in a folder `name/`. The same bundle gives the same bytes."""
+def write_zip(name: str | None, bundle: Bundle) -> bytes:
+    """The bundle in a folder `name/`, or at the root. The same bundle gives the same bytes."""
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for path, data in bundle.files.items():
-            info = zipfile.ZipInfo(f"{name}/{path}", date_time=(1980, 1, 1, 0, 0, 0))
+            info = zipfile.ZipInfo(f"{name}/{path}" if name else path, date_time=(1980, 1, 1, 0, 0, 0))
             info.create_system = _UNIX
             info.external_attr = (stat.S_IFREG | (0o755 if path in bundle.executable else 0o644)) << 16
             # Stored, not deflated: builds of zlib differ in their output, and clients compare digests.

@@ -1,0 +1,55 @@
+"""What an install link opens. It needs no account."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+from django.http import HttpRequest, JsonResponse
+from django.http.response import HttpResponseBase
+from django.urls import path
+from django.views.decorators.csrf import csrf_exempt
+from django.views.decorators.http import require_safe
+
+from memoryhub.accounts import tokens
+from memoryhub.accounts.access import Actor
+from memoryhub.downloads import download
+from memoryhub.errors import Refusal
+from memoryhub.middleware import refusal_response
+from skills import channels
+
+
+def linked(view: Callable[..., HttpResponseBase]) -> Callable[..., HttpResponseBase]:
+    @require_safe
+    def serve(request: HttpRequest, secret: str, **arguments: Any) -> HttpResponseBase:
+        try:
+            return view(tokens.follow_link(secret), **arguments)
+        except Refusal as refusal:
+            return refusal_response(request, refusal)
+
+    # Exempt, because the CSRF check would log the address of a POST before it could be masked.
+    @csrf_exempt
+    @wraps(view)
+    def page(request: HttpRequest, secret: str, **arguments: Any) -> HttpResponseBase:
+        # Django logs this path when a request fails.
+        request.path = request.path.replace(secret, "[secret]")
+        response = serve(request, secret, **arguments)
+        response["X-Robots-Tag"] = "noindex"
+        return response
+
+    return page
+
+
+@linked
+def index(actor: Actor) -> HttpResponseBase:
+    return JsonResponse(channels.index(actor))
+
+
+@linked
+def archive(actor: Actor, name: str) -> HttpResponseBase:
+    return download(f"{name}.zip", channels.archive(name, actor=actor))
+
+
+urlpatterns = [
+    path("index.json", index, name="install-index"),
+    path("<slug:name>.zip", archive, name="install-archive"),
+]
