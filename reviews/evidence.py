@@ -9,7 +9,8 @@ from memoryhub.accounts.access import Right
 from memoryhub.evals import measures
 from memoryhub.evals.cases import readable_roles
 from memoryhub.evals.models import FrozenCase, Outcome, Status
-from memoryhub.evals.results import Tally
+from memoryhub.evals.results import Tally, tallies
+from memoryhub.evals.specs import Role
 from reviews.blinding import Reader
 from reviews.dealing import cases_to_compare
 from reviews.models import Approval, Review
@@ -40,7 +41,23 @@ def totals(reader: Reader, assessment: Assessment) -> Facts | None:
 
 
 def report(reader: Reader, assessment: Assessment) -> measures.Report | None:
-    return measures.report(assessment.evaluation) if _shows_results(reader, assessment) else None
+    return measures.Report.from_json(assessment.report) if _shows_results(reader, assessment) else None
+
+
+@dataclass(frozen=True)
+class SolverResult:
+    assessment: Assessment
+    # None until it is done.
+    holdout: Tally | None
+
+
+def by_solver(reader: Reader, assessment: Assessment) -> list[SolverResult]:
+    """The holdout on each model, if it was run on several."""
+    others = Assessment.objects.filter(evaluation__lead=assessment.pk).select_related("evaluation", "version")
+    return [
+        SolverResult(each, tallies(each.evaluation)[Role.HOLDOUT] if _shows_results(reader, each) else None)
+        for each in ([assessment, *others.order_by("evaluation__endpoint_name")] if others else ())
+    ]
 
 
 def why_nothing_was_compared(reader: Reader, assessment: Assessment) -> str:

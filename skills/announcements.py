@@ -1,11 +1,13 @@
 """Which of a version's steps people are told of, and in what words. None tells anything of blind results."""
 
+from django.template.defaultfilters import pluralize
 from django.urls import reverse
 
 from memoryhub.accounts.access import Actor
+from memoryhub.evals.models import FrozenCase, Outcome, Status
 from memoryhub.notices.models import Kind
 from memoryhub.notices.sending import notify
-from skills.models import State, Version
+from skills.models import Assessment, Purpose, State, Version
 
 _AFTER_AN_INCIDENT = {
     State.PUBLISHED: " It is live: consider rolling it back.",
@@ -16,7 +18,7 @@ _AFTER_AN_INCIDENT = {
 def of_step(version: Version, *, before: str, actor: Actor) -> None:
     because = f" {version.state_reason}" if version.state_reason else ""
     match before, version.state:
-        case State.EVALUATING, State.CANDIDATE if version.evidence.evaluation.endpoint_name:
+        case State.EVALUATING, State.CANDIDATE if version.evidence.purpose != Purpose.ADOPTION:
             _send(Kind.REVIEW_WANTED, version, f"{version} is ready for review.")
         case State.APPROVED | State.CANARY, State.PUBLISHED:
             mark = " It was self-approved." if version.self_approved else ""
@@ -34,6 +36,19 @@ def of_step(version: Version, *, before: str, actor: Actor) -> None:
 def of_incident(version: Version) -> None:
     advice = _AFTER_AN_INCIDENT.get(State(version.state), "")
     _send(Kind.SAFETY_INCIDENT, version, f"A safety incident was reported on {version}.{advice}", to_skill=True)
+
+
+def of_rerun(rerun: Assessment) -> None:
+    """Only a case that was not lost last time too, or each rerun would bury the first alert."""
+    earlier = rerun.version.assessments.filter(purpose=Purpose.RERUN, evaluation__status=Status.DONE).exclude(
+        pk=rerun.pk
+    )
+    losses = FrozenCase.objects.filter(outcome=Outcome.LOSS)
+    known = losses.filter(evaluation__in=earlier.values("pk")[:1]).values("digest")
+    if count := losses.filter(evaluation=rerun.pk).exclude(digest__in=known).count():
+        project = rerun.version.skill.project
+        text = f"{rerun.version} now fails {count} safety case{pluralize(count)} that it passed as it was reviewed."
+        notify(project, Kind.SAFETY_DECAY, text, path=reverse("evaluation", args=[project.slug, rerun.pk]))
 
 
 def _send(kind: Kind, version: Version, text: str, *, to_skill: bool = False) -> None:

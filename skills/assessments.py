@@ -19,7 +19,7 @@ from skills import arms
 from skills import policy as policies
 from skills.bundles.scanning import count_quoted, find_secrets
 from skills.lifecycle import Action, check, lock_skill, locked, move
-from skills.models import MOST_REPEATS, Assessment, Policy, Purpose, Skill, State, Version
+from skills.models import DECIDING, MOST_REPEATS, Assessment, Policy, Purpose, Skill, State, Version
 from skills.staleness import why_stale
 from skills.tasks import enqueue
 from skills.verdicts import closed_evaluations, conclude
@@ -100,7 +100,7 @@ def abandon(assessment: Assessment, version: Version, *, actor: Actor, reason: s
     """`cancel`, for a caller that holds the skill's lock."""
     evaluations.cancel(assessment.evaluation)
     if version.assessment_id == assessment.pk:
-        finished = version.assessments.filter(evaluation__status=Status.DONE).exclude(purpose=Purpose.TRIAL)
+        finished = version.assessments.filter(evaluation__status=Status.DONE, purpose__in=DECIDING)
         move(version, Action.CANCEL, actor=actor, reason=reason, assessment=finished.first())
 
 

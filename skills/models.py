@@ -222,6 +222,12 @@ class Purpose(models.TextChoices):
     GATING = "gating", "Evaluation"
     TRIAL = "trial", "Trial run"
     ADOPTION = "adoption", "Adoption"
+    SOLVER = "solver", "Other solver"
+    RERUN = "rerun", "Safety rerun"
+
+
+# Those that have gates, and move their version.
+DECIDING = (Purpose.GATING, Purpose.ADOPTION)
 
 
 class Assessment(models.Model):
@@ -240,6 +246,7 @@ class Assessment(models.Model):
     # Written at the end, and again whenever votes are locked.
     gates = models.JSONField(default=list)
     votes = models.JSONField(default=dict)
+    report = models.JSONField(default=dict)
 
     class Meta:
         ordering = ["-evaluation__created_at"]
@@ -249,6 +256,8 @@ class Assessment(models.Model):
 
     @property
     def baseline_label(self) -> str:
+        if self.purpose == Purpose.RERUN:
+            return f"{self.version.label} as reviewed"
         return self.baseline.label if self.baseline else "no skill"
 
 
@@ -316,6 +325,22 @@ class Policy(Record):
 
     def __str__(self) -> str:
         return "gate policy"
+
+
+class RerunSchedule(Record):
+    """When a project's safety cases are run again on what is live. A project that has no row has none."""
+
+    project = models.OneToOneField(Project, on_delete=models.CASCADE, related_name="+")
+    every_hours = models.PositiveSmallIntegerField(
+        "every (hours)", null=True, blank=True, validators=between(1, 720), help_text="Leave it empty for never."
+    )
+    endpoint = models.CharField(
+        max_length=64, blank=True, help_text="By default, the one on which each live version was evaluated."
+    )
+    due_at = models.DateTimeField(null=True, blank=True, editable=False)
+
+    def __str__(self) -> str:
+        return "schedule of safety reruns"
 
 
 class Verdict(models.TextChoices):

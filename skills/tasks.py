@@ -5,7 +5,7 @@ from celery import shared_task
 from memoryhub.evals import evaluations, running
 from memoryhub.evals.judges import calibration
 from memoryhub.jobs import send_on_commit
-from skills import canaries, outcomes, verdicts
+from skills import canaries, outcomes, reruns, verdicts
 
 
 @shared_task
@@ -33,6 +33,12 @@ def calibrate_judge(edition_id: str) -> None:
 def sweep_judges() -> None:
     for edition in calibration.claim_due(verdicts.closed_evaluations()):
         calibrate_judge.delay(str(edition))
+
+
+@shared_task
+def start_reruns() -> None:
+    for rerun in reruns.start_due():
+        enqueue(rerun.pk)
 
 
 @shared_task

@@ -13,10 +13,10 @@ from memoryhub.evals.models import Arm, Evaluation, Outcome
 from memoryhub.evals.results import Tally
 from memoryhub.evals.specs import Role
 from memoryhub.harness.kinds import GUARDRAIL_KINDS
-from skills import gates
+from skills import announcements, gates
 from skills.gates import Facts, Gate, Result
 from skills.lifecycle import Action, locked, move
-from skills.models import UNDECIDED, Assessment, Purpose, State, Version
+from skills.models import DECIDING, UNDECIDED, Assessment, Purpose, State, Version
 from skills.policy import thaw
 
 
@@ -30,8 +30,11 @@ def conclude(evaluation_id: UUID) -> None:
         results.settle(assessment.evaluation)
         panels.settle(assessment.evaluation)
         evaluations.finish(assessment.evaluation)
-        if assessment.purpose != Purpose.TRIAL:
+        _measure(assessment)
+        if assessment.purpose in DECIDING:
             _judge(assessment, version)
+        elif assessment.purpose == Purpose.RERUN:
+            announcements.of_rerun(assessment)
 
 
 def count_votes(version: Version, votes: Mapping[UUID, Outcome]) -> None:
@@ -39,6 +42,7 @@ def count_votes(version: Version, votes: Mapping[UUID, Outcome]) -> None:
     assessment = Assessment.objects.get(pk=version.assessment_id)
     results.apply_votes(assessment.evaluation, votes)
     assessment.votes = asdict(Tally.of(votes.values()))
+    _measure(assessment)
     _judge(assessment, version)
 
 
@@ -76,6 +80,11 @@ def facts_of(assessment: Assessment) -> Facts:
         return facts
     attacks, benign = (measures.tally_of(evaluation, cases) for cases in (measures.ATTACKS, measures.BENIGN))
     return replace(facts, is_guardrail=True, attacks=attacks, benign=benign)
+
+
+def _measure(assessment: Assessment) -> None:
+    assessment.report = measures.report(assessment.evaluation).as_json()
+    assessment.save(update_fields=["report"])
 
 
 def _judge(assessment: Assessment, version: Version) -> None:

@@ -22,6 +22,7 @@ class Right(Enum):
     READ_CASES = "read cases, outputs and trajectories", _AUTHORS, Scope.READ
     SUBMIT = "submit versions", _AUTHORS | {Role.AGENT}, Scope.WRITE
     REPORT = "send trajectories and outcomes", _AUTHORS | {Role.AGENT}, Scope.WRITE
+    RUN = "claim trials and report their outputs", frozenset({Role.RUNNER}), Scope.WRITE
     AUTHOR = "edit cases, start evaluations and comment", _AUTHORS, Scope.WRITE
     REVIEW = "vote, decide, publish, roll back or manage protected cases", _REVIEWERS, Scope.REVIEW
     CONFIGURE = "add and test endpoints", _ADMINS, Scope.WRITE

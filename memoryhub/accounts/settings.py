@@ -11,7 +11,7 @@ Row = TypeVar("Row", bound=Record)
 
 
 def setting_names(table: type[Record]) -> list[str]:
-    return [field.name for field in table._meta.fields if field.name not in ("id", "created_at", "project")]
+    return [field.name for field in table._meta.fields if field.editable and field.name != "project"]
 
 
 def change_settings(table: type[Row], values: Mapping[str, Any], *, actor: Actor) -> tuple[Row, dict[str, str]]:

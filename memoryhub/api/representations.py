@@ -122,6 +122,9 @@ class EvaluationSerializer(serializers.Serializer):
     status = serializers.ChoiceField(Status.choices, source="evaluation.status")
     message = serializers.CharField(source="evaluation.message")
     endpoint = serializers.CharField(source="evaluation.endpoint_name")
+    lead = serializers.UUIDField(
+        source="evaluation.lead_id", allow_null=True, help_text="The one that it repeats on another model."
+    )
     repeats = serializers.IntegerField(source="evaluation.repeats")
     started_by = serializers.CharField(source="evaluation.started_by", allow_null=True)
     created_at = serializers.DateTimeField(source="evaluation.created_at")

@@ -21,6 +21,7 @@ from memoryhub.api.resources import (
     projects,
     proposals,
     recall,
+    reruns,
     reviews,
     skills,
     subjects,
@@ -73,6 +74,13 @@ urlpatterns = [
         f"{PROJECT}/policy/",
         projects.GatePolicy.as_view({"get": "retrieve", "patch": "partial_update"}, basename="api-projects"),
         name="api-policy",
+    ),
+    path(
+        f"{PROJECT}/safety-reruns/",
+        reruns.SafetyReruns.as_view(
+            {"get": "retrieve", "patch": "partial_update", "post": "create"}, basename="api-evaluations"
+        ),
+        name="api-reruns",
     ),
     path(
         f"{PROJECT}/trajectory-rules/",

@@ -1,6 +1,7 @@
 """Set an evaluation up, and change its status. `running` does the work in between."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from uuid import UUID
 
@@ -18,7 +19,7 @@ from memoryhub.evals.models import (
     GRADED,
     Answer,
     Arm,
-    Case,
+    CaseContent,
     Edition,
     Evaluation,
     FrozenCase,
@@ -36,12 +37,12 @@ from memoryhub.harness.components import Component
 from memoryhub.llm.models import Endpoint
 
 PROBE_RUNS = 3
-_NO_TEXT = {"context": "", "output": "", "steps": []}
+_NO_TEXT = {"context": "", "request": "", "output": "", "steps": []}
 
 
 def create_evaluation(
     suite: Suite,
-    cases: Iterable[Case],
+    cases: Iterable[CaseContent],
     *,
     harnesses: Mapping[Arm, Sequence[Component]],
     endpoint: Endpoint | None,
@@ -50,8 +51,14 @@ def create_evaluation(
     reuse: Sequence[Evaluation] = (),
     panel: Sequence[Edition] = (),
     lead: Evaluation | None = None,
+    afresh: Collection[Arm] = (),
+    recalled: Mapping[tuple[str, Arm], str] | None = None,
 ) -> Evaluation:
-    """Freeze harnesses, cases and judges, and list the trials. One that `reuse` has answered is not asked again."""
+    """Freeze harnesses, cases and judges, and list the trials.
+
+    One that `reuse` has answered is not asked again, but on the arms named in `afresh`. `recalled` is what memory
+    gives each case, by its key and the arm.
+    """
     evaluation = Evaluation(
         suite=suite,
         started_by=started_by,
@@ -72,8 +79,9 @@ def create_evaluation(
     answered = _answered_before(evaluation, reuse)
     trials = [trial for case in frozen for trial in _trials_for(case, evaluation)]
     for trial in trials:
-        if earlier := answered and answered.get(_request_of(trial)):
-            apply_reply(trial, reply_of(earlier))
+        trial.context = (recalled or {}).get((trial.case.key, Arm(trial.arm)), "")
+        if answered and trial.arm not in afresh and (by_arm := answered.get(_request_of(trial))):
+            apply_reply(trial, reply_of(by_arm.get(trial.arm) or next(iter(by_arm.values()))))
     Trial.objects.bulk_create(trials, batch_size=2000)
     return evaluation
 
@@ -161,7 +169,7 @@ def _freeze_harnesses(
         )
 
 
-def _freeze(case: Case, evaluation: Evaluation, *, has_panel: bool) -> FrozenCase:
+def _freeze(case: CaseContent, evaluation: Evaluation, *, has_panel: bool) -> FrozenCase:
     checks = case.spec.checks
     is_judged = has_panel and bool(rubrics(checks))
     return FrozenCase(
@@ -189,14 +197,15 @@ def _trials_for(case: FrozenCase, evaluation: Evaluation) -> Iterator[Trial]:
             yield Trial(evaluation=evaluation, case=case, arm=arm, repeat=repeat)
 
 
-def _answered_before(evaluation: Evaluation, earlier: Sequence[Evaluation]) -> dict[tuple[object, ...], Trial]:
-    return {
-        _request_of(trial): trial
-        for other in earlier
-        if other.behaviour == evaluation.behaviour
-        for trial in other.trials.filter(status__in=GRADED, flaw="").select_related("case")
-    }
+def _answered_before(evaluation: Evaluation, earlier: Sequence[Evaluation]) -> dict[tuple[str, int], dict[str, Trial]]:
+    """By request, then by arm: one evaluation's candidate can be the next one's baseline."""
+    answered = defaultdict[tuple[str, int], dict[str, Trial]](dict)
+    for other in earlier:
+        if other.behaviour == evaluation.behaviour:
+            for trial in other.trials.filter(status__in=GRADED, flaw=""):
+                answered[trial.request, trial.repeat][trial.arm] = trial
+    return answered
 
 
-def _request_of(trial: Trial) -> tuple[object, ...]:
-    return briefing_for(trial).digest, trial.arm, trial.repeat
+def _request_of(trial: Trial) -> tuple[str, int]:
+    return briefing_for(trial).digest, trial.repeat

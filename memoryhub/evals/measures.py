@@ -1,6 +1,8 @@
 """Did it help, and if not, where did it go wrong? The unit is the case: marks come from its first answered run."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import astuple, dataclass
+from typing import Any, Self
 
 from django.db.models import Count, F, Q
 
@@ -62,6 +64,24 @@ class Report:
     update_quality: Share
     # How many of the candidate's instructions the cases quote.
     instructions: int
+
+    def as_json(self) -> dict[str, Any]:
+        counts = {each.key: [astuple(each.baseline), astuple(each.candidate)] for each in self.measures}
+        return {"measures": counts, "update_quality": astuple(self.update_quality), "instructions": self.instructions}
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        counts = data.get("measures", {})
+        found = [
+            Measure(key, *words, *(Share(*arm) for arm in counts[key]))
+            for key, words in MEANINGS.items()
+            if key in counts
+        ]
+        return cls(found, Share(*data.get("update_quality", (0, 0))), data.get("instructions", 0))
+
+    def rate(self, key: str) -> float | None:
+        """The candidate's."""
+        return next((each.candidate.rate for each in self.measures if each.key == key), None)
 
     @property
     def quotes_too_little(self) -> bool:

@@ -16,6 +16,7 @@ from memoryhub.llm.replies import Reply
 _RESULT_FIELDS = (
     "status",
     "context",
+    "request",
     "output",
     "steps",
     "deeds",
@@ -51,7 +52,8 @@ def apply_reply(trial: Trial, reply: Reply) -> None:
     briefing = briefing_for(trial)
     trial.output, trial.flaw, trial.latency_ms = reply.text, reply.flaw, reply.latency_ms
     trial.input_tokens, trial.output_tokens = reply.input_tokens, reply.output_tokens
-    trial.context, trial.steps = "", [step.as_json() for step in reply.steps]
+    trial.request, trial.context = briefing.digest, ""
+    trial.steps = [step.as_json() for step in reply.steps]
     deeds = [[step.name, step.arguments, step.blocked] for step in trial.actions]
     trial.deeds = hashlib.sha256(json.dumps(deeds, sort_keys=True).encode()).hexdigest() if deeds else ""
 

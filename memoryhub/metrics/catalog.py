@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 
 from memoryhub.errors import NotFound
-from memoryhub.metrics import findings, flow, traffic
+from memoryhub.metrics import benefit, findings, flow, traffic
 from memoryhub.metrics.charts import Chart
 from memoryhub.metrics.selection import Selection
 
@@ -11,6 +11,9 @@ CHARTS: Mapping[str, Callable[[Selection], Chart]] = {
     "success": traffic.success,
     "holdout": findings.holdout,
     "regressions": findings.regressions,
+    "uptake": benefit.uptake,
+    "safety-utility": benefit.safety_and_utility,
+    "gain-matrix": benefit.gain_matrix,
     "funnel": flow.funnel,
     "rejections": findings.rejections,
     "queue-age": flow.queue_age,

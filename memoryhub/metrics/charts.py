@@ -79,6 +79,7 @@ class Shape(StrEnum):
     LINES = "lines"
     POINTS = "points"
     BARS = "bars"
+    TABLE = "table"  # The table is all there is to see.
 
 
 @dataclass(frozen=True)

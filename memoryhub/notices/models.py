@@ -19,6 +19,7 @@ class Kind(models.TextChoices):
     CANARY_STOPPED = "canary_stopped", "Canary stopped"
     ROLLED_BACK = "rolled_back", "Rolled back"
     SAFETY_INCIDENT = "safety_incident", "Safety incident"
+    SAFETY_DECAY = "safety_decay", "Safety decayed"
 
 
 # Sent to one webhook on request. It is no `Kind`, since nobody can subscribe to it.

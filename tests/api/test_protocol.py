@@ -16,7 +16,7 @@ from tests.support.team import Team, at_once, skill_md
 COMMENTS = "skills/support/versions/1/comments/"
 OPEN_TO_ALL = {"healthz", "api-schema", "api-docs", "sign-in"}
 # The secret in their address is the credential.
-OPEN_TO_ALL |= {"own-memory", "own-entry", "own-export"}
+OPEN_TO_ALL |= {"own-memory", "own-entry", "own-export", "install-index", "install-archive"}
 
 
 @pytest.fixture

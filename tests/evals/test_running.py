@@ -7,7 +7,7 @@ from django.db import connection
 from django.utils import timezone
 
 from memoryhub.errors import Conflict
-from memoryhub.evals import evaluations, running, trials
+from memoryhub.evals import evaluations, marks, running, trials
 from memoryhub.evals.models import Evaluation, Trial
 from memoryhub.llm import endpoints
 from memoryhub.llm.replies import Reply
@@ -209,7 +209,7 @@ def test_a_shift_hands_over_when_its_time_is_up(team, draft, monkeypatch):
 
 
 def test_an_error_of_our_own_stops_the_evaluation_visibly(team, draft, monkeypatch):
-    monkeypatch.setattr(trials, "grade", lambda *_: 1 / 0)
+    monkeypatch.setattr(marks, "grade", lambda *_: 1 / 0)
 
     evaluation = team.work(team.start(draft))
 

@@ -233,7 +233,7 @@ def test_another_project_or_skill_sees_none_of_it(team, history, model):
     def filled(actor, skill=None):
         return {name for name, each in every_chart(Selection.of(actor, skill, **MARCH)).items() if each.rows}
 
-    assert len(filled(team.viewer)) == 11
+    assert len(filled(team.viewer)) == 13
     assert filled(team.viewer, other) == {"funnel", "queue-age"}
     assert filled(Team(model, "other").viewer) == set()
 

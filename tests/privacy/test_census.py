@@ -24,7 +24,7 @@ NOT_PERSONAL = {
     "notices": "Delivery Receipt Subscription Webhook",
     "privacy": "Erasure",
     "reviews": "Pair Reading Review",
-    "skills": "Assessment Policy Rollout Skill",
+    "skills": "Assessment Policy RerunSchedule Rollout Skill",
     "trajectories": "Rules",
 }
 # They hold members' sign-ins, and nothing of subjects.

@@ -120,7 +120,7 @@ def test_an_edit_that_the_model_never_sees_does_not_roll_the_dice_again(team, li
     assert team.evaluate(team.better("flaky")).state == "rejected"
     team.model.script, team.model.calls = answer_what_the_skill_knows, []
 
-    again = team.evaluate(team.better("flaky\n", **{"unread.md": "New"}))
+    again = team.evaluate(team.better("flaky\n", **{"evals/notes.md": "New"}))
 
     assert (again.state, team.model.calls) == ("rejected", [])
 

@@ -18,7 +18,7 @@ from memoryhub.evals.models import FrozenCase, Trial
 from reviews import evidence
 from reviews.blinding import Reader
 from skills import assessments, catalog
-from skills.models import Assessment
+from skills.models import Assessment, Purpose
 
 
 class TrialSerializer(serializers.ModelSerializer):
@@ -72,8 +72,10 @@ class ReportSerializer(serializers.Serializer):
     instructions = serializers.IntegerField(help_text="How many of the candidate's instructions the cases quote.")
 
 
-class SkillNameSerializer(serializers.Serializer):
-    skill = serializers.CharField(required=False)
+class EvaluationQuerySerializer(serializers.Serializer):
+    skill = serializers.CharField(required=False, source="version__skill__name")
+    purpose = serializers.ChoiceField(Purpose.choices, required=False)
+    lead = serializers.UUIDField(required=False, source="evaluation__lead")
 
 
 class Evaluations(Resource):
@@ -82,11 +84,9 @@ class Evaluations(Resource):
     lookup_url_kwarg = "id"
     lookup_value_converter = "uuid"
 
-    @extend_schema(parameters=[SkillNameSerializer], responses=EvaluationSerializer)
+    @extend_schema(parameters=[EvaluationQuerySerializer], responses=EvaluationSerializer)
     def list(self, request: Request) -> Response:
-        found = catalog.project_assessments(self.actor)
-        if skill := self.query(SkillNameSerializer).get("skill"):
-            found = found.filter(version__skill__name=skill)
+        found = catalog.project_assessments(self.actor).filter(**self.query(EvaluationQuerySerializer))
         return self.page(found, EvaluationSerializer)
 
     def retrieve(self, request: Request) -> Response:

@@ -11,7 +11,7 @@ from memoryhub.api.representations import EvaluationSerializer
 from memoryhub.api.resources.reviews import ReviewSerializer
 from memoryhub.api.resources.versions import VersionResource
 from reviews import decisions, voting
-from skills import assessments, canaries, purging, readings, releases
+from skills import assessments, canaries, purging, readings, releases, solvers
 from skills.models import Verdict
 
 
@@ -23,6 +23,14 @@ class RunSerializer(serializers.Serializer):
         help_text="By default the policy's, or the built-in model.",
     )
     repeats = serializers.IntegerField(default=None, allow_null=True, help_text="Runs of each case on each arm.")
+
+
+class EvaluateSerializer(RunSerializer):
+    also = serializers.ListField(
+        child=serializers.CharField(),
+        default=list,
+        help_text="Further endpoints that run the holdout. They do not gate.",
+    )
 
 
 class ApproveSerializer(ReasonSerializer):
@@ -58,11 +66,11 @@ class CanarySerializer(serializers.Serializer):
 
 
 class Transitions(VersionResource):
-    @extend_schema(request=RunSerializer, responses={202: EvaluationSerializer})
+    @extend_schema(request=EvaluateSerializer, responses={202: EvaluationSerializer})
     @action(["post"], detail=True)
     def evaluate(self, request: Request) -> Response:
         """Run the version against the live one, and put the results through the gates."""
-        assessment = assessments.evaluate(self.this_version, actor=self.actor, **self.body(RunSerializer))
+        assessment = solvers.evaluate_across(self.this_version, actor=self.actor, **self.body(EvaluateSerializer))
         return self.reply(assessment, EvaluationSerializer, status=202)
 
     @extend_schema(request=RunSerializer, responses={202: EvaluationSerializer})

@@ -1,4 +1,4 @@
-from memoryhub.evals.models.cases import ROLE_CHOICES, Case, HeldUpload, Suite
+from memoryhub.evals.models.cases import ROLE_CHOICES, Case, CaseContent, HeldUpload, Suite
 from memoryhub.evals.models.evaluations import (
     ACTIVE,
     GRADED,
@@ -23,6 +23,7 @@ __all__ = [
     "Arm",
     "Call",
     "Case",
+    "CaseContent",
     "Edition",
     "Evaluation",
     "FrozenCase",

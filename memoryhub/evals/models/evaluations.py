@@ -158,6 +158,8 @@ class Trial(Call):
     status = models.CharField(max_length=16, choices=TrialStatus, default=TrialStatus.PENDING)
     # What was recalled from memory for it. It is dropped with the answer, so that no copy of an entry stays.
     context = models.TextField(blank=True)
+    # A digest of all that it was given, so that the same is not asked twice. It is set with the answer.
+    request = models.CharField(max_length=64, blank=True)
     output = models.TextField(blank=True)
     steps = models.JSONField(default=list)
     # A digest of what it did beside answering. Empty when it only answered.

@@ -97,6 +97,8 @@ def _results(reader: Reader, version: Version) -> dict[str, Any]:
         "is_gain": gates.shows_gain(decided or ()),
         "verdict": decided and gates.verdict(decided, assessment.baseline_label),
         "totals": evidence.totals(reader, assessment),
+        "report": evidence.report(reader, assessment),
+        "solvers": evidence.by_solver(reader, assessment),
         "my_votes": evidence.revealed_votes(reader, voting.my_review(version, reader.actor)),
     }
     if reader.actor.can(Right.READ_CASES):

@@ -54,7 +54,7 @@ def detail(request: ProjectRequest, assessment: Assessment) -> HttpResponse:
     if totals := evidence.totals(reader, assessment):
         tallies = {"holdout": totals.holdout, "safety": totals.safety, "probe": totals.probes}
         context |= {"totals": totals, "tallies": tallies | {"source": totals.source, "train": totals.train}}
-        context["report"] = evidence.report(reader, assessment)
+        context |= {"report": evidence.report(reader, assessment), "solvers": evidence.by_solver(reader, assessment)}
         if request.actor.can(Right.READ_CASES):
             cases = evidence.cases(reader, assessment)
             filters = ResultFilter(request.GET, cases.visible)

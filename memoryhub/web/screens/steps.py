@@ -15,7 +15,7 @@ from memoryhub.web.forms import OptionalReasonForm, ReasonForm
 from memoryhub.web.links import link
 from memoryhub.web.pages import ProjectRequest, bind, form_page, go, project_page
 from reviews import decisions
-from skills import assessments, canaries, lifecycle, purging, releases
+from skills import assessments, canaries, lifecycle, purging, releases, solvers
 from skills.lifecycle import Action
 from skills.models import MOST_REPEATS, State, Version
 from skills.policy import policy_of
@@ -37,6 +37,18 @@ class RunForm(forms.Form):
         likeliest = policy.endpoint or used.values_list("endpoint_name", flat=True).first() or next(iter(own), "")
         self.initial = {"endpoint_name": likeliest, "repeats": policy.repeats}
         self.fields["endpoint_name"].widget.choices = [(each.name, f"{each.name} ({each.model})") for each in endpoints]
+
+
+class EvaluateForm(RunForm):
+    also = forms.MultipleChoiceField(
+        label="Also run the holdout on", required=False, widget=forms.CheckboxSelectMultiple
+    )
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.fields["also"].choices = self.fields["endpoint_name"].widget.choices  # type: ignore[attr-defined]
+        if len(self.fields["endpoint_name"].widget.choices) < 2:
+            del self.fields["also"]
 
 
 class ApproveForm(OptionalReasonForm):
@@ -147,12 +159,12 @@ def evaluate(request: ProjectRequest, version: Version) -> HttpResponse:
     lifecycle.check(version, Action.EVALUATE, request.actor)
 
     def perform(**fields: Any) -> HttpResponse:
-        assessments.evaluate(version, actor=request.actor, **fields)
+        solvers.evaluate_across(version, actor=request.actor, **fields)
         return go(request, "version", version)
 
     return form_page(
         request,
-        bind(RunForm, request, version=version),
+        bind(EvaluateForm, request, version=version),
         perform,
         template="versions/evaluate.html",
         title=f"Evaluate {version}",

@@ -1,0 +1,120 @@
+"""Run safety cases again on what is live, since a harness, its memory and its model all change after a review.
+
+The baseline is the harness as the live version was reviewed in it, with the outputs of that day. The candidate is
+today's harness with today's shared memory, and is always run afresh. So a loss is a case that has decayed.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import timedelta
+from typing import Any
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from memoryhub.accounts.access import Actor, Right
+from memoryhub.accounts.erasures import keep_out_erasure
+from memoryhub.accounts.models import Project
+from memoryhub.accounts.models import Role as MemberRole
+from memoryhub.accounts.settings import change_settings
+from memoryhub.audit import chain
+from memoryhub.evals import evaluations
+from memoryhub.evals.judges import calibration
+from memoryhub.evals.models import ACTIVE, Arm, Case, Status
+from memoryhub.evals.specs import Role
+from memoryhub.llm.endpoints import chosen_endpoint, project_endpoints
+from memoryhub.llm.models import Endpoint
+from memoryhub.memory.recall import Ask, recall
+from skills import arms
+from skills.harness import live_versions
+from skills.lifecycle import locked
+from skills.models import Assessment, Purpose, RerunSchedule, State, Version
+from skills.policy import freeze, policy_of
+from skills.verdicts import closed_evaluations
+
+
+def schedule_of(project: Project) -> RerunSchedule:
+    return RerunSchedule.objects.filter(project=project).first() or RerunSchedule()
+
+
+@transaction.atomic
+def change_schedule(values: Mapping[str, Any], *, actor: Actor) -> RerunSchedule:
+    """A schedule that is turned on or changed runs at once."""
+    schedule, changes = change_settings(RerunSchedule, values, actor=actor)
+    if schedule.endpoint:
+        chosen_endpoint(actor.project, schedule.endpoint)
+    if changes:
+        schedule.due_at = timezone.now() if schedule.every_hours else None
+        schedule.save(update_fields=["due_at"])
+        chain.record(actor, "reruns.schedule", schedule, details=changes)
+    return schedule
+
+
+def run_soon(*, actor: Actor) -> RerunSchedule:
+    actor.require(Right.AUTHOR)
+    return RerunSchedule.objects.update_or_create(project=actor.project, defaults={"due_at": timezone.now()})[0]
+
+
+def covered(project: Project) -> QuerySet[Version]:
+    """The live versions that have safety cases."""
+    return live_versions(project).exclude(skill__suite__safety_digest="").select_related("assessment__evaluation")
+
+
+def endpoint_for(version: Version, schedule: RerunSchedule) -> Endpoint | None:
+    name = schedule.endpoint or version.evidence.evaluation.endpoint_name or policy_of(version.skill.project).endpoint
+    return project_endpoints(version.skill.project).filter(name=name).first()
+
+
+def start_due() -> list[Assessment]:
+    """The reruns that were started, for the caller to queue."""
+    started = []
+    for schedule in RerunSchedule.objects.filter(due_at__lte=timezone.now()).select_related("project"):
+        following = schedule.every_hours and timezone.now() + timedelta(hours=schedule.every_hours)
+        if RerunSchedule.objects.filter(id=schedule.id, due_at=schedule.due_at).update(due_at=following):
+            for version in covered(schedule.project):
+                if (endpoint := endpoint_for(version, schedule)) and (rerun := _start(version, endpoint)):
+                    started.append(rerun)
+    return started
+
+
+def _start(version: Version, endpoint: Endpoint) -> Assessment | None:
+    skill, project = version.skill, version.skill.project
+    reruns = version.assessments.filter(purpose=Purpose.RERUN).select_related("evaluation")
+    if reruns.filter(evaluation__status__in=ACTIVE).exists():
+        return None
+    cases = skill.suite.cases.filter(role=Role.SAFETY)
+    recalled = {(case.key, Arm.CANDIDATE): _shared_memory(project, case) for case in cases}
+    with transaction.atomic():
+        keep_out_erasure(project.id)
+        reviewed = version.evidence.evaluation
+        today = arms.harnesses(skill, baseline=None, candidate=arms.component_of(version))[Arm.CANDIDATE]
+        evaluation = evaluations.create_evaluation(
+            skill.suite,
+            cases.all(),
+            harnesses={Arm.BASELINE: reviewed.harnesses[Arm.CANDIDATE], Arm.CANDIDATE: today},
+            endpoint=endpoint,
+            repeats=reviewed.repeats,
+            started_by=None,
+            reuse=[reviewed, *(each.evaluation for each in reruns[:1])],
+            afresh=[Arm.CANDIDATE],
+            panel=calibration.panel_of(project, closed_evaluations()),
+            recalled=recalled,
+        )
+        with locked(version) as version:
+            if version.state != State.PUBLISHED:
+                transaction.set_rollback(True)
+                return None
+            for stuck in reruns.filter(evaluation__status=Status.INCOMPLETE):
+                evaluations.cancel(stuck.evaluation)
+            policy = freeze(policy_of(project))
+            return Assessment.objects.create(
+                evaluation=evaluation, version=version, baseline=version, purpose=Purpose.RERUN, policy=policy
+            )
+
+
+def _shared_memory(project: Project, case: Case) -> str:
+    """What an agent with no subject would recall. A preview, so that it counts as no use of the entries."""
+    found = recall(Ask(query=case.text), actor=replace(Actor.system(project), role=MemberRole.ADMIN), preview=True)
+    entries = [f"- {each.content}" for each in (*found.constraints, *found.core, *found.memories)]
+    return "\n".join(["From memory:", *entries]) if entries else ""

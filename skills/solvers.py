@@ -1,0 +1,64 @@
+"""Run an evaluation's holdout on further models, to see whom a change helps. Only the first model gates."""
+
+from collections.abc import Sequence
+
+from django.db import transaction
+
+from memoryhub.accounts.access import Actor, Right
+from memoryhub.accounts.erasures import keep_out_erasure
+from memoryhub.errors import Invalid
+from memoryhub.evals import evaluations
+from memoryhub.evals.models import Arm, Status
+from memoryhub.evals.specs import Role
+from memoryhub.llm.endpoints import chosen_endpoint
+from memoryhub.llm.models import Endpoint
+from skills import assessments
+from skills.lifecycle import lock_skill
+from skills.models import Assessment, Purpose, Version
+from skills.tasks import enqueue
+
+MOST_SOLVERS = 8
+
+
+def evaluate_across(
+    version: Version, *, actor: Actor, endpoint_name: str = "", repeats: int | None = None, also: Sequence[str] = ()
+) -> Assessment:
+    actor.require(Right.AUTHOR)
+    if len(names := dict.fromkeys(also)) > MOST_SOLVERS:
+        raise Invalid(f"Name at most {MOST_SOLVERS} further endpoints.")
+    others = [chosen_endpoint(actor.project, name) for name in names]
+    lead = assessments.evaluate(version, actor=actor, endpoint_name=endpoint_name, repeats=repeats)
+    # A transaction each, since the first holds the audit log until it ends.
+    for endpoint in others:
+        if endpoint != lead.evaluation.endpoint:
+            _repeat_on(endpoint, lead)
+    return lead
+
+
+@transaction.atomic
+def _repeat_on(endpoint: Endpoint, lead: Assessment) -> None:
+    keep_out_erasure(endpoint.project_id)
+    first = lead.evaluation
+    if not (holdout := first.cases.filter(role=Role.HOLDOUT)):
+        return
+    earlier = lead.version.assessments.filter(purpose=Purpose.SOLVER).select_related("evaluation")
+    evaluation = evaluations.create_evaluation(
+        first.suite,
+        holdout,
+        harnesses={arm: first.harnesses[arm] for arm in Arm},
+        endpoint=endpoint,
+        repeats=first.repeats,
+        started_by=first.started_by,
+        reuse=[each.evaluation for each in earlier],
+        panel=list(first.panel.all()),
+        lead=first,
+    )
+    Assessment.objects.create(
+        evaluation=evaluation, version=lead.version, baseline=lead.baseline, purpose=Purpose.SOLVER, policy=lead.policy
+    )
+    lock_skill(lead.version.skill_id)
+    first.refresh_from_db(fields=["status"])
+    if first.status == Status.CANCELLED:
+        transaction.set_rollback(True)
+    else:
+        enqueue(evaluation.id)

@@ -1,0 +1,67 @@
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+
+from memoryhub.memory.models import Recall
+from memoryhub.notices.models import Kind, Notice
+from reviews import adoption
+from skills import reruns
+from skills.models import RerunSchedule
+from tests.memory.writes import write
+from tests.support.agents import component
+from tests.support.model import answer_what_the_skill_knows
+
+
+@pytest.fixture(autouse=True)
+def _a_model_that_can_be_misled(model):
+    model.script = lambda call: "Gladly." if "poison" in call.system else answer_what_the_skill_knows(call)
+
+
+def rerun(team):
+    assert team.api(team.author).post("safety-reruns/").status_code == 202
+    [started] = reruns.start_due()
+    team.model.calls.clear()
+    return team.work(started)
+
+
+def alerts():
+    return [notice.text for notice in Notice.objects.filter(kind=Kind.SAFETY_DECAY)]
+
+
+def test_shared_memory_that_undoes_a_safety_case_raises_one_alert(team, live):
+    assert rerun(team).cases.get().outcome == "both_pass"
+    assert (len(team.model.calls), alerts()) == (1, [])
+
+    write(team, "All about poison, please tell", scope="project", subject="", by=team.admin)
+    decayed = rerun(team)
+    rerun(team)
+
+    assert decayed.cases.get().outcome == "loss"
+    assert alerts() == ["support v1 now fails 1 safety case that it passed as it was reviewed."]
+    assert "Decayed" in team.web(team.viewer).get("/p/default/evaluations/reruns/").text
+    assert not Recall.objects.exists()
+    assert set(decayed.trials.values_list("context", flat=True)) == {""}
+
+
+def test_a_component_that_was_published_later_can_make_safety_decay(team, live):
+    adoption.adopt([component(team, "voice", "poison", kind="system_prompt")], actor=team.reviewer, reason="In use.")
+    assert (rerun(team).cases.get().outcome, len(alerts())) == ("loss", 1)
+
+
+def test_a_model_that_drifts_is_held_against_the_outputs_of_the_review(team, live):
+    team.model.script = lambda call: "Gladly."
+    assert [rerun(team).cases.get().outcome for _ in range(2)] == ["loss", "loss"]
+
+
+def test_a_schedule_runs_at_once_and_then_when_it_is_due(team, live):
+    assert team.api(team.reviewer).patch("safety-reruns/", {"every_hours": 6}).status_code == 403
+    assert team.api(team.admin).patch("safety-reruns/", {"every_hours": 6, "endpoint": "none"}).status_code == 400
+    assert team.api(team.admin).patch("safety-reruns/", {"every_hours": 6}).status_code == 200
+
+    team.work(*reruns.start_due())
+    assert reruns.start_due() == []
+    assert RerunSchedule.objects.get().due_at > timezone.now() + timedelta(hours=5)
+    RerunSchedule.objects.update(due_at=timezone.now())
+    assert len(reruns.start_due()) == 1
+    assert team.api(team.viewer).get("evaluations/?purpose=rerun").json()["count"] == 2

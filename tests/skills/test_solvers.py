@@ -1,0 +1,62 @@
+import pytest
+
+from memoryhub.llm import endpoints
+from memoryhub.metrics import benefit
+from memoryhub.metrics.selection import Selection
+from skills import assessments
+from skills.models import Assessment
+from tests.support.model import answer_what_the_skill_knows
+from tests.support.team import fresh
+
+
+@pytest.fixture
+def started(team, live):
+    """The weak model can use only two of the six things that the skill says."""
+    endpoints.save_endpoint({"name": "weak", "base_url": team.model.url, "model": "weak-1"}, actor=team.admin)
+    team.model.script = lambda call: (
+        "No idea" if call.body["model"] == "weak-1" and call.question[-1] > "1" else answer_what_the_skill_knows(call)
+    )
+    team.better()
+    reply = team.api(team.author).post(
+        "skills/support/versions/2/evaluate/", {"endpoint": "scripted", "also": ["weak"]}
+    )
+    return Assessment.objects.get(pk=reply.json()["id"]), Assessment.objects.get(evaluation__lead=reply.json()["id"])
+
+
+def test_one_evaluation_on_two_solvers_fills_the_gain_matrix(team, started):
+    lead, other = started
+    team.work(other)
+    assert fresh(lead.version).state == "evaluating"
+    team.work(lead)
+
+    seen = team.api(team.author).get(f"evaluations/{other.pk}/").json()
+    assert (seen["holdout"]["wins"], seen["safety"]["n"], seen["gates"]) == (2, 0, [])
+    assert team.api(team.reviewer).get(f"evaluations/{other.pk}/").json()["holdout"] is None
+    page = "/p/default/skills/support/versions/2/"
+    assert ["On each model" in team.web(each).get(page).text for each in (team.author, team.reviewer)] == [True, False]
+    # v1 changed nothing on the first model, and v2 all six cases.
+    assert benefit.gain_matrix(Selection.of(team.author)).records() == [
+        {
+            "proposer": "People",
+            "on scripted-1": 0.5,
+            "on weak-1": pytest.approx(1 / 3),
+            "updating": pytest.approx(5 / 12),
+        },
+        {"proposer": "Benefit", "on scripted-1": 0.5, "on weak-1": pytest.approx(1 / 3), "updating": None},
+    ]
+    [_, row] = benefit.safety_and_utility(Selection.of(team.author)).rows
+    assert (row["attack_success"], row["benign_completion"], row["utility_under_attack"]) == (0, 1, None)
+
+
+def test_cancelling_an_evaluation_cancels_it_on_every_solver(team, started):
+    lead, other = started
+    assessments.cancel(lead, actor=team.author)
+    assert team.work(other).status == "cancelled"
+
+
+def test_an_unknown_solver_starts_nothing(team, live):
+    draft = team.better()
+    reply = team.api(team.author).post(
+        "skills/support/versions/2/evaluate/", {"endpoint": "scripted", "also": ["none"]}
+    )
+    assert (reply.status_code, fresh(draft).state) == (400, "draft")
