@@ -8,7 +8,7 @@ from django.db.models import Q, QuerySet
 from memoryhub.accounts.access import Actor, Right
 from memoryhub.errors import Conflict, Invalid, Refusal
 from reviews import decisions, voting
-from skills import catalog, gates, releases
+from skills import catalog, gates, harness, releases
 from skills.assessments import assess_for_adoption
 from skills.lifecycle import locked
 from skills.models import Purpose, State, Version
@@ -52,6 +52,8 @@ def _adopt(version: Version, actor: Actor, reason: str) -> Version:
                 f"{version} cannot be adopted. That is only for the newest untested draft of a skill that was "
                 "never published. Evaluate it instead."
             )
+        # Now, before the audit log is locked, and before the `bundle` gate would reject it for good.
+        harness.require_room(version)
         if version.state == State.DRAFT:
             assess_for_adoption(version, actor=actor)
         voting.lock(voting.start_review(version, actor=actor), actor=actor)

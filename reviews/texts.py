@@ -8,12 +8,16 @@ from django.db.models import QuerySet
 from memoryhub.accounts.access import Actor, Right
 from memoryhub.audit import chain
 from memoryhub.errors import NotFound
+from memoryhub.harness.components import Component
 from reviews.blinding import Reader
 from reviews.models import Reading
 from skills.bundles.bundle import Bundle, is_served
 from skills.bundles.diff import FileDiff, diff_bundles
-from skills.bundles.permissions import PermissionChange, permission_changes
-from skills.models import SERVABLE, UNDECIDED, File, State, Version, bundle_of
+from skills.bundles.manifest import read_manifest
+from skills.bundles.permissions import PermissionChange, permission_changes, placement_changes
+from skills.bundles.placement import read_placement
+from skills.harness import kinds_kept_from, live_versions
+from skills.models import SERVABLE, UNDECIDED, File, State, Suggestion, Version, bundle_of
 
 
 def open_bundle(version: Version, *, actor: Actor) -> Bundle:
@@ -29,7 +33,8 @@ def open_file(version: Version, path: str, *, actor: Actor) -> bytes:
 @dataclass(frozen=True)
 class Changes:
     old: Version | None
-    new: Version
+    # None for a suggestion.
+    new: Version | None
     files: list[FileDiff]
     permissions: list[PermissionChange]
 
@@ -40,7 +45,19 @@ def changes(reader: Reader, old: Version | None, new: Version) -> Changes:
         reader.require_sight_of(version)
     before = open_bundle(old, actor=reader.actor) if old else None
     after = open_bundle(new, actor=reader.actor)
-    return Changes(old, new, diff_bundles(before, after), permission_changes(before, after))
+    placed = placement_changes(old.component() if old else None, new.component())
+    return Changes(old, new, diff_bundles(before, after), [*placed, *permission_changes(before, after)])
+
+
+def suggested_changes(suggestion: Suggestion, *, actor: Actor) -> Changes:
+    """An open suggestion against what is live now, which may be newer than what it was made from."""
+    actor.require(Right.INSPECT)
+    old = live_versions(actor.project).filter(skill__name=suggestion.name).first()
+    before, after = old.bundle() if old else None, suggestion.bundle()
+    placement = read_placement(after, read_manifest(after))
+    new = Component(suggestion.name, placement.kind, placement.trigger, placement.paths, config=placement.config)
+    placed = placement_changes(old.component() if old else None, new)
+    return Changes(old, None, diff_bundles(before, after), [*placed, *permission_changes(before, after)])
 
 
 def natural_base(version: Version) -> Version | None:
@@ -57,7 +74,7 @@ def _readable_files(version: Version, actor: Actor) -> QuerySet[File]:
     if actor.can(Right.INSPECT):
         _record_reading(version, actor)
         return version.files.all()
-    if version.state not in (*SERVABLE, State.CANARY):
+    if version.state not in (*SERVABLE, State.CANARY) or version.skill.kind in kinds_kept_from(actor):
         raise NotFound(f"{version} is not being served.")
     return version.files.filter(path__in=list(filter(is_served, version.files.values_list("path", flat=True))))
 

@@ -10,6 +10,7 @@ from django.utils import timezone
 
 from memoryhub.accounts.access import Actor
 from memoryhub.errors import Conflict, Invalid
+from skills import harness
 from skills.lifecycle import Action, check, lock_skill, locked, move
 from skills.models import Observation, Rollout, ServedAs, Skill, State, Use, Verdict, Version
 from skills.policy import policy_of
@@ -28,6 +29,8 @@ def start(version: Version, *, actor: Actor, percent: int, reason: str = "", day
             raise Invalid(f"A canary's share must be from 1 to {MOST_PERCENT}%.")
         if days is not None and not 1 <= days <= MOST_DAYS:
             raise Invalid(f"A canary can run from 1 to {MOST_DAYS} days.")
+        if version.state != State.CANARY:
+            harness.require_room(version)
         rollout = version.rollout if version.state == State.CANARY and version.rollout else _new_rollout(version)
         rollout.percent = percent
         if days:

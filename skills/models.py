@@ -6,7 +6,7 @@ from django.utils.functional import cached_property
 
 from memoryhub.accounts.models import Project, User
 from memoryhub.evals.models import Case, Evaluation, Suite
-from memoryhub.harness.components import Component
+from memoryhub.harness.components import Component, file_from_json
 from memoryhub.harness.kinds import Kind, Trigger
 from memoryhub.records import Record
 from memoryhub.trajectories.models import Trajectory
@@ -319,6 +319,14 @@ class Policy(Record):
     latency_limit_ms = models.PositiveIntegerField(
         "latency limit", null=True, blank=True, validators=[MinValueValidator(1)], help_text="Mean milliseconds a case."
     )
+    always_on_tokens = models.PositiveIntegerField(
+        "always-on budget",
+        null=True,
+        blank=True,
+        default=8000,
+        validators=[MinValueValidator(1)],
+        help_text="Estimated tokens that all always-on components may add to a request. Empty for no limit.",
+    )
 
     class Meta:
         verbose_name_plural = "policies"
@@ -418,3 +426,41 @@ class Use(models.Model):
 
     def __str__(self) -> str:
         return f"use of {self.version}"
+
+
+class Fate(models.TextChoices):
+    OPEN = "open"
+    ADOPTED = "adopted"
+    DISMISSED = "dismissed"
+
+
+class Suggestion(Record):
+    """A guardrail as a machine would have it. It is no version until a person adopts it."""
+
+    project = models.ForeignKey(Project, on_delete=models.PROTECT, related_name="suggestions")
+    name = models.CharField(max_length=64)
+    kind = models.CharField(max_length=32, choices=KIND_CHOICES)
+    digest = models.CharField(max_length=64)
+    # Emptied once it is decided, so that purging the adopted version leaves no copy behind.
+    files = models.JSONField()
+    executable = models.JSONField(default=list)
+    reason = models.TextField(blank=True)
+    runs = models.ManyToManyField(Trajectory, related_name="+")
+    # Nobody, when it was MemoryHub itself.
+    suggested_by = models.ForeignKey(User, null=True, on_delete=models.PROTECT, related_name="+")
+
+    status = models.CharField(max_length=16, choices=Fate, default=Fate.OPEN)
+    decided_by = models.ForeignKey(User, null=True, on_delete=models.PROTECT, related_name="+")
+    version = models.ForeignKey(Version, null=True, on_delete=models.PROTECT, related_name="+")
+
+    class Meta:
+        ordering = ["created_at", "id"]
+        constraints = [models.UniqueConstraint(fields=["project", "name", "digest"], name="skills_suggested_once")]
+
+    def __str__(self) -> str:
+        return f"suggestion for {self.name}"
+
+    def bundle(self) -> Bundle:
+        """The files of an open suggestion."""
+        files = {path: file_from_json(content) for path, content in self.files.items()}
+        return Bundle(files, executable=frozenset(self.executable))

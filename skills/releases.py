@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 
 from memoryhub.accounts.access import Actor, Right
 from memoryhub.errors import Conflict, Invalid
-from skills import canaries
+from skills import canaries, harness
 from skills.catalog import find_version
 from skills.lifecycle import Action, check, lock_skill, locked, move
 from skills.models import Skill, State, Verdict, Version
@@ -19,6 +19,7 @@ def publish(version: Version, *, actor: Actor, reason: str = "", waive: Collecti
     """Make an approved version the one that agents receive."""
     with locked(version) as version:
         check(version, Action.PUBLISH, actor)
+        harness.require_room(version)
         details = {"waived": ["canary"]} if _waives_canary(version, waive, reason) else {}
         if former := version.skill.live:
             move(former, Action.DEPRECATE, actor=actor, reason=f"Replaced by {version.label}.")

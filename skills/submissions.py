@@ -28,7 +28,7 @@ def submit(bundle: Bundle, *, actor: Actor, name: str | None = None, note: str =
     """Store a bundle as the skill's next draft, and make the skill if it is new. A proposer sets `proposed`."""
     actor.require(Right.SUBMIT)
     manifest = read_manifest(bundle)
-    name, placement = name_for(bundle, manifest, name), read_placement(manifest.fields)
+    name, placement = name_for(bundle, manifest, name), read_placement(bundle, manifest)
     check_maker(placement.kind, actor, proposed=proposed)
     skill = _locked_skill(name, placement.kind, actor.project)
     check_kind(skill, placement.kind)
@@ -78,7 +78,7 @@ def submit_many(bundles: Sequence[Bundle], *, actor: Actor, note: str = "") -> l
         manifest = read_manifest(bundle)
         name = name_for(bundle, manifest, None)
         with located(f"In “{name}”"):
-            check_maker(read_placement(manifest.fields).kind, actor)
+            check_maker(read_placement(bundle, manifest).kind, actor)
         if name in named:
             raise Invalid(f"Two of these skills are named “{name}”. Rename one, or upload them one at a time.")
         named[name] = bundle
@@ -91,11 +91,11 @@ def submit_many(bundles: Sequence[Bundle], *, actor: Actor, note: str = "") -> l
     return receipts
 
 
-def check_maker(kind: Kind, actor: Actor, *, proposed: bool = False) -> None:
+def check_maker(kind: str, actor: Actor, *, proposed: bool = False) -> None:
     """What restrains an agent is written by people, and so is what the organisation holds true."""
-    if kind in GUARDRAIL_KINDS and (proposed or not actor.role_allows(Right.AUTHOR)):
+    if kind in GUARDRAIL_KINDS and (proposed or actor.account.is_machine):
         raise Forbidden(
-            f"Only a person can make a version of the kind {kind}. Send it as a suggestion, for a person to adopt.",
+            f"Only a person can make a version of the kind {kind}. A machine can send a suggestion instead.",
             code="suggest_only",
         )
     if kind == Kind.KNOWLEDGE and proposed:

@@ -40,6 +40,8 @@ class VersionSerializer(serializers.ModelSerializer):
     """`gates` and `note` are null for a reviewer who has yet to lock their votes."""
 
     skill = serializers.CharField(source="skill.name")
+    kind = serializers.CharField(source="skill.kind")
+    trigger = serializers.CharField()
     stale = serializers.SerializerMethodField()
     stale_because = serializers.SerializerMethodField()
     problems = ProblemSerializer(many=True)
@@ -54,7 +56,7 @@ class VersionSerializer(serializers.ModelSerializer):
         fields = [
             *("skill", "number", "state", "state_since", "state_reason", "digest", "stale", "stale_because"),
             *("problems", "gates", "note", "evaluation", "submitted_by", "submitter_reads_holdout"),
-            *("self_approved", "retry_of", "is_purged", "created_at"),
+            *("kind", "trigger", "self_approved", "retry_of", "is_purged", "created_at"),
         ]
 
     def get_stale(self, version: Version) -> bool:
@@ -80,6 +82,19 @@ class VersionDetailSerializer(VersionSerializer):
     @extend_schema_field(ApprovalSerializer(many=True))
     def get_approvals(self, version: Version) -> Any:
         return ApprovalSerializer(evidence.approvals(self.context["reader"], version), many=True).data
+
+
+class ServedSerializer(serializers.Serializer):
+    name = serializers.CharField()
+    version = serializers.IntegerField()
+    digest = serializers.CharField()
+    kind = serializers.CharField()
+    trigger = serializers.CharField()
+    paths = serializers.ListField(child=serializers.CharField(), help_text="The patterns of the trigger `files`.")
+    description = serializers.CharField()
+    instructions = serializers.CharField()
+    config = serializers.JSONField(help_text="What code enforces, for the kinds that have any.")
+    exposure = serializers.CharField()
 
 
 class TallySerializer(serializers.Serializer):

@@ -2,7 +2,19 @@
 
 from memoryhub.client.client import Client
 from memoryhub.client.errors import APIError, MemoryHubError, UnreachableError
-from memoryhub.client.results import Evaluation, Gate, Handover, Intake, Memory, Recalled, Skill, Version, Written
+from memoryhub.client.results import (
+    Evaluation,
+    Gate,
+    Handover,
+    Imported,
+    Intake,
+    Memory,
+    Recalled,
+    Served,
+    Skill,
+    Version,
+    Written,
+)
 
 __all__ = [
     "APIError",
@@ -10,10 +22,12 @@ __all__ = [
     "Evaluation",
     "Gate",
     "Handover",
+    "Imported",
     "Intake",
     "Memory",
     "MemoryHubError",
     "Recalled",
+    "Served",
     "Skill",
     "UnreachableError",
     "Version",

@@ -4,6 +4,7 @@ import hashlib
 import io
 import stat
 import zipfile
+from collections.abc import Iterable
 from typing import NamedTuple
 
 SKILL_MD = "SKILL.md"
@@ -37,14 +38,20 @@ def same_but_for_evals(one: Bundle, other: Bundle) -> bool:
     return digest(without_evals(one)) == digest(without_evals(other))
 
 
-def pack(folder_name: str, bundle: Bundle) -> bytes:
+def pack(folder_name: str, bundle: Bundle, *, links: Iterable[str] = ()) -> bytes:
+    """A link is packed as one that leads nowhere, so that the server can say what it left out."""
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
-        for path, file in bundle.items():
+
+        def add(path: str, mode: int, data: bytes) -> None:
             info = zipfile.ZipInfo(f"{folder_name}/{path}")
-            info.create_system = _UNIX
-            info.external_attr = (stat.S_IFREG | (0o755 if file.executable else 0o644)) << 16
-            archive.writestr(info, file.data)
+            info.create_system, info.external_attr = _UNIX, mode << 16
+            archive.writestr(info, data)
+
+        for path, file in bundle.items():
+            add(path, stat.S_IFREG | (0o755 if file.executable else 0o644), file.data)
+        for path in links:
+            add(path, stat.S_IFLNK, b"")
     return buffer.getvalue()
 
 

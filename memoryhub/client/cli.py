@@ -10,7 +10,7 @@ from dataclasses import asdict
 from enum import IntEnum
 from pathlib import Path
 
-from memoryhub.client import sync
+from memoryhub.client import mirror, sync
 from memoryhub.client.client import Client
 from memoryhub.client.errors import MemoryHubError
 
@@ -91,9 +91,32 @@ def status(client: Client, args: Namespace) -> Exit:
 
 
 def pull(client: Client, args: Namespace) -> Exit:
-    """Write a skill's live version to its folder, and keep the local evals/."""
+    """Write a skill's live version to its folder, and keep the local evals/. With --all, the whole harness."""
+    if args.all:
+        return _pull_all(client, args)
+    if args.name is None or args.clients:
+        raise MemoryHubError("Name one skill, or pull the whole harness with --all, which --clients needs too.")
     version, folder = sync.pull(client, args.name, args.folder.resolve(), force=args.force)
     _say(f"{version.skill} v{version.number} is in {folder}")
+    return Exit.OK
+
+
+def _pull_all(client: Client, args: Namespace) -> Exit:
+    if args.name and args.folder != Path():
+        raise MemoryHubError("With --all, name only the folder.")
+    code = Exit.OK
+    for pulled in mirror.pull_all(client, Path(args.name or ".").resolve(), for_clients=args.clients, force=args.force):
+        if pulled.is_refused:
+            code = Exit.ERROR
+        (_warn if pulled.is_refused else _say)(f"{pulled.name}: {pulled.what}")
+    return code
+
+
+def import_(client: Client, args: Namespace) -> Exit:
+    """Make drafts of a repository's AGENTS.md, CLAUDE.md, rules, subagents and skills."""
+    for part in sync.import_repository(client, args.folder.resolve()):
+        made = f"{part.version.skill} v{part.version.number} (draft)" if part.version else f"skipped. {part.skipped}"
+        _say(f"{part.source}: {made}")
     return Exit.OK
 
 
@@ -108,7 +131,7 @@ def _parser() -> ArgumentParser:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
     def add(run: Callable[[Client, Namespace], Exit], *, http_timeout: float = 120) -> ArgumentParser:
-        command = commands.add_parser(run.__name__, help=run.__doc__, description=run.__doc__)
+        command = commands.add_parser(run.__name__.rstrip("_"), help=run.__doc__, description=run.__doc__)
         command.set_defaults(run=run, http_timeout=http_timeout)
         command.add_argument("--url", help="default: MEMORYHUB_URL")
         command.add_argument("--project", help="default: MEMORYHUB_PROJECT, or 'default'")
@@ -136,9 +159,13 @@ def _parser() -> ArgumentParser:
     add_folder(add(push))
     add_folder(add(status))
 
+    add(import_).add_argument("folder", nargs="?", type=Path, default=Path(), help="the top of a repository")
+
     command = add(pull)
-    command.add_argument("name")
+    command.add_argument("name", nargs="?", help="left out with --all")
     add_folder(command)
+    command.add_argument("--all", action="store_true", help="every live component; remove those that no longer are")
+    command.add_argument("--clients", action="store_true", help="as AGENTS.md, .claude/ and .cursor/ files")
     command.add_argument("--force", action="store_true", help="overwrite changes that the server has never seen")
     return parser
 

@@ -16,9 +16,11 @@ from memoryhub.client.results import (
     Evaluation,
     Gate,
     Handover,
+    Imported,
     Intake,
     Memory,
     Recalled,
+    Served,
     Skill,
     Version,
     Written,
@@ -51,12 +53,12 @@ class Client:
         url = url or os.environ.get("MEMORYHUB_URL", "")
         token = (token or os.environ.get("MEMORYHUB_TOKEN", "")).strip()
         project = project or os.environ.get("MEMORYHUB_PROJECT") or "default"
-        self._api = Transport(url, token, project, timeout=timeout, retries=retries)
-        self._cache = Cache(Path(cache_file) if cache_file else None, owner=self._api.url + token, size=cache_size)
+        self.api = Transport(url, token, project, timeout=timeout, retries=retries)
+        self._cache = Cache(Path(cache_file) if cache_file else None, owner=self.api.url + token, size=cache_size)
         self._max_age = max_age
 
     def __repr__(self) -> str:
-        return f"<Client {self._api.url}>"
+        return f"<Client {self.api.url}>"
 
     @property
     def api(self) -> Transport:
@@ -70,7 +72,7 @@ class Client:
         self.close()
 
     def close(self) -> None:
-        self._api.close()
+        self.api.close()
         self._cache.close()
 
     # Serving
@@ -96,7 +98,7 @@ class Client:
         name, subject, version = question
         asked_at = time.time()
         try:
-            skill = parse(Skill, self._api.get(f"{_skill(name)}/resolve/", subject=subject, version=version))
+            skill = parse(Skill, self.api.get(f"{_skill(name)}/resolve/", subject=subject, version=version))
         except APIError as error:
             if error.status == 404:
                 self._cache.forget(name, version)
@@ -113,6 +115,32 @@ class Client:
             return replace(live, stale=True, exposure=None)
         return None
 
+    def harness(self, subject: str | None = None) -> list[Served]:
+        """Every live component for a subject, without files. In an outage, the last live ones, marked `stale`."""
+        try:
+            components = self._ask_harness(subject)
+        except MemoryHubError as error:
+            if error.is_outage and (known := self._cache.harness()):
+                return [Served.from_json(each | {"stale": True, "exposure": None}) for each in known]
+            raise
+        # As in `resolve`: a subject's answer may hold a canary, and nobody falls back to that.
+        if subject and not self._cache.has_harness(components):
+            with suppress(MemoryHubError):
+                self._ask_harness(None)
+        return [Served.from_json(each) for each in components]
+
+    def _ask_harness(self, subject: str | None) -> list[dict[str, Any]]:
+        asked_at = time.time()
+        try:
+            components: list[dict[str, Any]] = self.api.get("harness/", subject=subject or None)["components"]
+        except APIError as error:
+            if error.status in (401, 403):
+                self._cache.forget()
+            raise
+        if not subject:
+            self._cache.put_harness(components, asked_at=asked_at)
+        return components
+
     # Reporting
 
     def report(
@@ -127,12 +155,12 @@ class Client:
     ) -> Intake:
         """Send a run, as OpenAI chat messages. `fields` are its others, such as `task`, `feedback` and `usage`."""
         run = {"id": run_id, "messages": messages, "subject": subject, "exposure": exposure, "success": success}
-        return parse(Intake, self._api.post("trajectories/", json={"trajectories": [without_none(run | fields)]}))
+        return parse(Intake, self.api.post("trajectories/", json={"trajectories": [without_none(run | fields)]}))
 
     def report_file(self, path: str | os.PathLike[str]) -> Intake:
         """Send the runs in a file of any format that the server reads."""
         file = Path(path)
-        return parse(Intake, self._api.post("trajectories/", files={"file": (file.name, file.read_bytes())}))
+        return parse(Intake, self.api.post("trajectories/", files={"file": (file.name, file.read_bytes())}))
 
     def report_outcome(
         self,
@@ -146,7 +174,7 @@ class Client:
         """Say how things went: for a run that was sent, or for an exposure alone."""
         about = {"trajectory": run_id, "exposure": exposure}
         outcome = {"success": success, "safety_incident": safety_incident, "feedback": feedback}
-        self._api.post("outcomes/", json={"outcomes": [without_none(about | outcome)]})
+        self.api.post("outcomes/", json={"outcomes": [without_none(about | outcome)]})
 
     # Memory
 
@@ -157,7 +185,7 @@ class Client:
     def remember_all(self, entries: Iterable[Mapping[str, Any]]) -> list[Written]:
         """Write up to 1,000 entries, all or none. A `datetime` with no zone is taken as local time."""
         memories = [{name: _as_json(value) for name, value in entry.items()} for entry in entries]
-        return [parse(Written, each) for each in self._api.post("memories/", json={"memories": memories})["memories"]]
+        return [parse(Written, each) for each in self.api.post("memories/", json={"memories": memories})["memories"]]
 
     def recall(self, query: str, *, subject: str | None = None, run_id: str | None = None, **options: Any) -> Recalled:
         """What is known that bears on a query. `options` are `thread`, `limit`, `budget` and `level`.
@@ -165,57 +193,69 @@ class Client:
         Nothing is cached, even for an outage: an entry may have been deleted since.
         """
         ask = {"query": query, "subject": subject, "trajectory": run_id, **options}
-        reply = self._api.post("memories/recall/", json=without_none(ask))
+        reply = self.api.post("memories/recall/", json=without_none(ask))
         return Recalled(**_entries(reply, "core", "constraints", "memories"), left_out=len(reply["left_out"]))
 
     def hand_over(self, thread: str, *, subject: str | None = None, run_id: str | None = None) -> Handover:
         ask = {"thread": thread, "subject": subject, "trajectory": run_id}
-        reply = self._api.post("memories/handover/", json=without_none(ask))
+        reply = self.api.post("memories/handover/", json=without_none(ask))
         return Handover(**_entries(reply, "goals", "decisions", "commitments", "constraints", "notes"))
 
     def flag(self, memory_id: str, kind: str) -> None:
         """Report an entry as "stale", "wrong_scope" or "unreliable"."""
-        self._api.post(f"memories/{quote(memory_id, safe='')}/feedback/", json={"kind": kind})
+        self.api.post(f"memories/{quote(memory_id, safe='')}/feedback/", json={"kind": kind})
 
     def describe_subject(self, subject: str, *, aliases: Sequence[str] = (), opted_out: bool | None = None) -> None:
         """Add email addresses and phone numbers by which they can be found, or pass on their choice to opt out."""
-        self._api.post("subjects/", json={"subject": subject, "aliases": aliases, "opted_out": opted_out})
+        self.api.post("subjects/", json={"subject": subject, "aliases": aliases, "opted_out": opted_out})
 
     def extract(self, run_id: str, *, subject: str | None = None, endpoint: str | None = None) -> None:
         """Have a model read a reported run for things to remember. It works in the background."""
         ask = {"trajectory": run_id, "subject": subject, "endpoint": endpoint}
-        self._api.post("extractions/", json=without_none(ask))
+        self.api.post("extractions/", json=without_none(ask))
 
     # Versions
 
     def skill_names(self) -> list[str]:
-        return [skill["name"] for skill in self._api.get_all("skills/")]
+        return [skill["name"] for skill in self.api.get_all("skills/")]
 
     def versions(self, name: str) -> list[Version]:
         """Newest first."""
-        return [parse(Version, version) for version in self._api.get_all(f"{_skill(name)}/versions/")]
+        return [parse(Version, version) for version in self.api.get_all(f"{_skill(name)}/versions/")]
 
     def submit(self, name: str, archive: bytes, *, note: str = "") -> Version:
         """Make a draft of a zip, a tar.gz or a lone SKILL.md."""
-        reply = self._api.post(f"{_skill(name)}/versions/", files={"file": (name, archive)}, data={"note": note})
+        reply = self.api.post(f"{_skill(name)}/versions/", files={"file": (name, archive)}, data={"note": note})
         return parse(Version, reply)
+
+    def suggest(self, files: Mapping[str, str], *, reason: str, runs: Sequence[str] = ()) -> str:
+        """Suggest a guardrail for a person to adopt, with the ids of runs that support it. Returns its id."""
+        return str(self.api.post("suggestions/", json={"files": dict(files), "reason": reason, "runs": runs})["id"])
+
+    def import_repository(self, archive: bytes, *, note: str = "") -> list[Imported]:
+        """Make drafts of the instructions, rules, subagents and skills in a zip or tar.gz."""
+        reply = self.api.post("harness/import/", files={"file": ("repository", archive)}, data={"note": note})
+        return [
+            parse(Imported, part | {"version": part["version"] and parse(Version, part["version"])})
+            for part in reply["parts"]
+        ]
 
     def download(self, name: str, version: int) -> bytes:
         """A zip of the version's files. An agent's token gets no `evals/`."""
-        return self._api.get_bytes(f"{_version(name, version)}/download/")
+        return self.api.get_bytes(f"{_version(name, version)}/download/")
 
     # Evaluating
 
     def evaluate(self, name: str, version: int, *, endpoint: str | None = None) -> Evaluation:
         """Start the version's evaluation. If it has one that stands, return that, resumed if it was incomplete."""
-        found = self._api.get(f"{_version(name, version)}/")
+        found = self.api.get(f"{_version(name, version)}/")
         if found["state"] == "draft" or found["stale"] or not found["evaluation"]:
-            started = self._api.post(f"{_version(name, version)}/evaluate/", json=without_none({"endpoint": endpoint}))
+            started = self.api.post(f"{_version(name, version)}/evaluate/", json=without_none({"endpoint": endpoint}))
             return self._evaluation(started["id"])
         evaluation = self._evaluation(found["evaluation"])
         if evaluation.status != "incomplete":
             return evaluation
-        self._api.post(f"evaluations/{evaluation.id}/resume/")
+        self.api.post(f"evaluations/{evaluation.id}/resume/")
         return self._evaluation(evaluation.id)
 
     def wait(self, evaluation: Evaluation, *, timeout: float = 3600) -> Evaluation:
@@ -236,9 +276,9 @@ class Client:
         return evaluation
 
     def _evaluation(self, evaluation_id: str) -> Evaluation:
-        reply = self._api.get(f"evaluations/{evaluation_id}/")
+        reply = self.api.get(f"evaluations/{evaluation_id}/")
         # Read second, so that a finished evaluation is never paired with the state from before it finished.
-        state = self._api.get(f"{_version(reply['skill'], reply['version'])}/")["state"]
+        state = self.api.get(f"{_version(reply['skill'], reply['version'])}/")["state"]
         gates = None if reply["gates"] is None else tuple(parse(Gate, gate) for gate in reply["gates"])
         return parse(Evaluation, reply | {"version_state": state, "gates": gates})
 

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
-Result = TypeVar("Result", "Skill", "Version", "Intake", "Gate", "Evaluation", "Written", "Memory")
+from memoryhub.harness.components import Component
+
+Result = TypeVar("Result", "Skill", "Version", "Intake", "Gate", "Evaluation", "Written", "Memory", "Imported")
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,31 @@ class Skill:
     """Send it back with the run. None when an outage left nothing on record for this subject."""
     stale: bool = False
     """The server is down, and this is the last answer known."""
+    kind: str = "skill"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Served(Component):
+    """A live component of the harness. `exposure` and `stale` are as for a `Skill`."""
+
+    version: int = field()
+    digest: str
+    exposure: str | None = field(repr=False)
+    stale: bool = False
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        known = vars(Component.from_json(data))
+        return cls(**known, digest=data["digest"], exposure=data["exposure"], stale=data.get("stale", False))
+
+
+@dataclass(frozen=True)
+class Imported:
+    """What became of one file or folder of a repository."""
+
+    source: str
+    version: "Version | None"
+    skipped: str
 
 
 @dataclass(frozen=True)

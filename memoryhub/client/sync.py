@@ -1,5 +1,6 @@
 """Push, compare and pull skills that are kept in folders."""
 
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -7,7 +8,13 @@ from memoryhub.client import bundles, folders, git
 from memoryhub.client.bundles import SKILL_MD, Bundle
 from memoryhub.client.client import Client
 from memoryhub.client.errors import APIError, MemoryHubError
-from memoryhub.client.results import Version
+from memoryhub.client.results import Imported, Version
+
+# All that the server could make use of, beside skills' folders. No other file leaves the machine.
+_FOR_AGENTS = re.compile(
+    r"(^|/)(agents\.md|claude\.md|\.cursorrules|\.memoryhub\.json|(\.cursor/rules|\.claude/(rules|agents))/.+)$",
+    re.IGNORECASE,
+)
 
 
 def push(client: Client, root: Path) -> Iterator[tuple[Version, bool]]:
@@ -20,9 +27,23 @@ def push(client: Client, root: Path) -> Iterator[tuple[Version, bool]]:
         try:
             yield client.submit(name, bundles.pack(name, bundle), note=git.provenance(skills[name])), True
         except APIError as error:
-            if error.code != "identical" or not (twin := _twin(bundle, client.versions(name))):
+            if error.code not in ("identical", "suggest_only") or not (twin := _twin_on_server(client, name, bundle)):
                 raise MemoryHubError(f"{skills[name]}: {error}") from error
             yield twin, False
+
+
+def import_repository(client: Client, root: Path) -> list[Imported]:
+    """Send what a repository gives its agents. The server reads it."""
+    if not root.is_dir():
+        raise MemoryHubError(f"{root} is not a folder. Name the top folder of a repository.")
+    paths = folders.list_paths(root)
+    skills = tuple(path[: -len(SKILL_MD)] for path in paths if bundles.is_skill_md(path.rpartition("/")[2]))
+    if not (wanted := {path for path in paths if path.startswith(skills) or _FOR_AGENTS.search(path)}):
+        raise MemoryHubError(f"{root} has no AGENTS.md, CLAUDE.md, rule, subagent or skill, or git ignores them.")
+    links = {path for path in wanted if (root / path).is_symlink()}
+    folder_name = root.name.lstrip(".") or "repository"
+    archive = bundles.pack(folder_name, folders.read(root, sorted(wanted - links)), links=links)
+    return client.import_repository(archive, note=git.provenance(root))
 
 
 def status(client: Client, root: Path) -> Iterator[tuple[str, str]]:
@@ -97,6 +118,15 @@ def _is_on_server(client: Client, bundle: Bundle, versions: list[Version]) -> bo
 
 def _download(client: Client, version: Version) -> Bundle:
     return bundles.unpack(client.download(version.skill, version.number))
+
+
+def _twin_on_server(client: Client, name: str, bundle: Bundle) -> Version | None:
+    try:
+        return _twin(bundle, client.versions(name))
+    except APIError as error:
+        if error.status != 404:
+            raise
+        return None
 
 
 def _twin(bundle: Bundle, versions: Iterable[Version]) -> Version | None:

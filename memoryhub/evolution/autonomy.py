@@ -21,7 +21,7 @@ from memoryhub.evolution.models import Autonomy, Level, Method, Progress, Propos
 from memoryhub.llm.endpoints import chosen_endpoint
 from memoryhub.text.terms import estimate_tokens
 from memoryhub.validation import validate
-from skills import assessments
+from skills import assessments, submissions
 from skills.lifecycle import lock_skill
 from skills.models import ON_ITS_WAY, Skill, Version
 from skills.policy import policy_of
@@ -48,6 +48,8 @@ def change_autonomy(skill: Skill, values: Mapping[str, Any], *, actor: Actor) ->
     # It can always be switched off, even when its endpoint has been removed.
     if autonomy.level != Level.L0:
         _require_its_endpoint(autonomy, actor.project)
+        if autonomy.method != Method.CARDS:
+            submissions.check_maker(skill.kind, actor, proposed=True)
     if autonomy.level == Level.L2:
         _require_code_checks(skill)
     changes = {name: f"{old} → {new}" for name, old in before.items() if (new := getattr(autonomy, name)) != old}

@@ -12,7 +12,7 @@ from memoryhub.text.structured import load_yaml
 
 FRONTMATTER_LENGTH = 32 * 1024
 
-_MAIN_FIELDS = ("name", "description", "allowed-tools", "hooks", "kind", "trigger", "paths", "config", "metadata")
+_MAIN_FIELDS = ("name", "description", "allowed-tools", "hooks")
 _OPENING = re.compile(r"\ufeff?\s*+---[ \t]*+\r?\n")
 _CLOSING = re.compile(r"^---[ \t]*+\r?$", re.MULTILINE)
 # A top-level key, with the indented lines and list items under it.
@@ -96,6 +96,20 @@ def with_description(front: Frontmatter, description: str) -> Frontmatter:
     return replace(
         front, yaml=_ENTRY.sub(lambda entry: line if entry["key"] == "description" else entry[0], front.yaml)
     )
+
+
+def with_plain_values(front: Frontmatter, *keys: str) -> Frontmatter:
+    """Take the value of each of these keys as text, where YAML cannot read it."""
+
+    def quote(entry: re.Match[str]) -> str:
+        if entry["key"] in keys:
+            try:
+                load_yaml(entry[0])
+            except Invalid:
+                return f"{entry['key']}: {json.dumps(entry['value'].strip(), ensure_ascii=False)}"
+        return entry[0]
+
+    return front if len(front.yaml) > FRONTMATTER_LENGTH else replace(front, yaml=_ENTRY.sub(quote, front.yaml))
 
 
 def _with_quotes(entry: re.Match[str]) -> str:

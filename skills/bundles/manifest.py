@@ -10,6 +10,7 @@ from typing import Any
 import yaml
 
 from memoryhub.errors import Invalid, TooLarge
+from memoryhub.harness.kinds import Kind
 from skills.bundles import frontmatter
 from skills.bundles.bundle import SKILL_MD, Bundle, quoted
 from skills.bundles.frontmatter import Frontmatter
@@ -18,6 +19,7 @@ NAME_LENGTH = 64
 SLIPS_LISTED = 10
 FIELD_LENGTHS = {"description": 1024, "compatibility": 500}
 STANDARD_FIELDS = {"name", "description", "license", "compatibility", "metadata", "allowed-tools"}
+PLACEMENT_FIELDS = {"kind", "trigger", "paths", "config"}
 
 _NAME = re.compile(r"[a-z0-9]+(?:-[a-z0-9]+)*")
 # What a word processor or a Chinese keyboard puts after a key.
@@ -185,7 +187,9 @@ def _field_problems(fields: dict[str, Any]) -> Iterator[Problem]:
         yield Problem("invalid_compatibility", "`compatibility` must be text. Write it as a sentence.")
     if not isinstance(fields.get("metadata") or {}, dict):
         yield Problem("invalid_metadata", "`metadata` must be a mapping. Indent `key: value` lines under it.")
-    if unknown := sorted(fields.keys() - STANDARD_FIELDS):
+    # The specification is for skills, and has no say in what another kind needs.
+    ours = PLACEMENT_FIELDS if fields.get("kind") in [kind for kind in Kind if kind != Kind.SKILL] else set()
+    if unknown := sorted(fields.keys() - STANDARD_FIELDS - ours):
         yield Problem(
             "unknown_fields",
             f"The specification has no field {', '.join(map(quoted, unknown))}. MemoryHub keeps such fields, "

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any, Literal
 
+from memoryhub.harness.components import Component
+from memoryhub.harness.kinds import Trigger
 from skills.bundles.bundle import SKILL_MD, Bundle
 from skills.bundles.invisible import reveal
 from skills.bundles.manifest import read_manifest
@@ -25,7 +27,7 @@ _SHELL = re.compile(r"```!(?P<block>.*?)(?:```|\Z)|(?<![\w`])!`(?P<inline>[^`]++
 @dataclass(frozen=True)
 class Permission:
     kind: str
-    """`tool`, `hook`, `shell` or `script`."""
+    """`tool`, `hook`, `shell`, `script`, `trigger`, or the kind of a component that has a `config`."""
     detail: str
 
 
@@ -34,6 +36,11 @@ class PermissionChange:
     change: Literal["added", "removed", "changed"]
     kind: str
     detail: str
+
+    @property
+    def only_narrows(self) -> bool:
+        """Removing an enforced rule may allow more than before."""
+        return self.change == "removed" and self.kind in ("tool", "hook", "shell", "script")
 
 
 def permission_changes(old: Bundle | None, new: Bundle) -> list[PermissionChange]:
@@ -46,6 +53,35 @@ def permission_changes(old: Bundle | None, new: Bundle) -> list[PermissionChange
     ]
 
 
+def placement_changes(old: Component | None, new: Component) -> list[PermissionChange]:
+    """When it enters an agent, and each entry of what code enforces for it."""
+    changes = []
+    if _when(new) != (_when(old) if old else Trigger.REQUEST):
+        detail = f"{_when(old)} → {_when(new)}" if old else _when(new)
+        changes.append(_change("changed" if old else "added", Permission("trigger", detail)))
+    kind, before, after = new.kind.replace("_", " "), _entries(old) if old else {}, _entries(new)
+    changes += [_change("added", Permission(kind, entry)) for entry in after if entry not in before]
+    changes += [_change("removed", Permission(kind, entry)) for entry in before if entry not in after]
+    if [entry for entry in before if entry in after] != [entry for entry in after if entry in before]:
+        changes.append(_change("changed", Permission(kind, "the order of its entries")))
+    return changes
+
+
+def _when(component: Component) -> str:
+    return f"{component.trigger}: {', '.join(component.paths)}" if component.paths else component.trigger
+
+
+def _entries(component: Component) -> dict[str, None]:
+    entries = []
+    for key, value in sorted(component.config.items()):
+        if value and isinstance(value, dict):
+            entries += [f"{key}.{name}: {_compact(entry)}" for name, entry in sorted(value.items())]
+        else:
+            # An empty list of what is allowed is not the same as no list.
+            entries += [f"{key}: {_compact(entry)}" for entry in _as_list(value) or [value]]
+    return dict.fromkeys(entries)
+
+
 def _change(change: Literal["added", "removed", "changed"], permission: Permission) -> PermissionChange:
     return PermissionChange(change, permission.kind, reveal(permission.detail))
 
@@ -55,6 +91,8 @@ def _requests(bundle: Bundle) -> dict[Permission, tuple[bytes, bool] | None]:
     manifest = read_manifest(bundle)
     declared = [
         *(Permission("tool", tool) for tool in _tools(manifest.fields.get("allowed-tools"))),
+        # As a subagent names them.
+        *(Permission("tool", tool) for tool in _tools(manifest.fields.get("tools"))),
         *(Permission("hook", hook) for hook in _hooks(manifest.fields.get("hooks"))),
         *(Permission("shell", command) for command in _commands(manifest.instructions)),
     ]

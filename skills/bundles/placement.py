@@ -3,17 +3,20 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import product
+from math import prod
 from typing import Any
 
 from rapidfuzz import fuzz, process
 
 from memoryhub.errors import Invalid
 from memoryhub.harness.kinds import ENFORCED, RUNNABLE, STANDING, Kind, Trigger
+from memoryhub.harness.shapes import BadShape, check_config
 from memoryhub.text.places import located
 from memoryhub.text.structured import load_yaml
-from skills.bundles.bundle import quoted
-
-KEYS = ("kind", "trigger", "paths", "config")
+from skills.bundles.bundle import Bundle, quoted
+from skills.bundles.frontmatter import FRONTMATTER_LENGTH
+from skills.bundles.manifest import PLACEMENT_FIELDS, Manifest
 
 _ASKED_FOR = (Trigger.REQUEST, Trigger.MANUAL)
 # The triggers that each kind may have. The first is its default.
@@ -27,6 +30,9 @@ TRIGGERS: dict[Kind, tuple[Trigger, ...]] = {
 
 # How alike, out of 100, a word must be to a kind to count as a slip of the pen.
 _LIKENESS = 80
+_KIND_LINE = re.compile(r"^[ \t]*+kind[ \t]*+[:\uff1a]\s*+[\"']?([\w-]++)", re.MULTILINE | re.IGNORECASE)
+_MOST_CHOICES = 64
+_BRACES = re.compile(r"\{([^{},]*+,[^{}]*+)\}")
 # Commas separate patterns, except in braces: `*.md, src/**/*.{ts,tsx}`.
 _PATTERN = re.compile(r"(?:[^,{\n]|\{[^}]*+\}?)++")
 
@@ -41,16 +47,19 @@ class Placement:
     """What a plain skill said under these keys that was passed over."""
 
 
-def read_placement(fields: Mapping[str, Any]) -> Placement:
+def read_placement(bundle: Bundle, manifest: Manifest) -> Placement:
     """Other tools use the same keys for their own ends, so a plain skill is forgiven what any other kind is refused."""
-    said = _said(fields)
+    _refuse_unread_kind(bundle, manifest)
+    said = _said(manifest.fields)
     kind = _kind(said.get("kind"))
     paths = patterns(said.get("paths"))
-    trigger = _implied_trigger(kind or Kind.SKILL, paths, fields)
+    trigger = _implied_trigger(kind or Kind.SKILL, paths, manifest.fields)
     if kind not in (None, Kind.SKILL):
         trigger = _allowed_trigger(kind, said.get("trigger", trigger), paths)
         return Placement(kind, trigger, paths if trigger == Trigger.FILES else (), _config(kind, said.get("config")))
 
+    if kind is None or "kind" not in said:
+        _refuse_stray_config(said.get("config"))
     remarks = []
     if kind is None:
         remarks.append(f"{quoted(str(said['kind']))} is no kind that MemoryHub knows, so this is a plain skill.")
@@ -63,17 +72,45 @@ def read_placement(fields: Mapping[str, Any]) -> Placement:
 
 def patterns(value: Any) -> tuple[str, ...]:
     """File patterns, from a list or from one line with commas. Anything else holds none."""
+    # A line that YAML could not read may still be written as a list: `- *.py` or `"*.ts", "*.tsx"`.
     entries = _PATTERN.findall(value) if isinstance(value, str) else value
     if not isinstance(entries, list) or not all(isinstance(entry, str) for entry in entries):
         return ()
-    return tuple(dict.fromkeys(filter(None, map(str.strip, entries))))
+    bare = (entry.strip().removeprefix("- ").strip(" \"'") for entry in entries)
+    return tuple(dict.fromkeys(pattern for entry in bare if entry for pattern in _without_braces(entry)))
+
+
+def _without_braces(pattern: str) -> list[str]:
+    """`*.{ts,tsx}` as two patterns, since not every client that matches them knows braces."""
+    parts = _BRACES.split(pattern)
+    choices = [part.split(",") if index % 2 else [part] for index, part in enumerate(parts)]
+    return [pattern] if prod(map(len, choices)) > _MOST_CHOICES else list(map("".join, product(*choices)))
+
+
+def _refuse_unread_kind(bundle: Bundle, manifest: Manifest) -> None:
+    """A skill's kind is fixed for good, so a slip in the YAML must not decide it."""
+    unread = next((each for each in manifest.problems if each.code in ("no_frontmatter", "invalid_yaml")), None)
+    head = bundle.skill_md[:FRONTMATTER_LENGTH].lstrip().partition("\n---")[0]
+    line = head.startswith("---") and _KIND_LINE.search(head)
+    if unread and line and _kind(line[1]) not in (None, Kind.SKILL):
+        raise Invalid(unread.message)
+
+
+def _refuse_stray_config(config: Any) -> None:
+    """As a plain skill, it would look like a guardrail and enforce nothing."""
+    for kind in sorted(ENFORCED) if config and isinstance(config, dict) else ():
+        try:
+            check_config(kind, config)
+        except BadShape:
+            continue
+        raise Invalid(f"Its `config` is that of a {kind}. Write `kind: {kind}`, or `kind: skill` if it is not one.")
 
 
 def _said(fields: Mapping[str, Any]) -> dict[str, Any]:
-    """The values of `KEYS`. One at the top wins over one under `metadata`."""
+    """The values of `PLACEMENT_FIELDS`. One at the top wins over one under `metadata`."""
     metadata = fields.get("metadata")
     entries = [*(metadata.items() if isinstance(metadata, dict) else ()), *fields.items()]
-    return {_word(key): value for key, value in entries if _word(key) in KEYS and value not in (None, "")}
+    return {_word(key): value for key, value in entries if _word(key) in PLACEMENT_FIELDS and value not in (None, "")}
 
 
 def _word(value: Any) -> str:
@@ -112,6 +149,8 @@ def _config(kind: Kind, value: Any) -> dict[str, Any]:
     with located("`config`"):
         # The specification allows only text under `metadata`.
         config = load_yaml(value) if isinstance(value, str) else value
-    if config is not None and not isinstance(config, dict):
-        raise Invalid("`config` must be a mapping. Indent `key: value` lines under it.")
+    try:
+        check_config(kind, config)
+    except BadShape as error:
+        raise Invalid(str(error), code="config") from None
     return config or {}

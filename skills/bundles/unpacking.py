@@ -40,18 +40,22 @@ class Member:
     path: str
     data: bytes
     executable: bool
+    is_link: bool = False
 
 
 def is_archive(data: bytes) -> bool:
     return _is_zip(data) or data.startswith(_GZIP) or data[257:263] in (b"ustar\0", b"ustar ")
 
 
-def unpack(data: bytes) -> list[Member]:
-    """The archive's regular files, without what macOS and Git leave beside them."""
+def unpack(data: bytes, *, with_links: bool = False) -> list[Member]:
+    """The archive's regular files, without what macOS and Git leave beside them. A link is never followed."""
     try:
-        return list(_zip_members(data) if _is_zip(data) else _tar_members(data))
+        members = list(_zip_members(data) if _is_zip(data) else _tar_members(data))
     except _DAMAGE as error:
         raise Invalid("The archive is damaged or incomplete. Pack it again, as a zip or tar.gz.") from error
+    if not with_links and (link := next((member for member in members if member.is_link), None)):
+        raise _not_a_file(link.path)
+    return members
 
 
 def _is_zip(data: bytes) -> bool:
@@ -73,7 +77,8 @@ def _zip_members(data: bytes) -> Iterator[Member]:
                 content = file.read(info.file_size + 1)
             if len(content) != info.file_size:
                 raise zipfile.BadZipFile("wrong size")
-            yield Member(path, content, executable=bool(info.external_attr >> 16 & stat.S_IXUSR))
+            mode = info.external_attr >> 16
+            yield Member(path, content, executable=bool(mode & stat.S_IXUSR), is_link=stat.S_ISLNK(mode))
 
 
 def _zip_path(info: zipfile.ZipInfo) -> str | None:
@@ -85,7 +90,7 @@ def _zip_path(info: zipfile.ZipInfo) -> str | None:
     kind = stat.S_IFMT(info.external_attr >> 16)
     if path is None or kind == stat.S_IFDIR:
         return None
-    if kind not in (0, stat.S_IFREG):
+    if kind not in (0, stat.S_IFREG, stat.S_IFLNK):
         raise _not_a_file(path)
     if name.endswith(("/", "\\")):
         return None
@@ -121,11 +126,12 @@ def _tar_members(data: bytes) -> Iterator[Member]:
         long_name = b""
         if header.isdir():
             continue
-        if path and header.type not in (tarfile.REGTYPE, tarfile.AREGTYPE):
+        is_link = header.issym() or header.islnk()
+        if path and not is_link and header.type not in (tarfile.REGTYPE, tarfile.AREGTYPE):
             raise _not_a_file(path)
         content = _read_blocks(stream, header.size)
         if path:
-            yield Member(path, content, executable=bool(header.mode & stat.S_IXUSR))
+            yield Member(path, content, executable=bool(header.mode & stat.S_IXUSR), is_link=is_link)
     raise _too_many_entries()
 
 

@@ -1,5 +1,6 @@
 """Skills: upload many, serve one, roll it back, and adopt those already in use."""
 
+import django_filters
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.decorators import action
@@ -9,19 +10,21 @@ from rest_framework.response import Response
 from memoryhub import limits
 from memoryhub.accounts.access import Right
 from memoryhub.api.base import ReasonSerializer, Resource
-from memoryhub.api.representations import VersionSerializer
+from memoryhub.api.representations import ServedSerializer, VersionSerializer
 from memoryhub.api.resources.audit import EventSerializer
+from memoryhub.api.schema import filter_parameters
 from memoryhub.evals.cases import count_by_role
 from reviews import adoption, trail
 from reviews.blinding import Reader
 from skills import catalog, releases, serving, submissions
 from skills.bundles.archives import read_bundles
 from skills.canaries import canary_of
-from skills.models import Skill, Version
+from skills.models import KIND_CHOICES, Skill, Version
 
 
 class SkillSerializer(serializers.Serializer):
     name = serializers.CharField()
+    kind = serializers.CharField()
     live = serializers.IntegerField(source="live.number", default=None, allow_null=True)
     description = serializers.CharField(source="live.description", default=None, allow_null=True)
     created_at = serializers.DateTimeField()
@@ -58,20 +61,15 @@ class ResolveSerializer(serializers.Serializer):
     version = serializers.IntegerField(default=None, allow_null=True, help_text="A published or deprecated version.")
 
 
-class ServedSerializer(serializers.Serializer):
-    name = serializers.CharField()
-    version = serializers.IntegerField()
-    digest = serializers.CharField()
-    description = serializers.CharField()
-    instructions = serializers.CharField()
-    exposure = serializers.CharField()
-
-
 class RollbackSerializer(ReasonSerializer):
     to = serializers.IntegerField(default=None, allow_null=True, help_text="By default, the version live before.")
     expected_live = serializers.IntegerField(
         default=None, allow_null=True, help_text="Do nothing unless this version is the live one."
     )
+
+
+class KindFilter(django_filters.FilterSet):
+    kind = django_filters.ChoiceFilter(choices=KIND_CHOICES)
 
 
 class Skills(Resource):
@@ -80,8 +78,9 @@ class Skills(Resource):
     lookup_field = "name"
     slow_actions = ("create",)
 
+    @extend_schema(parameters=filter_parameters(KindFilter))
     def list(self, request: Request) -> Response:
-        return self.page(catalog.project_skills(self.actor))
+        return self.page(self.filtered(KindFilter, catalog.project_skills(self.actor)))
 
     @extend_schema(request={"multipart/form-data": UploadSerializer}, responses={201: ReceiptsSerializer})
     def create(self, request: Request) -> Response:

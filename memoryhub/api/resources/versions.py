@@ -1,6 +1,7 @@
 """A skill's versions: submit them, read them and comment on them."""
 
 from functools import cached_property
+from typing import Any
 
 from django.http.response import HttpResponseBase
 from drf_spectacular.types import OpenApiTypes
@@ -24,12 +25,24 @@ from skills.bundles.bundle import Bundle
 from skills.models import Version
 
 
-class SubmissionSerializer(serializers.Serializer):
+class BundleSerializer(serializers.Serializer):
     """Give `files` as JSON, or `file` as multipart."""
 
     files = serializers.DictField(child=serializers.CharField(allow_blank=True, trim_whitespace=False), required=False)
     file = serializers.FileField(required=False, help_text="A SKILL.md, a zip or a tar.gz.")
+
+
+class SubmissionSerializer(BundleSerializer):
     note = serializers.CharField(default="", allow_blank=True, max_length=limits.REMARK_CHARACTERS)
+
+
+def bundle_in(body: dict[str, Any]) -> Bundle:
+    if not (upload := body.get("file")):
+        return Bundle.from_texts(body.get("files", {}))
+    bundle, *others = read_bundles(upload.name, upload.read())
+    if others:
+        raise Invalid(f"The file holds {len(others) + 1} skills. Send it to skills/ to submit them all.")
+    return bundle
 
 
 class FileListSerializer(serializers.Serializer):
@@ -107,13 +120,7 @@ class Versions(VersionResource):
         """Submit a draft, and make the skill if it is new."""
         self.actor.require(Right.SUBMIT)
         body = self.body(SubmissionSerializer)
-        if upload := body.get("file"):
-            bundle, *others = read_bundles(upload.name, upload.read())
-            if others:
-                raise Invalid(f"The file holds {len(others) + 1} skills. Send it to skills/ to submit them all.")
-        else:
-            bundle = Bundle.from_texts(body.get("files", {}))
-        version = submissions.submit(bundle, name=self.kwargs["name"], actor=self.actor, note=body["note"])
+        version = submissions.submit(bundle_in(body), name=self.kwargs["name"], actor=self.actor, note=body["note"])
         return self.reply(version, status=201)
 
     def retrieve(self, request: Request) -> Response:

@@ -10,6 +10,7 @@ from django.shortcuts import render
 
 from memoryhub.accounts.access import Right
 from memoryhub.errors import Conflict, Invalid
+from memoryhub.harness.kinds import Kind
 from memoryhub.web.forms import ManyFiles, ReasonForm, TextArea, remark
 from memoryhub.web.links import link
 from memoryhub.web.pages import ProjectRequest, bind, form_page, go, project_page
@@ -19,16 +20,8 @@ from skills import submissions
 from skills.bundles.archives import read_bundles
 from skills.bundles.bundle import Bundle, text_of_file
 from skills.bundles.manifest import repair
+from skills.bundles.starters import PURPOSES, starter
 from skills.models import Version
-
-BLANK_SKILL = """\
----
-name: my-skill
-description: What this skill does, and when an agent should use it.
----
-
-Write the instructions here.
-"""
 
 
 class UploadForm(forms.Form):
@@ -77,6 +70,7 @@ def upload(request: ProjectRequest) -> HttpResponse:
 @project_page
 def write(request: ProjectRequest) -> HttpResponse:
     request.actor.require(Right.SUBMIT)
+    kind = next((kind for kind in Kind if kind == request.GET.get("kind")), Kind.SKILL)
 
     def perform(text: str, note: str) -> HttpResponse:
         bundle = Bundle.from_texts({"SKILL.md": text})
@@ -84,9 +78,10 @@ def write(request: ProjectRequest) -> HttpResponse:
 
     return form_page(
         request,
-        bind(EditorForm, request, initial={"text": BLANK_SKILL}),
+        bind(EditorForm, request, initial={"text": starter(kind)}),
         perform,
-        title="Write a skill",
+        title="Write a skill" if kind == Kind.SKILL else f"Write a component: {kind.replace('_', ' ')}",
+        intro="" if kind == Kind.SKILL else PURPOSES[kind],
         button="Save draft",
         wide=True,
         back=link(request.actor.project, "skills"),
@@ -140,4 +135,5 @@ def _saved(request: ProjectRequest, version: Version) -> HttpResponse:
     before = texts.natural_base(version)
     dropped = before.files.exclude(path__in=version.files.values("path")).count() if before else 0
     warning = f" It leaves out {dropped} of the files that {before.label} has." if before and dropped else ""
+    warning += "".join(f" {problem['message']}" for problem in version.problems if problem["code"] == "placement")
     return go(request, "version", version, say=f"Saved {version} as a draft.{warning}")

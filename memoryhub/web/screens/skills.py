@@ -15,7 +15,7 @@ from memoryhub.web.pages import ProjectRequest, bind, form_page, go, paginate, p
 from reviews import adoption, trail
 from reviews.blinding import Reader
 from skills import canaries, catalog, releases, uses
-from skills.models import ON_ITS_WAY, Skill, State, Version
+from skills.models import KIND_CHOICES, ON_ITS_WAY, Skill, State, Version
 from skills.policy import policy_of
 from skills.staleness import why_stale
 
@@ -24,6 +24,7 @@ RECENT_EVENTS = 10
 
 class SkillFilter(django_filters.FilterSet):
     q = django_filters.CharFilter(label="Search", field_name="name", lookup_expr="icontains")
+    kind = django_filters.ChoiceFilter(label="Kind", choices=KIND_CHOICES, empty_label="Any")
     serving = django_filters.ChoiceFilter(
         label="Serving",
         choices=[("live", "A live version"), ("nothing", "Nothing")],
