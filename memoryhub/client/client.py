@@ -60,11 +60,6 @@ class Client:
     def __repr__(self) -> str:
         return f"<Client {self.api.url}>"
 
-    @property
-    def api(self) -> Transport:
-        """For routes that have no method here."""
-        return self._api
-
     def __enter__(self) -> Self:
         return self
 

@@ -99,7 +99,7 @@ class _Repository:
         if foreign := _OTHER_PEOPLES.intersection(source.rstrip("/").split("/")[:-1]):
             raise Invalid(f"It is under {min(foreign)}/, so it belongs to a dependency.")
         if all(self.pulled.get(self._path(each)) == hashlib.sha256(each.data).hexdigest() for each in members):
-            raise Invalid("`mhub pull` wrote it, and it has not changed since.")
+            raise Invalid("mhub pull wrote it, and it has not changed since.")
 
     def _convert(self, found: re.Match[str], text: str) -> Bundle:
         folder = found["folder"]
@@ -130,7 +130,7 @@ class _Repository:
     def _guide(self, source: str, folder: str, filename: str, text: str) -> Bundle:
         body = _AGENTS_MD_IMPORT.sub("", _PULLED.sub("", text)).strip()
         if text.strip() and not body:
-            raise Invalid("It only points to AGENTS.md, or holds only what `mhub pull` wrote.")
+            raise Invalid("It only points to AGENTS.md, or holds only what mhub pull wrote.")
         if body and (first := self.guides.setdefault((folder, body), source)) != source:
             raise Invalid(f"It has the same text as {quoted(first)}.")
         return _prompt(_name(f"{filename}-{folder}"), f"Instructions from {source}.", *_everywhere_in(folder), body)
