@@ -34,6 +34,11 @@ def _decoded(text: str) -> str:
 _SPELLINGS: tuple[Callable[[str], str], ...] = (str, plain, _decoded, lambda text: fold(_decoded(text)))
 
 
+def spellings(text: str) -> set[str]:
+    """The ways to read a text. What restrains looks in all of them; what permits or proves, only in the text."""
+    return {spell(text) for spell in _SPELLINGS}
+
+
 @dataclass(frozen=True)
 class Finder:
     """Phrases and a pattern, in any letter case. A match that lies inside an exemption does not count."""
@@ -51,9 +56,6 @@ class Finder:
         return cls(_either(wanted, pattern or contains), exempt)
 
     def finds(self, text: str) -> bool:
-        return any(self.finds_as_written(each) for each in {spell(text) for spell in _SPELLINGS})
-
-    def finds_as_written(self, text: str) -> bool:
         return next(self._spans(affordable(self.wanted, text)), None) is not None
 
     def replace(self, text: str, replacement: str) -> str:

@@ -1,14 +1,15 @@
 """A rule bank: what each rule looks for, and what then happens."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from fnmatch import fnmatchcase
+from functools import cache, cached_property
 from typing import Any, Self
 
 from memoryhub.harness.decisions import Stage
 from memoryhub.harness.folding import fold
-from memoryhub.harness.matching import Finder, names, rewrite, texts_in
+from memoryhub.harness.matching import Finder, names, rewrite, spellings, texts_in
 from memoryhub.harness.reading import Node
 
 MATCH_KEYS = ("stage", "tools", "argument", "contains", "pattern", "exemptions")
@@ -29,6 +30,11 @@ class Passage:
     stage: Stage
     content: Any
     tool: str = ""
+
+    @cached_property
+    def spellings(self) -> Callable[[str], set[str]]:
+        """Worked out once for all the rules, since it costs far more than a search."""
+        return cache(spellings)
 
 
 @dataclass(frozen=True)
@@ -54,7 +60,9 @@ class Match:
         if passage.stage not in self.stages or (self.tools and not names(self.tools, passage.tool)):
             return False
         parts = self._parts(passage.content)
-        return any(map(self.finder.finds, texts_in(parts))) if self.finder else bool(parts)
+        if not self.finder:
+            return bool(parts)
+        return any(self.finder.finds(each) for text in texts_in(parts) for each in passage.spellings(text))
 
     def vouches_for(self, passage: Passage) -> bool:
         """The test for an `allow` rule, which a disguise must not help to pass."""
@@ -64,7 +72,7 @@ class Match:
             return False
         if not self.finder:
             return True
-        found = [self.finder.finds_as_written(text) for text in texts_in(parts)]
+        found = [self.finder.finds(text) for text in texts_in(parts)]
         # One trusted recipient in a list does not speak for the others.
         return any(found) and (all(found) or not self.argument)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any, Self
 
-from memoryhub.harness.matching import Finder, as_text, names, texts_in, values_at
+from memoryhub.harness.matching import Finder, as_text, names, spellings, texts_in, values_at
 from memoryhub.harness.patterns import affordable, compile_pattern
 from memoryhub.harness.reading import Node, Scalar, is_scalar
 
@@ -56,7 +56,7 @@ class Limit:
             compiled = compile_pattern(self.pattern)
             if not is_scalar(value) or not compiled.fullmatch(affordable(compiled, as_text(value))):
                 return f"must match {self.pattern}"
-        if self.forbidden and any(map(self.forbidden.finds, texts_in(value))):
+        if self.forbidden and any(self.forbidden.finds(each) for text in texts_in(value) for each in spellings(text)):
             return "holds something that is not permitted"
         return ""
 

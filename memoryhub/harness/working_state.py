@@ -64,7 +64,7 @@ class Checker:
             return False
         found = [each for each in self._select(seen) if is_scalar(each)]
         if self.finder:
-            return _same(value, self.value) and any(self.finder.finds_as_written(as_text(each)) for each in found)
+            return _same(value, self.value) and any(self.finder.finds(as_text(each)) for each in found)
         if self.path:
             return any(_same(value, each) for each in found)
         # "There is no order 123" only repeats what the model itself sent.
