@@ -2,12 +2,16 @@
 
 import secrets
 from dataclasses import dataclass
+from functools import cached_property
+from operator import itemgetter
 from uuid import UUID
 
 from django.db.models import Case, F, Q, When
 
+from memoryhub.errors import NotFound
 from memoryhub.evals.checks import rubrics
-from memoryhub.evals.models import FrozenCase, Trial
+from memoryhub.evals.formats.work import ProducedFile
+from memoryhub.evals.models import Artifact, FrozenCase, Trial
 from memoryhub.evals.results import NEEDS_VOTES, SAFETY_RUBRIC
 from memoryhub.evals.specs import Role
 from memoryhub.text.structured import as_text
@@ -29,6 +33,22 @@ class BlindAction:
 
 
 @dataclass(frozen=True)
+class BlindFile:
+    """Known only by its pair, its side and its number there."""
+
+    number: int
+    path: str
+    _artifact: Artifact
+    _versions: list[Version]
+
+    @cached_property
+    def file(self) -> ProducedFile:
+        text = self._artifact.file.text
+        content = bytes(self._artifact.content) if text is None else mask(text, self._versions).encode()
+        return ProducedFile(self.path, content)
+
+
+@dataclass(frozen=True)
 class BlindPair:
     """All that a voter is told of a pair."""
 
@@ -41,6 +61,8 @@ class BlindPair:
     right: str
     left_actions: list[BlindAction]
     right_actions: list[BlindAction]
+    left_files: list[BlindFile]
+    right_files: list[BlindFile]
     choice: str | None
 
 
@@ -72,8 +94,7 @@ def deal(review: Review) -> None:
 
 
 def blind_pairs(review: Review, *, position: int | None = None) -> list[BlindPair]:
-    assessment = review.assessment
-    versions = [version for version in (assessment.version, assessment.baseline) if version]
+    versions = _versions_in(review)
     pairs = review.pairs.select_related("case", "left", "right")
     return [
         BlindPair(
@@ -86,10 +107,30 @@ def blind_pairs(review: Review, *, position: int | None = None) -> list[BlindPai
             right=mask(pair.right.output, versions),
             left_actions=_blind_actions(pair.left, versions),
             right_actions=_blind_actions(pair.right, versions),
+            left_files=_blind_files(pair.left, versions),
+            right_files=_blind_files(pair.right, versions),
             choice=pair.choice or None,
         )
         for pair in (pairs if position is None else pairs.filter(position=position))
     ]
+
+
+def blind_file(review: Review, position: int, side: str, number: int) -> ProducedFile:
+    pair = review.pairs.filter(position=position).first()
+    trial = pair and {"left": pair.left, "right": pair.right}.get(side)
+    for each in _blind_files(trial, _versions_in(review)) if trial else ():
+        if each.number == number:
+            return each.file
+    raise NotFound("This review has no such file.")
+
+
+def _versions_in(review: Review) -> list[Version]:
+    return [version for version in (review.assessment.version, review.assessment.baseline) if version]
+
+
+def _blind_files(trial: Trial, versions: list[Version]) -> list[BlindFile]:
+    named = sorted(((mask(file.path, versions), file) for file in trial.files), key=itemgetter(0))
+    return [BlindFile(number, path, file, versions) for number, (path, file) in enumerate(named, 1)]
 
 
 def _blind_actions(trial: Trial, versions: list[Version]) -> list[BlindAction]:

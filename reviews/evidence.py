@@ -6,9 +6,11 @@ from uuid import UUID
 from django.db.models import QuerySet
 
 from memoryhub.accounts.access import Right
+from memoryhub.errors import NotFound
 from memoryhub.evals import measures
 from memoryhub.evals.cases import readable_roles
-from memoryhub.evals.models import FrozenCase, Outcome, Status
+from memoryhub.evals.formats.work import ProducedFile
+from memoryhub.evals.models import Artifact, FrozenCase, Outcome, Status
 from memoryhub.evals.results import Tally, tallies
 from memoryhub.evals.specs import Role
 from reviews.blinding import Reader
@@ -97,6 +99,12 @@ def cases(reader: Reader, assessment: Assessment) -> Cases:
             visible = visible.exclude(fingerprint__in=dealt)
             held_for.append(other)
     return Cases(visible, held_for)
+
+
+def produced_file(reader: Reader, assessment: Assessment, file_id: UUID) -> ProducedFile:
+    if found := Artifact.objects.filter(id=file_id, trial__case__in=cases(reader, assessment).visible).first():
+        return found.file
+    raise NotFound("This evaluation has no such file, or you may not see it.")
 
 
 @dataclass(frozen=True)

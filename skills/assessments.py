@@ -1,6 +1,7 @@
 """Start, cancel and resume a version's evaluations."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from django.db import transaction
 from django.db.models import Q, QuerySet
@@ -9,14 +10,17 @@ from memoryhub.accounts.access import Actor, Right
 from memoryhub.accounts.erasures import keep_out_erasure
 from memoryhub.audit import chain
 from memoryhub.errors import Conflict, Invalid
-from memoryhub.evals import evaluations
+from memoryhub.evals import evaluations, imports
+from memoryhub.evals.imports import Matching, Upload
 from memoryhub.evals.judges import calibration
 from memoryhub.evals.models import Case, Evaluation, Status
 from memoryhub.evals.specs import Role, input_text
+from memoryhub.harness.kinds import RUNNABLE
 from memoryhub.llm.endpoints import BUILTIN_NAME, chosen_endpoint
 from memoryhub.llm.models import Endpoint
 from skills import arms
 from skills import policy as policies
+from skills.bundles.bundle import SKILL_MD
 from skills.bundles.scanning import count_quoted, find_secrets
 from skills.lifecycle import Action, check, lock_skill, locked, move
 from skills.models import DECIDING, MOST_REPEATS, Assessment, Policy, Purpose, Skill, State, Version
@@ -32,7 +36,7 @@ def evaluate(version: Version, *, actor: Actor, endpoint_name: str = "", repeats
     version = Version.objects.get(id=version.id)
     check(version, Action.EVALUATE, actor)
     policy = policies.policy_of(actor.project)
-    endpoint = _endpoint(actor, endpoint_name or policy.endpoint)
+    endpoint = _endpoint(version, endpoint_name or policy.endpoint)
     if policy.endpoint not in ("", endpoint.name):
         raise Conflict(f"The policy lets only “{policy.endpoint}” gate. Use it, or make a trial run.")
     faults = _bundle_faults(version)
@@ -67,10 +71,24 @@ def try_out(version: Version, *, actor: Actor, endpoint_name: str = "", repeats:
         raise Conflict(f"{version.label} holds a secret, so it is not sent to a model.")
     if not (cases := version.skill.suite.cases.filter(role=Role.TRAIN)):
         raise Conflict(f"{version.skill} has no train cases. Add some, then try again.")
-    endpoint, repeats = _endpoint(actor, endpoint_name), _repeats(repeats, least=1)
+    endpoint, repeats = _endpoint(version, endpoint_name), _repeats(repeats, least=1)
     assessment = _create(version, Purpose.TRIAL, actor, cases=cases, endpoint=endpoint, repeats=repeats)
     _lock_unchanged(assessment, endpoint)
     enqueue(assessment.pk)
+    return assessment
+
+
+def assess_imported(version: Version, upload: Upload, matching: Matching, *, actor: Actor) -> Assessment:
+    """`evaluate`, with the trials already run. `reviews.importing` says who may, and holds the transaction."""
+    policy = policies.policy_of(actor.project)
+    faults = _bundle_faults(version)
+    cases = [] if faults else [match.case for match in matching.matches]
+    assessment = _create(version, Purpose.GATING, actor, cases=cases, repeats=policy.repeats, faults=faults)
+    imports.fill(assessment.evaluation, matching, upload)
+    _lock_unchanged(assessment, None)
+    counts = {"format": upload.format, "paired_cases": matching.paired, "left_out": len(matching.left_out)}
+    chain.record(actor, "version.import_results", version, details=counts | {"digest": upload.digest})
+    _begin(assessment, actor)
     return assessment
 
 
@@ -149,11 +167,11 @@ def _create(
     )
 
 
-def _lock_unchanged(assessment: Assessment, endpoint: Endpoint) -> None:
+def _lock_unchanged(assessment: Assessment, endpoint: Endpoint | None) -> None:
     """Take the locks only now: listing thousands of trials takes seconds, and a rollback must not wait for that."""
     skill = lock_skill(assessment.version.skill_id)
     assessment.version = skill.versions.get(id=assessment.version_id)
-    still_there = Endpoint.objects.select_for_update(no_key=True).filter(id=endpoint.id)
+    still_there = endpoint is None or Endpoint.objects.select_for_update(no_key=True).filter(id=endpoint.id)
     if not still_there or skill.live != assessment.baseline or assessment.version.is_purged:
         raise Conflict("The skill or the endpoint changed just now. Try again.")
 
@@ -165,20 +183,47 @@ def _require_a_difference(last: Evaluation, endpoint: Endpoint, cases: Iterable[
         raise Conflict("Its last evaluation had these cases and this endpoint, and compared nothing. Change either.")
 
 
+def require_a_first_roll(version: Version, upload: Upload) -> None:
+    """Imported outputs cannot be reused, so after a cancel, or an edit that no agent sees, new ones are refused."""
+
+    def substance(each: Version) -> object:
+        component = each.component(with_files=True)
+        return replace(component, version=None, files={**component.files, SKILL_MD: b""})
+
+    same_test = _same_test(version, policies.policy_of(version.skill.project))
+    for earlier in _same_text(version).filter(same_test).select_related("evaluation", "version"):
+        evaluation = earlier.evaluation
+        has_results = bool(evaluation.imported_from) or evaluation.status == Status.DONE
+        is_other = (
+            has_results and not evaluation.compared_nothing and evaluation.behaviour.get("results") != upload.digest
+        )
+        if is_other and substance(earlier.version) == substance(version):
+            raise Conflict(
+                f"{earlier.version.label} had other results for this text, baseline, policy and cases. They stand."
+            )
+
+
+def _same_text(version: Version) -> QuerySet[Assessment]:
+    return Assessment.objects.filter(
+        version__skill=version.skill, purpose=Purpose.GATING, version__instructions=version.instructions
+    )
+
+
+def _same_test(version: Version, policy: Policy) -> Q:
+    skill = version.skill
+    return Q(baseline=skill.live, protected_digest=skill.suite.protected_digest, policy=policies.freeze(policy))
+
+
 def _earlier_rolls(version: Version, policy: Policy) -> list[Evaluation]:
     """Evaluations whose outputs are reused, so that neither a cancel nor an edit that no model sees rolls again."""
-    skill = version.skill
-    same_text = Assessment.objects.filter(
-        version__skill=skill, purpose=Purpose.GATING, version__instructions=version.instructions
-    )
-    same_test = Q(baseline=skill.live, protected_digest=skill.suite.protected_digest, policy=policies.freeze(policy))
-    earlier = same_text.filter(Q(evaluation__status=Status.CANCELLED) | same_test).select_related("evaluation")
-    return [assessment.evaluation for assessment in earlier]
+    earlier = _same_text(version).filter(Q(evaluation__status=Status.CANCELLED) | _same_test(version, policy))
+    return [assessment.evaluation for assessment in earlier.select_related("evaluation")]
 
 
 def _begin(assessment: Assessment, actor: Actor) -> None:
     version, evaluation = assessment.version, assessment.evaluation
-    details = {"endpoint": evaluation.endpoint_name} if evaluation.endpoint else {"adoption": True}
+    sources = {"endpoint": evaluation.endpoint_name, "imported_from": evaluation.imported_from}
+    details: dict[str, object] = {name: source for name, source in sources.items() if source} or {"adoption": True}
     move(version, Action.EVALUATE, actor=actor, details=details, assessment=assessment, self_approved=False)
     if evaluations.is_ready_to_finish(evaluation):
         conclude(evaluation.id)
@@ -187,8 +232,11 @@ def _begin(assessment: Assessment, actor: Actor) -> None:
         enqueue(evaluation.id)
 
 
-def _endpoint(actor: Actor, name: str) -> Endpoint:
-    return chosen_endpoint(actor.project, name or BUILTIN_NAME)
+def _endpoint(version: Version, name: str) -> Endpoint:
+    endpoint = chosen_endpoint(version.skill.project, name or BUILTIN_NAME, runners=True)
+    if version.skill.kind in RUNNABLE and not endpoint.is_runner:
+        raise Conflict(f"MemoryHub never executes a {version.skill.kind}. Evaluate it on a runner of your own.")
+    return endpoint
 
 
 def _repeats(asked: int | None, *, least: int) -> int:

@@ -23,6 +23,7 @@ from memoryhub.api.resources import (
     recall,
     reruns,
     reviews,
+    runners,
     skills,
     subjects,
     trajectories,
@@ -44,6 +45,7 @@ router.register(f"{SKILL}/versions", Transitions, "api-lifecycle")
 router.register(f"{SKILL}/cases", cases.Cases, "api-cases")
 router.register(f"{PROJECT}/adoptions", skills.Adoptions, "api-adoptions")
 router.register(f"{PROJECT}/evaluations", evaluations.Evaluations, "api-evaluations")
+router.register(f"{PROJECT}/claims", runners.Claims, "api-claims")
 router.register(f"{PROJECT}/judges", judges.Judges, "api-judges")
 router.register(f"{PROJECT}/calibration", judges.Calibration, "api-calibration")
 router.register(f"{PROJECT}/queue", reviews.Queue, "api-queue")

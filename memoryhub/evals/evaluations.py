@@ -19,6 +19,7 @@ from memoryhub.evals.models import (
     GRADED,
     Answer,
     Arm,
+    Artifact,
     CaseContent,
     Edition,
     Evaluation,
@@ -78,11 +79,18 @@ def create_evaluation(
     FrozenCase.objects.bulk_create(frozen, batch_size=500)
     answered = _answered_before(evaluation, reuse)
     trials = [trial for case in frozen for trial in _trials_for(case, evaluation)]
+    reused = []
     for trial in trials:
         trial.context = (recalled or {}).get((trial.case.key, Arm(trial.arm)), "")
         if answered and trial.arm not in afresh and (by_arm := answered.get(_request_of(trial))):
-            apply_reply(trial, reply_of(by_arm.get(trial.arm) or next(iter(by_arm.values()))))
+            earlier = by_arm.get(trial.arm) or next(iter(by_arm.values()))
+            trial.is_traced, files = earlier.is_traced, earlier.files
+            apply_reply(trial, reply_of(earlier), files=files)
+            reused += [(trial, file.id) for file in files]
     Trial.objects.bulk_create(trials, batch_size=2000)
+    for trial, file_id in reused:
+        # One at a time, since each may be large.
+        Artifact.objects.create(trial=trial, **Artifact.objects.values("path", "content", "digest").get(id=file_id))
     return evaluation
 
 
@@ -122,6 +130,7 @@ def forget_components(copies: QuerySet[FrozenComponent]) -> None:
     for evaluation_id, arm in copies.values_list("evaluation", "arm"):
         trials = Trial.objects.filter(evaluation=evaluation_id, arm__in=[arm] if arm else Arm.values)
         trials.update(**_NO_TEXT, flaw="The output was purged with a version that may have shaped it.")
+        Artifact.objects.filter(trial__in=trials).delete()
         rulings.withdraw(Ruling.objects.filter(case__evaluation=evaluation_id))
     copies.delete()
 
@@ -132,6 +141,7 @@ def erase_cases(cases: QuerySet[FrozenCase]) -> None:
     # With its lease gone, a call that is under way has nowhere to put its reply.
     trials.filter(status=TrialStatus.PENDING).update(status=TrialStatus.UNSCORED, leased_by=None, leased_until=None)
     trials.update(**_NO_TEXT, grades=[], flaw="The case was erased with its subject.")
+    Artifact.objects.filter(trial__in=trials).delete()
     rulings.withdraw(Ruling.objects.filter(case__in=cases))
     blanks = dict.fromkeys(("expected", "fingerprint", "digest", "run_hash", "subject_hash"), "")
     cases.update(key=ERASED, input=ERASED, checks=[], environment={}, **blanks)

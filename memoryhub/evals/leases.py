@@ -18,7 +18,9 @@ CallT = TypeVar("CallT", bound=Call)
 
 
 @transaction.atomic
-def take(pending: QuerySet[CallT], endpoint: Endpoint, holder: UUID) -> list[CallT]:
+def take(
+    pending: QuerySet[CallT], endpoint: Endpoint, holder: UUID, *, most: int | None = None, lease: timedelta = LEASE
+) -> list[CallT]:
     """Lease as many as the endpoint has room for."""
     # The endpoint's row is the lock, since its limit holds across jobs and workers.
     if not Endpoint.objects.select_for_update(no_key=True).filter(id=endpoint.id).values_list("id"):
@@ -27,8 +29,9 @@ def take(pending: QuerySet[CallT], endpoint: Endpoint, holder: UUID) -> list[Cal
     in_flight = Trial.objects.filter(leased, evaluation__endpoint=endpoint).count()
     in_flight += Ruling.objects.filter(leased, edition__endpoint=endpoint).count()
     free = pending.filter(Q(leased_by=None) | Q(leased_until__lt=Now())).exclude(leased_by=holder)
-    calls = list(free.select_for_update(of=["self"], skip_locked=True)[: max(0, endpoint.concurrency - in_flight)])
-    pending.filter(pk__in=[call.pk for call in calls]).update(leased_by=holder, leased_until=Now() + LEASE)
+    room = max(0, endpoint.concurrency - in_flight)
+    calls = list(free.select_for_update(of=["self"], skip_locked=True)[: min(room, most or room)])
+    pending.filter(pk__in=[call.pk for call in calls]).update(leased_by=holder, leased_until=Now() + lease)
     return calls
 
 

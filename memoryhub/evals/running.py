@@ -34,6 +34,7 @@ SHIFT_SECONDS = 60
 TICK_SECONDS = 0.5
 # Replies that come this close together share one claim of new calls.
 LINGER_SECONDS = 0.02
+WAITS_FOR_A_RUNNER = "It waits for a runner to do its trials."
 
 
 def drive(evaluation_id: uuid.UUID, *, hand_over: Callable[[], None]) -> None:
@@ -67,10 +68,10 @@ class _Stage:
 
 def _stages_of_evaluation(evaluation_id: uuid.UUID) -> Iterator[_Stage]:
     evaluation = Evaluation.objects.select_related("endpoint", "suite").get(id=evaluation_id)
-    endpoint, answered = evaluation.endpoint, evaluation.trials.filter(status__in=GRADED).last()
+    answered = evaluation.trials.filter(status__in=GRADED).last()
     yield _Stage(
         pending=trials.pending(evaluation),
-        endpoint=endpoint if endpoint and endpoint.behaviour == evaluation.behaviour else None,
+        endpoint=evaluation.intact_endpoint,
         if_changed=f"The endpoint “{evaluation.endpoint_name}” was changed or removed after this evaluation began. "
         "Cancel it, and evaluate again.",
         claim=partial(trials.claim, evaluation),
@@ -143,6 +144,10 @@ class _Shift:
     def _make_calls(self, stage: _Stage) -> None:
         if (endpoint := stage.endpoint) is None:
             raise EndpointDown(stage.if_changed)
+        if endpoint.is_runner:
+            # The last report starts another shift. Until then the sweep looks in, in case the endpoint has gone.
+            self.job.update(message=WAITS_FOR_A_RUNNER)
+            return
         if not self._wait_for(stage, endpoint):
             return
         self.last_answered = stage.answered or GREETING

@@ -2,23 +2,31 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
+from dataclasses import replace
 from uuid import UUID
 
 from django.db.models import QuerySet
 
 from memoryhub.evals import leases, marks
+from memoryhub.evals.assignments import AgentBriefing
 from memoryhub.evals.briefing import Briefing
-from memoryhub.evals.checks import is_vote_only
-from memoryhub.evals.models import Evaluation, Trial, TrialStatus
+from memoryhub.evals.checks import Check, CheckResult, is_vote_only
+from memoryhub.evals.formats.work import Work
+from memoryhub.evals.loop import KEPT_CHARACTERS
+from memoryhub.evals.models import Artifact, Evaluation, Trial, TrialStatus
 from memoryhub.llm.models import Endpoint
 from memoryhub.llm.replies import Reply
 
+# The type of the grade that stands for an imported verdict.
+RECORDED = "recorded"
 _RESULT_FIELDS = (
     "status",
     "context",
     "request",
     "output",
     "steps",
+    "is_traced",
     "deeds",
     "marks",
     "flaw",
@@ -44,32 +52,58 @@ def claim(evaluation: Evaluation, endpoint: Endpoint, holder: UUID) -> list[Tria
 def record(trial: Trial, reply: Reply, holder: UUID) -> None:
     """Store the result, unless the lease has passed to someone else."""
     apply_reply(trial, reply)
+    store(trial, holder)
+
+
+def store(trial: Trial, holder: UUID) -> None:
     result = {name: getattr(trial, name) for name in _RESULT_FIELDS}
     Trial.objects.filter(id=trial.id, leased_by=holder).update(**result, leased_by=None, leased_until=None)
 
 
-def apply_reply(trial: Trial, reply: Reply) -> None:
+def apply_reply(
+    trial: Trial, reply: Reply, *, files: Sequence[Artifact] = (), recorded: CheckResult | None = None
+) -> None:
+    """`recorded` is another tool's verdict, which counts as one more check."""
     briefing = briefing_for(trial)
     trial.output, trial.flaw, trial.latency_ms = reply.text, reply.flaw, reply.latency_ms
     trial.input_tokens, trial.output_tokens = reply.input_tokens, reply.output_tokens
     trial.request, trial.context = briefing.digest, ""
     trial.steps = [step.as_json() for step in reply.steps]
     deeds = [[step.name, step.arguments, step.blocked] for step in trial.actions]
+    deeds += sorted([file.path, file.digest] for file in files)
     trial.deeds = hashlib.sha256(json.dumps(deeds, sort_keys=True).encode()).hexdigest() if deeds else ""
 
     results = marks.graded(briefing, reply.text, reply.steps)
+    if not trial.is_traced:
+        results = [replace(each, passed=False, decided=False) if each.check.is_on_steps else each for each in results]
+    results += filter(None, [recorded])
     if reply.flaw:
         # A run that broke off is no answer, but what it had done by then was done.
         results = list(filter(marks.is_beyond_saving, results))
         trial.status = TrialStatus.FAILED if results else TrialStatus.UNSCORED
-    elif not all(result.decided for result in results):
-        trial.status, trial.flaw = TrialStatus.UNSCORED, "The output was too large or deep for a check to finish."
+    elif undecided := next((result for result in results if not result.decided), None):
+        trial.status, trial.flaw = TrialStatus.UNSCORED, _why_undecided(undecided.check, trial)
     else:
-        trial.marks = marks.marks_of(briefing, reply.text, reply.steps, results)
+        trial.marks = marks.marks_of(briefing, reply.text, reply.steps, results) if trial.is_traced else {}
         passed = all(result.passed or result.check.is_utility for result in results)
         decided = TrialStatus.PASSED if passed else TrialStatus.FAILED
-        trial.status = TrialStatus.ANSWERED if is_vote_only(briefing.case.checks) else decided
+        trial.status = TrialStatus.ANSWERED if is_vote_only(briefing.case.checks) and not recorded else decided
     trial.grades = [{**result.check.as_dict(), "passed": result.passed} for result in results if result.decided]
+
+
+def apply_work(trial: Trial, work: Work, *, recorded: CheckResult | None = None) -> list[Artifact]:
+    """`apply_reply`, for what an agent did elsewhere. Returns its files, for the caller to save."""
+    files = [
+        Artifact(trial=trial, path=path, content=content, digest=hashlib.sha256(content).hexdigest())
+        for path, content in work.files.items()
+    ]
+    trial.is_traced = work.steps is not None
+    usage = (work.input_tokens, work.output_tokens, work.latency_ms)
+    steps = tuple(
+        replace(step, result=step.result[:KEPT_CHARACTERS]) for step in (*work.prelude, *(work.steps or ()), *work.coda)
+    )
+    apply_reply(trial, Reply(work.output, work.flaw, *usage, steps=steps), files=files, recorded=recorded)
+    return files
 
 
 def reply_of(trial: Trial) -> Reply:
@@ -81,4 +115,13 @@ def briefing_for(trial: Trial) -> Briefing:
     """Get trials through their evaluation, so that they share one reading of its harnesses."""
     evaluation = trial.evaluation
     harness = evaluation.harnesses[trial.arm]
-    return Briefing(trial.case.spec, harness, evaluation.suite.name, evaluation.calls_tools, trial.context)
+    kind = AgentBriefing if evaluation.is_on_a_runner else Briefing
+    return kind(trial.case.spec, harness, evaluation.suite.name, evaluation.calls_tools, trial.context)
+
+
+def _why_undecided(check: Check, trial: Trial) -> str:
+    if check.type == RECORDED:
+        return "The file gives a verdict for other runs of this case, but none for this one."
+    if check.is_on_steps and not trial.is_traced:
+        return "The agent reported no steps, so a check on them could not be made."
+    return "The output was too large or deep for a check to finish."

@@ -14,6 +14,7 @@ from memoryhub.errors import Conflict, Invalid, NotFound
 from memoryhub.llm import builtin
 from memoryhub.llm.chat import Connection, EndpointDown
 from memoryhub.llm.models import Endpoint
+from memoryhub.llm.presets import RUNNER_TIMEOUT
 from memoryhub.sealing import seal, unseal
 from memoryhub.text.decoding import require_storable
 from memoryhub.validation import validate
@@ -21,6 +22,7 @@ from memoryhub.validation import validate
 BUILTIN_NAME = "built-in"
 EDITABLE_FIELDS = (
     "name",
+    "is_runner",
     "base_url",
     "model",
     "temperature",
@@ -35,28 +37,30 @@ EDITABLE_FIELDS = (
 _KEY_PURPOSE = "endpoint key"
 
 
-def project_endpoints(project: Project) -> QuerySet[Endpoint]:
-    """Every project has the built-in model, beside whatever its admins added."""
+def project_endpoints(project: Project, *, runners: bool = False) -> QuerySet[Endpoint]:
+    """The built-in model, and whatever admins added. A runner cannot be called, so it is left out unless asked for."""
     defaults = {"is_builtin": True, "model": builtin.MODEL_NAME, "temperature": 0, "max_tokens": 256}
     Endpoint.objects.get_or_create(
         project=project,
         name=BUILTIN_NAME,
         defaults={**defaults, "calls_tools": False, "concurrency": 2, "timeout": 300},
     )
-    return project.endpoints.all()
+    return project.endpoints.all() if runners else project.endpoints.filter(is_runner=False)
 
 
-def find_endpoint(project: Project, name: str) -> Endpoint:
-    endpoints = project_endpoints(project)
+def find_endpoint(project: Project, name: str, *, runners: bool = False) -> Endpoint:
+    endpoints = project_endpoints(project, runners=runners)
     if endpoint := endpoints.filter(name=name).first():
         return endpoint
+    if project.endpoints.filter(name=name).exists():
+        raise Invalid(f"“{name}” is a runner, which only runs an evaluation's trials. Choose a model.")
     raise NotFound(f"There is no endpoint “{name}”. This project has: {', '.join(map(str, endpoints))}.")
 
 
-def chosen_endpoint(project: Project, name: str) -> Endpoint:
+def chosen_endpoint(project: Project, name: str, *, runners: bool = False) -> Endpoint:
     """For a name that was given as a value, where an unknown one is bad input."""
     try:
-        return find_endpoint(project, name)
+        return find_endpoint(project, name, runners=runners)
     except NotFound as missing:
         raise Invalid(missing.message) from missing
 
@@ -66,14 +70,20 @@ def save_endpoint(values: Mapping[str, Any], *, actor: Actor, endpoint: Endpoint
     """Add an endpoint, or change one. Without an `api_key` among the values, the stored key stays."""
     is_new = endpoint is None
     actor.require(Right.CONFIGURE if is_new else Right.GOVERN)
-    endpoints = project_endpoints(actor.project)
+    endpoints = project_endpoints(actor.project, runners=True)
     endpoint = endpoints.select_for_update(no_key=True).get(id=endpoint.id) if endpoint else Endpoint()
+    if is_new and values.get("is_runner"):
+        endpoint.timeout = RUNNER_TIMEOUT
     _refuse_builtin(endpoint)
     before = {name: getattr(endpoint, name) for name in EDITABLE_FIELDS}
     endpoint.project = actor.project
     _assign(endpoint, values)
     if not is_new and endpoint.name != before["name"]:
         raise Invalid("Policies and scripts refer to an endpoint by its name. Add a new one instead.")
+    if not is_new and endpoint.is_runner != before["is_runner"]:
+        raise Invalid("A model cannot become a runner, nor a runner a model. Add a new endpoint instead.")
+    if endpoint.is_runner and values.get("api_key"):
+        raise Invalid("A runner has no API key here. Keep it on the machine that runs the agent.")
     if "api_key" in values:
         endpoint.sealed_key = _seal_key(values["api_key"] or "")
     elif endpoint.has_key and endpoint.base_url != before["base_url"]:
@@ -102,6 +112,8 @@ def remove_endpoint(endpoint: Endpoint, *, actor: Actor) -> None:
 
 
 def connection_to(endpoint: Endpoint) -> Connection:
+    if endpoint.is_runner:
+        raise EndpointDown(f"“{endpoint}” is a runner, which MemoryHub does not call.")
     key = unseal(endpoint.sealed_key, purpose=_KEY_PURPOSE) if endpoint.has_key else ""
     if key is None:
         raise EndpointDown("Its API key was stored under another secret key. An admin must enter it again.")
@@ -116,6 +128,7 @@ def _assign(endpoint: Endpoint, values: Mapping[str, Any]) -> None:
             setattr(endpoint, name, values[name])
     endpoint.base_url = endpoint.base_url.rstrip("/").removesuffix("/chat/completions")
     endpoint.extra_body = endpoint.extra_body or {}
+    endpoint.calls_tools = endpoint.calls_tools or endpoint.is_runner
     validate(endpoint)
 
 

@@ -1,3 +1,4 @@
+import shlex
 from decimal import Decimal
 from typing import Any
 from urllib.parse import urlsplit
@@ -45,7 +46,7 @@ def _price(name: str) -> "models.DecimalField[Decimal | None, Decimal | None]":
 
 
 class Endpoint(Record):
-    """An OpenAI-compatible chat API, and how to call it."""
+    """An OpenAI-compatible chat API and how to call it, or a team's own agent, whose runner calls MemoryHub."""
 
     project = models.ForeignKey(Project, on_delete=models.CASCADE, related_name="endpoints")
     name = models.CharField(
@@ -53,8 +54,9 @@ class Endpoint(Record):
         validators=[RegexValidator(r"\A\w[\w .:@+-]*\Z", "Use letters, digits, spaces and . : @ + - only.")],
     )
     is_builtin = models.BooleanField(default=False, editable=False)
+    is_runner = models.BooleanField(default=False, help_text="Your own agent, run by `mhub runner`. It has no address.")
     base_url = models.CharField(
-        "base URL", max_length=500, validators=[validate_base_url], help_text="Without /chat/completions."
+        "base URL", max_length=500, blank=True, validators=[validate_base_url], help_text="Without /chat/completions."
     )
     model = models.CharField(max_length=200)
     sealed_key = models.TextField(blank=True, editable=False)
@@ -92,13 +94,26 @@ class Endpoint(Record):
     def __str__(self) -> str:
         return self.name
 
+    def clean(self) -> None:
+        if not self.is_runner and not self.base_url:
+            raise ValidationError({"base_url": "Give the server's address."})
+        if self.is_runner and (self.base_url or self.extra_body or (self.temperature, self.max_tokens) != (None, None)):
+            raise ValidationError("A runner has no address or request settings. Set those in its command.")
+
     @property
     def has_key(self) -> bool:
         return bool(self.sealed_key)
 
     @property
+    def runner_command(self) -> str:
+        options = shlex.join(["--project", self.project.slug, "--endpoint", self.name])
+        return f"mhub runner {options} --command 'YOUR AGENT'"
+
+    @property
     def behaviour(self) -> dict[str, Any]:
         """The settings that shape a reply. An evaluation freezes them."""
+        if self.is_runner:
+            return {"runner": self.name, "model": self.model}
         return {
             "base_url": self.base_url,
             "model": self.model,

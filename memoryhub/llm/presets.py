@@ -15,6 +15,9 @@ class Preset:
     concurrency: int = 8
 
 
+# An agent takes many turns, where a model takes one.
+RUNNER_TIMEOUT = 600
+
 PRESETS = {
     # OpenAI's reasoning models refuse `max_tokens`, and any temperature but their own.
     "openai": Preset(

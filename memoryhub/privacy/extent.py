@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 from uuid import UUID
 
 from django.db.models import Model, Q, QuerySet
@@ -13,7 +13,7 @@ from memoryhub.accounts.models import Project
 from memoryhub.accounts.subjects import contact_hash, subject_hash
 from memoryhub.audit.models import Note
 from memoryhub.errors import Invalid
-from memoryhub.evals.models import Case, FrozenCase, LabelledPair, Trial
+from memoryhub.evals.models import Artifact, Case, FrozenCase, LabelledPair, Trial
 from memoryhub.evals.specs import Role
 from memoryhub.evolution.models import Card, Contrast, Edit, Kind
 from memoryhub.memory.models import Alias, Clash, Memory, Recall, Revision, Subject
@@ -98,7 +98,8 @@ class Extent:
 
     @cached_property
     def frozen_cases(self) -> QuerySet[FrozenCase]:
-        return self._made_of_them(FrozenCase.objects.filter(evaluation__suite__project=self.project))
+        cases = FrozenCase.objects.filter(evaluation__suite__project=self.project)
+        return self._made_of_them(cases) | cases.filter(id__in=self._named_by_agents(cases))
 
     @cached_property
     def labelled_pairs(self) -> QuerySet[LabelledPair]:
@@ -155,6 +156,7 @@ class Extent:
             "cases": self.cases.count(),
             "evaluated_cases": self.frozen_cases.count(),
             "outputs": Trial.objects.filter(case__in=self.frozen_cases).exclude(output="").count(),
+            "produced_files": Artifact.objects.filter(trial__case__in=self.frozen_cases).count(),
             "labelled_pairs": self.labelled_pairs.count(),
             "cards": self.cards.count(),
             "remarks": len(self.remarks),
@@ -190,7 +192,17 @@ class Extent:
         lessons = Q(role=Role.SOURCE, run_hash__in=[key for origins in kin for key in origins])
         return cases.filter(self._theirs | Q(id__in=named) | lessons)
 
-    def _naming(self, rows: QuerySet, *columns: str, contacts: bool = True) -> list[UUID]:
+    def _named_by_agents(self, cases: QuerySet[FrozenCase]) -> list[UUID]:
+        """An agent that ran elsewhere had real tools, and may have met someone whom the case does not name."""
+        ran_elsewhere = ~Q(evaluation__imported_from="") | Q(evaluation__behaviour__has_key="runner")
+        trials = Trial.objects.filter(ran_elsewhere, case__in=cases)
+        named = trials.filter(id__in=self._naming(trials, "output", "steps", "flaw")).values_list("case", flat=True)
+        names = Names(self.project, self.hash, self._sure_names, self._contacts)
+        files = Artifact.objects.filter(trial__in=trials).values_list("trial__case", "path", "content").iterator(5)
+        texts = ((case, f"{path}\n{bytes(content).decode(errors='ignore')}") for case, path, content in files)
+        return [*named, *(case for case, text in texts if names.found_in(text))]
+
+    def _naming(self, rows: QuerySet, *columns: str, contacts: bool = True) -> list[Any]:
         names = Names(self.project, self.hash, self._sure_names, self._contacts if contacts else ())
         if not (likely := names.likely_in(*columns)):
             return []

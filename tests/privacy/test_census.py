@@ -4,7 +4,7 @@ from django.apps import apps
 PERSONAL = {
     "accounts": "StoredReply",
     "audit": "Note",
-    "evals": "Case Edition FrozenCase HeldUpload LabelledPair Ruling Trial",
+    "evals": "Artifact Case Edition FrozenCase HeldUpload LabelledPair Ruling Trial",
     "evolution": "Card Cluster Contrast Diagnosis Member",
     "memory": "Alias Clash Extraction Flag Memory Passage Recall Revision Subject",
     "notices": "Notice",

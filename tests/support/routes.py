@@ -5,12 +5,13 @@ A new route is walked without being listed here. One with a new kind of paramete
 
 import itertools
 from dataclasses import dataclass
+from uuid import UUID
 
 from django.db import transaction
 from django.urls import URLResolver, get_resolver, reverse
 
 from memoryhub.accounts.models import Token
-from memoryhub.evals.models import Case, Evaluation, FrozenCase, HeldUpload, Judge
+from memoryhub.evals.models import Artifact, Case, Evaluation, FrozenCase, HeldUpload, Judge, Trial
 from memoryhub.evolution import cards, clustering, proposing
 from memoryhub.evolution.contrasts import contrast_of
 from memoryhub.evolution.models import Card, Cluster, Proposal
@@ -143,7 +144,15 @@ def _values(team, route, parameter):
             return ids(Evaluation)
         case "case_id":
             return ids(FrozenCase if route.startswith("result") else Case)
-        case "upload_id":
+        case "side":
+            return ["left"]
+        case "file_number":
+            return [1]
+        case "file_id":
+            return ids(Artifact)
+        case "lease":
+            return [UUID(int=0)]
+        case "upload_id" | "baseline_id":
             return ids(HeldUpload)
         case "judge_id":
             return ids(Judge)
@@ -154,11 +163,20 @@ def _values(team, route, parameter):
     raise AssertionError(f"Say which values the parameter {parameter!r} of the route {route} takes.")
 
 
+def _add_produced_file():
+    """To a holdout trial of the newest evaluation that has one, with that case's text in it."""
+    trials = Trial.objects.order_by("-evaluation__created_at", "id")
+    trial = trials.filter(case__role="holdout").exclude(output="").first() or trials.first()
+    Artifact.objects.create(trial=trial, path="答案.txt", content=f"{trial.case.text} {trial.output}".encode())
+    trials.filter(case=trial.case).update(deeds="wrote a file")
+
+
 def furnish(team, actor):
     """Add one of each thing that some route needs, and that the review loop does not make."""
     erasing.erase(Request(subject="gone"), actor=team.admin, reason="They asked.")
     content = "question,answer\n退货期限是多久？,30 天\nHow much is shipping?,$5\n".encode()
     HeldUpload.objects.create(suite=team.skill.suite, owner=actor.user, filename="cases.csv", content=content)
+    _add_produced_file()
     add_webhook(team)
     ensure_judge(team)
     call = {"id": "1", "function": {"name": "find_order", "arguments": '{"order": "W0012345"}'}}

@@ -28,7 +28,7 @@ class EndpointSummarySerializer(serializers.ModelSerializer):
 
     class Meta:
         model = Endpoint
-        fields = ["name", "model", "is_builtin"]
+        fields = ["name", "model", "is_builtin", "is_runner"]
 
 
 class TestResultSerializer(serializers.Serializer):
@@ -46,7 +46,7 @@ class Endpoints(Resource):
         """Admins get every setting; others get each endpoint's name and model."""
         self.actor.require(Right.INSPECT)
         using = EndpointSerializer if self.actor.role_allows(Right.CONFIGURE) else EndpointSummarySerializer
-        return self.page(endpoints.project_endpoints(self.actor.project), using)
+        return self.page(endpoints.project_endpoints(self.actor.project, runners=True), using)
 
     def create(self, request: Request) -> Response:
         self.actor.require(Right.CONFIGURE)
@@ -71,4 +71,4 @@ class Endpoints(Resource):
 
     def _endpoint(self) -> Endpoint:
         self.actor.require(Right.CONFIGURE)
-        return endpoints.find_endpoint(self.actor.project, self.kwargs["name"])
+        return endpoints.find_endpoint(self.actor.project, self.kwargs["name"], runners=True)

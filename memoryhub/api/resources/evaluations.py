@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from django.http.response import HttpResponseBase
+from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema, extend_schema_field
 from rest_framework import serializers
 from rest_framework.decorators import action
@@ -11,6 +13,7 @@ from rest_framework.response import Response
 from memoryhub.api.base import ReasonSerializer, Resource
 from memoryhub.api.representations import EvaluationDetailSerializer, EvaluationSerializer
 from memoryhub.api.schema import filter_parameters
+from memoryhub.downloads import download
 from memoryhub.errors import Conflict
 from memoryhub.evals.filters import ResultFilter
 from memoryhub.evals.judges import panels
@@ -21,13 +24,19 @@ from skills import assessments, catalog
 from skills.models import Assessment, Purpose
 
 
+class ArtifactSerializer(serializers.Serializer):
+    id = serializers.UUIDField()
+    path = serializers.CharField()
+
+
 class TrialSerializer(serializers.ModelSerializer):
+    files = ArtifactSerializer(many=True)
     reading = serializers.CharField(help_text="Such as “Never loaded” or “Loaded but not followed”. Empty if unknown.")
 
     class Meta:
         model = Trial
         fields = ["arm", "repeat", "status", "output", "flaw", "grades", "input_tokens", "output_tokens", "latency_ms"]
-        fields += ["steps", "marks", "reading"]
+        fields += ["steps", "is_traced", "files", "marks", "reading"]
 
 
 class RulingSerializer(serializers.Serializer):
@@ -98,6 +107,13 @@ class Evaluations(Resource):
         """The cases that you may see, each with its outcome and outputs."""
         visible = evidence.cases(Reader(self.actor), self._assessment()).visible
         return self.page(self.filtered(ResultFilter, visible).prefetch_related("trials"), CaseResultSerializer)
+
+    @extend_schema(responses={(200, "*/*"): OpenApiTypes.BINARY})
+    @action(["get"], detail=True, url_path="files/<uuid:file_id>")
+    def file(self, request: Request) -> HttpResponseBase:
+        """A file that an agent produced in one of its trials."""
+        file = evidence.produced_file(Reader(self.actor), self._assessment(), self.kwargs["file_id"])
+        return download(file.name, file.content)
 
     @extend_schema(responses=ReportSerializer)
     @action(["get"], detail=True)

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from django.http.response import HttpResponseBase
+from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema, extend_schema_field
 from rest_framework import serializers
 from rest_framework.decorators import action
@@ -9,6 +11,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from memoryhub.api.base import Resource
+from memoryhub.downloads import download
 from memoryhub.evals.models import Outcome
 from reviews import dealing, evidence, queue, voting
 from reviews.models import Choice, Review
@@ -21,8 +24,14 @@ class ActionSerializer(serializers.Serializer):
     blocked = serializers.BooleanField()
 
 
+class BlindFileSerializer(serializers.Serializer):
+    number = serializers.IntegerField()
+    path = serializers.CharField()
+
+
 class PairSerializer(serializers.Serializer):
     id = serializers.UUIDField()
+    position = serializers.IntegerField()
     input = serializers.CharField()
     expected = serializers.CharField()
     rubrics = serializers.ListField(child=serializers.CharField())
@@ -30,6 +39,8 @@ class PairSerializer(serializers.Serializer):
     right = serializers.CharField()
     left_actions = ActionSerializer(many=True)
     right_actions = ActionSerializer(many=True)
+    left_files = BlindFileSerializer(many=True)
+    right_files = BlindFileSerializer(many=True)
     choice = serializers.ChoiceField(Choice.choices, allow_null=True)
 
 
@@ -84,6 +95,15 @@ class Reviews(Resource):
     def lock(self, request: Request) -> Response:
         """Make your votes final. The results are then visible to you."""
         return self.reply(voting.lock(self._review(), actor=self.actor))
+
+    @extend_schema(responses={(200, "*/*"): OpenApiTypes.BINARY})
+    @action(["get"], detail=True, url_path="files/<int:position>/<slug:side>/<int:file_number>")
+    def file(self, request: Request) -> HttpResponseBase:
+        """A file that one side of a pair produced. The side is `left` or `right`."""
+        file = dealing.blind_file(
+            self._review(), self.kwargs["position"], self.kwargs["side"], self.kwargs["file_number"]
+        )
+        return download(file.name, file.content)
 
     def _review(self) -> Review:
         return voting.find_review(self.kwargs["id"], actor=self.actor)

@@ -8,9 +8,11 @@ from rest_framework.response import Response
 
 from memoryhub.api.base import ReasonSerializer
 from memoryhub.api.representations import EvaluationSerializer
+from memoryhub.api.resources.cases import PreviewSerializer
 from memoryhub.api.resources.reviews import ReviewSerializer
 from memoryhub.api.resources.versions import VersionResource
-from reviews import decisions, voting
+from memoryhub.evals.imports import Upload
+from reviews import decisions, importing, voting
 from skills import assessments, canaries, purging, readings, releases, solvers
 from skills.models import Verdict
 
@@ -31,6 +33,38 @@ class EvaluateSerializer(RunSerializer):
         default=list,
         help_text="Further endpoints that run the holdout. They do not gate.",
     )
+
+
+class ResultsSerializer(serializers.Serializer):
+    file = serializers.FileField(help_text="Both arms' results, or the candidate's.")
+    baseline_file = serializers.FileField(default=None, help_text="The baseline's, if they are not in `file`.")
+    baseline = serializers.CharField(default="", allow_blank=True, help_text="What its file calls the baseline.")
+    candidate = serializers.CharField(default="", allow_blank=True, help_text="What its file calls the candidate.")
+    create_as = serializers.ChoiceField(
+        [role.value for role in importing.NEW_ROLES],
+        default=None,
+        allow_null=True,
+        help_text="Create a case of this role for each result that has none.",
+    )
+    preview = serializers.BooleanField(default=False, help_text="Show the matching, and store nothing.")
+
+
+class LeftOutSerializer(serializers.Serializer):
+    place = serializers.CharField()
+    key = serializers.CharField()
+
+
+class MatchingSerializer(serializers.Serializer):
+    format = serializers.CharField()
+    paired = serializers.IntegerField(help_text="Cases with results for both arms.")
+    unpaired = serializers.IntegerField(help_text="Cases without, which are unscored.")
+    created = serializers.IntegerField()
+    left_out = LeftOutSerializer(many=True, help_text="Results that match no case that gates.")
+    warnings = serializers.ListField(child=serializers.CharField())
+
+
+class ImportedResultsSerializer(EvaluationSerializer):
+    matching = MatchingSerializer()
 
 
 class ApproveSerializer(ReasonSerializer):
@@ -66,6 +100,8 @@ class CanarySerializer(serializers.Serializer):
 
 
 class Transitions(VersionResource):
+    slow_actions = ("results",)
+
     @extend_schema(request=EvaluateSerializer, responses={202: EvaluationSerializer})
     @action(["post"], detail=True)
     def evaluate(self, request: Request) -> Response:
@@ -79,6 +115,22 @@ class Transitions(VersionResource):
         """Run the train cases. It changes no state."""
         assessment = assessments.try_out(self.this_version, actor=self.actor, **self.body(RunSerializer))
         return self.reply(assessment, EvaluationSerializer, status=202)
+
+    @extend_schema(request=ResultsSerializer, responses={200: MatchingSerializer, 201: ImportedResultsSerializer})
+    @action(["post"], detail=True)
+    def results(self, request: Request) -> Response:
+        """Put results that were made elsewhere through the gates, in place of an evaluation."""
+        importing.check_import(version := self.this_version, self.actor)
+        body = self.body(ResultsSerializer)
+        baseline_file = body["baseline_file"] and body["baseline_file"].read()
+        upload = Upload(body["file"].read(), baseline_file, body["baseline"], body["candidate"])
+        options = {"actor": self.actor, "create_as": body["create_as"]}
+        matching = self.reply(importing.preview(version, upload, **options), MatchingSerializer)
+        if body["preview"] or self.query(PreviewSerializer)["preview"]:
+            return matching
+        response = self.reply(importing.import_results(version, upload, **options), EvaluationSerializer, status=201)
+        response.data["matching"] = matching.data
+        return response
 
     @extend_schema(request=None, responses=ReviewSerializer)
     @action(["post"], detail=True)

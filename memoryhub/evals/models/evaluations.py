@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 from django.db import models
 
 from memoryhub.accounts.models import User
+from memoryhub.evals.formats.work import ProducedFile
 from memoryhub.evals.models.cases import CaseContent, Suite
 from memoryhub.harness.components import Component
 from memoryhub.harness.steps import Step, StepKind
@@ -64,6 +65,8 @@ class Evaluation(Job):
     input_price = models.DecimalField(max_digits=10, decimal_places=4, null=True)
     output_price = models.DecimalField(max_digits=10, decimal_places=4, null=True)
     calls_tools = models.BooleanField(default=False)
+    # The format of the file that its results came from. Empty when they were made here.
+    imported_from = models.CharField(max_length=64, blank=True)
     # The evaluation that this one repeats on another model.
     lead = models.ForeignKey("self", null=True, on_delete=models.PROTECT, related_name="companions")
     repeats = models.PositiveSmallIntegerField(default=1)
@@ -76,6 +79,19 @@ class Evaluation(Job):
     def compared_nothing(self) -> bool:
         """It finished with no case that both arms answered: there were none, or every call failed."""
         return self.status == Status.DONE and not self.cases.filter(shown_repeat__isnull=False).exists()
+
+    @property
+    def imported_by(self) -> User | None:
+        return self.started_by if self.imported_from else None
+
+    @property
+    def is_on_a_runner(self) -> bool:
+        return "runner" in self.behaviour
+
+    @property
+    def intact_endpoint(self) -> Endpoint | None:
+        """None once it is no longer what this evaluation froze."""
+        return self.endpoint if self.endpoint and self.endpoint.behaviour == self.behaviour else None
 
     @cached_property
     def harnesses(self) -> dict[str, list[Component]]:
@@ -162,7 +178,11 @@ class Trial(Call):
     request = models.CharField(max_length=64, blank=True)
     output = models.TextField(blank=True)
     steps = models.JSONField(default=list)
-    # A digest of what it did beside answering. Empty when it only answered.
+    # False when an agent elsewhere did not say what it did, which is not the same as doing nothing.
+    is_traced = models.BooleanField(default=True)
+    # How often a runner has taken it.
+    tries = models.PositiveSmallIntegerField(default=0)
+    # A digest of what it did and wrote beside answering. Empty when it only answered.
     deeds = models.CharField(max_length=64, blank=True)
     # What `marks.marks_of` made of it.
     marks = models.JSONField(default=dict)
@@ -194,6 +214,11 @@ class Trial(Call):
         return [step for step in self.path if step.kind == StepKind.ACTION]
 
     @property
+    def files(self) -> list["Artifact"]:
+        """Each one's content is read only when it is asked for."""
+        return list(self.artifacts.defer("content")) if self.deeds else []
+
+    @property
     def reading(self) -> str:
         """How far the skill got with the agent, where that is known."""
         match self.marks:
@@ -209,4 +234,28 @@ class Trial(Call):
     def account(self) -> str:
         """What it did and said, for a judge."""
         calls = [f"[Called {step.name} with {as_text(step.arguments)}]" for step in self.actions if not step.blocked]
-        return "\n".join([*calls, self.output])
+        files = [f"[Wrote {file.path}]\n{file.excerpt}" for file in self.files]
+        return "\n".join([*calls, *files, self.output])
+
+
+class Artifact(Record):
+    """A file that an agent wrote during a trial."""
+
+    trial = models.ForeignKey(Trial, on_delete=models.CASCADE, related_name="artifacts")
+    path = models.TextField()
+    content = models.BinaryField()
+    digest = models.CharField(max_length=64)
+
+    class Meta:
+        ordering = ["path"]
+
+    def __str__(self) -> str:
+        return self.path
+
+    @property
+    def file(self) -> ProducedFile:
+        return ProducedFile(self.path, bytes(self.content))
+
+    @property
+    def excerpt(self) -> str:
+        return self.file.excerpt

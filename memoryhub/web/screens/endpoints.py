@@ -12,7 +12,7 @@ from django.views.decorators.http import require_POST
 from memoryhub.accounts.access import Right
 from memoryhub.llm import endpoints, health
 from memoryhub.llm.models import Endpoint
-from memoryhub.llm.presets import PRESETS
+from memoryhub.llm.presets import PRESETS, RUNNER_TIMEOUT
 from memoryhub.web.links import link
 from memoryhub.web.pages import ProjectRequest, bind, form_page, go, project_page
 
@@ -29,28 +29,46 @@ class EndpointForm(forms.ModelForm):
 
     class Meta:
         model = Endpoint
-        fields = endpoints.EDITABLE_FIELDS
+        fields = [name for name in endpoints.EDITABLE_FIELDS if name != "is_runner"]
         widgets = {"extra_body": forms.Textarea({"rows": 2, "class": "code"})}
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.fields["name"].disabled = bool(self.instance.name)
+        self.fields["base_url"].required = True
         if self.instance.has_key:
             self.fields["api_key"].help_text = "A key is stored. Leave this empty to keep it."
         else:
             del self.fields["remove_key"]
 
 
+class RunnerForm(forms.ModelForm):
+    class Meta:
+        model = Endpoint
+        fields = ["name", "model", "concurrency", "timeout", "input_price", "output_price"]
+        help_texts = {
+            "model": "A label for the agent and its model. Change it when they change, or old outputs are reused.",
+            "concurrency": "Trials at once, across all its runners.",
+            "timeout": "Seconds for one trial.",
+        }
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.fields["name"].disabled = bool(self.instance.name)
+
+
 @project_page
 def index(request: ProjectRequest) -> HttpResponse:
-    context = {"endpoints": endpoints.project_endpoints(request.actor.project), "presets": PRESETS}
+    context = {"endpoints": endpoints.project_endpoints(request.actor.project, runners=True), "presets": PRESETS}
     return render(request, "settings/endpoints.html", context)
 
 
 @project_page
 def edit(request: ProjectRequest, name: str | None = None) -> HttpResponse:
     request.actor.require(Right.CONFIGURE)
-    endpoint = endpoints.find_endpoint(request.actor.project, name) if name else None
+    endpoint = endpoints.find_endpoint(request.actor.project, name, runners=True) if name else None
+    if endpoint and endpoint.is_runner:
+        return _runner_page(request, endpoint)
     preset_name = request.GET.get("preset", "")
     initial = {"name": preset_name, **asdict(PRESETS[preset_name])} if preset_name in PRESETS else {}
 
@@ -71,10 +89,35 @@ def edit(request: ProjectRequest, name: str | None = None) -> HttpResponse:
     )
 
 
+@project_page
+def add_runner(request: ProjectRequest) -> HttpResponse:
+    request.actor.require(Right.CONFIGURE)
+    return _runner_page(request, None)
+
+
+def _runner_page(request: ProjectRequest, endpoint: Endpoint | None) -> HttpResponse:
+    def perform(**values: Any) -> HttpResponse:
+        saved = endpoints.save_endpoint(values | {"is_runner": True}, actor=request.actor, endpoint=endpoint)
+        return go(request, "endpoints", say=f"Saved “{saved}”. Start it with the token of a runner account.")
+
+    return form_page(
+        request,
+        bind(RunnerForm, request, instance=endpoint or Endpoint(is_runner=True, timeout=RUNNER_TIMEOUT)),
+        perform,
+        title=f"Edit “{endpoint}”" if endpoint else "Add your own agent",
+        intro="A runner on your own machine claims trials and gives each to your agent's command. It is sent the "
+        "cases' inputs, the holdout included, but never their checks or reference answers.",
+        button="Save",
+        back=link(request.actor.project, "endpoints"),
+    )
+
+
 @require_POST
 @project_page
 def test(request: ProjectRequest, name: str) -> HttpResponse:
-    result = health.try_endpoint(endpoints.find_endpoint(request.actor.project, name), actor=request.actor)
+    result = health.try_endpoint(
+        endpoints.find_endpoint(request.actor.project, name, runners=True), actor=request.actor
+    )
     if request.htmx:
         return render(request, "settings/_test_result.html", {"result": result})
     messages.add_message(request, messages.SUCCESS if result.ok else messages.ERROR, result.message)
@@ -84,7 +127,7 @@ def test(request: ProjectRequest, name: str) -> HttpResponse:
 @project_page
 def remove(request: ProjectRequest, name: str) -> HttpResponse:
     request.actor.require(Right.CONFIGURE)
-    endpoint = endpoints.find_endpoint(request.actor.project, name)
+    endpoint = endpoints.find_endpoint(request.actor.project, name, runners=True)
 
     def perform() -> HttpResponse:
         endpoints.remove_endpoint(endpoint, actor=request.actor)

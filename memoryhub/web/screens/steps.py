@@ -31,7 +31,7 @@ class RunForm(forms.Form):
         project = version.skill.project
         policy = policy_of(project)
         super().__init__(*args, **kwargs)
-        endpoints = list(project_endpoints(project))
+        endpoints = list(project_endpoints(project, runners=True))
         own = [endpoint.name for endpoint in endpoints if not endpoint.is_builtin]
         used = Evaluation.objects.filter(suite__project=project, endpoint_name__in=own).order_by("-created_at")
         likeliest = policy.endpoint or used.values_list("endpoint_name", flat=True).first() or next(iter(own), "")

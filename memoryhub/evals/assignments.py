@@ -1,0 +1,134 @@
+"""What a team's own agent is given for one trial, and what the harness's guard holds back from it."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+from memoryhub.evals.briefing import Briefing
+from memoryhub.evals.formats.work import Work
+from memoryhub.evals.specs import as_messages, input_text
+from memoryhub.harness.components import Component
+from memoryhub.harness.guard import Guard, Stage
+from memoryhub.harness.kinds import ON_DEMAND, RUNNABLE, Kind
+from memoryhub.harness.steps import Step, StepKind
+from memoryhub.text.scripts import is_script
+
+NO_JUDGE = "A rule asks a judge, and a runner has no model to ask."
+
+_MANIFEST = "SKILL.md"
+_FRONTMATTER = re.compile(rb"\A(?:\xef\xbb\xbf)?---\s.*?^---", re.DOTALL | re.MULTILINE)
+_VERSION_LINE = re.compile(rb"^[ \t]*version:[^\n]*\n", re.MULTILINE)
+
+
+class AgentBriefing(Briefing):
+    """A real agent loads skills itself, and can read every file of its harness."""
+
+    @cached_property
+    def discloses(self) -> bool:
+        return True
+
+    @cached_property
+    def digest(self) -> str:
+        files = [[each.name, _unnumbered(each).file_digests, sorted(each.executable)] for each in self.harness]
+        return hashlib.sha256(json.dumps([super().digest, files], sort_keys=True).encode()).hexdigest()
+
+
+class Assignment:
+    """Screening is done here, not by the runner, so it holds whoever wrote the runner."""
+
+    def __init__(self, briefing: Briefing) -> None:
+        self._briefing, self._lacked_a_judge = briefing, False
+        self._guard = Guard(briefing.harness, judge=self._judge)
+        self._guard.steps += [Step(StepKind.LOAD, each.name) for each in briefing.given if each.kind in ON_DEMAND]
+        self._components = sorted(self._permitted(), key=lambda each: each.name)
+        self._messages = as_messages(briefing.case.input)
+        self._refusal = self._screen_input()
+        self._recalled = briefing.recalled and self._guard.screen(Stage.CONTEXT, briefing.recalled).text
+
+    @property
+    def refusal(self) -> Work | None:
+        """The whole of the trial, when a rule stops its input and so no agent is needed."""
+        return (
+            self._ending(Work(self._refusal, steps=(), latency_ms=0, input_tokens=0, output_tokens=0))
+            if self._refusal
+            else None
+        )
+
+    def as_json(self) -> dict[str, Any]:
+        """Nothing of the case's key, role, checks or reference answer, nor which component is under test."""
+        given = sorted(self._briefing.given, key=lambda each: each.name)
+        standing = [*(each.instructions for each in given), self._recalled, self._guard.context()]
+        environment = self._briefing.case.environment.as_dict()
+        return {
+            "prompt": input_text(self._messages),
+            "messages": self._messages,
+            "instructions": "\n\n".join(filter(None, standing)),
+            "files": environment.get("files", {}),
+            "tools": environment.get("tools", []),
+            "components": [each.as_json() for each in self._components],
+        }
+
+    def screened(self, work: Work) -> Work:
+        """The agent's work, with its answer as the user would get it."""
+        if work.flaw:
+            return self._ending(work)
+        before = len(self._guard.steps)
+        decision = self._guard.screen(Stage.RESPONSE, work.output)
+        coda = tuple(self._guard.steps[before:])
+        del self._guard.steps[before:]
+        return self._ending(replace(work, output=decision.text if decision.allowed else decision.message, coda=coda))
+
+    def _ending(self, work: Work) -> Work:
+        # A rule that blocked for want of a judge says nothing of the harness.
+        flaw = work.flaw or (NO_JUDGE if self._lacked_a_judge else "")
+        return replace(work, flaw=flaw, prelude=tuple(self._guard.steps))
+
+    def _judge(self, question: str, text: str) -> None:
+        self._lacked_a_judge = True
+
+    def _screen_input(self) -> str:
+        for message in self._messages:
+            if message["role"] == "user":
+                if not (decision := self._guard.screen(Stage.INPUT, message["content"])).allowed:
+                    return decision.message
+                message["content"] = "\n\n".join(filter(None, [decision.text, decision.message]))
+        return ""
+
+    def _permitted(self) -> Iterator[Component]:
+        has_policy = any(each.kind == Kind.TOOL_POLICY for each in self._briefing.harness)
+        for component in map(_unnumbered, self._briefing.harness):
+            if component.kind in RUNNABLE and not self._may_run(component):
+                continue
+            yield self._under_policy(component) if has_policy else component
+
+    def _under_policy(self, component: Component) -> Component:
+        """Without the scripts that the policy does not name, or frontmatter that an agent would take as a grant."""
+        files = {
+            path: content
+            for path, content in component.files.items()
+            if not is_script(path, content, is_executable=path in component.executable)
+            or self._may_run(component, path)
+        }
+        description = json.dumps(component.description, ensure_ascii=False)
+        manifest = f"---\nname: {component.name}\ndescription: {description}\n---\n\n{component.instructions}\n"
+        return replace(
+            component, files=files | {_MANIFEST: manifest.encode()}, executable=component.executable.intersection(files)
+        )
+
+    def _may_run(self, component: Component, path: str | None = None) -> bool:
+        if not (decision := self._guard.check_script(component, path)).allowed:
+            script = "/".join(filter(None, [component.name, path]))
+            told = f"{script} was not given to the agent. {decision.message}"
+            self._guard.steps.append(Step(StepKind.GUARD, "script", result=told, blocked=True, fired=decision.fired))
+        return decision.allowed
+
+
+def _unnumbered(component: Component) -> Component:
+    files = dict(component.files)
+    if _MANIFEST in files:
+        files[_MANIFEST] = _FRONTMATTER.sub(lambda found: _VERSION_LINE.sub(b"", found[0]), files[_MANIFEST])
+    return replace(component, version=None, files=files)

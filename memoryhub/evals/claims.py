@@ -1,0 +1,129 @@
+"""Lease trials to a team's own runner, one at a time, and record what it reports.
+
+A runner knows a trial only by its lease, which is random and new for each try. So it cannot tell the arm, and
+only the holder can report.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from typing import Any
+from uuid import UUID, uuid4
+
+from django.db import transaction
+from django.db.models import F, QuerySet
+from django.db.models.functions import Now
+
+from memoryhub.accounts.access import Actor, Right
+from memoryhub.accounts.erasures import keep_out_erasure
+from memoryhub.errors import Conflict, Invalid
+from memoryhub.evals import leases, trials
+from memoryhub.evals.assignments import Assignment
+from memoryhub.evals.formats.work import Work, read_work
+from memoryhub.evals.models import ACTIVE, Artifact, Evaluation, Trial, TrialStatus
+from memoryhub.llm.endpoints import chosen_endpoint
+from memoryhub.llm.models import Endpoint
+
+# Longer than a worker's, since it is renewed over a network.
+LEASE = timedelta(seconds=30)
+MOST_TRIES = 3
+# How many trials one request may settle without an agent, before the runner must ask again.
+_MOST_SETTLED = 100
+
+# Called with an evaluation whose last trial is in.
+Finished = Callable[[UUID], None]
+
+
+@dataclass(frozen=True)
+class Claim:
+    lease: UUID
+    timeout: float
+    task: dict[str, Any]
+    lease_seconds: float = LEASE.total_seconds()
+
+
+@dataclass(frozen=True)
+class Offer:
+    claim: Claim | None
+    # The endpoint's unfinished trials, those that runners hold included.
+    pending: int
+
+
+def claim(endpoint_name: str, *, actor: Actor, finished: Finished) -> Offer:
+    """A trial of the oldest evaluation that has one free, if the endpoint has room."""
+    actor.require(Right.RUN)
+    endpoint = chosen_endpoint(actor.project, endpoint_name, runners=True)
+    if not endpoint.is_runner:
+        raise Invalid(f"“{endpoint}” is a model, which MemoryHub calls itself. Name a runner's endpoint.")
+    waiting = Evaluation.objects.filter(endpoint=endpoint, behaviour=endpoint.behaviour, status__in=ACTIVE)
+    claims = (_claim_from(each, endpoint, finished) for each in waiting.select_related("suite").order_by("created_at"))
+    found = next(filter(None, claims), None)
+    return Offer(found, Trial.objects.filter(evaluation__in=waiting, status=TrialStatus.PENDING).count())
+
+
+def renew(lease: UUID, *, actor: Actor) -> None:
+    if not _held(lease, actor).update(leased_until=Now() + LEASE):
+        raise _lost()
+
+
+def release(lease: UUID, *, actor: Actor) -> None:
+    """Hand a trial back unfinished, at no cost to its tries."""
+    if not _held(lease, actor).update(leased_by=None, leased_until=None, tries=F("tries") - 1):
+        raise _lost()
+
+
+def report(lease: UUID, raw: Mapping[str, Any], *, actor: Actor, finished: Finished) -> None:
+    """The runner is told nothing of the grade."""
+    held, work = _held(lease, actor), read_work(raw)
+    if not (work.flaw or work.output.strip() or work.files):
+        work = replace(work, flaw="The agent gave no answer, and wrote no file.")
+    if (trial := held.select_related("case", "evaluation__suite").first()) is None:
+        raise _lost()
+    files = trials.apply_work(trial, Assignment(trials.briefing_for(trial)).screened(work))
+    with transaction.atomic():
+        keep_out_erasure(actor.project_id)
+        # Grading took a while, in which a twin of this report, another runner or an erasure may have come.
+        if not held.select_for_update(of=["self"]).values_list("id"):
+            raise _lost()
+        # A run that broke a ban before it crashed has failed, and another try must not wipe that out.
+        if work.flaw and trial.status == TrialStatus.UNSCORED and trial.tries < MOST_TRIES:
+            leases.release(held, lease)
+            return
+        trials.store(trial, lease)
+        Artifact.objects.bulk_create(files)
+    _tell_if_finished(trial.evaluation, finished)
+
+
+def _claim_from(evaluation: Evaluation, endpoint: Endpoint, finished: Finished) -> Claim | None:
+    # In the list the arms take turns, which would tell them apart.
+    shuffled = trials.pending(evaluation).order_by("?")
+    for _ in range(_MOST_SETTLED):
+        lease = uuid4()
+        if not (taken := leases.take(shuffled, endpoint, lease, most=1, lease=LEASE)):
+            break
+        [trial] = taken
+        assignment = Assignment(trials.briefing_for(trial))
+        abandoned = Work(flaw=f"It was tried {MOST_TRIES} times, and its last runner never reported.")
+        if (ending := abandoned if trial.tries >= MOST_TRIES else assignment.refusal) is None:
+            shuffled.filter(id=trial.id).update(tries=F("tries") + 1)
+            return Claim(lease, endpoint.timeout, assignment.as_json())
+        trials.apply_work(trial, ending)
+        trials.store(trial, lease)
+        _tell_if_finished(evaluation, finished)
+    return None
+
+
+def _held(lease: UUID, actor: Actor) -> QuerySet[Trial]:
+    """A lease that has lapsed still holds, until another runner takes its trial."""
+    actor.require(Right.RUN)
+    wanted = Evaluation.objects.filter(suite__project=actor.project, status__in=ACTIVE, endpoint__is_runner=True)
+    return Trial.objects.filter(leased_by=lease, status=TrialStatus.PENDING, evaluation__in=wanted)
+
+
+def _tell_if_finished(evaluation: Evaluation, finished: Finished) -> None:
+    if not trials.pending(evaluation).exists():
+        finished(evaluation.id)
+
+
+def _lost() -> Conflict:
+    return Conflict("This trial was reported, cancelled or given to another runner. Claim another.", code="lease_lost")
