@@ -8,6 +8,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from enum import IntEnum
+from importlib.util import find_spec
 from pathlib import Path
 
 from memoryhub.client import mirror, sync
@@ -120,6 +121,16 @@ def import_(client: Client, args: Namespace) -> Exit:
     return Exit.OK
 
 
+def mcp(client: Client, args: Namespace) -> Exit:
+    """Serve published skills and memory to an MCP host, on stdin and stdout."""
+    if find_spec("mcp") is None:
+        raise ValueError("This needs the client's mcp extra. In a clone: pip install './memoryhub/client[mcp]'")
+    from memoryhub.client.mcp_server import serve
+
+    serve(client)
+    return Exit.OK
+
+
 def version_number(text: str) -> int:
     return int(text.removeprefix("v"))
 
@@ -167,6 +178,8 @@ def _parser() -> ArgumentParser:
     command.add_argument("--all", action="store_true", help="every live component; remove those that no longer are")
     command.add_argument("--clients", action="store_true", help="as AGENTS.md, .claude/ and .cursor/ files")
     command.add_argument("--force", action="store_true", help="overwrite changes that the server has never seen")
+
+    add(mcp, http_timeout=30)
     return parser
 
 
