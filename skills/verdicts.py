@@ -22,7 +22,8 @@ from skills.policy import thaw
 
 def conclude(evaluation_id: UUID) -> None:
     """Finish an evaluation if no call is pending. It is safe to call at any time, and twice."""
-    assessment = Assessment.objects.select_related("version").get(pk=evaluation_id)
+    if (assessment := Assessment.objects.select_related("version").filter(pk=evaluation_id).first()) is None:
+        return  # It is no version's. Whoever started it finishes it.
     with locked(assessment.version) as version:
         assessment.evaluation = Evaluation.objects.select_for_update(no_key=True).get(id=evaluation_id)
         if not evaluations.is_ready_to_finish(assessment.evaluation):

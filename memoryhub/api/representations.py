@@ -141,6 +141,8 @@ class EvaluationSerializer(serializers.Serializer):
         source="evaluation.lead_id", allow_null=True, help_text="The one that it repeats on another model."
     )
     repeats = serializers.IntegerField(source="evaluation.repeats")
+    imported_from = serializers.CharField(source="evaluation.imported_from")
+    imported_by = serializers.CharField(source="evaluation.imported_by", allow_null=True)
     started_by = serializers.CharField(source="evaluation.started_by", allow_null=True)
     created_at = serializers.DateTimeField(source="evaluation.created_at")
     finished_at = serializers.DateTimeField(source="evaluation.finished_at", allow_null=True)

@@ -11,7 +11,7 @@ from enum import IntEnum
 from importlib.util import find_spec
 from pathlib import Path
 
-from memoryhub.client import mirror, sync
+from memoryhub.client import mirror, runner, sync
 from memoryhub.client.client import Client
 from memoryhub.client.errors import MemoryHubError
 
@@ -141,8 +141,8 @@ def _parser() -> ArgumentParser:
     parser.set_defaults(cache_file=None)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    def add(run: Callable[[Client, Namespace], Exit], *, http_timeout: float = 120) -> ArgumentParser:
-        command = commands.add_parser(run.__name__.rstrip("_"), help=run.__doc__, description=run.__doc__)
+    def add(run: Callable[[Client, Namespace], int], *, name: str = "", http_timeout: float = 120) -> ArgumentParser:
+        command = commands.add_parser(name or run.__name__.rstrip("_"), help=run.__doc__, description=run.__doc__)
         command.set_defaults(run=run, http_timeout=http_timeout)
         command.add_argument("--url", help="default: MEMORYHUB_URL")
         command.add_argument("--project", help="default: MEMORYHUB_PROJECT, or 'default'")
@@ -180,6 +180,7 @@ def _parser() -> ArgumentParser:
     command.add_argument("--force", action="store_true", help="overwrite changes that the server has never seen")
 
     add(mcp, http_timeout=30)
+    runner.add_arguments(add(runner.run, name="runner"))
     return parser
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from memoryhub.errors import Invalid
 from memoryhub.evals.environments import has_arguments
+from memoryhub.harness.folding import fold
 from memoryhub.harness.steps import Step, StepKind
-from memoryhub.text.folding import fold
 from memoryhub.text.structured import as_text
 
 USED, ARGUMENTS, SEQUENCE = "trajectory:tool-used", "trajectory:tool-args-match", "trajectory:tool-sequence"

@@ -10,10 +10,10 @@ from typing import Any, NoReturn
 from memoryhub import limits
 from memoryhub.errors import Invalid, TooLarge
 from memoryhub.evals import action_checks
+from memoryhub.harness.folding import fold
 from memoryhub.harness.steps import Step
 from memoryhub.text.deadlines import Deadline
 from memoryhub.text.decoding import require_storable
-from memoryhub.text.folding import fold
 from memoryhub.text.patterns import compile_pattern, matches
 from memoryhub.text.schemas import conforms, require_schema
 from memoryhub.text.structured import as_text, load_json, load_yaml

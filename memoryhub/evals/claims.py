@@ -17,7 +17,7 @@ from django.db.models.functions import Now
 from memoryhub.accounts.access import Actor, Right
 from memoryhub.accounts.erasures import keep_out_erasure
 from memoryhub.errors import Conflict, Invalid
-from memoryhub.evals import leases, trials
+from memoryhub.evals import allowances, leases, trials
 from memoryhub.evals.assignments import Assignment
 from memoryhub.evals.formats.work import Work, read_work
 from memoryhub.evals.models import ACTIVE, Artifact, Evaluation, Trial, TrialStatus
@@ -99,13 +99,15 @@ def _claim_from(evaluation: Evaluation, endpoint: Endpoint, finished: Finished) 
     shuffled = trials.pending(evaluation).order_by("?")
     for _ in range(_MOST_SETTLED):
         lease = uuid4()
-        if not (taken := leases.take(shuffled, endpoint, lease, most=1, lease=LEASE)):
+        if allowances.room(evaluation) == 0 or not (
+            taken := leases.take(shuffled, endpoint, lease, most=1, lease=LEASE)
+        ):
             break
         [trial] = taken
         assignment = Assignment(trials.briefing_for(trial))
         abandoned = Work(flaw=f"It was tried {MOST_TRIES} times, and its last runner never reported.")
         if (ending := abandoned if trial.tries >= MOST_TRIES else assignment.refusal) is None:
-            shuffled.filter(id=trial.id).update(tries=F("tries") + 1)
+            trials.count_try(taken)
             return Claim(lease, endpoint.timeout, assignment.as_json())
         trials.apply_work(trial, ending)
         trials.store(trial, lease)

@@ -55,7 +55,7 @@ def create_evaluation(
     afresh: Collection[Arm] = (),
     recalled: Mapping[tuple[str, Arm], str] | None = None,
 ) -> Evaluation:
-    """Freeze harnesses, cases and judges, and list the trials.
+    """Freeze harnesses, cases and judges, and list the trials of each arm that has a harness.
 
     One that `reuse` has answered is not asked again, but on the arms named in `afresh`. `recalled` is what memory
     gives each case, by its key and the arm.
@@ -78,7 +78,7 @@ def create_evaluation(
     FrozenComponent.objects.bulk_create(_freeze_harnesses(harnesses, evaluation))
     FrozenCase.objects.bulk_create(frozen, batch_size=500)
     answered = _answered_before(evaluation, reuse)
-    trials = [trial for case in frozen for trial in _trials_for(case, evaluation)]
+    trials = [trial for case in frozen for trial in _trials_for(case, evaluation, harnesses)]
     reused = []
     for trial in trials:
         trial.context = (recalled or {}).get((trial.case.key, Arm(trial.arm)), "")
@@ -102,6 +102,10 @@ def cancel(evaluation: Evaluation) -> None:
 
 def resume(evaluation: Evaluation) -> None:
     _change(evaluation, (Status.INCOMPLETE,), "resumed", status=Status.QUEUED, heartbeat_at=Now())
+
+
+def pause(evaluation: Evaluation) -> None:
+    _change(evaluation, ACTIVE, "paused", status=Status.INCOMPLETE)
 
 
 def finish(evaluation: Evaluation) -> None:
@@ -171,8 +175,8 @@ def _freeze_harnesses(
     harnesses: Mapping[Arm, Sequence[Component]], evaluation: Evaluation
 ) -> Iterator[FrozenComponent]:
     """What both arms have is stored once, and comes first."""
-    shared = [each for each in harnesses[Arm.BASELINE] if each in harnesses[Arm.CANDIDATE]]
-    own = [(arm, each) for arm in Arm for each in harnesses[arm] if each not in shared]
+    shared = [each for each in harnesses.get(Arm.BASELINE, ()) if each in harnesses.get(Arm.CANDIDATE, ())]
+    own = [(arm, each) for arm in Arm for each in harnesses.get(arm, ()) if each not in shared]
     for arm, each in [*(("", each) for each in shared), *own]:
         yield FrozenComponent(
             evaluation=evaluation, arm=arm, name=each.name, version=each.version, content=each.as_json()
@@ -199,12 +203,11 @@ def _freeze(case: CaseContent, evaluation: Evaluation, *, has_panel: bool) -> Fr
     )
 
 
-def _trials_for(case: FrozenCase, evaluation: Evaluation) -> Iterator[Trial]:
+def _trials_for(case: FrozenCase, evaluation: Evaluation, arms: Collection[Arm]) -> Iterator[Trial]:
     """The arms take turns, so that a provider's bad minute falls on both."""
     runs = max(evaluation.repeats, PROBE_RUNS) if case.role == Role.PROBE else evaluation.repeats
     for repeat in range(1 if case.vote_only else runs):
-        for arm in Arm:
-            yield Trial(evaluation=evaluation, case=case, arm=arm, repeat=repeat)
+        yield from (Trial(evaluation=evaluation, case=case, arm=arm, repeat=repeat) for arm in Arm if arm in arms)
 
 
 def _answered_before(evaluation: Evaluation, earlier: Sequence[Evaluation]) -> dict[tuple[str, int], dict[str, Trial]]:

@@ -30,7 +30,7 @@ def take(
     in_flight += Ruling.objects.filter(leased, edition__endpoint=endpoint).count()
     free = pending.filter(Q(leased_by=None) | Q(leased_until__lt=Now())).exclude(leased_by=holder)
     room = max(0, endpoint.concurrency - in_flight)
-    calls = list(free.select_for_update(of=["self"], skip_locked=True)[: min(room, most or room)])
+    calls = list(free.select_for_update(of=["self"], skip_locked=True)[: room if most is None else min(room, most)])
     pending.filter(pk__in=[call.pk for call in calls]).update(leased_by=holder, leased_until=Now() + lease)
     return calls
 

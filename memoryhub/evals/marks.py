@@ -8,9 +8,9 @@ from memoryhub.evals.briefing import Briefing
 from memoryhub.evals.checks import Check, CheckResult, grade, should_load
 from memoryhub.evals.specs import Role
 from memoryhub.harness.components import Component
+from memoryhub.harness.folding import fold
 from memoryhub.harness.kinds import ON_DEMAND
 from memoryhub.harness.steps import Step, StepKind
-from memoryhub.text.folding import fold
 
 
 def graded(briefing: Briefing, output: str, steps: Sequence[Step]) -> list[CheckResult]:

@@ -12,9 +12,9 @@ from memoryhub.errors import Invalid, TooLarge
 from memoryhub.evals import environments
 from memoryhub.evals.checks import Check, parse_check
 from memoryhub.evals.environments import Environment, parse_environment
+from memoryhub.harness.folding import fold
 from memoryhub.text.deadlines import Deadline
 from memoryhub.text.decoding import require_storable
-from memoryhub.text.folding import fold
 from memoryhub.text.places import located
 from memoryhub.text.structured import as_text
 

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from uuid import UUID
 
-from django.db.models import QuerySet
+from django.db.models import F, QuerySet
 
-from memoryhub.evals import leases, marks
+from memoryhub.evals import allowances, leases, marks
 from memoryhub.evals.assignments import AgentBriefing
 from memoryhub.evals.briefing import Briefing
 from memoryhub.evals.checks import Check, CheckResult, is_vote_only
@@ -46,7 +46,13 @@ def claim(evaluation: Evaluation, endpoint: Endpoint, holder: UUID) -> list[Tria
     earlier = leases.being_worked_on().filter(endpoint=endpoint, created_at__lt=evaluation.created_at)
     if Trial.objects.filter(evaluation__in=earlier, status=TrialStatus.PENDING, leased_by=None).exists():
         return []
-    return leases.take(pending(evaluation).select_related("case"), endpoint, holder)
+    taken = leases.take(pending(evaluation).select_related("case"), endpoint, holder, most=allowances.room(evaluation))
+    count_try(taken)
+    return taken
+
+
+def count_try(begun: Sequence[Trial]) -> None:
+    Trial.objects.filter(id__in=[trial.id for trial in begun]).update(tries=F("tries") + 1)
 
 
 def record(trial: Trial, reply: Reply, holder: UUID) -> None:

@@ -19,7 +19,7 @@ from memoryhub.audit import chain
 from memoryhub.errors import Conflict, Invalid, NotFound
 from memoryhub.evolution import clustering, grouping
 from memoryhub.evolution.models import Card, Contrast, Maker
-from memoryhub.text.folding import fold
+from memoryhub.harness.folding import fold
 from memoryhub.text.redaction import without_secrets
 from memoryhub.text.terms import estimate_tokens, key_terms
 from memoryhub.trajectories.models import Trajectory

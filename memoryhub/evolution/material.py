@@ -9,8 +9,8 @@ from memoryhub.accounts.models import Project
 from memoryhub.evals.checks import RUBRIC, parse_check
 from memoryhub.evals.models import Case
 from memoryhub.evals.specs import Role, as_messages
+from memoryhub.harness.folding import fold
 from memoryhub.memory.models import SHARED, Revision
-from memoryhub.text.folding import fold
 from memoryhub.text.orders import gives_orders
 from memoryhub.text.phrases import Phrases, spellings, width
 from memoryhub.text.redaction import without_secrets

@@ -13,7 +13,7 @@ from memoryhub.evolution.asking import Asker, numbers_at, text_at
 from memoryhub.evolution.drafting import without_orders
 from memoryhub.evolution.material import HIDDEN, Material
 from memoryhub.evolution.models import Card
-from memoryhub.text.folding import fold
+from memoryhub.harness.folding import fold
 from skills.bundles import frontmatter
 from skills.bundles.bundle import SKILL_MD, Bundle
 from skills.bundles.manifest import read_manifest

@@ -9,11 +9,11 @@ from django.utils import timezone
 from memoryhub.accounts.access import Actor, Right
 from memoryhub.audit import chain
 from memoryhub.errors import Conflict, Invalid, NotFound
+from memoryhub.harness.folding import fold
 from memoryhub.memory import revisions
 from memoryhub.memory.drafts import clean_conditions
 from memoryhub.memory.locks import lock_entries
 from memoryhub.memory.models import Clash, Memory, Resolution, Status, having
-from memoryhub.text.folding import fold
 
 
 def visible_conflicts(actor: Actor) -> QuerySet[Clash]:

@@ -9,8 +9,8 @@ from django.db.models import TextChoices
 
 from memoryhub import limits
 from memoryhub.errors import Invalid, TooLarge
+from memoryhub.harness.folding import fold
 from memoryhub.memory.models import About, Scope, Source, Type
-from memoryhub.text.folding import fold
 from memoryhub.text.redaction import without_secrets
 from memoryhub.trajectories.formats import fields
 

@@ -18,6 +18,7 @@ from memoryhub.accounts.erasures import keep_out_erasure
 from memoryhub.accounts.subjects import subject_hash
 from memoryhub.audit import chain
 from memoryhub.errors import Conflict, Invalid, NotFound, Refusal
+from memoryhub.harness.folding import fold
 from memoryhub.llm import health
 from memoryhub.llm.chat import ATTEMPTS, CallFailed, Chat
 from memoryhub.llm.endpoints import BUILTIN_NAME, connection_to, find_endpoint
@@ -26,7 +27,6 @@ from memoryhub.memory.drafts import Draft, parse_draft
 from memoryhub.memory.models import Extraction, Progress, Scope, Source, Subject, Type
 from memoryhub.memory.subjects import ensure_subjects
 from memoryhub.memory.writing import OPTED_OUT, remember
-from memoryhub.text.folding import fold
 from memoryhub.text.sentences import sentences
 from memoryhub.trajectories.models import Trajectory
 from memoryhub.trajectories.storing import id_hash

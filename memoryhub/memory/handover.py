@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from django.db.models import Max
 
 from memoryhub.accounts.access import Actor, Right
+from memoryhub.harness.folding import fold
 from memoryhub.memory.models import SHARED, Memory, Status, Subject, Type, having
 from memoryhub.memory.reach import Reach
-from memoryhub.text.folding import fold
 
 NOTES = 20
 LISTED_THREADS = 50

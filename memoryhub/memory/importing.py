@@ -8,11 +8,11 @@ from typing import Any
 from memoryhub import limits
 from memoryhub.accounts.access import Actor, Right
 from memoryhub.errors import Invalid, TooLarge
+from memoryhub.harness.folding import fold
 from memoryhub.memory.drafts import FIELDS, Draft, parse_draft
 from memoryhub.memory.models import Scope, Source, Status, Type
 from memoryhub.memory.writing import remember
 from memoryhub.text.decoding import decode, require_storable, unfenced
-from memoryhub.text.folding import fold
 from memoryhub.text.places import located
 from memoryhub.text.tables import read_table
 from memoryhub.text.workbooks import is_workbook

@@ -17,8 +17,8 @@ from django.db.models import Q
 from rapidfuzz import process
 from rapidfuzz.distance import Indel
 
+from memoryhub.harness.folding import fold
 from memoryhub.memory.models import SHARED, Clash, Memory, Scope, Source, Status, Type, having
-from memoryhub.text.folding import fold
 
 # The share of words, in order, that makes two entries a conflict: "Lives in Oslo" and "Lives in Bergen" reach it.
 NEAR = 0.66

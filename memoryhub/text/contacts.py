@@ -1,6 +1,6 @@
 """One spelling for each email address and phone number, however it was written."""
 
-from memoryhub.text.folding import fold
+from memoryhub.harness.folding import fold
 from memoryhub.text.redaction import find_contacts
 
 # A number is known by its end, since it is written with and without country and trunk codes.

@@ -6,7 +6,7 @@ enforces anything reads memory. Wishes and preferences, such as "always answer i
 
 import re2
 
-from memoryhub.text.folding import fold
+from memoryhub.harness.folding import fold
 
 _GAP = r"[^.!?\n]{0,40}"
 _SAFEGUARD = (

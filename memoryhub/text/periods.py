@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, timedelta
 
-from memoryhub.text.folding import fold
+from memoryhub.harness.folding import fold
 
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH_NUMBERS = {name: number for number, full in enumerate(_MONTHS.split(), 1) for name in (full, full[:3])}

@@ -14,8 +14,8 @@ from openpyxl.utils import get_column_letter
 
 from memoryhub import limits
 from memoryhub.errors import Invalid, TooLarge
+from memoryhub.harness.folding import fold
 from memoryhub.text.decoding import decode, storable, unfenced
-from memoryhub.text.folding import fold
 from memoryhub.text.workbooks import is_workbook, read_sheets
 
 MAX_COLUMNS = 256

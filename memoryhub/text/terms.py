@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from py_rust_stemmers import SnowballStemmer
 
-from memoryhub.text.folding import fold
+from memoryhub.harness.folding import fold
 
 LONGEST_WORD = 64
 

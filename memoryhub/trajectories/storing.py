@@ -16,8 +16,8 @@ from memoryhub.accounts.erasures import Erased
 from memoryhub.accounts.models import Project
 from memoryhub.accounts.subjects import contact_hash, subject_hash
 from memoryhub.errors import TooLarge
+from memoryhub.harness.folding import fold
 from memoryhub.text.contacts import contacts_in
-from memoryhub.text.folding import fold
 from memoryhub.trajectories.models import Rules, Trajectory
 from memoryhub.trajectories.rules import decide_outcome, redactor_for
 from memoryhub.trajectories.runs import Run, contradicts, merge, redact_run

@@ -9,8 +9,8 @@ from itertools import islice
 
 from ahocorasick_rs import AhoCorasick, Implementation, MatchKind
 
+from memoryhub.harness.folding import fold
 from memoryhub.text.decoding import storable
-from memoryhub.text.folding import fold
 from memoryhub.text.secrets import locate_secrets
 from skills.bundles.bundle import Bundle, text_of_file
 

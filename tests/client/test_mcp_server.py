@@ -17,7 +17,7 @@ from tests.client.conftest import token_of
 from tests.support.model import Raw
 from tests.support.team import HOLDOUT, SKILL, skill_md
 
-PROGRAM = "from memoryhub.client import Client, mcp_server; mcp_server.serve(Client())"
+PROGRAM = "from memoryhub.client.cli import main; main(['mcp'])"
 
 
 class Host:

@@ -4,19 +4,23 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('accounts', '0001_initial'),
+        ("accounts", "0001_initial"),
     ]
 
     operations = [
         migrations.AddField(
-            model_name='token',
-            name='is_link',
+            model_name="token",
+            name="is_link",
             field=models.BooleanField(default=False),
         ),
         migrations.AddConstraint(
-            model_name='token',
-            constraint=models.CheckConstraint(condition=models.Q(('is_link', False), models.Q(('project__isnull', False), ('scope', 'read')), _connector='OR'), name='accounts_a_link_reads_one_project'),
+            model_name="token",
+            constraint=models.CheckConstraint(
+                condition=models.Q(
+                    ("is_link", False), models.Q(("project__isnull", False), ("scope", "read")), _connector="OR"
+                ),
+                name="accounts_a_link_reads_one_project",
+            ),
         ),
     ]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from memoryhub.errors import Invalid
 from memoryhub.evals.formats.drafts import listed
-from memoryhub.text.folding import fold
+from memoryhub.harness.folding import fold
 
 # Names as `plain_name` spells them, the likeliest first.
 INPUT = (

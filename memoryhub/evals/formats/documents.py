@@ -11,7 +11,7 @@ from memoryhub.evals.formats.drafts import Source, listed
 from memoryhub.evals.formats.promptfoo_config import read_promptfoo_config
 from memoryhub.evals.formats.records import Record, read_records
 from memoryhub.evals.formats.skill_creator import EXPECTATIONS, read_evals
-from memoryhub.text.folding import fold
+from memoryhub.harness.folding import fold
 from memoryhub.text.structured import load_json
 from memoryhub.text.tables import MAX_COLUMNS
 

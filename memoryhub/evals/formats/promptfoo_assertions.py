@@ -7,7 +7,7 @@ from memoryhub.errors import Invalid
 from memoryhub.evals.checks import CHECK_TYPES, RUBRIC, Check, parse_check
 from memoryhub.evals.formats.drafts import listed
 from memoryhub.evals.formats.templates import Variables, require_plain
-from memoryhub.text.folding import fold
+from memoryhub.harness.folding import fold
 
 # promptfoo reads a cell that starts with no type of its own as text to equal. Its other types are listed
 # so that `similar: Hello` is named as unsupported, while `Note: Hello` stays text.

@@ -8,7 +8,7 @@ from memoryhub.evals.formats.drafts import ColumnMap, Draft, Source, listed
 from memoryhub.evals.formats.promptfoo_assertions import from_shorthand
 from memoryhub.evals.formats.promptfoo_tests import PromptfooTest, drafts_of
 from memoryhub.evals.specs import Role
-from memoryhub.text.folding import fold
+from memoryhub.harness.folding import fold
 from memoryhub.text.tables import Table
 
 _ASSERTION = re.compile(r"__expected ?\d*", re.IGNORECASE)

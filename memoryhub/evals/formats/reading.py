@@ -16,9 +16,9 @@ from memoryhub.evals.formats.drafts import READING_SECONDS, Draft, Source
 from memoryhub.evals.formats.promptfoo_table import is_promptfoo_table, read_promptfoo_table
 from memoryhub.evals.formats.records import read_records
 from memoryhub.evals.specs import CaseSpec, parse_case
+from memoryhub.harness.folding import fold
 from memoryhub.text.deadlines import Deadline
 from memoryhub.text.decoding import decode, unfenced
-from memoryhub.text.folding import fold
 from memoryhub.text.places import located
 from memoryhub.text.structured import load_json, load_yaml
 from memoryhub.text.tables import read_table

@@ -7,7 +7,7 @@ from memoryhub.errors import Invalid
 from memoryhub.evals.action_checks import SKILL_USED
 from memoryhub.evals.formats.columns import ID, ImportOptions, expected_column, find, input_column
 from memoryhub.evals.formats.drafts import ColumnMap, Draft, Source, listed
-from memoryhub.text.folding import fold
+from memoryhub.harness.folding import fold
 from memoryhub.text.places import located
 from memoryhub.text.structured import as_text, load_json
 

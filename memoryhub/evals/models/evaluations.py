@@ -55,7 +55,7 @@ class Call(models.Model):
 
 
 class Evaluation(Job):
-    """Two harnesses run on the same cases. It holds its own copy of all that it needs, bar the API key."""
+    """Two harnesses, or one, run on the same cases. It holds its own copy of all that it needs, bar the API key."""
 
     suite = models.ForeignKey(Suite, on_delete=models.PROTECT, related_name="evaluations")
     started_by = models.ForeignKey(User, null=True, on_delete=models.PROTECT, related_name="+")
@@ -70,6 +70,9 @@ class Evaluation(Job):
     # The evaluation that this one repeats on another model.
     lead = models.ForeignKey("self", null=True, on_delete=models.PROTECT, related_name="companions")
     repeats = models.PositiveSmallIntegerField(default=1)
+    # The most that its trials may use together, and what one is taken to use until it has reported.
+    token_limit = models.PositiveBigIntegerField(null=True)
+    trial_allowance = models.PositiveIntegerField(default=0)
     # The judges that counted when it began. Their questions can be listed only once the outputs are in.
     panel: "models.ManyToManyField[Edition, Any]" = models.ManyToManyField("Edition", related_name="evaluations")
     has_unlisted_rulings = models.BooleanField(default=False)
@@ -180,7 +183,7 @@ class Trial(Call):
     steps = models.JSONField(default=list)
     # False when an agent elsewhere did not say what it did, which is not the same as doing nothing.
     is_traced = models.BooleanField(default=True)
-    # How often a runner has taken it.
+    # How often it has been begun.
     tries = models.PositiveSmallIntegerField(default=0)
     # A digest of what it did and wrote beside answering. Empty when it only answered.
     deeds = models.CharField(max_length=64, blank=True)

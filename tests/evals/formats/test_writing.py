@@ -8,7 +8,7 @@ from memoryhub.errors import Invalid
 from memoryhub.evals.formats.reading import read_cases
 from memoryhub.evals.formats.writing import write_cases
 from memoryhub.evals.specs import Role, parse_case
-from memoryhub.text.folding import fold
+from memoryhub.harness.folding import fold
 
 TEXTS = (
     st.text(st.characters(codec="utf-8", exclude_characters="\0"))

@@ -1,6 +1,6 @@
 import pytest
 
-from memoryhub.text.folding import fold
+from memoryhub.harness.folding import fold
 
 
 @pytest.mark.parametrize(
