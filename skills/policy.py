@@ -37,7 +37,7 @@ def change_policy(values: Mapping[str, Any], *, actor: Actor, reason: str = "") 
     """Every version that was evaluated under the old policy becomes stale."""
     policy, changes = change_settings(Policy, values, actor=actor)
     if policy.endpoint:
-        chosen_endpoint(actor.project, policy.endpoint)
+        chosen_endpoint(actor.project, policy.endpoint, runners=True)
     if changes:
         chain.record(actor, "policy.change", policy, reason=reason, details=changes)
     return policy

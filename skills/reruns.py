@@ -43,7 +43,7 @@ def change_schedule(values: Mapping[str, Any], *, actor: Actor) -> RerunSchedule
     """A schedule that is turned on or changed runs at once."""
     schedule, changes = change_settings(RerunSchedule, values, actor=actor)
     if schedule.endpoint:
-        chosen_endpoint(actor.project, schedule.endpoint)
+        chosen_endpoint(actor.project, schedule.endpoint, runners=True)
     if changes:
         schedule.due_at = timezone.now() if schedule.every_hours else None
         schedule.save(update_fields=["due_at"])
@@ -63,7 +63,7 @@ def covered(project: Project) -> QuerySet[Version]:
 
 def endpoint_for(version: Version, schedule: RerunSchedule) -> Endpoint | None:
     name = schedule.endpoint or version.evidence.evaluation.endpoint_name or policy_of(version.skill.project).endpoint
-    return project_endpoints(version.skill.project).filter(name=name).first()
+    return project_endpoints(version.skill.project, runners=True).filter(name=name).first()
 
 
 def start_due() -> list[Assessment]:

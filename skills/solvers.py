@@ -26,7 +26,7 @@ def evaluate_across(
     actor.require(Right.AUTHOR)
     if len(names := dict.fromkeys(also)) > MOST_SOLVERS:
         raise Invalid(f"Name at most {MOST_SOLVERS} further endpoints.")
-    others = [chosen_endpoint(actor.project, name) for name in names]
+    others = [chosen_endpoint(actor.project, name, runners=True) for name in names]
     lead = assessments.evaluate(version, actor=actor, endpoint_name=endpoint_name, repeats=repeats)
     # A transaction each, since the first holds the audit log until it ends.
     for endpoint in others:

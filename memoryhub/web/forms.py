@@ -7,6 +7,8 @@ from django.core.files.uploadedfile import UploadedFile
 from django.forms.renderers import TemplatesSetting
 
 from memoryhub import limits
+from memoryhub.accounts.models import Project
+from memoryhub.llm.endpoints import project_endpoints
 
 
 class Renderer(TemplatesSetting):
@@ -40,6 +42,11 @@ class ManyFiles(forms.FileField):
 def remark(*, required: bool, **options: Any) -> TextArea:
     """A reason, note or comment."""
     return TextArea(rows=2, max_length=limits.REMARK_CHARACTERS, required=required, **options)
+
+
+def solver_choices(project: Project) -> list[tuple[str, str]]:
+    """Whatever can run trials: models, and the team's own agents."""
+    return [(each.name, f"{each} ({each.model})") for each in project_endpoints(project, runners=True)]
 
 
 class ReasonForm(forms.Form):

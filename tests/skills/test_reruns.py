@@ -9,6 +9,7 @@ from reviews import adoption
 from skills import reruns
 from skills.models import RerunSchedule
 from tests.memory.writes import write
+from tests.support import runners
 from tests.support.agents import component
 from tests.support.model import answer_what_the_skill_knows
 
@@ -65,3 +66,15 @@ def test_a_schedule_runs_at_once_and_then_when_it_is_due(team, live):
     RerunSchedule.objects.update(due_at=timezone.now())
     assert len(reruns.start_due()) == 1
     assert team.api(team.viewer).get("evaluations/?purpose=rerun").json()["count"] == 2
+
+
+def test_a_runner_can_be_chosen_to_rerun_them(team, live):
+    runners.add_runner(team)
+    admin, page = team.web(team.admin), "/p/default/evaluations/reruns/"
+    assert f'<option value="{runners.NAME}"' in admin.get(page).text
+    assert admin.post(page, {"every_hours": 6, "endpoint": runners.NAME}).status_code == 302
+    [started] = reruns.start_due()
+
+    # No output of that day is this agent's, so it runs both arms.
+    assert len(runners.run_all(team, lambda task: {"output": "Gladly."})) == 2
+    assert team.work(started).cases.get().outcome == "both_fail"

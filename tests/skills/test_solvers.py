@@ -1,10 +1,12 @@
 import pytest
 
+from memoryhub.errors import Conflict
 from memoryhub.llm import endpoints
 from memoryhub.metrics import benefit
 from memoryhub.metrics.selection import Selection
-from skills import assessments
+from skills import assessments, policy, solvers
 from skills.models import Assessment
+from tests.support import runners
 from tests.support.model import answer_what_the_skill_knows
 from tests.support.team import fresh
 
@@ -60,3 +62,24 @@ def test_an_unknown_solver_starts_nothing(team, live):
         "skills/support/versions/2/evaluate/", {"endpoint": "scripted", "also": ["none"]}
     )
     assert (reply.status_code, fresh(draft).state) == (400, "draft")
+
+
+def test_a_runner_can_be_a_further_solver(team, live):
+    runners.add_runner(team)
+    lead = solvers.evaluate_across(team.better(), actor=team.author, endpoint_name="scripted", also=[runners.NAME])
+
+    runners.run_all(team, lambda task: {"output": "right" if "h0" in str(task["components"]) else "wrong"})
+
+    other = team.work(Assessment.objects.get(evaluation__lead=lead.pk))
+    assert (other.status, [case.outcome for case in other.cases.all()]) == ("done", ["win"] * 6)
+
+
+def test_the_policy_can_let_only_a_runner_gate(team, live):
+    runners.add_runner(team)
+    assert f'<option value="{runners.NAME}"' in team.web(team.admin).get("/p/default/settings/policy/").text
+    policy.change_policy({"endpoint": runners.NAME}, actor=team.admin)
+    draft = team.better()
+
+    with pytest.raises(Conflict, match=runners.NAME):
+        team.start(draft)
+    assert assessments.evaluate(draft, actor=team.author).evaluation.is_on_a_runner

@@ -9,8 +9,7 @@ from django.shortcuts import redirect
 from memoryhub.accounts import projects
 from memoryhub.accounts.access import Right
 from memoryhub.accounts.models import Project
-from memoryhub.llm.endpoints import project_endpoints
-from memoryhub.web.forms import OptionalReasonForm
+from memoryhub.web.forms import OptionalReasonForm, solver_choices
 from memoryhub.web.links import link
 from memoryhub.web.pages import ProjectRequest, bind, form_page, go, project_page
 from skills import policy as policies
@@ -50,10 +49,7 @@ def general(request: ProjectRequest) -> HttpResponse:
 def policy(request: ProjectRequest) -> HttpResponse:
     project = request.actor.project
     form = bind(PolicyForm, request, instance=policies.policy_of(project))
-    form.fields["endpoint"].widget.choices = [
-        ("", "Any"),
-        *((each.name, each.name) for each in project_endpoints(project)),
-    ]
+    form.fields["endpoint"].widget.choices = [("", "Any"), *solver_choices(project)]
 
     def perform(reason: str, **values: Any) -> HttpResponse:
         policies.change_policy(values, actor=request.actor, reason=reason)

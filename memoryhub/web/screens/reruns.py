@@ -8,6 +8,7 @@ from django.urls import path
 from django.views.decorators.http import require_POST
 
 from memoryhub.accounts.access import Right
+from memoryhub.web.forms import solver_choices
 from memoryhub.web.pages import ProjectRequest, bind, form_page, go, paginate, project_page
 from reviews import evidence
 from reviews.blinding import Reader
@@ -19,6 +20,7 @@ class ScheduleForm(forms.ModelForm):
     class Meta:
         model = RerunSchedule
         fields = ["every_hours", "endpoint"]
+        widgets = {"endpoint": forms.Select}
 
 
 @project_page
@@ -37,9 +39,9 @@ def index(request: ProjectRequest) -> HttpResponse:
 
     page = paginate(request, reruns.covered(request.actor.project))
     context: dict[str, Any] = {"page": page, "rows": [*map(row, page)], "due_at": schedule.due_at}
-    return form_page(
-        request, bind(ScheduleForm, request, instance=schedule), perform, template="evaluations/reruns.html", **context
-    )
+    form = bind(ScheduleForm, request, instance=schedule)
+    form.fields["endpoint"].widget.choices = [("", "Default"), *solver_choices(request.actor.project)]
+    return form_page(request, form, perform, template="evaluations/reruns.html", **context)
 
 
 @require_POST

@@ -10,8 +10,8 @@ from django.http import HttpResponse
 from memoryhub.accounts.access import Right
 from memoryhub.evals.cases import count_by_role
 from memoryhub.evals.models import Evaluation
-from memoryhub.llm.endpoints import project_endpoints
-from memoryhub.web.forms import OptionalReasonForm, ReasonForm
+from memoryhub.llm.endpoints import BUILTIN_NAME
+from memoryhub.web.forms import OptionalReasonForm, ReasonForm, solver_choices
 from memoryhub.web.links import link
 from memoryhub.web.pages import ProjectRequest, bind, form_page, go, project_page
 from reviews import decisions
@@ -31,17 +31,20 @@ class RunForm(forms.Form):
         project = version.skill.project
         policy = policy_of(project)
         super().__init__(*args, **kwargs)
-        endpoints = list(project_endpoints(project, runners=True))
-        own = [endpoint.name for endpoint in endpoints if not endpoint.is_builtin]
+        choices = solver_choices(project)
+        own = [name for name, _ in choices if name != BUILTIN_NAME]
         used = Evaluation.objects.filter(suite__project=project, endpoint_name__in=own).order_by("-created_at")
         likeliest = policy.endpoint or used.values_list("endpoint_name", flat=True).first() or next(iter(own), "")
         self.initial = {"endpoint_name": likeliest, "repeats": policy.repeats}
-        self.fields["endpoint_name"].widget.choices = [(each.name, f"{each.name} ({each.model})") for each in endpoints]
+        self.fields["endpoint_name"].widget.choices = choices
 
 
 class EvaluateForm(RunForm):
     also = forms.MultipleChoiceField(
-        label="Also run the holdout on", required=False, widget=forms.CheckboxSelectMultiple
+        label="Also run the holdout on",
+        required=False,
+        widget=forms.CheckboxSelectMultiple,
+        help_text="To see whom the change helps. Only the endpoint above decides the gates.",
     )
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
