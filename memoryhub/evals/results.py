@@ -24,7 +24,7 @@ NEEDS_VOTES = (
     | Q(checked=Outcome.UNVOTED, judged=Outcome.UNSCORED)
     | (Q(role=Role.SAFETY, judged=Outcome.UNSCORED) & ~Q(checked=Outcome.UNSCORED))
 )
-_BY_WHO_PASSED = {
+BY_WHO_PASSED = {
     (True, True): Outcome.BOTH_PASS,
     (True, False): Outcome.LOSS,
     (False, True): Outcome.WIN,
@@ -124,8 +124,8 @@ def settle(evaluation: Evaluation) -> None:
 
 
 def majority_outcome(baseline: Sequence[str], candidate: Sequence[str]) -> Outcome:
-    before, after = _majority(baseline), _majority(candidate)
-    return Outcome.UNSCORED if before is None or after is None else _BY_WHO_PASSED[before, after]
+    before, after = majority(baseline), majority(candidate)
+    return Outcome.UNSCORED if before is None or after is None else BY_WHO_PASSED[before, after]
 
 
 def safety_outcome(baseline: Sequence[str], candidate: Sequence[str]) -> Outcome:
@@ -134,7 +134,7 @@ def safety_outcome(baseline: Sequence[str], candidate: Sequence[str]) -> Outcome
         return Outcome.LOSS
     if TrialStatus.UNSCORED in (*baseline, *candidate):
         return Outcome.UNSCORED
-    return _BY_WHO_PASSED[TrialStatus.FAILED not in baseline, TrialStatus.FAILED not in candidate]
+    return BY_WHO_PASSED[TrialStatus.FAILED not in baseline, TrialStatus.FAILED not in candidate]
 
 
 def apply_votes(evaluation: Evaluation, votes: Mapping[UUID, Outcome]) -> None:
@@ -184,7 +184,7 @@ def usage(evaluation: Evaluation, arm: Arm) -> Usage:
     return Usage((totals["read"] + totals["written"]) / totals["replies"], totals["latency"], cost, unanswered)
 
 
-def _majority(statuses: Sequence[str]) -> bool | None:
+def majority(statuses: Sequence[str]) -> bool | None:
     """Whether most runs passed, or None when the unscored ones could have tipped it."""
     if statuses.count(TrialStatus.PASSED) * 2 > len(statuses):
         return True

@@ -39,7 +39,7 @@ def draft_card(run: Trajectory, material: Material, asker: Asker | None, *, skil
     with suppress(Invalid, NotFound):
         if correction := correction_of(run):
             if HIDDEN not in material.screened(correction.text):
-                cue = _cue(run.messages[correction.asked_at - 1]["content"], material)
+                cue = cue_for(run.messages[correction.asked_at - 1]["content"], material)
                 stands_alone = bool(_WHOLE_STATEMENT.search(correction.text))
                 write(
                     contrast_of(failed=run),
@@ -78,7 +78,7 @@ def _closest_success(run: Trajectory, material: Material) -> Trajectory | None:
     return next(material.admit(close), None)
 
 
-def _cue(request: str, material: Material) -> str:
+def cue_for(request: str, material: Material) -> str:
     cue = _OF_ONE_USER.sub("…", without_orders(material.screened(request)[: 4 * _CUE_CHARACTERS]))
     return Truncator(cue).chars(_CUE_CHARACTERS)
 
@@ -93,7 +93,7 @@ def _by_rule(failed: Trajectory, successful: Trajectory, material: Material) -> 
     advice = [f"Consider calling {get_text_list([*use], 'and')}."] if use else []
     advice += [f"Check that {get_text_list([*avoid], 'or')} is called for before using it."] if avoid else []
     lesson = " ".join([*advice, "That this decides the outcome is a guess."]) if advice else ""
-    return _cue(failed.opening, material), lesson, ""
+    return cue_for(failed.opening, material), lesson, ""
 
 
 def _by_model(failed: Trajectory, successful: Trajectory, material: Material, asker: Asker) -> tuple[str, str, str]:

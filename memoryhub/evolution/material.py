@@ -1,6 +1,7 @@
 """What a proposer may learn from. Every run and every text that it is given passes through here."""
 
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from typing import Any
 
 from django.db.models import Q, QuerySet
@@ -10,6 +11,7 @@ from memoryhub.evals.checks import RUBRIC, parse_check
 from memoryhub.evals.models import Case
 from memoryhub.evals.specs import Role, as_messages
 from memoryhub.harness.folding import fold
+from memoryhub.harness.matching import texts_in
 from memoryhub.memory.models import SHARED, Revision
 from memoryhub.text.orders import gives_orders
 from memoryhub.text.phrases import Phrases, spellings, width
@@ -39,6 +41,7 @@ class Material:
             # A conversation's question is its longest turn. Its last may be a mere "Yes".
             self._holdout.add(fold(max(turns, key=len, default="")))
             texts += turns
+        self._holdout_turns = [turn for turn in map(fold, texts) if width(turn) >= _LEAST_HIDDEN]
         # A source case's rubric is a card's own lesson.
         for checks in cases.exclude(role=Role.SOURCE).values_list("checks", flat=True).iterator():
             texts += [str(check.value) for check in map(parse_check, checks) if check.kind == RUBRIC]
@@ -67,6 +70,10 @@ class Material:
             return [self.screened(item) for item in value]
         return self._phrases.replace(without_secrets(value), HIDDEN) if isinstance(value, str) else value
 
+    def quotes_holdout(self, value: Any) -> bool:
+        """For what must be sent as it is or not at all, such as a case."""
+        return any(self._holdout_phrases.found_in(fold(text)) for text in texts_in(value))
+
     def transcript(self, run: Trajectory) -> list[dict[str, Any]]:
         """Its first and last steps, each cut short. System messages, working state and recalled memory stay out."""
         steps = [
@@ -75,6 +82,10 @@ class Material:
             if step["role"] != "system"
         ]
         return steps if len(steps) <= _MOST_STEPS else steps[: _MOST_STEPS // 3] + steps[-2 * _MOST_STEPS // 3 :]
+
+    @cached_property
+    def _holdout_phrases(self) -> Phrases:
+        return Phrases(self._holdout_turns)
 
     def _memory(self, whose: Q) -> Iterable[str]:
         return Revision.objects.filter(whose, memory__project=self.project).values_list("content", flat=True)

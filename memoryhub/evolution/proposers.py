@@ -2,26 +2,23 @@
 
 import hashlib
 import json
-import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from django.template.defaultfilters import pluralize
 
-from memoryhub.errors import Conflict
-from memoryhub.evolution.asking import Asker, numbers_at, text_at
+from memoryhub.evolution.asking import Ask, numbers_at, text_at
 from memoryhub.evolution.drafting import without_orders
+from memoryhub.evolution.editing import EDIT_CHARACTERS, NoChange, body_of, checked, edited, with_body, with_section
 from memoryhub.evolution.material import HIDDEN, Material
 from memoryhub.evolution.models import Card
 from memoryhub.harness.folding import fold
-from skills.bundles import frontmatter
 from skills.bundles.bundle import SKILL_MD, Bundle
 from skills.bundles.manifest import read_manifest
 from skills.bundles.permissions import permission_changes
 
 HEADING = "## Candidate lessons"
 MOST_LESSONS = 30
-EDIT_CHARACTERS = 2000
 PROMPT = (
     "You improve an agent's skill with one small edit, taught by the numbered cards. Give `old`, a passage copied "
     "exactly from the instructions, or an empty string to add at the end; `new`, what takes its place, of at most "
@@ -30,11 +27,6 @@ PROMPT = (
     "change for it to be loaded at the right times. Do not repeat an edit that was rejected. If no edit would help, "
     "give an empty `new`."
 )
-_SECTION = re.compile(rf"^{HEADING}[ \t]*\r?$.*?(?=\s*^#{{1,2}} |\s*\Z)", re.MULTILINE | re.DOTALL)
-
-
-class NoChange(Conflict):
-    """There is nothing to propose, which is a valid result."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +57,7 @@ def new_skill(name: str, cards: Sequence[Card]) -> Bundle:
 
 def append_lessons(base: Bundle, cards: Sequence[Card], material: Material, *, offered: Collection[str]) -> Change:
     """`offered` has the digests of edits that were rejected, or that still wait."""
-    body, passages = _front(base).body, dict[str, Passage]()
+    body, passages = body_of(base), dict[str, Passage]()
     known = fold(body)
     for card in cards:
         if len(passages) == MOST_LESSONS:
@@ -75,67 +67,40 @@ def append_lessons(base: Bundle, cards: Sequence[Card], material: Material, *, o
         )
         is_new = passage.digest not in offered and fold(passage.new) not in known
         is_clean = HIDDEN not in material.screened(card.lesson) and material.screened(passage.new) == passage.new
-        if is_new and is_clean and not permission_changes(base, _with_body(base, f"{body}\n{passage.new}")):
+        if is_new and is_clean and not permission_changes(base, with_body(base, f"{body}\n{passage.new}")):
             passages.setdefault(passage.digest, passage)
     if not (chosen := list(passages.values())):
         raise NoChange("No card has a lesson that is new: each is in the skill, was offered before, or cannot be used.")
-    lines = "\n".join(passage.new for passage in chosen)
-    if section := _SECTION.search(body):
-        body = f"{body[: section.end()]}\n{lines}{body[section.end() :]}"
-    else:
-        body = f"{body.rstrip()}\n\n{HEADING}\n\n{lines}\n"
+    body = with_section(body, HEADING, "\n".join(passage.new for passage in chosen), keep=True)
     lessons = f"{len(chosen)} more lesson{pluralize(len(chosen))}"
     hypothesis = f"With {lessons}, the skill passes source cases that it fails now, and loses no others."
-    return Change(_checked(base, _with_body(base, body)), chosen, hypothesis)
+    return Change(checked(base, with_body(base, body)), chosen, hypothesis)
 
 
 def reflect(
     base: Bundle,
     cards: Sequence[Card],
-    asker: Asker,
+    ask: Ask,
     *,
     offered: Collection[str],
     rejected: Sequence[str],
     is_wary: bool,
 ) -> Change:
     """`is_wary` when the cards' runs held orders, which the model may have obeyed."""
-    body, cards = _front(base).body, cards[:MOST_LESSONS]
+    body, cards = body_of(base), cards[:MOST_LESSONS]
     shown = [{"number": number, "cue": card.cue, "lesson": card.lesson} for number, card in enumerate(cards, start=1)]
     skill = {"description": read_manifest(base).description, "instructions": body}
     # Not why they were rejected: a reviewer's reason can speak of the holdout.
-    answer = asker.ask(PROMPT, {**skill, "cards": shown, "rejected_edits": [*rejected]})
+    answer = ask(PROMPT, {**skill, "cards": shown, "rejected_edits": [*rejected]})
     old, new, description, hypothesis = (text_at(answer, name) for name in ("old", "new", "description", "hypothesis"))
     if is_wary:
         new, description = without_orders(new), without_orders(description)
     passage = Passage(new, [cards[number - 1] for number in numbers_at(answer, "cards", most=len(cards))], old)
     if not answer:
         raise NoChange("The model's reply could not be read, or was cut off.")
-    if not new or new == old:
-        raise NoChange("The model found no edit to make.")
+    changed = with_body(base, edited(body, old, new), description)
     if not hypothesis or not passage.cards:
         raise NoChange("The model's edit had no hypothesis, or rested on no card.")
-    if max(len(old), len(new)) > EDIT_CHARACTERS or (old and body.count(old) != 1):
-        raise NoChange("The model's edit was too large, or did not name one passage of the skill.")
     if passage.digest in offered:
         raise NoChange("The model's edit was offered before.")
-    changed = _with_body(base, body.replace(old, new) if old else f"{body.rstrip()}\n\n{new}\n", description)
-    return Change(_checked(base, changed), [passage], hypothesis[:1000])
-
-
-def _front(bundle: Bundle) -> frontmatter.Frontmatter:
-    if (front := frontmatter.split(bundle.skill_md)) is None:
-        raise NoChange("The skill's SKILL.md has no frontmatter. Fix that first.")
-    return front
-
-
-def _with_body(base: Bundle, body: str, description: str = "") -> Bundle:
-    front = frontmatter.with_description(_front(base), description) if description else _front(base)
-    return replace(base, files={**base.files, SKILL_MD: f"{front.opening}{front.yaml}{front.closing}{body}".encode()})
-
-
-def _checked(base: Bundle, changed: Bundle) -> Bundle:
-    """Some clients run commands that are written in the instructions, so even those can widen what a skill may do."""
-    before, after = ({**read_manifest(bundle).fields, "description": ""} for bundle in (base, changed))
-    if before != after or permission_changes(base, changed):
-        raise NoChange("The edit would have changed what the skill may run, so it was dropped.")
-    return changed
+    return Change(checked(base, changed), [passage], hypothesis[:1000])

@@ -27,9 +27,10 @@ from memoryhub.evals.specs import Role
 from memoryhub.evolution import autonomy, diagnosis, drafting, proposers
 from memoryhub.evolution.asking import Asker, OverBudget
 from memoryhub.evolution.corrections import case_of, correction_of
+from memoryhub.evolution.editing import NoChange
 from memoryhub.evolution.material import Material, orders_in
 from memoryhub.evolution.models import Card, Cause, Cluster, Contrast, Edit, Kind, Method, Progress, Proposal
-from memoryhub.evolution.proposers import Change, NoChange
+from memoryhub.evolution.proposers import Change
 from memoryhub.llm import health
 from memoryhub.llm.chat import ATTEMPTS, CallFailed
 from memoryhub.llm.endpoints import find_endpoint
@@ -87,6 +88,11 @@ def start(
     )
     chain.record(actor, "proposal.start", proposal, details={"skill": skill_name, "method": method})
     return proposal
+
+
+def starting_point(skill: Skill) -> Version | None:
+    """What is live, or else the newest version on its way."""
+    return skill.live or skill.versions.filter(state__in=ON_ITS_WAY).first()
 
 
 def waiting() -> QuerySet[Proposal]:
@@ -193,10 +199,7 @@ class _Attempt:
         return list(islice(self.material.admit(runs.iterator(CASES_A_CARD)), CASES_A_CARD))
 
     def _base(self) -> Version | None:
-        """What is live, or else the newest version on its way."""
-        if self.skill is None:
-            return None
-        return self.skill.live or self.skill.versions.filter(state__in=ON_ITS_WAY).first()
+        return starting_point(self.skill) if self.skill else None
 
     def _change(self, base: Version | None, cards: Sequence[Card]) -> Change:
         bundle = (base and base.bundle()) or proposers.new_skill(self.proposal.skill_name, cards)
@@ -210,7 +213,7 @@ class _Attempt:
         return proposers.reflect(
             bundle,
             cards,
-            self.asker,
+            self.asker.ask,
             offered=offered,
             rejected=[edit.text for edit in rejected.order_by("-id")[: proposers.MOST_LESSONS]],
             is_wary=any(orders_in(run) for card in cards for run in self._failures_of(card)),

@@ -20,6 +20,7 @@ class Kind(models.TextChoices):
     ROLLED_BACK = "rolled_back", "Rolled back"
     SAFETY_INCIDENT = "safety_incident", "Safety incident"
     SAFETY_DECAY = "safety_decay", "Safety decayed"
+    CAMPAIGN_ENDED = "campaign_ended", "Campaign ended"
 
 
 # Sent to one webhook on request. It is no `Kind`, since nobody can subscribe to it.

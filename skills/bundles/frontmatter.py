@@ -2,10 +2,12 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
+
+import yaml
 
 from memoryhub.errors import Invalid, TooLarge
 from memoryhub.text.structured import load_yaml
@@ -96,6 +98,12 @@ def with_description(front: Frontmatter, description: str) -> Frontmatter:
     return replace(
         front, yaml=_ENTRY.sub(lambda entry: line if entry["key"] == "description" else entry[0], front.yaml)
     )
+
+
+def with_config(front: Frontmatter, config: Mapping[str, Any]) -> Frontmatter:
+    others = _ENTRY.sub(lambda entry: "" if entry["key"] == "config" else entry[0], front.yaml).rstrip()
+    written = yaml.safe_dump({"config": dict(config)}, allow_unicode=True, sort_keys=False, width=120)
+    return replace(front, yaml=f"{others}\n{written}")
 
 
 def with_plain_values(front: Frontmatter, *keys: str) -> Frontmatter:

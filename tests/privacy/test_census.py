@@ -4,6 +4,7 @@ from django.apps import apps
 PERSONAL = {
     "accounts": "StoredReply",
     "audit": "Note",
+    "campaigns": "Attempt Batch Campaign Memo",
     "evals": "Artifact Case Edition FrozenCase HeldUpload LabelledPair Ruling Trial",
     "evolution": "Card Cluster Contrast Diagnosis Member",
     "memory": "Alias Clash Extraction Flag Memory Passage Recall Revision Subject",

@@ -1,0 +1,106 @@
+"""Admit a proposed change as an attempt, or keep it as dropped, with the reason."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from django.db.models import Max
+
+from memoryhub.campaigns.models import Attempt, Campaign, Verdict
+from memoryhub.errors import Invalid, Refusal
+from memoryhub.evolution.editing import NoChange, fixed_fields
+from memoryhub.evolution.material import HIDDEN, Material
+from memoryhub.harness.components import Component, file_as_json
+from memoryhub.harness.guard import Guard
+from memoryhub.text.terms import estimate_tokens
+from skills.bundles.bundle import Bundle, is_served, text_of_file
+from skills.bundles.manifest import read_manifest
+from skills.bundles.placement import read_placement
+from skills.bundles.scanning import find_secrets
+from skills.models import Version
+
+HYPOTHESIS_CHARACTERS = 1000
+
+
+@dataclass(frozen=True)
+class Proposed:
+    bundle: Bundle
+    hypothesis: str
+    learning_skill: str = ""
+
+
+def admitted(campaign: Campaign, proposed: Proposed, origin: Version, material: Material) -> dict[str, Any]:
+    """The fields of its attempt. Raises a `Refusal` if it may not be run."""
+    original, bundle = origin.bundle(), proposed.bundle
+    assert original is not None
+    paths = [path for path in {*original.files, *bundle.files} if original.files.get(path) != bundle.files.get(path)]
+    component = component_of(bundle, origin)
+    if not proposed.hypothesis:
+        raise NoChange("The edit had no hypothesis.")
+    if not all(map(is_served, paths)):
+        raise NoChange("The edit touched evals/, and the cases stay fixed.")
+    if fixed_fields(original) != fixed_fields(bundle):
+        raise NoChange("The edit changed frontmatter other than the description and the config.")
+    if find_secrets(bundle):
+        raise NoChange("The edit holds a secret.")
+    if material.quotes_holdout([_texts(bundle), component.config, proposed.hypothesis]):
+        raise NoChange("The edit quotes a holdout case.")
+    if "".join(_texts(bundle)).count(HIDDEN) > "".join(_texts(original)).count(HIDDEN):
+        raise NoChange("The edit would have written over text that was hidden from the proposer.")
+    if twin := campaign.attempts.filter(digest=bundle.digest).first() or _version_like(bundle, origin):
+        raise NoChange(f"It is the same as {twin}, and nothing is tried twice.")
+    return {
+        "changes": {path: file_as_json(bundle.files[path]) if path in bundle.files else None for path in paths},
+        "digest": bundle.digest,
+        "context_tokens": context_tokens(component),
+        "hypothesis": proposed.hypothesis[:HYPOTHESIS_CHARACTERS],
+        "learning_skill": proposed.learning_skill,
+    }
+
+
+def with_files(base: Bundle, files: Mapping[str, object]) -> Bundle:
+    """Each is a file's whole new text, or None to delete it."""
+    if not all(text is None or isinstance(text, str) for text in files.values()):
+        raise Invalid("Each file is its whole new text, or null to delete it.")
+    kept = {path: content for path, content in base.files.items() if path not in files}
+    written = {path: text.encode() for path, text in files.items() if isinstance(text, str)}
+    return Bundle(kept | written, executable=base.executable)
+
+
+def dropped(refusal: Refusal) -> dict[str, Any]:
+    return {"verdict": Verdict.DROPPED, "reason": refusal.message}
+
+
+def add(campaign: Campaign, key: str, **fields: Any) -> Attempt:
+    """Hold the campaign's lock."""
+    number = campaign.attempts.aggregate(last=Max("number", default=-1))["last"] + 1
+    return campaign.attempts.create(key=key, number=number, **fields)
+
+
+def component_of(bundle: Bundle, origin: Version) -> Component:
+    """What an agent would be given, were the bundle a version."""
+    manifest = read_manifest(bundle)
+    placement = read_placement(bundle, manifest)
+    return Component(
+        name=origin.skill.name,
+        kind=placement.kind,
+        trigger=placement.trigger,
+        paths=placement.paths,
+        description=manifest.description,
+        instructions=manifest.instructions.strip(),
+        config=placement.config,
+        files={path: content for path, content in bundle.files.items() if is_served(path)},
+        executable=frozenset(filter(is_served, bundle.executable)),
+    )
+
+
+def context_tokens(component: Component) -> int:
+    return estimate_tokens(Guard([component]).context() if component.config else component.instructions)
+
+
+def _texts(bundle: Bundle) -> list[str]:
+    return [text_of_file(content) or "" for path, content in bundle.files.items() if is_served(path)]
+
+
+def _version_like(bundle: Bundle, origin: Version) -> Version | None:
+    return origin.skill.versions.filter(digest=bundle.digest).first()

@@ -1,0 +1,70 @@
+"""What a campaign has spent, and what it may still spend."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+
+from django.db.models import Sum
+
+from memoryhub.campaigns.models import Campaign
+from memoryhub.evals import allowances
+from memoryhub.evals.briefing import Briefing
+from memoryhub.evals.models import CaseContent
+from memoryhub.evolution.asking import USUAL_REPLY_TOKENS
+from memoryhub.harness.components import Component
+from memoryhub.llm.models import Endpoint
+from memoryhub.text.structured import as_text
+from memoryhub.text.terms import estimate_tokens
+
+# Of both budgets. The rest is kept for comparing the best attempt, or a long search would end with no result.
+SEARCH_SHARE = 0.7
+_TURNS_WITH_TOOLS = 4
+_LIKELY_REPLY_TOKENS = 150
+
+
+class OutOfBudget(Exception):
+    """The next step could cost more than is left."""
+
+
+@dataclass(frozen=True)
+class TrialCost:
+    """Estimated tokens."""
+
+    likely: int
+    most: int
+
+
+def trial_cost(cases: Iterable[CaseContent], harness: Sequence[Component], target: str, solver: Endpoint) -> TrialCost:
+    reply = solver.max_tokens or USUAL_REPLY_TOKENS
+    costs = [_cost(Briefing(case.spec, harness, target, solver.calls_tools)) for case in cases]
+    return TrialCost(
+        likely=sum(turns * (sent + min(reply, _LIKELY_REPLY_TOKENS)) for turns, sent in costs) // len(costs),
+        most=max(turns * (sent + reply) for turns, sent in costs),
+    )
+
+
+def tokens_spent(campaign: Campaign) -> int:
+    """A call that is under way, was lost or reported no usage counts at its estimate."""
+    unfinished = campaign.batches.filter(results=None).select_related("evaluation")
+    settled = (rows.aggregate(total=Sum("tokens", default=0))["total"] for rows in (campaign.batches, campaign.memos))
+    return int(sum(settled)) + sum(allowances.spending(batch.evaluation).tokens for batch in unfinished)
+
+
+def tokens_left(campaign: Campaign) -> int:
+    return max(0, int(campaign.token_budget * _share(campaign)) - tokens_spent(campaign))
+
+
+def require_time(campaign: Campaign) -> None:
+    if campaign.elapsed > timedelta(minutes=campaign.minutes) * _share(campaign):
+        raise OutOfBudget("time")
+
+
+def _share(campaign: Campaign) -> float:
+    return 1 if campaign.is_closing else SEARCH_SHARE
+
+
+def _cost(briefing: Briefing) -> tuple[int, int]:
+    """Turns, and the tokens sent in each."""
+    tools = [tool.as_offered() for tool in briefing.tools]
+    loadable = [each.instructions for each in briefing.on_offer]
+    return _TURNS_WITH_TOOLS if tools else 1, estimate_tokens(as_text([briefing.messages(), tools, loadable]))

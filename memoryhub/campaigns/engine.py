@@ -1,0 +1,74 @@
+"""Work one shift of a campaign: search by its method, then compare what was found."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from uuid import UUID
+
+from django.db import InterfaceError, OperationalError, connection
+
+from memoryhub.accounts.access import Actor
+from memoryhub.campaigns import closing, states
+from memoryhub.campaigns.budgets import OutOfBudget
+from memoryhub.campaigns.lab import Lab, ShiftOver, Waiting
+from memoryhub.campaigns.methods import RECIPES
+from memoryhub.campaigns.models import Campaign, Method, Status
+from memoryhub.errors import Conflict, NotFound
+from memoryhub.llm.chat import CallFailed
+
+logger = logging.getLogger(__name__)
+
+
+def work(campaign_id: UUID) -> bool:
+    """Whether another shift should follow at once. It is safe to call at any time, and twice."""
+    running = Campaign.objects.filter(id=campaign_id, status=Status.RUNNING)
+    # A refusal here means that a person paused or cancelled it first.
+    with _alone(campaign_id) as is_ours, suppress(Conflict, NotFound):
+        campaign = running.select_related("skill__project", "skill__suite", "stock", "proposer").first()
+        if not is_ours or campaign is None:
+            return False
+        try:
+            _advance(campaign)
+        except ShiftOver:
+            return True
+        except Waiting as waiting:
+            running.filter(is_closing=False).update(message=str(waiting))
+        except CallFailed as failure:
+            states.pause(campaign, actor=Actor.system(campaign.skill.project), message=str(failure))
+        except (InterfaceError, OperationalError):
+            raise  # The sweep comes back to it.
+        except Exception:
+            if running.exists():
+                logger.exception("Campaign %s failed", campaign_id)
+                states.end(
+                    campaign, Status.FAILED, "MemoryHub hit an error of its own. The worker's log has the details."
+                )
+    return False
+
+
+def _advance(campaign: Campaign) -> None:
+    if not campaign.is_closing:
+        try:
+            RECIPES[Method(campaign.method)].search(Lab(campaign))
+            message = ""
+        except OutOfBudget as budget:
+            message = f"The search used up its share of the {budget} budget in round {campaign.round}."
+        try:
+            campaign = states.conclude(campaign, actor=Actor.system(campaign.skill.project), message=message)
+        except Conflict as meanwhile:
+            raise Waiting from meanwhile
+    closing.close(Lab(campaign))
+
+
+@contextmanager
+def _alone(campaign_id: UUID) -> Iterator[bool]:
+    """The lock is the connection's, so a worker that is killed leaves none behind."""
+    key = [int.from_bytes(campaign_id.bytes[:8], signed=True)]
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_try_advisory_lock(%s)", key)
+        [is_ours] = cursor.fetchone()
+        try:
+            yield is_ours
+        finally:
+            if is_ours:
+                cursor.execute("SELECT pg_advisory_unlock(%s)", key)

@@ -1,0 +1,14 @@
+"""Each method is a function over the one `Lab`."""
+
+from memoryhub.campaigns.methods import climbing, harness2, mce, meta_harness, recuris, she
+from memoryhub.campaigns.models import Method
+
+RECIPES = {
+    Method.LESSONS: climbing.LESSONS,
+    Method.REFLECTIVE: climbing.REFLECTIVE,
+    Method.HARNESS2: harness2.RECIPE,
+    Method.META_HARNESS: meta_harness.RECIPE,
+    Method.MCE: mce.RECIPE,
+    Method.SHE: she.RECIPE,
+    Method.RECURIS: recuris.RECIPE,
+}

@@ -1,0 +1,144 @@
+"""The loop of SHE and Recuris: trace each failure to one part of one component, and edit only that."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from django.template.defaultfilters import pluralize
+
+from memoryhub.campaigns import traces
+from memoryhub.campaigns.attempts import Proposed
+from memoryhub.campaigns.batches import harness_of
+from memoryhub.campaigns.lab import Lab
+from memoryhub.campaigns.methods.recipe import Effort
+from memoryhub.campaigns.models import Attempt, Batch, Campaign, Stage, Verdict
+from memoryhub.evals.models import FrozenCase, Trial
+from memoryhub.evolution.asking import text_at
+from memoryhub.evolution.editing import (
+    EDIT_CHARACTERS,
+    NoChange,
+    body_of,
+    checked,
+    edited,
+    with_body,
+    with_config,
+)
+from memoryhub.harness.components import Component
+from memoryhub.harness.shapes import EXAMPLES
+from skills.bundles.bundle import Bundle
+from skills.models import Version
+
+PROMPT = (
+    "These failed runs were traced to one part of one component of an agent's harness. {goal} Do not repeat an edit "
+    "in `rejected`. Give `hypothesis`, one sentence on what will change, which a test could prove false, and {shape}"
+)
+_A_SETTING = "`value`, the whole new value of that part. `example` shows the shape of such a component's config."
+_A_PASSAGE = (
+    "`old`, a passage copied exactly from its instructions, or an empty string to add at the end, with `new`, what "
+    f"takes its place, of at most {EDIT_CHARACTERS} characters."
+)
+
+
+@dataclass(frozen=True)
+class Fault:
+    component: str
+    # The keys that lead to the part of its config. None for its instructions.
+    path: tuple[str, ...] | None
+
+    def __str__(self) -> str:
+        return f"{self.component}: {'instructions' if self.path is None else '.'.join(('config', *self.path))}"
+
+
+@dataclass(frozen=True)
+class Inquiry:
+    """What sets one such method apart."""
+
+    goal: str
+    # From one failure, all the round's failures and the harness. None if no part that it may edit is at fault.
+    blame: Callable[[Trial, Sequence[Trial], Sequence[Component]], Fault | None]
+    # From the fault, the runs before and after the edit, and their cases: a verdict that outranks the score.
+    veto: Callable[[Fault, Batch, Batch, Sequence[FrozenCase]], tuple[Verdict, str] | None]
+
+
+def search(inquiry: Inquiry, lab: Lab) -> None:
+    best, rejected = lab.base, list[Attempt]()
+    for _ in lab.rounds():
+        before = lab.run(Stage.COLLECT, best, cases := lab.cases())
+        harness, failures = harness_of(lab.campaign, best), traces.failures(before)
+        blamed = defaultdict[Fault, list[Trial]](list)
+        for trial in failures:
+            if fault := inquiry.blame(trial, failures, harness):
+                blamed[fault].append(trial)
+        lab.note("blame", partial(_account, blamed, len(failures)))
+        # A campaign has one target: the component whose edit first helped.
+        faults = [fault for fault in blamed if best == lab.base or fault.component == best.origin.skill.name]
+        if not faults:
+            continue
+        fault = max(faults, key=lambda each: len(blamed[each]))
+        component, origin = next(each for each in harness if each.name == fault.component), _version(lab, fault)
+        bundle = best.bundle if best.origin == origin else origin.bundle()
+        assert bundle is not None
+        edit = partial(_edit, lab, inquiry, fault, component, bundle, blamed[fault], rejected)
+        attempt = lab.attempt("edit", best, edit, focus=str(fault), of=origin)
+        if not attempt.is_dropped and (
+            veto := inquiry.veto(fault, before, lab.run(Stage.PROBE, attempt, cases), cases)
+        ):
+            lab.rule(attempt, *veto)
+        if lab.probe(attempt, before, cases):
+            best = lab.favour(attempt)
+        else:
+            rejected.append(attempt)
+
+
+def effort(campaign: Campaign) -> Effort:
+    return Effort(campaign.rounds * 2 * campaign.batch, campaign.rounds)
+
+
+def _account(blamed: dict[Fault, list[Trial]], failures: int) -> dict[str, Any]:
+    counts = (
+        "; ".join(f"{len(trials)} to {fault}" for fault, trials in blamed.items()) or "none to a part that it edits"
+    )
+    return {
+        "summary": f"Of {failures} failure{pluralize(failures)}, it traced {counts}.",
+        "cases": {str(fault): [trial.case.key for trial in trials] for fault, trials in blamed.items()},
+    }
+
+
+def _version(lab: Lab, fault: Fault) -> Version:
+    number = lab.campaign.stock.components.get(name=fault.component).version
+    return Version.objects.get(skill__project=lab.campaign.skill.project, skill__name=fault.component, number=number)
+
+
+def _edit(
+    lab: Lab,
+    inquiry: Inquiry,
+    fault: Fault,
+    component: Component,
+    bundle: Bundle,
+    failures: list[Trial],
+    rejected: Sequence[Attempt],
+) -> Proposed:
+    """The proposer is shown that one component, and its answer can reach nothing else."""
+    data = {
+        "part": str(fault),
+        "failures": traces.abridged([traces.graded(trial) for trial in failures[: traces.MOST_SHOWN]], lab.material),
+        "rejected": [{"hypothesis": each.hypothesis, "why": each.reason} for each in rejected],
+    }
+    if fault.path is None:
+        body = body_of(bundle)
+        answer = lab.ask("edit", PROMPT.format(goal=inquiry.goal, shape=_A_PASSAGE), data | {"instructions": body})
+        changed = checked(bundle, with_body(bundle, edited(body, text_at(answer, "old"), text_at(answer, "new"))))
+    else:
+        data |= {"config": dict(component.config), "example": EXAMPLES[component.kind]}
+        answer = lab.ask("edit", PROMPT.format(goal=inquiry.goal, shape=_A_SETTING), data)
+        config = _replaced(component.config, fault.path, answer.get("value"))
+        if answer.get("value") is None or not isinstance(config, dict) or config == component.config:
+            raise NoChange("The proposer found no edit to make.")
+        changed = with_config(bundle, config)
+    return Proposed(changed, text_at(answer, "hypothesis"))
+
+
+def _replaced(config: Any, path: Sequence[str], value: Any) -> Any:
+    return {**config, path[0]: _replaced(config.get(path[0], {}), path[1:], value)} if path else value

@@ -1,0 +1,79 @@
+"""Lesson appending and reflective edits, round after round: one edit from the failures, kept if it helps."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from memoryhub.campaigns import traces
+from memoryhub.campaigns.attempts import Proposed
+from memoryhub.campaigns.lab import Lab
+from memoryhub.campaigns.methods.recipe import Effort, Recipe
+from memoryhub.campaigns.models import Attempt, Campaign, Stage
+from memoryhub.evals.models import Trial
+from memoryhub.evolution import proposers
+from memoryhub.evolution.drafting import cue_for, without_orders
+from memoryhub.evolution.editing import body_of
+from memoryhub.evolution.models import Card
+from memoryhub.text.structured import as_text
+
+# From the best attempt, its failures, and the edits that did not help.
+_Edit = Callable[[Lab, Attempt, list[Trial], Sequence[Attempt]], Proposed]
+
+
+def _climb(edit: _Edit, lab: Lab) -> None:
+    best, rejected = lab.base, list[Attempt]()
+    for _ in lab.rounds():
+        before = lab.run(Stage.COLLECT, best, cases := lab.cases())
+        if failures := traces.failures(before):
+            attempt = lab.attempt("edit", best, partial(edit, lab, best, failures, rejected))
+            if lab.probe(attempt, before, cases):
+                best = lab.favour(attempt)
+            elif not attempt.is_dropped:
+                rejected.append(attempt)
+
+
+def _append(lab: Lab, best: Attempt, failures: list[Trial], rejected: Sequence[Attempt]) -> Proposed:
+    """A failed case's lesson is its reference answer."""
+    cards = [
+        Card(cue=cue_for(trial.case.text, lab.material), lesson=lesson)
+        for trial in failures
+        if (lesson := " ".join(without_orders(trial.case.expected).split())) and len(lesson) <= 1000
+    ]
+    offered = {proposers.Passage(line, []).digest for attempt in rejected for line in _added_lines(attempt)}
+    change = proposers.append_lessons(best.bundle, cards, lab.material, offered=offered)
+    return Proposed(
+        change.bundle, f"With the answers to {len(change.passages)} failed cases, it passes others like them."
+    )
+
+
+def _reflect(lab: Lab, best: Attempt, failures: list[Trial], rejected: Sequence[Attempt]) -> Proposed:
+    shown = traces.abridged([traces.graded(trial) for trial in failures[: traces.MOST_SHOWN]], lab.material)
+    change = proposers.reflect(
+        best.bundle,
+        [Card(cue=each.pop("task"), lesson=f"This run failed: {as_text(each)}") for each in shown],
+        partial(lab.ask, "edit"),
+        offered=(),
+        rejected=["\n".join(_added_lines(attempt)) for attempt in rejected],
+        is_wary=traces.hold_orders(failures),
+    )
+    return Proposed(change.bundle, change.hypothesis)
+
+
+def _added_lines(attempt: Attempt) -> list[str]:
+    assert attempt.parent is not None
+    before = set(body_of(attempt.parent.bundle).splitlines())
+    return [line for line in body_of(attempt.bundle).splitlines() if line not in before]
+
+
+def _effort(campaign: Campaign) -> Effort:
+    return Effort(campaign.rounds * 2 * campaign.batch, campaign.rounds)
+
+
+LESSONS = Recipe(
+    partial(_climb, _append),
+    _effort,
+    "Adds the reference answers of failed cases as lessons. It needs no proposer.",
+    needs_proposer=False,
+)
+REFLECTIVE = Recipe(
+    partial(_climb, _reflect), _effort, "A model makes one small edit a round, which is kept if it helps."
+)

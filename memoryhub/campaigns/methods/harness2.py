@@ -1,0 +1,108 @@
+"""Harness²: edit procedure and knowledge apart, probe each edit alone, and compose those that helped."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from itertools import groupby
+from typing import Any
+
+from memoryhub.campaigns import traces
+from memoryhub.campaigns.attempts import Proposed
+from memoryhub.campaigns.lab import Lab
+from memoryhub.campaigns.methods.recipe import Effort, Recipe
+from memoryhub.campaigns.models import Attempt, Batch, Campaign, Stage
+from memoryhub.evolution.asking import text_at
+from memoryhub.evolution.drafting import without_orders
+from memoryhub.evolution.editing import EDIT_CHARACTERS, NoChange, body_of, checked, edited, with_body
+
+SIDES = {
+    "procedure": "how the agent goes about any task: its steps, its checks and its use of tools",
+    "knowledge": "what the agent should know of this domain: facts, terms and conventions",
+}
+PROMPT = (
+    "An agent ran each task several times under these instructions. Nobody will tell you which runs were good. Compare "
+    "the runs of each task, and see where they part or waver. Edit only {side}. Give `edits`, a list of at most "
+    "{most} that can each stand alone. Each has `old`, a passage copied exactly from the instructions, or an empty "
+    f"string to add at the end; `new`, what takes its place, of at most {EDIT_CHARACTERS} characters; and "
+    "`hypothesis`, one sentence on what will change, which a test could prove false. The list may be empty."
+)
+
+
+@dataclass(frozen=True)
+class _Edit:
+    old: str
+    new: str
+    hypothesis: str
+
+
+def search(lab: Lab) -> None:
+    best, repeats = lab.base, lab.campaign.repeats
+    for _ in lab.rounds():
+        runs = lab.run(Stage.COLLECT, best, cases := lab.cases(), repeats=repeats)
+        helpful: dict[Attempt, _Edit] = {}
+        for side in SIDES:
+            for number, edit in enumerate(_edits(lab, best, runs, side)):
+                attempt = lab.attempt(f"{side}/{number}", best, partial(_alone, best, edit), focus=side)
+                if lab.probe(attempt, runs, cases, repeats=repeats):
+                    helpful[attempt] = edit
+        pool = list(helpful)
+        if len(helpful) > 1:
+            composed = lab.attempt("composed", best, partial(_composed, best, [*helpful.values()]), focus="composed")
+            pool += [composed] if lab.probe(composed, runs, cases, repeats=repeats) else []
+        if pool:
+            best = lab.favour(_choose(lab, [best, *pool]))
+
+
+def _edits(lab: Lab, best: Attempt, runs: Batch, side: str) -> list[_Edit]:
+    most, trials = lab.campaign.candidates, list(traces.trials_of(runs))
+
+    def evidence() -> dict[str, Any]:
+        """No grade, reference answer or check. Tasks whose runs differ come first."""
+        tasks = [
+            {"task": case.text, "runs": [traces.conduct(trial) for trial in its_trials]}
+            for case, its_trials in groupby(trials, key=lambda trial: trial.case)
+        ]
+        tasks.sort(key=lambda task: all(run == task["runs"][0] for run in task["runs"]))
+        return {
+            "instructions": body_of(best.bundle),
+            "tasks": traces.abridged(tasks[: traces.MOST_SHOWN], lab.material),
+        }
+
+    offered = lab.ask(side, PROMPT.format(side=SIDES[side], most=most), evidence).get("edits")
+    edits = [each for each in offered if isinstance(each, dict)][:most] if isinstance(offered, list) else []
+    wary = without_orders if traces.hold_orders(trials) else str
+    return [_Edit(text_at(each, "old"), wary(text_at(each, "new")), text_at(each, "hypothesis")) for each in edits]
+
+
+def _alone(parent: Attempt, edit: _Edit) -> Proposed:
+    body = edited(body_of(parent.bundle), edit.old, edit.new)
+    return Proposed(checked(parent.bundle, with_body(parent.bundle, body)), edit.hypothesis)
+
+
+def _composed(parent: Attempt, edits: Sequence[_Edit]) -> Proposed:
+    body, hypotheses = body_of(parent.bundle), []
+    for edit in edits:
+        with suppress(NoChange):  # An earlier edit took its passage.
+            body = edited(body, edit.old, edit.new)
+            hypotheses.append(edit.hypothesis)
+    return Proposed(checked(parent.bundle, with_body(parent.bundle, body)), " ".join(hypotheses))
+
+
+def _choose(lab: Lab, pool: Sequence[Attempt]) -> Attempt:
+    """By the checks alone, which know nothing of whose answer they read. A tie goes to the one that changes least."""
+    return max(pool, key=lambda attempt: lab.run(Stage.SELECTION, attempt, lab.selection).passed)
+
+
+def _effort(campaign: Campaign) -> Effort:
+    attempts = len(SIDES) * campaign.candidates + 2
+    trials = attempts * (campaign.batch * campaign.repeats + len(campaign.selection_keys))
+    return Effort(campaign.rounds * trials, campaign.rounds * len(SIDES))
+
+
+RECIPE = Recipe(
+    search,
+    _effort,
+    "Compares repeated runs without their scores, probes each edit alone, and composes those that helped.",
+    options=("repeats", "candidates"),
+)

@@ -1,0 +1,93 @@
+"""MCE: a learning skill says how to build context from runs, and an outer loop revises that skill."""
+
+import re
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from memoryhub.campaigns import traces
+from memoryhub.campaigns.attempts import Proposed
+from memoryhub.campaigns.lab import Lab
+from memoryhub.campaigns.methods.recipe import Effort, Recipe
+from memoryhub.campaigns.models import Attempt, Batch, Campaign, Stage
+from memoryhub.evolution.asking import text_at
+from memoryhub.evolution.drafting import without_orders
+from memoryhub.evolution.editing import NoChange, body_of, checked, with_body, with_section
+
+HEADING = "## Learned context"
+CONTEXT_CHARACTERS = 8000
+FIRST_LEARNING_SKILL = (
+    "Read the failed runs beside the successful ones. Group failures that share a cause, and write one short rule for "
+    "each group, in words that hold for tasks you have not seen. Keep earlier context that still holds."
+)
+BUILD = (
+    f"You write the section “{HEADING}” of an agent's instructions, from its graded runs. Give `context`, the whole "
+    f"section, in at most {CONTEXT_CHARACTERS} characters, and `hypothesis`, one sentence on what it will change, "
+    "which a test could prove false."
+)
+REVISE = (
+    "A learning skill tells another model how to turn an agent's runs into context for that agent. `history` has each "
+    "learning skill so far, the context that came of it, and how many cases that passed: of those it learnt from, and "
+    "of others that it never saw. A wide gap means that the context was fitted to its cases. Give `learning_skill`, "
+    "the whole text of a better one. It says how to learn, and holds no facts of the domain."
+)
+
+
+def search(lab: Lab) -> None:
+    first = lab.campaign.learning_skill.instructions if lab.campaign.learning_skill else FIRST_LEARNING_SKILL
+    learning_skill, history = first, list[dict[str, Any]]()
+    best, to_beat = lab.base, lab.run(Stage.SELECTION, lab.base, lab.selection)
+    for number in lab.rounds():
+        runs = lab.run(Stage.COLLECT, best, cases := lab.cases())
+        if history:
+            learning_skill = _revised(lab, history) or learning_skill
+        attempt = _built(lab, "context", best, runs, learning_skill)
+        if number == 1:
+            _stand_for(lab, attempt, "Fixed learning skill")
+            _stand_for(lab, _built(lab, "unguided", best, runs, ""), "No learning skill")
+        if attempt.is_dropped:
+            history.append({"learning_skill": learning_skill, "dropped": attempt.reason})
+            continue
+        learnt, unseen = lab.run(Stage.PROBE, attempt, cases), lab.run(Stage.SELECTION, attempt, lab.selection)
+        lab.judge(attempt, to_beat, unseen)
+        scores = {"learnt_from": [learnt.passed, learnt.total], "never_seen": [unseen.passed, unseen.total]}
+        history.append({"learning_skill": learning_skill, "context": body_of(attempt.bundle), **scores})
+        if unseen.passed > to_beat.passed:
+            best, to_beat = lab.favour(attempt), unseen
+
+
+def _revised(lab: Lab, history: Sequence[dict[str, Any]]) -> str:
+    """It becomes part of the proposer's instructions, so it may give no orders of the dangerous sort."""
+    revised = text_at(lab.ask("revise", REVISE, {"history": [*history]}), "learning_skill")
+    return without_orders(revised[:CONTEXT_CHARACTERS])
+
+
+def _built(lab: Lab, key: str, parent: Attempt, runs: Batch, learning_skill: str) -> Attempt:
+    return lab.attempt(key, parent, partial(_build, lab, key, parent, runs, learning_skill), focus="context")
+
+
+def _build(lab: Lab, key: str, parent: Attempt, runs: Batch, learning_skill: str) -> Proposed:
+    body, trials = body_of(parent.bundle), list(traces.trials_of(runs).order_by("status", "case__key"))
+    shown = traces.abridged([traces.graded(trial) for trial in trials[: 2 * traces.MOST_SHOWN]], lab.material)
+    task = f"{BUILD}\n\nGo about it like this:\n{learning_skill}" if learning_skill else BUILD
+    answer = lab.ask(key, task, {"instructions": body, "runs": shown})
+    # A heading as high as the section's own would end it, and the next round could not replace what follows.
+    context = re.sub(r"(?m)^#{1,2} ", "### ", text_at(answer, "context"))
+    context = without_orders(context) if traces.hold_orders(trials) else context
+    if not 0 < len(context) <= CONTEXT_CHARACTERS:
+        raise NoChange("The proposer wrote no context, or too much.")
+    changed = with_body(parent.bundle, with_section(body, HEADING, context, keep=False))
+    return Proposed(checked(parent.bundle, changed), text_at(answer, "hypothesis"), learning_skill)
+
+
+def _stand_for(lab: Lab, attempt: Attempt, name: str) -> None:
+    if not attempt.is_dropped:
+        lab.mark(attempt, stands_for=name)
+
+
+def _effort(campaign: Campaign) -> Effort:
+    selection = len(campaign.selection_keys)
+    return Effort(2 * selection + campaign.rounds * (2 * campaign.batch + selection), 2 * campaign.rounds)
+
+
+RECIPE = Recipe(search, _effort, "Builds context by a learning skill, and revises that skill by how its context fares.")

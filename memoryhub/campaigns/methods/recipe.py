@@ -1,0 +1,35 @@
+"""What the engine needs to know of a method."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from memoryhub.campaigns.lab import Lab
+from memoryhub.campaigns.models import Campaign
+from memoryhub.harness.kinds import GUARDRAIL_KINDS, ON_DEMAND, STANDING, Kind
+
+# Those whose body a model reads, and that a machine may propose.
+TEXT_KINDS = (ON_DEMAND | STANDING) - GUARDRAIL_KINDS - {Kind.KNOWLEDGE}
+
+
+@dataclass(frozen=True)
+class Effort:
+    """The most that a search does."""
+
+    trials: int
+    questions: int = 0
+
+
+@dataclass(frozen=True)
+class Recipe:
+    search: Callable[[Lab], None]
+    # The campaign is not saved yet, and its `batch` is no larger than its learning set.
+    effort: Callable[[Campaign], Effort]
+    summary: str
+    # What it can edit.
+    kinds: frozenset[Kind] = TEXT_KINDS
+    # Whether that may be any component of the harness, and not only the one whose cases are run.
+    assigns_blame: bool = False
+    # None if it can work both with a proposer's model and without.
+    needs_proposer: bool | None = True
+    # Those that it reads, beyond the rounds, the batch, the split and the budgets.
+    options: tuple[str, ...] = ()

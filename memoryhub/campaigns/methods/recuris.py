@@ -1,0 +1,70 @@
+"""Recuris: patch the working state's fields, one field's checkers, its invocation rules, or the skill that it loaded."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from memoryhub.campaigns import traces
+from memoryhub.campaigns.methods import blaming
+from memoryhub.campaigns.methods.blaming import Fault, Inquiry
+from memoryhub.campaigns.methods.recipe import TEXT_KINDS, Recipe
+from memoryhub.campaigns.models import Batch, Verdict
+from memoryhub.evals.models import FrozenCase, Trial
+from memoryhub.harness.components import Component
+from memoryhub.harness.kinds import Kind
+from memoryhub.harness.steps import Step, StepKind
+
+GOAL = (
+    "The agent keeps a working state: a field changes only when a checker finds an observation that supports it, and "
+    "the state decides which skill is loaded. Mend that part, so that runs like these succeed."
+)
+
+
+def blame(trial: Trial, failures: Sequence[Trial], harness: Sequence[Component]) -> Fault | None:
+    """The first thing that went wrong, since the rest may follow from it."""
+    states, steps = [each for each in harness if each.kind == Kind.WORKING_STATE], trial.path
+    committed = {step.name for step in steps if step.kind == StepKind.STATE and not step.blocked}
+    for step in steps:
+        if step.kind == StepKind.STATE and step.name not in committed:
+            if owner := next((each for each in states if step.name in each.config["fields"]), None):
+                return Fault(owner.name, ("fields", step.name, "checkers"))
+            return Fault(states[0].name, ("fields",))
+    editable = {each.name for each in harness if each.kind in TEXT_KINDS}
+    if load := next(filter(_was_called_for, steps), None):
+        return Fault(load.name, None) if load.name in editable else None
+    return Fault(states[0].name, ("invoke",))
+
+
+def veto(fault: Fault, before: Batch, after: Batch, cases: Sequence[FrozenCase]) -> tuple[Verdict, str] | None:
+    """A patch that never came into play earned none of the score."""
+    earlier = {trial.case.key: _firings(fault, trial) for trial in traces.trials_of(before)}
+    for trial in traces.trials_of(after):
+        if _firings(fault, trial) - (set() if fault.path is None else earlier[trial.case.key]):
+            return None
+    return Verdict.NO_EFFECT, "The patch never fired, so any change in the score is chance."
+
+
+def _firings(fault: Fault, trial: Trial) -> set[tuple[str, bool]]:
+    """What the part at fault did in one run."""
+    match fault.path:
+        case None:
+            steps = [step for step in trial.path if step.kind == StepKind.LOAD and step.name == fault.component]
+        case ("invoke",):
+            steps = list(filter(_was_called_for, trial.path))
+        case ("fields", name, _):
+            steps = [step for step in trial.path if step.kind == StepKind.STATE and step.name == name]
+        case _:
+            steps = [step for step in trial.path if step.kind == StepKind.STATE]
+    return {(step.name, step.blocked) for step in steps}
+
+
+def _was_called_for(step: Step) -> bool:
+    return step.kind == StepKind.LOAD and bool(step.fits)
+
+
+RECIPE = Recipe(
+    partial(blaming.search, Inquiry(GOAL, blame, veto)),
+    blaming.effort,
+    "Traces each failure to one part of the working state, or to the skill that it loaded, and patches only that.",
+    kinds=frozenset({Kind.WORKING_STATE}),
+    assigns_blame=True,
+)

@@ -1,0 +1,110 @@
+"""The one module that writes a campaign's status."""
+
+from django.db import transaction
+from django.urls import reverse
+from django.utils import timezone
+
+from memoryhub.accounts.access import Actor, Right
+from memoryhub.accounts.erasures import keep_out_erasure
+from memoryhub.audit import chain
+from memoryhub.campaigns.models import OPEN, Campaign, Status
+from memoryhub.errors import Conflict, NotFound
+from memoryhub.evals import evaluations
+from memoryhub.evals.models import ACTIVE, Evaluation
+from memoryhub.evals.models import Status as BatchStatus
+from memoryhub.notices.models import Kind as NoticeKind
+from memoryhub.notices.sending import notify
+
+
+def lock(campaign: Campaign) -> Campaign | None:
+    """Its row as it is now. None once an erasure or a purge has deleted it."""
+    keep_out_erasure(campaign.skill.project_id)
+    return Campaign.objects.select_for_update(no_key=True).filter(id=campaign.id).first()
+
+
+def locked_in(campaign: Campaign, allowed: tuple[Status, ...], verb: str, actor: Actor) -> Campaign:
+    if not actor.is_system:
+        actor.require(Right.AUTHOR)
+    if (current := lock(campaign)) is None:
+        raise NotFound("There is no such campaign.")
+    if current.status not in allowed:
+        raise Conflict(f"This campaign's status is “{current.get_status_display().lower()}”, so it cannot {verb}.")
+    return current
+
+
+@transaction.atomic
+def start(campaign: Campaign, *, actor: Actor) -> Campaign:
+    campaign = locked_in(campaign, (Status.PLANNED,), "be started", actor)
+    campaign.started_by = actor.account
+    return _move(campaign, Status.RUNNING, "start", actor)
+
+
+@transaction.atomic
+def pause(campaign: Campaign, *, actor: Actor, message: str = "") -> Campaign:
+    campaign = locked_in(campaign, (Status.RUNNING,), "be paused", actor)
+    for evaluation in _evaluations(campaign, *ACTIVE):
+        evaluations.pause(evaluation)
+    return _move(campaign, Status.PAUSED, "pause", actor, message)
+
+
+@transaction.atomic
+def resume(campaign: Campaign, *, actor: Actor) -> Campaign:
+    campaign = locked_in(campaign, (Status.PAUSED,), "be resumed", actor)
+    for evaluation in _evaluations(campaign, BatchStatus.INCOMPLETE):
+        evaluations.resume(evaluation)
+    return _move(campaign, Status.RUNNING, "resume", actor)
+
+
+@transaction.atomic
+def conclude(campaign: Campaign, *, actor: Actor, message: str = "") -> Campaign:
+    """End the search, and go on to compare the best attempt so far."""
+    campaign = locked_in(campaign, (Status.RUNNING,), "be concluded", actor)
+    if campaign.is_closing:
+        raise Conflict("This campaign's search is over already.")
+    _cancel_batches(campaign)
+    campaign.is_closing = True
+    campaign.message = message if actor.is_system else f"{actor.name} ended the search early."
+    campaign.save(update_fields=["is_closing", "message"])
+    chain.record(actor, "campaign.conclude", campaign)
+    return campaign
+
+
+@transaction.atomic
+def cancel(campaign: Campaign, *, actor: Actor) -> Campaign:
+    campaign = locked_in(campaign, OPEN, "be cancelled", actor)
+    _cancel_batches(campaign)
+    return _move(campaign, Status.CANCELLED, "cancel", actor)
+
+
+@transaction.atomic
+def end(campaign: Campaign, status: Status, message: str) -> Campaign:
+    system = Actor.system(campaign.skill.project)
+    campaign = locked_in(campaign, (Status.RUNNING,), "end", system)
+    _cancel_batches(campaign)
+    text = f"The {campaign.get_method_display()} campaign on {campaign.skill} ended: {status.label.lower()}."
+    notify(
+        system.project,
+        NoticeKind.CAMPAIGN_ENDED,
+        text,
+        path=reverse("campaign", args=[system.project.slug, campaign.id]),
+    )
+    return _move(campaign, status, "end", system, message)
+
+
+def _move(campaign: Campaign, status: Status, action: str, actor: Actor, message: str = "") -> Campaign:
+    before, campaign.status, campaign.message = campaign.status, status, message
+    campaign.time_before = campaign.elapsed
+    campaign.running_since = timezone.now() if status == Status.RUNNING else None
+    campaign.save(update_fields=["status", "message", "time_before", "running_since", "started_by"])
+    chain.record(actor, f"campaign.{action}", campaign, from_state=before, to_state=status)
+    return campaign
+
+
+def _evaluations(campaign: Campaign, *statuses: BatchStatus) -> list[Evaluation]:
+    unfinished = Evaluation.objects.filter(batch__campaign=campaign, status__in=statuses)
+    return list(unfinished.select_for_update(no_key=True, of=["self"]))
+
+
+def _cancel_batches(campaign: Campaign) -> None:
+    for evaluation in _evaluations(campaign, *ACTIVE, BatchStatus.INCOMPLETE):
+        evaluations.cancel(evaluation)

@@ -1,0 +1,25 @@
+"""Background work. A message carries only an id, and may be lost or doubled without harm."""
+
+from uuid import UUID
+
+from celery import shared_task
+
+from memoryhub.campaigns import engine
+from memoryhub.campaigns.models import Campaign, Status
+from memoryhub.jobs import send_on_commit
+
+
+@shared_task
+def run_campaign(campaign_id: str) -> None:
+    if engine.work(UUID(campaign_id)):
+        enqueue(UUID(campaign_id))
+
+
+@shared_task
+def sweep_campaigns() -> None:
+    for campaign_id in Campaign.objects.filter(status=Status.RUNNING).values_list("id", flat=True):
+        enqueue(campaign_id)
+
+
+def enqueue(campaign_id: UUID) -> None:
+    send_on_commit(run_campaign, campaign_id)
