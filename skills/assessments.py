@@ -15,7 +15,7 @@ from memoryhub.evals.imports import Matching, Upload
 from memoryhub.evals.judges import calibration
 from memoryhub.evals.models import Case, Evaluation, Status
 from memoryhub.evals.specs import Role, input_text
-from memoryhub.harness.kinds import RUNNABLE
+from memoryhub.harness.kinds import RUNNABLE, Kind
 from memoryhub.llm.endpoints import BUILTIN_NAME, chosen_endpoint
 from memoryhub.llm.models import Endpoint
 from skills import arms
@@ -27,6 +27,8 @@ from skills.models import DECIDING, MOST_REPEATS, Assessment, Policy, Purpose, S
 from skills.staleness import why_stale
 from skills.tasks import enqueue
 from skills.verdicts import closed_evaluations, conclude
+
+TRIED_ONE_IN = 4
 
 
 @transaction.atomic
@@ -71,8 +73,10 @@ def try_out(version: Version, *, actor: Actor, endpoint_name: str = "", repeats:
         raise Conflict(f"{version.label} holds a secret, so it is not sent to a model.")
     if not (cases := version.skill.suite.cases.filter(role=Role.TRAIN)):
         raise Conflict(f"{version.skill} has no train cases. Add some, then try again.")
+    # An architecture learns from the train cases that it is not tried on.
+    tried = cases[::TRIED_ONE_IN] if version.skill.kind == Kind.MEMORY_ARCHITECTURE else cases
     endpoint, repeats = _endpoint(version, endpoint_name), _repeats(repeats, least=1)
-    assessment = _create(version, Purpose.TRIAL, actor, cases=cases, endpoint=endpoint, repeats=repeats)
+    assessment = _create(version, Purpose.TRIAL, actor, cases=tried, endpoint=endpoint, repeats=repeats)
     _lock_unchanged(assessment, endpoint)
     enqueue(assessment.pk)
     return assessment

@@ -47,7 +47,7 @@ class Assignment:
         self._components = sorted(self._permitted(), key=lambda each: each.name)
         self._messages = as_messages(briefing.case.input)
         self._refusal = self._screen_input()
-        self._recalled = briefing.recalled and self._guard.screen(Stage.CONTEXT, briefing.recalled).text
+        self._recalled = briefing.memory and self._guard.screen(Stage.CONTEXT, briefing.memory).text
 
     @property
     def refusal(self) -> Work | None:

@@ -39,6 +39,13 @@ class Briefing:
     target: str
     calls_tools: bool = True
     recalled: str = ""
+    # What a memory architecture retrieved, and a digest of the cases that it learnt from.
+    experience: str = ""
+    learnt_from: str = ""
+
+    @property
+    def memory(self) -> str:
+        return "\n\n".join(filter(None, [self.recalled, self.experience]))
 
     @cached_property
     def discloses(self) -> bool:
@@ -99,7 +106,9 @@ class Briefing:
             if each.config or each in self.given or each in self.on_offer
         ]
         environment = replace(self.case.environment, clean=False).as_dict()
-        request = json.dumps([self.messages(self.recalled), reachable, environment], sort_keys=True)
+        # Experience follows from the architecture and its cases, which are known before anything is retrieved.
+        learning = [self.learnt_from] if self.learnt_from else []
+        request = json.dumps([self.messages(self.recalled), reachable, environment, *learning], sort_keys=True)
         return hashlib.sha256(request.encode()).hexdigest()
 
     @cached_property

@@ -96,7 +96,7 @@ def report(lease: UUID, raw: Mapping[str, Any], *, actor: Actor, finished: Finis
 
 def _claim_from(evaluation: Evaluation, endpoint: Endpoint, finished: Finished) -> Claim | None:
     # In the list the arms take turns, which would tell them apart.
-    shuffled = trials.pending(evaluation).order_by("?")
+    shuffled = trials.ready(evaluation).order_by("?")
     for _ in range(_MOST_SETTLED):
         lease = uuid4()
         if allowances.room(evaluation) == 0 or not (
@@ -123,7 +123,8 @@ def _held(lease: UUID, actor: Actor) -> QuerySet[Trial]:
 
 
 def _tell_if_finished(evaluation: Evaluation, finished: Finished) -> None:
-    if not trials.pending(evaluation).exists():
+    # Those that await recall are for a worker to make ready.
+    if not trials.ready(evaluation).exists():
         finished(evaluation.id)
 
 

@@ -1,8 +1,10 @@
 """Set an evaluation up, and change its status. `running` does the work in between."""
 
+import hashlib
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from uuid import UUID
 
 from django.db.models import Count, Q, QuerySet
@@ -34,11 +36,13 @@ from memoryhub.evals.models import (
 )
 from memoryhub.evals.specs import Role
 from memoryhub.evals.trials import apply_reply, briefing_for, reply_of
+from memoryhub.harness.architecture import architecture_in
 from memoryhub.harness.components import Component
 from memoryhub.llm.models import Endpoint
 
 PROBE_RUNS = 3
-_NO_TEXT = {"context": "", "request": "", "output": "", "steps": []}
+MOST_LEARNING_CASES = 1000
+_NO_TEXT = {"context": "", "experience": "", "request": "", "output": "", "steps": []}
 
 
 def create_evaluation(
@@ -54,11 +58,13 @@ def create_evaluation(
     lead: Evaluation | None = None,
     afresh: Collection[Arm] = (),
     recalled: Mapping[tuple[str, Arm], str] | None = None,
+    learning: Iterable[CaseContent] | None = None,
 ) -> Evaluation:
     """Freeze harnesses, cases and judges, and list the trials of each arm that has a harness.
 
     One that `reuse` has answered is not asked again, but on the arms named in `afresh`. `recalled` is what memory
-    gives each case, by its key and the arm.
+    gives each case, by its key and the arm. An arm with a memory architecture learns from `learning`, in order, but
+    from no case under test. By default those are the lead's learning cases, or the suite's train cases.
     """
     evaluation = Evaluation(
         suite=suite,
@@ -71,20 +77,29 @@ def create_evaluation(
         evaluation.behaviour, evaluation.calls_tools = endpoint.behaviour, endpoint.calls_tools
         evaluation.input_price, evaluation.output_price = endpoint.input_price, endpoint.output_price
     frozen = [_freeze(case, evaluation, has_panel=bool(panel)) for case in cases]
+    lessons = []
+    if endpoint and frozen and any(map(architecture_in, harnesses.values())):
+        default = lead.learning_cases if lead else suite.cases.filter(role=Role.TRAIN)
+        lessons = _freeze_learning(default if learning is None else learning, evaluation, tested=frozen)
     evaluation.has_unlisted_rulings = any(case.judged for case in frozen)
     evaluation.save()
     if evaluation.has_unlisted_rulings:
         evaluation.panel.set(panel)
     FrozenComponent.objects.bulk_create(_freeze_harnesses(harnesses, evaluation))
-    FrozenCase.objects.bulk_create(frozen, batch_size=500)
+    FrozenCase.objects.bulk_create([*lessons, *frozen], batch_size=500)
     answered = _answered_before(evaluation, reuse)
-    trials = [trial for case in frozen for trial in _trials_for(case, evaluation, harnesses)]
+    learners = [arm for arm in evaluation.architectures if arm in harnesses]
+    practised = [case for case in lessons if not case.expected]
+    trials = [Trial(evaluation=evaluation, case=case, arm=arm, repeat=0) for case in practised for arm in learners]
+    trials += [trial for case in frozen for trial in _trials_for(case, evaluation, harnesses)]
     reused = []
     for trial in trials:
         trial.context = (recalled or {}).get((trial.case.key, Arm(trial.arm)), "")
+        trial.awaits_recall = trial.arm in learners
         if answered and trial.arm not in afresh and (by_arm := answered.get(_request_of(trial))):
             earlier = by_arm.get(trial.arm) or next(iter(by_arm.values()))
             trial.is_traced, files = earlier.is_traced, earlier.files
+            trial.retrieval, trial.awaits_recall = earlier.retrieval, False
             apply_reply(trial, reply_of(earlier), files=files)
             reused += [(trial, file.id) for file in files]
     Trial.objects.bulk_create(trials, batch_size=2000)
@@ -141,6 +156,7 @@ def forget_components(copies: QuerySet[FrozenComponent]) -> None:
 
 def erase_cases(cases: QuerySet[FrozenCase]) -> None:
     """Delete their text and their outputs. Results that are in stand; the others are unscored."""
+    _unlearn(cases.exclude(turn=None))
     trials = Trial.objects.filter(case__in=cases)
     # With its lease gone, a call that is under way has nowhere to put its reply.
     trials.filter(status=TrialStatus.PENDING).update(status=TrialStatus.UNSCORED, leased_by=None, leased_until=None)
@@ -162,6 +178,25 @@ def progress(evaluation: Evaluation) -> Progress:
     run = evaluation.trials.aggregate(total=Count("id"), done=Count("id", filter=~Q(status=TrialStatus.PENDING)))
     ruled = evaluation.rulings.aggregate(total=Count("id"), done=Count("id", filter=~Q(answer=Answer.PENDING)))
     return Progress(run["done"] + ruled["done"], run["total"] + ruled["total"])
+
+
+def _unlearn(lessons: QuerySet[FrozenCase]) -> None:
+    """Take back what was retrieved of these learning cases, and delete the outputs that may repeat it."""
+    for evaluation_id in set(lessons.values_list("evaluation", flat=True)):
+        turns = set(lessons.filter(evaluation=evaluation_id).values_list("turn", flat=True))
+        trials, told = Trial.objects.filter(evaluation=evaluation_id), []
+        # Practice comes first and in order, so what one passed on to later ones is caught too.
+        for trial_id, turn, log in trials.values_list("id", "case__turn", "retrieval"):
+            if turns.intersection(each["turn"] for each in log.get("entries", ())):
+                told.append(trial_id)
+                turns.add(turn)
+        trials = trials.filter(id__in=told)
+        unanswered = trials.filter(status=TrialStatus.PENDING)
+        unanswered.update(experience="", retrieval={}, awaits_recall=True, leased_by=None, leased_until=None)
+        answered = trials.exclude(status=TrialStatus.PENDING)
+        answered.update(**_NO_TEXT, flaw="The output was erased with a case that its memory had recalled.")
+        Artifact.objects.filter(trial__in=answered).delete()
+        rulings.withdraw(Ruling.objects.filter(case__in=answered.values("case")))
 
 
 def _change(evaluation: Evaluation, allowed: Sequence[Status], verb: str, **values: object) -> None:
@@ -201,6 +236,20 @@ def _freeze(case: CaseContent, evaluation: Evaluation, *, has_panel: bool) -> Fr
         vote_only=is_vote_only(checks) and not is_judged,
         judged=Outcome.UNSCORED if is_judged else "",
     )
+
+
+def _freeze_learning(
+    cases: Iterable[CaseContent], evaluation: Evaluation, *, tested: Sequence[FrozenCase]
+) -> list[FrozenCase]:
+    """A case teaches by its reference answer, or by the code checks that grade its practice."""
+    under_test = {case.fingerprint for case in tested}
+    allowed = (case for case in cases if case.role == Role.TRAIN and case.fingerprint not in under_test)
+    teaching = (case for case in allowed if case.expected or not is_vote_only(case.spec.checks))
+    lessons = [_freeze(case, evaluation, has_panel=False) for case in islice(teaching, MOST_LEARNING_CASES)]
+    for turn, case in enumerate(lessons):
+        case.turn = turn
+    evaluation.learning_digest = hashlib.sha256(" ".join(case.digest for case in lessons).encode()).hexdigest()
+    return lessons
 
 
 def _trials_for(case: FrozenCase, evaluation: Evaluation, arms: Collection[Arm]) -> Iterator[Trial]:

@@ -43,7 +43,7 @@ class _Run:
     def to_the_end(self) -> Reply:
         for component in self.briefing.given:
             self._load(component)
-        recalled = self.briefing.recalled and self.guard.screen(Stage.CONTEXT, self.briefing.recalled).text
+        recalled = self.briefing.memory and self.guard.screen(Stage.CONTEXT, self.briefing.memory).text
         messages = self.briefing.messages(recalled, self.guard.context())
         for message in messages:
             if message["role"] == "user":

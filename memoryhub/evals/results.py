@@ -167,7 +167,7 @@ def tallies(evaluation: Evaluation) -> dict[Role, Tally]:
 
 def usage(evaluation: Evaluation, arm: Arm) -> Usage:
     replied = Q(latency_ms__isnull=False)
-    totals = evaluation.trials.filter(arm=arm).aggregate(
+    totals = evaluation.trials.filter(arm=arm, case__turn=None).aggregate(
         trials=Count("id"),
         replies=Count("id", filter=replied),
         unreported=Count("id", filter=replied & (Q(input_tokens=None) | Q(output_tokens=None))),

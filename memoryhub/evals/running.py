@@ -19,8 +19,9 @@ from django.db.models.functions import Now
 
 from memoryhub.evals import leases, trials
 from memoryhub.evals.judges import rulings
+from memoryhub.evals.learning import Memories
 from memoryhub.evals.loop import Ask, run_case
-from memoryhub.evals.models import ACTIVE, GRADED, Call, Edition, Evaluation, Ruling, Status
+from memoryhub.evals.models import ACTIVE, GRADED, Call, Edition, Evaluation, Ruling, Status, Trial
 from memoryhub.llm import health
 from memoryhub.llm.chat import GREETING, CallFailed, Chat, EndpointDown, Messages, Tools
 from memoryhub.llm.endpoints import connection_to
@@ -69,12 +70,20 @@ class _Stage:
 def _stages_of_evaluation(evaluation_id: uuid.UUID) -> Iterator[_Stage]:
     evaluation = Evaluation.objects.select_related("endpoint", "suite").get(id=evaluation_id)
     answered = evaluation.trials.filter(status__in=GRADED).last()
+    memories = Memories(evaluation)
+    # Also for a runner, whose claims do not come through here.
+    memories.recall()
+
+    def claim(endpoint: Endpoint, holder: uuid.UUID) -> list[Trial]:
+        memories.recall()
+        return trials.claim(evaluation, endpoint, holder)
+
     yield _Stage(
         pending=trials.pending(evaluation),
         endpoint=evaluation.intact_endpoint,
         if_changed=f"The endpoint “{evaluation.endpoint_name}” was changed or removed after this evaluation began. "
         "Cancel it, and evaluate again.",
-        claim=partial(trials.claim, evaluation),
+        claim=claim,
         prepare=lambda trial: partial(run_case, trials.briefing_for(trial)),
         record=trials.record,
         explain=CallFailed.in_full,

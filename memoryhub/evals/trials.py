@@ -23,6 +23,7 @@ RECORDED = "recorded"
 _RESULT_FIELDS = (
     "status",
     "context",
+    "experience",
     "request",
     "output",
     "steps",
@@ -41,12 +42,17 @@ def pending(evaluation: Evaluation) -> QuerySet[Trial]:
     return evaluation.trials.filter(status=TrialStatus.PENDING)
 
 
+def ready(evaluation: Evaluation) -> QuerySet[Trial]:
+    return pending(evaluation).filter(awaits_recall=False)
+
+
 def claim(evaluation: Evaluation, endpoint: Endpoint, holder: UUID) -> list[Trial]:
     # Oldest first: two that take turns would both finish late.
     earlier = leases.being_worked_on().filter(endpoint=endpoint, created_at__lt=evaluation.created_at)
-    if Trial.objects.filter(evaluation__in=earlier, status=TrialStatus.PENDING, leased_by=None).exists():
+    unbegun = Trial.objects.filter(status=TrialStatus.PENDING, leased_by=None, awaits_recall=False)
+    if unbegun.filter(evaluation__in=earlier).exists():
         return []
-    taken = leases.take(pending(evaluation).select_related("case"), endpoint, holder, most=allowances.room(evaluation))
+    taken = leases.take(ready(evaluation).select_related("case"), endpoint, holder, most=allowances.room(evaluation))
     count_try(taken)
     return taken
 
@@ -73,7 +79,7 @@ def apply_reply(
     briefing = briefing_for(trial)
     trial.output, trial.flaw, trial.latency_ms = reply.text, reply.flaw, reply.latency_ms
     trial.input_tokens, trial.output_tokens = reply.input_tokens, reply.output_tokens
-    trial.request, trial.context = briefing.digest, ""
+    trial.request, trial.context, trial.experience = briefing.digest, "", ""
     trial.steps = [step.as_json() for step in reply.steps]
     deeds = [[step.name, step.arguments, step.blocked] for step in trial.actions]
     deeds += sorted([file.path, file.digest] for file in files)
@@ -122,7 +128,10 @@ def briefing_for(trial: Trial) -> Briefing:
     evaluation = trial.evaluation
     harness = evaluation.harnesses[trial.arm]
     kind = AgentBriefing if evaluation.is_on_a_runner else Briefing
-    return kind(trial.case.spec, harness, evaluation.suite.name, evaluation.calls_tools, trial.context)
+    # A practice trial has learnt from only the cases before its own.
+    learnt_from = f"{evaluation.learning_digest} {trial.case.turn}" if trial.arm in evaluation.architectures else ""
+    memory = (trial.context, trial.experience, learnt_from)
+    return kind(trial.case.spec, harness, evaluation.suite.name, evaluation.calls_tools, *memory)
 
 
 def _why_undecided(check: Check, trial: Trial) -> str:

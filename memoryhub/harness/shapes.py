@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from memoryhub.harness.architecture import Architecture
 from memoryhub.harness.kinds import Kind
 from memoryhub.harness.reading import BadShape, Node
 from memoryhub.harness.rules import read_rules
@@ -30,6 +31,7 @@ _READERS: dict[Kind, Callable[[Node], object]] = {
     Kind.TOOL_POLICY: ToolPolicy.read,
     Kind.SAFETY_MEMORY: read_lessons,
     Kind.WORKING_STATE: Schema.read,
+    Kind.MEMORY_ARCHITECTURE: Architecture.read,
     Kind.SCRIPT: _read_runnable,
     Kind.PLUGIN: _read_runnable,
 }
@@ -92,6 +94,18 @@ invoke:
   - skill: refunds
     when:
       status: delivered
+""",
+    Kind.MEMORY_ARCHITECTURE: """encode:
+  - example
+  - failure_cause
+store: by_type
+retrieve:
+  method: hybrid
+  k: 3
+  budget: 600
+manage:
+  supersede: true
+  prune: 1000
 """,
     Kind.SCRIPT: "entry: scripts/main.py\n",
     Kind.PLUGIN: "entry: scripts/main.py\n",

@@ -1,5 +1,6 @@
 """Read the entries within reach from the index, compare them with a query, and have them ranked."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 from uuid import UUID
@@ -11,7 +12,7 @@ from django.db import connection
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from memoryhub.llm.embeddings import Unavailable, embedder
+from memoryhub.llm.embeddings import Embedder, Unavailable, embedder
 from memoryhub.memory import indexing
 from memoryhub.memory.models import Memory, Type
 from memoryhub.memory.ranking import Candidate, Ranking, rank
@@ -46,7 +47,7 @@ def match(query: str, entries: QuerySet[Memory], *, half_life_days: int, limit: 
     """An exact scan. An approximate index would miss entries, since it can filter only after it has searched."""
     rows = sorted(_read(entries.exclude(STANDING).filter(passage__isnull=False).values_list(*_COLUMNS)))
     candidates = [Candidate._make(row[3:]) for row in rows]
-    similarities, embeddings = _compare(query, {row[3]: (row[1], row[2]) for row in rows})
+    similarities, embeddings = compare(query, {row[3]: (row[1], row[2]) for row in rows})
     ranking = rank(
         query,
         candidates,
@@ -66,23 +67,35 @@ def _read(rows: QuerySet) -> list[tuple[Any, ...]]:
         return cursor.execute(*rows.query.sql_with_params(), binary=True).fetchall()
 
 
-def _compare(query: str, stored: dict[UUID, tuple[str, bytes]]) -> tuple[np.ndarray | None, Embeddings]:
-    if (model := embedder()) is None:
-        return None, Embeddings("off", "Embeddings are off, so only keywords were matched.")
-    if not stored:
-        return None, Embeddings("skipped", "There are no entries to compare the query with.")
-    if not model.reads(query):
-        return None, Embeddings("skipped", "The embedder knows only English, so only keywords were matched.")
-    try:
+def compare(query: str, stored: dict[UUID, tuple[str, bytes]]) -> tuple[np.ndarray | None, Embeddings]:
+    """`stored` has each entry's embedder and vector."""
+
+    def measure(model: Embedder) -> tuple[np.ndarray | None, Embeddings]:
+        if not stored:
+            return None, Embeddings("skipped", "There are no entries to compare the query with.")
         [asked] = model.embed([query])
         vectors = {
             id_: vector for id_, (name, vector) in stored.items() if name == model.name and len(vector) == len(asked)
         }
         if missing := [id_ for id_ in stored if id_ not in vectors]:
             vectors |= indexing.embed(missing, model, seconds=CATCH_UP_SECONDS)
+        similarities = indexing.similarities(asked, (vectors.get(id_, b"") for id_ in stored))
+        if lacking := len(stored) - len(vectors):
+            return similarities, Embeddings("partial", f"{lacking:,} of {len(stored):,} entries have no vector yet.")
+        return similarities, Embeddings("used")
+
+    return compare_with(query, measure)
+
+
+def compare_with(
+    query: str, measure: Callable[[Embedder], tuple[np.ndarray | None, Embeddings]]
+) -> tuple[np.ndarray | None, Embeddings]:
+    """Measure with the installation's embedder, or say why only keywords can be matched."""
+    if (model := embedder()) is None:
+        return None, Embeddings("off", "Embeddings are off, so only keywords were matched.")
+    if not model.reads(query):
+        return None, Embeddings("skipped", "The embedder knows only English, so only keywords were matched.")
+    try:
+        return measure(model)
     except Unavailable as failure:
         return None, Embeddings("unavailable", f"{failure} Only keywords were matched.")
-    similarities = indexing.similarities(asked, (vectors.get(id_, b"") for id_ in stored))
-    if lacking := len(stored) - len(vectors):
-        return similarities, Embeddings("partial", f"{lacking:,} of {len(stored):,} entries have no vector yet.")
-    return similarities, Embeddings("used")

@@ -89,12 +89,11 @@ def rank(
     if not candidates:
         return Ranking()
     wanted = key_terms(query)
-    counts = _count(wanted, candidates)
-    keywords = _bm25(counts, candidates)
-    parts = {"keywords": _scaled(keywords), "meaning": _meaning(similarities, floor)}
+    counts, by_keywords = keywords(wanted, [each.terms for each in candidates])
+    parts = {"keywords": by_keywords, "meaning": meaning(similarities, floor)}
     own = parts["keywords"] + parts["meaning"]
     # Scaling makes the best of any bad lot look good, so a match must also hold up in absolute terms.
-    is_match = (keywords > 0) | (similarities >= floor)
+    is_match = (by_keywords > 0) | (similarities >= floor)
     parts["neighbours"], parts["thread"] = _context(candidates, own * is_match)
     parts["speaker"] = SPEAKER * _is_named(candidates, wanted)
     period = period_in(query, today=now.date())
@@ -124,11 +123,18 @@ def rank(
     return Ranking([candidates[index] for index in order], reasons)
 
 
-def _count(wanted: Sequence[str], candidates: Sequence[Candidate]) -> dict[int, dict[str, int]]:
+def keywords(wanted: Sequence[str], candidates: Sequence[str]) -> tuple[dict[int, dict[str, int]], np.ndarray]:
+    """Of candidates that are terms with spaces between: which they hold, and a score from 0 to 1 for each."""
+    counts = _count(wanted, candidates)
+    scores = _bm25(counts, candidates)
+    return counts, np.asarray(scores / (scores.max() or 1))
+
+
+def _count(wanted: Sequence[str], candidates: Sequence[str]) -> dict[int, dict[str, int]]:
     """How often each wanted term is in each candidate that has any, by the candidate's place."""
     # One search of all the text is several times faster than splitting each candidate's.
-    text = f" {' '.join([each.terms for each in candidates])} "
-    ends = list(accumulate([len(each.terms) + 1 for each in candidates]))
+    text = f" {' '.join(candidates)} "
+    ends = list(accumulate([len(each) + 1 for each in candidates]))
     counts: dict[int, dict[str, int]] = {}
     finder = AhoCorasick([f" {term} " for term in wanted])
     for number, start, _ in finder.find_matches_as_indexes(text, overlapping=True):
@@ -137,11 +143,11 @@ def _count(wanted: Sequence[str], candidates: Sequence[Candidate]) -> dict[int, 
     return counts
 
 
-def _bm25(counts: dict[int, dict[str, int]], candidates: Sequence[Candidate]) -> np.ndarray:
+def _bm25(counts: dict[int, dict[str, int]], candidates: Sequence[str]) -> np.ndarray:
     """A term's rarity is judged among the candidates alone, so no other subject's words sway a score."""
     holders = Counter(term for terms in counts.values() for term in terms)
     rarity = {term: math.log(1 + (len(candidates) - held + 0.5) / (held + 0.5)) for term, held in holders.items()}
-    lengths = np.array([each.terms.count(" ") + 1 for each in candidates])
+    lengths = np.array([each.count(" ") + 1 for each in candidates])
     damping = (SATURATION * (1 - LENGTH_PENALTY + LENGTH_PENALTY * lengths / lengths.mean())).tolist()
     scores = np.zeros(len(candidates))
     for index, terms in counts.items():
@@ -149,17 +155,13 @@ def _bm25(counts: dict[int, dict[str, int]], candidates: Sequence[Candidate]) ->
     return scores
 
 
-def _meaning(similarities: np.ndarray, floor: float) -> np.ndarray:
+def meaning(similarities: np.ndarray, floor: float) -> np.ndarray:
     """From 0 for an entry that is no closer than most, to 1 for the closest."""
     known = similarities[~np.isnan(similarities)]
     if not known.size:
         return np.zeros(len(similarities))
     above = np.nan_to_num(similarities - min(float(np.median(known)), floor / 2)).clip(0)
     return np.asarray(above / max(above.max(), floor))
-
-
-def _scaled(values: np.ndarray) -> np.ndarray:
-    return np.asarray(values / (values.max() or 1))
 
 
 def _context(candidates: Sequence[Candidate], own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -104,7 +104,7 @@ def _results(selection: Selection) -> list[tuple[Assessment, dict[Role, Tally]]]
     """`results.tallies` for many evaluations, in two queries."""
     related = selection.assessments().select_related("version__skill", "baseline")
     assessments = list(related.defer("version__instructions", "baseline__instructions"))
-    cases = FrozenCase.objects.filter(evaluation__in=[assessment.pk for assessment in assessments])
+    cases = FrozenCase.objects.filter(evaluation__in=[assessment.pk for assessment in assessments], turn=None)
     counts = defaultdict[tuple[UUID, str], dict[str, int]](dict)
     for evaluation, role, outcome, count in cases.values_list("evaluation", "role", "outcome").annotate(Count("id")):
         counts[evaluation, role][outcome] = count

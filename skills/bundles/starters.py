@@ -29,7 +29,7 @@ def starter(kind: Kind) -> str:
         fields = "name: my-skill\ndescription: What this skill does, and when an agent should use it.\n"
     else:
         fields = f"name: {kind.replace('_', '-')}\ndescription: {PURPOSES[kind]}\nkind: {kind}\n"
-    if kind not in ENFORCED:
+    if kind not in {*ENFORCED, Kind.MEMORY_ARCHITECTURE}:
         return f"---\n{fields}---\n\nWrite the instructions here.\n"
     config = textwrap.indent(EXAMPLES[kind], "  ")
     return f"---\n{fields}config:\n{config}---\n\nSay why, for reviewers. No model reads this part.\n"

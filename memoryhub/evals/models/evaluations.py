@@ -6,6 +6,7 @@ from django.db import models
 from memoryhub.accounts.models import User
 from memoryhub.evals.formats.work import ProducedFile
 from memoryhub.evals.models.cases import CaseContent, Suite
+from memoryhub.harness.architecture import Architecture, architecture_in
 from memoryhub.harness.components import Component
 from memoryhub.harness.steps import Step, StepKind
 from memoryhub.llm.models import Endpoint
@@ -73,10 +74,22 @@ class Evaluation(Job):
     # The most that its trials may use together, and what one is taken to use until it has reported.
     token_limit = models.PositiveBigIntegerField(null=True)
     trial_allowance = models.PositiveIntegerField(default=0)
+    # Of its learning cases, in order. Empty when no arm has a memory.
+    learning_digest = models.CharField(max_length=64, blank=True)
     # The judges that counted when it began. Their questions can be listed only once the outputs are in.
     panel: "models.ManyToManyField[Edition, Any]" = models.ManyToManyField("Edition", related_name="evaluations")
     has_unlisted_rulings = models.BooleanField(default=False)
     finished_at = models.DateTimeField(null=True)
+
+    @property
+    def cases(self) -> models.QuerySet["FrozenCase"]:
+        """Those under test."""
+        return self.frozen_cases.filter(turn=None)
+
+    @property
+    def learning_cases(self) -> models.QuerySet["FrozenCase"]:
+        """Those that an arm's memory is made of, in order, but for any that were erased."""
+        return self.frozen_cases.exclude(turn=None).exclude(digest="").order_by("turn")
 
     @property
     def compared_nothing(self) -> bool:
@@ -102,6 +115,12 @@ class Evaluation(Job):
         frozen = [(each.arm, Component.from_json(each.content)) for each in self.components.all()]
         return {arm: [component for its_arm, component in frozen if its_arm in ("", arm)] for arm in Arm}
 
+    @cached_property
+    def architectures(self) -> dict["Arm", Architecture]:
+        """Of the arms that have a memory."""
+        found = {arm: architecture_in(self.harnesses[arm]) for arm in Arm} if self.learning_digest else {}
+        return {arm: each for arm, each in found.items() if each and each.encode}
+
 
 class Outcome(models.TextChoices):
     """What one case says of the candidate."""
@@ -117,7 +136,9 @@ class Outcome(models.TextChoices):
 class FrozenCase(CaseContent):
     """A case as it stood when its evaluation began."""
 
-    evaluation = models.ForeignKey(Evaluation, on_delete=models.CASCADE, related_name="cases")
+    evaluation = models.ForeignKey(Evaluation, on_delete=models.CASCADE, related_name="frozen_cases")
+    # A learning case's place in the order. Such a case has no outcome, and counts toward nothing.
+    turn = models.PositiveIntegerField(null=True)
     vote_only = models.BooleanField()
     outcome = models.CharField(max_length=16, choices=Outcome, default=Outcome.UNSCORED)
     # What `outcome` rests on: the code checks, those with the panel, and blind votes. Empty where none was asked.
@@ -177,6 +198,11 @@ class Trial(Call):
     status = models.CharField(max_length=16, choices=TrialStatus, default=TrialStatus.PENDING)
     # What was recalled from memory for it. It is dropped with the answer, so that no copy of an entry stays.
     context = models.TextField(blank=True)
+    # What its arm's memory architecture gives it, which is dropped likewise. It cannot begin until that is known.
+    experience = models.TextField(blank=True)
+    awaits_recall = models.BooleanField(default=False)
+    # The log of that retrieval, which names learning cases by their turn. It shows which arm this is.
+    retrieval = models.JSONField(default=dict)
     # A digest of all that it was given, so that the same is not asked twice. It is set with the answer.
     request = models.CharField(max_length=64, blank=True)
     output = models.TextField(blank=True)

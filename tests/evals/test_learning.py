@@ -1,0 +1,137 @@
+import pytest
+
+from memoryhub.evals import evaluations, learning, running, trials
+from memoryhub.evals.models import Arm, FrozenCase, Trial
+from memoryhub.evals.results import tallies
+from memoryhub.evals.specs import Role
+from memoryhub.privacy.erasing import erase
+from memoryhub.privacy.extent import Request
+from skills import assessments
+from tests.skills.components import adopted
+from tests.support.architectures import (
+    NEAREST,
+    add_cases,
+    architecture_md,
+    draft_architecture,
+    repeat_the_first_code,
+    riddle,
+)
+from tests.support.model import Raw
+from tests.support.team import results
+
+TOPICS = ["otter", "heron", "badger", "stoat", "vole", "newt"]
+LESSONS = {"encode": ["lesson"], "retrieve": {"method": "keyword", "k": 1}}
+
+
+@pytest.fixture
+def version(team):
+    team.model.script = repeat_the_first_code
+    return draft_architecture(team, NEAREST)
+
+
+def asked(team, question):
+    return [call.system for call in team.model.calls if call.question == question]
+
+
+def test_an_architecture_is_gated_on_what_it_learnt_from_train_cases(team, version):
+    add_cases(team, version, *(riddle(topic, role) for topic in TOPICS for role in ("train", "holdout")))
+    evaluation = team.work(team.start(version))
+    assert results(version)["holdout"] == "pass"
+    assert (tallies(evaluation)[Role.HOLDOUT].win, tallies(evaluation)[Role.TRAIN].total) == (6, 0)
+    # A shown case takes no call, and the arm with no architecture is given nothing.
+    assert len(team.model.calls) == 12
+    recalled = "From experience of similar tasks:\n\nTask: train vole\nCorrect answer: code-elov"
+    assert sorted(asked(team, "holdout vole")) == ["", recalled]
+    trial = evaluation.trials.get(case__key="holdout-vole-", arm=Arm.CANDIDATE)
+    assert (trial.experience, trial.retrieval["entries"]) == ("", [{"turn": 4, "form": "example", "score": 1}])
+
+
+def test_memory_is_frozen_on_the_cases_under_test(team, version):
+    twins = [riddle("otter", role, wording) for role in ("holdout", "probe", "safety") for wording in "ab"]
+    # A train case with the input of one under test would hand it the answer.
+    add_cases(team, version, riddle("heron", "train"), riddle("otter", "train", input="probea otter"), *twins)
+    team.work(team.start(version))
+    assert {call.system for call in team.model.calls} == {""}
+
+
+def test_no_arm_inherits_anothers_memory(team):
+    """Both arms practise the same tasks in order, and each is told only of its own tries."""
+    failures = {"encode": ["failure_cause"], "retrieve": {"method": "keyword", "k": 5}}
+    adopted(team, architecture_md(failures))
+    version = draft_architecture(team, failures | {"store": "by_type"})
+    practice = [riddle("otter", "train", wording, expected="") for wording in "abc"]
+    add_cases(team, version, *practice, riddle("otter", "holdout"))
+    tries = iter(range(100))
+    team.model.script = lambda call: f"try-{next(tries)}-"
+    evaluation = team.work(team.start(version))
+
+    own = [[trial.output for trial in evaluation.trials.filter(arm=arm)] for arm in Arm]
+    every = sorted(own[0] + own[1])
+    told = [(call.question, {each for each in every if each in call.system}) for call in team.model.calls]
+    questions = ["traina otter", "trainb otter", "trainc otter", "holdout otter"]
+    expected = [(question, set(outputs[:turn])) for outputs in own for turn, question in enumerate(questions)]
+    assert len(set(every)) == len(told) == 8
+    assert all(each in told for each in expected)
+
+
+def test_practice_goes_on_where_it_stopped_and_outlasts_a_cancel(team):
+    version = draft_architecture(team, LESSONS)
+    add_cases(team, version, *(riddle(topic, "train", expected="") for topic in TOPICS[:3]), riddle("otter", "holdout"))
+
+    def stop_at_the_badger(call):
+        return Raw(status=401) if asked(team, "train badger") else repeat_the_first_code(call)
+
+    team.model.script = stop_at_the_badger
+    first = team.start(version)
+    assert team.work(first).status == "incomplete"
+    assessments.cancel(first, actor=team.author)
+    team.model.script = repeat_the_first_code
+    evaluation = team.work(team.start(version))
+    # It failed the otter in practice, and the check that it missed was the lesson.
+    assert (len(asked(team, "train otter")), tallies(evaluation)[Role.HOLDOUT].win) == (1, 1)
+
+
+@pytest.mark.parametrize("is_answered", [False, True])
+def test_erasing_a_learning_case_reaches_every_trial_that_recalled_it(team, version, is_answered):
+    theirs = riddle("otter", "train", input="otter of ann@example.com")
+    add_cases(team, version, theirs, riddle("heron", "train"), riddle("otter", "holdout"), riddle("heron", "holdout"))
+    team.model.script = lambda call: call.system or "Nothing."
+    assessment = team.start(version)
+    memories = learning.Memories(assessment.evaluation)
+    memories.recall()
+    if is_answered:
+        team.work(assessment)
+
+    def copies():
+        return str([*Trial.objects.values(), *FrozenCase.objects.exclude(turn=None).values()]).count("ann@example")
+
+    assert copies() == 2
+    erase(Request(subject="ann@example.com"), actor=team.admin, reason="Asked.")
+    # A worker that had read the case before must not put it back.
+    memories.recall()
+    assert copies() == 0
+    evaluation = team.work(assessment)
+    assert (copies(), evaluation.status) == (0, "done")
+    assert "code-noreh" in evaluation.trials.get(case__key="holdout-heron-", arm=Arm.CANDIDATE).output
+
+
+def test_one_arm_learns_from_the_cases_that_it_is_given_and_logs_a_fallback(team, version):
+    otter, heron, *tested = add_cases(
+        team, version, *(riddle(topic, "train", wording) for wording in "ab" for topic in TOPICS[:2])
+    )
+    component = draft_architecture(team, {"baseline": "examples"}).component()
+    options = {"endpoint": team.endpoint, "repeats": 1, "started_by": None, "learning": [otter]}
+    evaluation = evaluations.create_evaluation(heron.suite, tested, harnesses={Arm.CANDIDATE: [component]}, **options)
+    assert not trials.ready(evaluation).exists()
+    running.drive(evaluation.id, hand_over=pytest.fail)
+    assert [(each.status, each.retrieval["loss"]) for each in evaluation.trials.all()] == [
+        ("passed", "not_heeded"),
+        ("failed", "never_met"),
+    ]
+    assert evaluation.trials.first().retrieval["fallback"] == "Embeddings are off, so only keywords were matched."
+
+
+def test_a_trial_run_tries_some_train_cases_and_learns_from_the_rest(team, version):
+    add_cases(team, version, *(riddle(topic, "train", wording) for wording in "ab" for topic in TOPICS[:3]))
+    evaluation = team.work(assessments.try_out(version, actor=team.author, endpoint_name="scripted"))
+    assert (tallies(evaluation)[Role.TRAIN].win, evaluation.learning_cases.count()) == (2, 4)
