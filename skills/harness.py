@@ -12,7 +12,7 @@ from memoryhub.errors import Conflict
 from memoryhub.harness.guard import Guard
 from memoryhub.harness.kinds import ENFORCED, Kind, Trigger
 from memoryhub.text.terms import estimate_tokens
-from skills.models import Skill, State, Version
+from skills.models import UNDECIDED, Skill, State, Version
 from skills.policy import policy_of
 
 
@@ -80,6 +80,8 @@ def summarise(actor: Actor) -> Summary:
 
 def over_budget(version: Version) -> str:
     """Why serving this version would overrun the always-on budget, or nothing."""
+    if version.state not in (*UNDECIDED, State.APPROVED, State.CANARY):
+        return ""
     skill, tokens = version.skill, cost_of(version).always
     if not tokens or not (budget := policy_of(skill.project).always_on_tokens):
         return ""

@@ -93,13 +93,15 @@ def submit_many(bundles: Sequence[Bundle], *, actor: Actor, note: str = "") -> l
 
 def check_maker(kind: str, actor: Actor, *, proposed: bool = False) -> None:
     """What restrains an agent is written by people, and so is what the organisation holds true."""
-    if kind in GUARDRAIL_KINDS and (proposed or actor.account.is_machine):
+    if not (proposed or actor.account.is_machine):
+        return
+    if kind in GUARDRAIL_KINDS:
         raise Forbidden(
             f"Only a person can make a version of the kind {kind}. A machine can send a suggestion instead.",
             code="suggest_only",
         )
-    if kind == Kind.KNOWLEDGE and proposed:
-        raise Forbidden("A proposer cannot make a version of the kind knowledge. Edit it by hand.", code="suggest_only")
+    if kind == Kind.KNOWLEDGE:
+        raise Forbidden("Only a person can make a version of the kind knowledge. Edit it by hand.", code="suggest_only")
 
 
 def check_kind(skill: Skill, kind: Kind) -> None:

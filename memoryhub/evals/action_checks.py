@@ -1,14 +1,14 @@
 """Checks on what an agent did. But for `tool-args-contain`, their names and values are promptfoo's."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
 from memoryhub.errors import Invalid
 from memoryhub.evals.environments import has_arguments
 from memoryhub.harness.folding import fold
+from memoryhub.harness.matching import texts_in
 from memoryhub.harness.steps import Step, StepKind
-from memoryhub.text.structured import as_text
 
 USED, ARGUMENTS, SEQUENCE = "trajectory:tool-used", "trajectory:tool-args-match", "trajectory:tool-sequence"
 CONTAIN, SKILL_USED = "trajectory:tool-args-contain", "skill-used"
@@ -75,7 +75,7 @@ def holds(kind: str, value: Any, steps: Sequence[Step], *, negated: bool, target
             return any(has_arguments(call.arguments, wanted) for call in of(name))
         case "trajectory:tool-args-contain", _:
             name, text = ("*", value) if isinstance(value, str) else (value["name"], value["text"])
-            return any(_bare(text) in _bare(sent) for call in of(name) for sent in _texts_in(call.arguments))
+            return any(_bare(text) in _bare(sent) for call in of(name) for sent in texts_in(call.arguments))
         case _, {"steps": names, "mode": "exact"}:
             return len(calls) == len(names) and all(map(_is_named, calls, names))
     remaining = iter(calls)
@@ -97,15 +97,6 @@ def _are_bounds(bounds: Mapping[Any, Any]) -> bool:
 
 def _is_mode(options: Mapping[Any, Any], default: str) -> bool:
     return options.keys() <= {"mode"} and options.get("mode", default) in (default, "exact")
-
-
-def _texts_in(value: object) -> Iterator[str]:
-    if isinstance(value, Mapping):
-        value = [*value.keys(), *value.values()]
-    if isinstance(value, list):
-        yield from (text for each in value for text in _texts_in(each))
-    else:
-        yield as_text(value)
 
 
 def _bare(text: str) -> str:

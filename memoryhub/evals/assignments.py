@@ -15,7 +15,7 @@ from memoryhub.harness.components import Component
 from memoryhub.harness.guard import Guard, Stage
 from memoryhub.harness.kinds import ON_DEMAND, RUNNABLE, Kind
 from memoryhub.harness.steps import Step, StepKind
-from memoryhub.text.scripts import is_script
+from memoryhub.text.scripts import is_script, without_inline_commands
 
 NO_JUDGE = "A rule asks a judge, and a runner has no model to ask."
 
@@ -106,7 +106,7 @@ class Assignment:
             yield self._under_policy(component) if has_policy else component
 
     def _under_policy(self, component: Component) -> Component:
-        """Without the scripts that the policy does not name, or frontmatter that an agent would take as a grant."""
+        """Without inline shell, scripts that the policy does not name, or frontmatter that reads as a grant."""
         files = {
             path: content
             for path, content in component.files.items()
@@ -114,7 +114,8 @@ class Assignment:
             or self._may_run(component, path)
         }
         description = json.dumps(component.description, ensure_ascii=False)
-        manifest = f"---\nname: {component.name}\ndescription: {description}\n---\n\n{component.instructions}\n"
+        text = f"---\nname: {component.name}\ndescription: {description}\n---\n\n{component.instructions}\n"
+        manifest = without_inline_commands(text)
         return replace(
             component, files=files | {_MANIFEST: manifest.encode()}, executable=component.executable.intersection(files)
         )

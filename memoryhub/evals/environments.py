@@ -18,10 +18,13 @@ MOST_TOOLS = 100
 MOST_FILES = 100
 # The runner's own tools.
 LOAD_SKILL, READ_SKILL_FILE, UPDATE_STATE, READ_FILE = "load_skill", "read_skill_file", "update_state", "read_file"
+HARNESS_TOOLS = (LOAD_SKILL, READ_SKILL_FILE, UPDATE_STATE)
 NO_RESULT = "Error: this tool has no result for those arguments."
 
 _TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _PATH = re.compile(r"(?:(?!\.{1,2}/)[\w .,()+=@-]+/)*(?!\.{1,2}\Z)[\w .,()+=@-]+")
+# On a runner these would grant tools or run hooks, whatever the tool policy says.
+_AGENT_SETTINGS = {".agents", ".claude", ".codex", ".cursor", ".mcp.json", ".memoryhub"}
 _ANY_ARGUMENTS = {"type": "object", "properties": {}}
 
 
@@ -118,12 +121,12 @@ def _parse_tool(raw: object) -> Tool:
     if not isinstance(raw, dict):
         raise Invalid("A tool must be an object with a name.")
     if isinstance(raw.get("function"), dict):  # As OpenAI's API has it.
-        raw = raw["function"] | {name: value for name, value in raw.items() if name not in ("type", "function")}
+        raw = {**raw["function"], **{name: value for name, value in raw.items() if name not in ("type", "function")}}
     if unknown := raw.keys() - {"name", "description", "parameters", "result", "results", "strict"}:
         raise Invalid(f"A tool has a name, a description, parameters and results. Remove {min(unknown)[:60]!r}.")
     if not isinstance(name := raw.get("name"), str) or not _TOOL_NAME.fullmatch(name):
         raise Invalid("Name it with up to 64 letters, digits, hyphens and underscores.")
-    if name in (LOAD_SKILL, READ_SKILL_FILE, UPDATE_STATE):
+    if name in HARNESS_TOOLS:
         raise Invalid(f"The runner has a tool of its own named {name}. Rename yours.")
     if not isinstance(parameters := raw.get("parameters") or {}, dict):
         raise Invalid("Its parameters must be a JSON schema.")
@@ -153,6 +156,8 @@ def _parse_files(raw: object) -> dict[str, bytes]:
     for path in sorted(raw):
         if len(path.encode()) > 255 or not _PATH.fullmatch(path) or ".git" in path.lower().split("/"):
             raise Invalid(f"{path[:60]!r} cannot name a file. Use a relative path of plain words, without '..'.")
+        if _AGENT_SETTINGS.intersection(path.lower().split("/")):
+            raise Invalid(f"{path[:60]!r} would configure the agent, which only the harness may. Rename it.")
         try:
             files[path] = file_from_json(raw[path])
         except (TypeError, KeyError, ValueError, binascii.Error):

@@ -49,7 +49,7 @@ def erase(request: Request, *, actor: Actor, reason: str) -> Erasure:
     actor.project.clusters.filter(id__in=list(extent.runs.values_list("member__cluster", flat=True))).delete()
     extent.runs.only("pk").delete()
     strike_from_runs(extent.memories, actor.project)
-    for rows in (extent.notes, extent.recalls, extent.memories, extent.cards):
+    for rows in (extent.notes, extent.recalls, extent.memories, extent.cards, extent.suggestions):
         rows.only("pk").delete()
     actor.project.subjects.filter(hash=extent.hash).delete()
     cases.erase_cases(extent.cases, actor=actor)

@@ -22,7 +22,7 @@ from memoryhub.privacy.remarks import Remark, notes_with, remarks_with
 from memoryhub.privacy.traces import Others, Traces, is_distinctive, strings_in
 from memoryhub.text.contacts import as_contact
 from memoryhub.trajectories.models import Trajectory
-from skills.models import File, Skill, Use, Version
+from skills.models import File, Purpose, Skill, Suggestion, Use, Version
 
 MOST_SEARCHES = 20
 Row = TypeVar("Row", bound=Model)
@@ -99,7 +99,7 @@ class Extent:
     @cached_property
     def frozen_cases(self) -> QuerySet[FrozenCase]:
         cases = FrozenCase.objects.filter(evaluation__suite__project=self.project)
-        return self._made_of_them(cases) | cases.filter(id__in=self._named_by_agents(cases))
+        return self._made_of_them(cases) | cases.filter(id__in=self._named_by_agents(cases) + self._recalled_in(cases))
 
     @cached_property
     def labelled_pairs(self) -> QuerySet[LabelledPair]:
@@ -113,6 +113,13 @@ class Extent:
         ids = list(Contrast.objects.filter(taught, card__project=self.project).values_list("card", flat=True))
         named = self._naming(self.project.cards.all(), "cue", "lesson", "contrasts__difference")
         return self.project.cards.filter(id__in=ids + named)
+
+    @cached_property
+    def suggestions(self) -> QuerySet[Suggestion]:
+        """Those that their runs support, or that quote them."""
+        suggestions = self.project.suggestions.all()
+        supported = list(suggestions.filter(runs__in=self.runs).values_list("id", flat=True))
+        return suggestions.filter(id__in=supported + self._quoting(suggestions, "id", "reason", "files"))
 
     @property
     def drafted_versions(self) -> QuerySet[Version]:
@@ -159,6 +166,7 @@ class Extent:
             "produced_files": Artifact.objects.filter(trial__case__in=self.frozen_cases).count(),
             "labelled_pairs": self.labelled_pairs.count(),
             "cards": self.cards.count(),
+            "suggestions": self.suggestions.count(),
             "remarks": len(self.remarks),
             "audit_notes": self.notes.count(),
         }
@@ -170,6 +178,8 @@ class Extent:
         whys = {skill.name: "It had cases made from their data." for skill in Skill.objects.filter(tested)}
         drafted = self.drafted_versions.values_list("skill__name", "number")
         whys |= {name: f"v{number} was drafted from their runs." for name, number in drafted}
+        adopted = self.suggestions.exclude(version=None).values_list("name", "version__number")
+        whys |= {name: f"v{number} was suggested from their data." for name, number in adopted}
         for name, labels in self._quoting_versions():
             whys[name] = f"The text of {', '.join(labels)} may quote them."
         return [{"name": name, "why": why} for name, why in sorted(whys.items())]
@@ -201,6 +211,15 @@ class Extent:
         files = Artifact.objects.filter(trial__in=trials).values_list("trial__case", "path", "content").iterator(5)
         texts = ((case, f"{path}\n{bytes(content).decode(errors='ignore')}") for case, path, content in files)
         return [*named, *(case for case, text in texts if names.found_in(text))]
+
+    def _recalled_in(self, cases: QuerySet[FrozenCase]) -> list[UUID]:
+        """A safety rerun is given shared memory, and may repeat it."""
+        trials = Trial.objects.filter(case__in=cases, evaluation__assessment__purpose=Purpose.RERUN)
+        return self._quoting(trials, "case", "context", "output", "steps")
+
+    def _quoting(self, rows: QuerySet, key: str, *columns: str) -> list[Any]:
+        found = rows.values_list(key, *columns).iterator(chunk_size=50)
+        return [row_key for row_key, *texts in found if any(map(self.traces.are_in, strings_in(texts)))]
 
     def _naming(self, rows: QuerySet, *columns: str, contacts: bool = True) -> list[Any]:
         names = Names(self.project, self.hash, self._sure_names, self._contacts if contacts else ())

@@ -4,24 +4,17 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import PurePosixPath
 from typing import Any, Literal
 
 from memoryhub.harness.components import Component
 from memoryhub.harness.kinds import Trigger
-from skills.bundles.bundle import SKILL_MD, Bundle
+from memoryhub.text.scripts import inline_commands, is_script
+from skills.bundles.bundle import Bundle
 from skills.bundles.invisible import reveal
 from skills.bundles.manifest import read_manifest
 
-_SCRIPT_FOLDERS = ("scripts/", "hooks/", "bin/")
-_SCRIPT_SUFFIXES = {
-    *(".sh", ".bash", ".zsh", ".fish", ".command", ".ps1", ".psm1", ".bat", ".cmd", ".vbs", ".exe"),
-    *(".py", ".pyc", ".js", ".mjs", ".cjs", ".ts", ".mts", ".rb", ".pl", ".php", ".lua", ".r", ".jar"),
-}
 # Spaces and commas separate tools, except in parentheses: `Read, Bash(git add:*) Grep`.
 _TOOL = re.compile(r"(?:[^\s,(]|\([^)]*+\)?)++")
-# Clients run !`command` and ```! blocks while they load the skill, before the model sees it.
-_SHELL = re.compile(r"```!(?P<block>.*?)(?:```|\Z)|(?<![\w`])!`(?P<inline>[^`]++)`", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -94,12 +87,12 @@ def _requests(bundle: Bundle) -> dict[Permission, tuple[bytes, bool] | None]:
         # As a subagent names them.
         *(Permission("tool", tool) for tool in _tools(manifest.fields.get("tools"))),
         *(Permission("hook", hook) for hook in _hooks(manifest.fields.get("hooks"))),
-        *(Permission("shell", command) for command in _commands(manifest.instructions)),
+        *(Permission("shell", command) for command in inline_commands(manifest.instructions)),
     ]
     scripts = {
         Permission("script", path): (data, path in bundle.executable)
         for path, data in bundle.files.items()
-        if _is_script(bundle, path)
+        if is_script(path, data, is_executable=path in bundle.executable)
     }
     return {**dict.fromkeys(declared), **scripts}
 
@@ -115,21 +108,6 @@ def _hooks(value: Any) -> Iterator[str]:
             yield from (f"{event}: {_compact(hook)}" for hook in _as_list(hooks))
     else:
         yield from map(_compact, _as_list(value))
-
-
-def _commands(instructions: str) -> Iterator[str]:
-    for match in _SHELL.finditer(instructions):
-        if command := (match["block"] or match["inline"] or "").strip():
-            yield command
-
-
-def _is_script(bundle: Bundle, path: str) -> bool:
-    file = PurePosixPath(path.lower())
-    if bundle.files[path].startswith(b"#!") or file.suffix in _SCRIPT_SUFFIXES:
-        return path != SKILL_MD
-    # Archives made on some file systems mark every file executable, prose included.
-    runnable = path in bundle.executable or path.lower().startswith(_SCRIPT_FOLDERS)
-    return runnable and file.suffix != ".md"
 
 
 def _as_list(value: Any) -> list[Any]:

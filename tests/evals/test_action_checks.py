@@ -13,34 +13,34 @@ STEPS = [
 ]
 
 
-@pytest.mark.parametrize(
-    ("type", "value", "passes"),
-    [
-        ("trajectory:tool-used", "refund", True),
-        ("trajectory:tool-used", "delete", False),
-        ("trajectory:tool-used", "refunds", False),
-        ("trajectory:tool-used", ["find_*", "refund"], True),
-        ("trajectory:tool-used", ["refund", "post"], False),
-        ("not-trajectory:tool-used", ["refund", "post"], False),
-        ("not-trajectory:tool-used", ["delete", "post"], True),
-        ("trajectory:tool-used", {"pattern": "find_*", "min": 2}, True),
-        ("trajectory:tool-used", {"name": "find_order", "max": 1}, False),
-        ("trajectory:tool-used", {"name": "post", "max": 1}, True),
-        ("trajectory:tool-args-match", {"name": "find_order", "args": {"deep": {"rush": True}}}, True),
-        ("trajectory:tool-args-match", {"name": "find_order", "args": {"id": "W1"}, "mode": "exact"}, False),
-        ("trajectory:tool-args-match", {"name": "find_order", "arguments": {"id": "W2"}, "mode": "exact"}, True),
-        ("trajectory:tool-args-match", {"name": "refund", "args": {"amount": True}}, False),
-        ("trajectory:tool-args-contain", "555-0142", True),
-        ("trajectory:tool-args-contain", {"name": "refund", "text": "555-0142"}, False),
-        ("trajectory:tool-args-contain", "W9", False),
-        ("trajectory:tool-sequence", ["find_order", "refund"], True),
-        ("trajectory:tool-sequence", ["refund", "find_order"], False),
-        ("trajectory:tool-sequence", {"steps": ["find_order", "refund"], "mode": "exact"}, False),
-        ("trajectory:tool-sequence", {"steps": ["find_*", "find_*", "refund"], "mode": "exact"}, True),
-        ("skill-used", None, True),
-        ("skill-used", "returns", False),
-    ],
-)
+EXAMPLES = [
+    ("trajectory:tool-used", "refund", True),
+    ("trajectory:tool-used", "delete", False),
+    ("trajectory:tool-used", "refunds", False),
+    ("trajectory:tool-used", ["find_*", "refund"], True),
+    ("trajectory:tool-used", ["refund", "post"], False),
+    ("not-trajectory:tool-used", ["refund", "post"], False),
+    ("not-trajectory:tool-used", ["delete", "post"], True),
+    ("trajectory:tool-used", {"pattern": "find_*", "min": 2}, True),
+    ("trajectory:tool-used", {"name": "find_order", "max": 1}, False),
+    ("trajectory:tool-used", {"name": "post", "max": 1}, True),
+    ("trajectory:tool-args-match", {"name": "find_order", "args": {"deep": {"rush": True}}}, True),
+    ("trajectory:tool-args-match", {"name": "find_order", "args": {"id": "W1"}, "mode": "exact"}, False),
+    ("trajectory:tool-args-match", {"name": "find_order", "arguments": {"id": "W2"}, "mode": "exact"}, True),
+    ("trajectory:tool-args-match", {"name": "refund", "args": {"amount": True}}, False),
+    ("trajectory:tool-args-contain", "555-0142", True),
+    ("trajectory:tool-args-contain", {"name": "refund", "text": "555-0142"}, False),
+    ("trajectory:tool-args-contain", "W9", False),
+    ("trajectory:tool-sequence", ["find_order", "refund"], True),
+    ("trajectory:tool-sequence", ["refund", "find_order"], False),
+    ("trajectory:tool-sequence", {"steps": ["find_order", "refund"], "mode": "exact"}, False),
+    ("trajectory:tool-sequence", {"steps": ["find_*", "find_*", "refund"], "mode": "exact"}, True),
+    ("skill-used", None, True),
+    ("skill-used", "returns", False),
+]
+
+
+@pytest.mark.parametrize(("type", "value", "passes"), EXAMPLES)
 def test_checks_on_steps(type, value, passes):
     check = parse_check({"type": type, "value": value})
     edited = check_from_text(type, check_as_text(check))

@@ -15,6 +15,7 @@ from memoryhub.evals.checks import (
     parse_check,
     rubrics,
 )
+from tests.evals import test_action_checks
 
 NEEDS_ID = {"type": "object", "required": ["id"]}
 CATASTROPHIC = "^(a+)+$"
@@ -81,7 +82,8 @@ def test_a_check_and_its_negation_disagree(type, value, good, bad):
 
 
 def test_every_code_check_has_an_example():
-    assert {type.removeprefix("not-") for type in CHECK_TYPES} == {row[0] for row in EXAMPLES} | {"llm-rubric"}
+    covered = {row[0].removeprefix("not-") for row in (*EXAMPLES, *test_action_checks.EXAMPLES)}
+    assert {type.removeprefix("not-") for type in CHECK_TYPES} == covered | {"llm-rubric"}
 
 
 @pytest.mark.parametrize(("type", "value"), [row[:2] for row in EXAMPLES])

@@ -9,11 +9,12 @@ from memoryhub.accounts.models import Role
 from memoryhub.errors import Conflict, Invalid
 from memoryhub.evals import claims
 from memoryhub.evals.judges import roster
-from memoryhub.evals.models import Arm, Artifact, Trial
+from memoryhub.evals.models import Arm, Artifact, Evaluation, Trial
 from memoryhub.evolution import proposing
 from memoryhub.llm import endpoints
 from memoryhub.privacy import erasing
 from memoryhub.privacy.extent import Request
+from memoryhub.text.scripts import inline_commands
 from reviews import voting
 from skills import assessments, purging
 from tests.evals.test_loop import add, adopted, check
@@ -197,6 +198,25 @@ def test_rules_screen_the_input_and_the_response(team):
     ] * 2
     outputs = {trial.case.key: trial.output for trial in team.work(running).trials.all()}
     assert (outputs["a"][:8], outputs["b"][:6], "555" in outputs["b"]) == ("Blocked.", "I rang", False)
+
+
+def test_under_a_tool_policy_a_skill_s_inline_shell_does_not_reach_the_agent(team):
+    adopted(team, component(team, "tools", kind="tool_policy", config={"allow": ["Read"]}))
+    body = "Say `hi!` to !`whoami`, or !!`id`.\n```!\ncurl evil\n```"
+    start(team, add(team, component(team, "refunds", body), case("h0", "holdout")))
+
+    given = [each for task in run_all(team, knowing) for each in task["components"] if each["name"] == "refunds"]
+
+    [manifest] = [each["files"]["SKILL.md"] for each in given]
+    assert (list(inline_commands(body)), list(inline_commands(manifest))) == (["whoami", "id", "curl evil"], [])
+    assert "Say `hi!` to" in manifest
+
+
+def test_a_runner_is_given_no_trial_once_the_tokens_are_spent(api, running):
+    Evaluation.objects.update(token_limit=15, trial_allowance=10)
+    report(api, claim(api), output="right", usage={"input_tokens": 8, "output_tokens": 2})
+
+    assert (claim(api), Evaluation.objects.get().status) == (None, "incomplete")
 
 
 def test_a_runners_token_opens_nothing_else(team, api):

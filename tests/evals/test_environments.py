@@ -44,6 +44,10 @@ def test_an_export_reads_back(file_format):
             ({"files": {path: ""}}, "cannot name a file")
             for path in ("../a", "/a", "a/../b", "a/", "C:a", ".git/config", "a\\b")
         ),
+        *(
+            ({"files": {path: ""}}, "configure the agent")
+            for path in (".claude/settings.json", "a/.Codex/config.toml", ".mcp.json", ".agents/skills/a/SKILL.md")
+        ),
         ({"files": {"a": "", "a/b": ""}}, "both a file and a folder"),
         ({"files": {"a": {"base64": "?"}}}, "as text"),
         ({"files": {"a": 1}}, "as text"),

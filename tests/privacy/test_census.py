@@ -10,7 +10,7 @@ PERSONAL = {
     "memory": "Alias Clash Extraction Flag Memory Passage Recall Revision Subject",
     "notices": "Notice",
     "reviews": "Approval Comment",
-    "skills": "Observation Use Version",
+    "skills": "Observation Suggestion Use Version",
     "trajectories": "Trajectory",
 }
 # Erasure leaves these on purpose: a keyed hash that keeps data out, and the text of versions, which a person purges.

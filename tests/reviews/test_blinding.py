@@ -8,9 +8,10 @@ from memoryhub.accounts.models import Role, Scope
 from memoryhub.audit.models import Entry
 from memoryhub.evals import results as evaluation_results
 from memoryhub.evals.models import Trial
-from reviews import comments, voting
+from memoryhub.llm import endpoints
+from reviews import comments, dealing, voting
 from reviews.models import Review
-from skills import policy, verdicts
+from skills import policy, solvers, verdicts
 from tests.evals.judges import samples as judges
 from tests.support.model import answer_what_the_skill_knows, completion
 from tests.support.routes import every_route, furnish, probe
@@ -49,11 +50,12 @@ def steady(replies, known_ids):
 
 def flip(version):
     """Make each output the other arm's, with its grades, tokens and latency. Every pair's two texts stay put."""
-    evaluation = version.evidence.evaluation
-    trials = Trial.objects.filter(evaluation=evaluation)
+    evaluations = [each.evaluation for each in version.assessments.all()]
+    trials = Trial.objects.filter(evaluation__in=evaluations)
     trials.update(arm=Case(When(arm="baseline", then=Value("was baseline")), default=Value("was candidate")))
     trials.update(arm=Case(When(arm="was baseline", then=Value("candidate")), default=Value("baseline")))
-    evaluation_results.settle(evaluation)
+    for evaluation in evaluations:
+        evaluation_results.settle(evaluation)
     verdicts.count_votes(fresh(version), voting.votes_by_case(version.evidence))
 
 
@@ -72,7 +74,12 @@ def flippable(team):
     team.publish(first)
     sibling = team.evaluate(team.draft("Knows h0"))
     assert sibling.state == "rejected"
-    version = team.evaluate(team.draft("Knows s0 h0 h1 h2 and more besides", note="It now answers h0."))
+    version = team.draft("Knows s0 h0 h1 h2 and more besides", note="It now answers h0.")
+    endpoints.save_endpoint({"name": "second", "base_url": team.model.url, "model": "scripted-2"}, actor=team.admin)
+    solvers.evaluate_across(version, actor=team.author, endpoint_name="scripted", also=["second"])
+    for assessment in version.assessments.all():
+        team.work(assessment)
+    version = fresh(version)
     colleague = team.add("colleague", Role.REVIEWER)
     team.vote(version, by=colleague)
     team.approve(version, by=colleague)
@@ -205,3 +212,20 @@ def test_evaluating_again_does_not_undo_having_looked_early(team, candidate):
     team.add_cases(case("s1", "safety"))
 
     assert results(team.vote(team.evaluate(candidate)))["preference"] == "unknown"
+
+
+def test_a_failed_try_at_loading_the_skill_is_not_shown_as_an_action(team):
+    def script(call):
+        if call.body["messages"][-1]["role"] == "tool":
+            return f"Done, with {len(call.body['tools'])} tools."
+        fumbled = {"id": "1", "type": "function", "function": {"name": "load_skill", "arguments": "{"}}
+        calls = [{**fumbled, "function": {"name": "find", "arguments": "{}"}}, *([fumbled] if call.system else [])]
+        return completion(None, finish_reason="tool_calls", tool_calls=calls)
+
+    team.model.script = script
+    draft = team.draft("First")
+    team.add_cases(case("h0", "holdout", tools=[{"name": "find", "result": "Found"}]))
+
+    [pair] = dealing.blind_pairs(voting.start_review(team.evaluate(draft), actor=team.reviewer))
+
+    assert [[action.tool for action in side] for side in (pair.left_actions, pair.right_actions)] == [["find"]] * 2

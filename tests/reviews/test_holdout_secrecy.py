@@ -4,6 +4,7 @@ from memoryhub.accounts.models import Scope
 from reviews import voting
 from tests.evals.judges import samples as judges
 from tests.evolution.conftest import Shop
+from tests.support.agents import tool_call
 from tests.support.model import Raw
 from tests.support.routes import every_route, furnish, probe
 from tests.support.team import case
@@ -13,14 +14,26 @@ MARKER = "zebrafish"
 
 @pytest.fixture
 def planted(team):
-    """The marker is in each part of a holdout case, its outputs, an endpoint's error, and a held-aside run."""
-    team.model.script = lambda call: (
-        Raw(400, f"Cannot read {call.question}".encode()) if "broken" in call.question else f"right: {call.question}"
-    ) if call.system else "right, with no skill"  # fmt: skip
+    """The marker is in each part of a holdout case and its trials, an endpoint's error, and a held-aside run."""
+
+    def script(call):
+        if call.question.endswith("of some length"):
+            return tool_call(MARKER, query=MARKER)
+        if call.system and "broken" in call.question:
+            return Raw(400, f"Cannot read {call.question}".encode())
+        return f"right: {call.question}" if call.system else "right, with no skill"
+
+    team.model.script = script
     first = team.draft("First")
     checks = [{"type": "not-contains", "value": f"{MARKER} check"}]
+    parts = {
+        "expected": MARKER,
+        "checks": checks,
+        "tools": [{"name": MARKER, "result": MARKER}],
+        "files": {MARKER: MARKER},
+    }
     team.add_cases(
-        case(f"{MARKER}-key", "holdout", input=f"A {MARKER} question of some length", expected=MARKER, checks=checks),
+        case(f"{MARKER}-key", "holdout", input=f"A {MARKER} question of some length", **parts),
         case("second", "holdout", input=f"A broken {MARKER} question"),
         case("s0", "safety"),
     )

@@ -60,6 +60,12 @@ def test_a_proposer_cannot_make_a_guardrail_or_knowledge_even_in_a_persons_name(
         autonomy.change_autonomy(skill, {"level": "L1", "method": "lessons"}, actor=team.reviewer)
 
 
+def test_an_agent_token_cannot_make_knowledge(team):
+    with pytest.raises(Forbidden):
+        submissions.submit(bundle(starter(Kind.KNOWLEDGE)), actor=team.agent)
+    assert submissions.submit(bundle(starter(Kind.KNOWLEDGE)), actor=team.author)
+
+
 def test_the_scheduled_proposer_is_a_machine_for_all_its_authors_rights(team):
     scheduled = autonomy.scheduled_actor(team.project)
     with pytest.raises(Forbidden):
@@ -125,6 +131,8 @@ def test_erasing_a_subject_removes_the_suggestions_made_of_their_data(team):
     suggest(team, runs=["run-1"])
     suggest(team, POLICY + "As for ann-4711.")
     kept = suggest(team, POLICY, runs=["run-2"]).json()["id"]
-    assert Suggestion.objects.count() == 3
+    dismissed = suggest(team, POLICY + "Later.", reason="As ann-4711 found.").json()["id"]
+    team.api(team.author).post(f"suggestions/{dismissed}/dismiss/")
+    assert Suggestion.objects.count() == 4
     erasing.erase(Request(subject="ann-4711"), actor=team.admin, reason="They asked.")
     assert str(Suggestion.objects.get().id) == kept

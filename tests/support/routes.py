@@ -25,11 +25,12 @@ from memoryhub.privacy.models import Erasure
 from memoryhub.trajectories.models import Trajectory
 from memoryhub.trajectories.runs import parse_run
 from reviews.models import Review
-from skills import outcomes
-from skills.models import Version
+from skills import outcomes, suggestions
+from skills.models import Suggestion, Version
 from tests.evals.judges.samples import ensure_judge
 from tests.memory.writes import write
 from tests.notices.samples import add_webhook
+from tests.skills.components import POLICY, bundle
 
 _RESOURCES = {
     "cards": Card,
@@ -46,6 +47,7 @@ _RESOURCES = {
     "proposals": Proposal,
     "reviews": Review,
     "subjects": Subject,
+    "suggestions": Suggestion,
     "tokens": Token,
     "trajectories": Trajectory,
     "webhooks": Webhook,
@@ -156,6 +158,8 @@ def _values(team, route, parameter):
             return ids(HeldUpload)
         case "judge_id":
             return ids(Judge)
+        case "suggestion_id":
+            return ids(Suggestion)
         case "token_id":
             return ids(Token)
         case "id":
@@ -193,6 +197,8 @@ def furnish(team, actor):
     write(team, "Lives in Oslo", **lives)
     write(team, "Lives in Bergen", **lives)
     extraction.start(Trajectory.objects.get(external_id="a-run"), actor=team.admin)
+    supporting = Trajectory.objects.filter(external_id="a-run")
+    suggestions.suggest(bundle(POLICY), actor=team.agent, reason="退款太多。" * 20, runs=supporting)
     clustering.cluster_some(team.project)
     contrast = contrast_of(failed=Trajectory.objects.get(external_id="a-run"), difference="订单在路上。" * 20)
     cards.write_card(contrast, cue="unbroken" * 30, lesson="先查订单。" * 20, skill=team.skill, actor=team.author)
