@@ -3,7 +3,9 @@ import os
 from pathlib import Path
 
 import pytest
-from django.db.backends.postgresql.operations import DatabaseOperations
+from django.test import TransactionTestCase
+
+from tests.support.database import empty_database
 
 pytest_plugins = [
     "tests.support.browser",
@@ -33,13 +35,7 @@ def corpus():
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _flush_past_the_triggers():
-    """Tests that commit are cleaned up by TRUNCATE, which the audit tables refuse."""
-    flush = DatabaseOperations.execute_sql_flush
+def _empty_the_database_after_tests_that_commit():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(
-            DatabaseOperations,
-            "execute_sql_flush",
-            lambda self, statements: flush(self, ["SET LOCAL session_replication_role = replica", *statements]),
-        )
+        patch.setattr(TransactionTestCase, "_fixture_teardown", lambda _: empty_database())
         yield

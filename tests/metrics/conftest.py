@@ -100,4 +100,6 @@ def live_through_march(team, travel):
 
 @pytest.fixture
 def history(team, travel):
-    return live_through_march(team, travel)
+    versions = team.once(lambda: live_through_march(team, travel))
+    travel(march(14))
+    return versions

@@ -1,29 +1,63 @@
 """Agents against the real launcher, web server and worker, with nobody at the dashboard."""
 
 import json
+import os
+import signal
+import threading
+from collections import Counter
+from functools import cache
 
 import httpx2
+import psutil
 import pytest
+from django.conf import settings
 from opentelemetry.exporter.otlp.proto.http import Compression
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 
-from tests.support.stack import wait_for
+from tests.support.model import answer_what_the_skill_knows
+from tests.support.stack import Stack, is_alive, wait_for
 from tests.support.team import case, skill_md
 
+pytestmark = pytest.mark.stack
 
-@pytest.mark.stack
+CASES, CONCURRENCY, ANSWERED_BEFORE_THE_KILL = 20, 4, 12
+
+
+@pytest.fixture(scope="module")
+def shared_stack(tmp_path_factory):
+    """Starting one costs more than any of these tests."""
+    stack = Stack(tmp_path_factory.mktemp("stack"))
+    # None of them asks the built-in model, so it is not started.
+    stack.environment["MEMORYHUB_BUILTIN_URL"] = settings.BUILTIN_MODEL_URL
+    yield stack
+    stack.stop()
+
+
+@pytest.fixture
+def stack(shared_stack):
+    if not shared_stack.is_healthy():
+        shared_stack.start()
+    yield shared_stack
+    # pytest shows this when the test fails.
+    print(shared_stack.output())
+
+
+@cache
+def headers_of(stack, name):
+    role, scope = {"operator": ("admin", "review"), "bot": ("agent", "write")}[name]
+    stack.manage("add_user", name, "--role", role)
+    return {"Authorization": f"Bearer {stack.manage('add_token', name, '--scope', scope).splitlines()[-1]}"}
+
+
+def client(stack, name):
+    return httpx2.Client(base_url=f"{stack.url}/api/v1/projects/default/", headers=headers_of(stack, name))
+
+
 def test_a_harmful_canary_is_quarantined_and_a_stock_exporter_delivers_a_trace(stack, model):
-    headers = {}
-    for name, role, scope in (("operator", "admin", "review"), ("bot", "agent", "write")):
-        stack.manage("add_user", name, "--role", role)
-        headers[name] = {"Authorization": f"Bearer {stack.manage('add_token', name, '--scope', scope).strip()}"}
-    base, v2 = f"{stack.url}/api/v1/projects/default/", "skills/support/versions/2/"
-    with (
-        httpx2.Client(base_url=base, headers=headers["operator"]) as admin,
-        httpx2.Client(base_url=base, headers=headers["bot"]) as bot,
-    ):
+    v2 = "skills/support/versions/2/"
+    with client(stack, "operator") as admin, client(stack, "bot") as bot:
         admin.post("endpoints/", json={"name": "m", "base_url": model.url, "model": "m"})
         bot.post("skills/support/versions/", json={"files": {"SKILL.md": skill_md("Knows s0")}})
         admin.post("adoptions/", json={"versions": [{"skill": "support", "number": 1}], "reason": "In use."})
@@ -54,7 +88,9 @@ def test_a_harmful_canary_is_quarantined_and_a_stock_exporter_delivers_a_trace(s
         assert (entry["actor"], entry["from_state"], entry["to_state"]) == ("MemoryHub", "canary", "quarantined")
 
         provider = TracerProvider()
-        exporter = OTLPSpanExporter(f"{base}otlp/v1/traces", headers=headers["bot"], compression=Compression.Gzip)
+        exporter = OTLPSpanExporter(
+            f"{bot.base_url}otlp/v1/traces", headers=headers_of(stack, "bot"), compression=Compression.Gzip
+        )
         provider.add_span_processor(SimpleSpanProcessor(exporter))  # So each span is a request of its own.
         tracer = provider.get_tracer("agent")
         root = {
@@ -85,3 +121,53 @@ def test_a_harmful_canary_is_quarantined_and_a_stock_exporter_delivers_a_trace(s
         ("assistant", "Hello"),
     ]
     assert (run["success"], run["input_tokens"], run["uses"][0]["version"]) == (True, 12, at_10[0]["version"])
+
+
+def test_an_evaluation_survives_kill_9_of_the_worker_and_records_each_trial_once(stack, model):
+    killed, order = threading.Event(), iter(range(10_000))
+
+    def script(call):
+        if next(order) >= ANSWERED_BEFORE_THE_KILL:
+            killed.wait()
+        return answer_what_the_skill_knows(call)
+
+    model.script, keys = script, [f"h{number}" for number in range(CASES)]
+    with client(stack, "operator") as api:
+        api.post("endpoints/", json={"name": "slow", "base_url": model.url, "model": "m", "concurrency": CONCURRENCY})
+        api.post("skills/refunds/versions/", json={"files": {"SKILL.md": skill_md(" ".join(keys), "refunds")}})
+        api.post("skills/refunds/cases/", json={"cases": [case(key, "holdout") for key in keys]})
+        evaluation = "evaluations/{id}/".format(
+            **api.post("skills/refunds/versions/1/evaluate/", json={"endpoint": "slow"}).json()
+        )
+        wait_for(lambda: len(model.calls) == ANSWERED_BEFORE_THE_KILL + CONCURRENCY, "calls to be in flight")
+        assert api.get(evaluation).json()["progress"]["done"] == ANSWERED_BEFORE_THE_KILL
+
+        os.kill(stack.worker_pid(), signal.SIGKILL)
+        killed.set()
+
+        wait_for(lambda: api.get(evaluation).json()["status"] == "done", "the evaluation to finish")
+        api.post("skills/refunds/versions/1/look-early/")
+        holdout, results = api.get(evaluation).json()["holdout"], api.get(f"{evaluation}cases/").json()["results"]
+        finishes = api.get("audit/", params={"action": "version.finish"}).json()["results"]
+
+    assert (holdout["n"], holdout["wins"]) == (CASES, CASES)
+    assert [each["object"] for each in finishes].count("refunds v1") == 1
+    assert [len(result["trials"]) for result in results] == [2] * CASES
+    # Only the calls that were in flight are made again.
+    asked = Counter(Counter((call.system, call.question) for call in model.calls).values())
+    assert asked == {1: 2 * CASES - CONCURRENCY, 2: CONCURRENCY}
+    assert "holds" in stack.manage("verify_audit")
+
+
+def test_killed_children_come_back_and_none_outlives_a_killed_launcher(stack):
+    for words in [("celery", "worker"), ("granian",), ("--listen_addresses=",)]:
+        victim = psutil.Process(stack.pid_of(*words))
+        os.kill(victim.pid, signal.SIGKILL)
+        wait_for(lambda victim=victim: not victim.is_running(), "the launcher to notice")
+        assert stack.pid_of(*words) != victim.pid
+    wait_for(stack.is_healthy, "the site to come back")
+
+    processes = stack.processes()
+    stack.launcher.kill()
+    wait_for(lambda: not any(map(is_alive, processes)), "the orphans to end")
+    assert not stack.is_healthy()

@@ -1,12 +1,9 @@
-import os
-import signal
 import socket
 import stat
 
-import psutil
 import pytest
 
-from tests.support.stack import is_alive, wait_for
+from tests.support.stack import is_alive
 
 pytestmark = pytest.mark.stack
 
@@ -45,20 +42,6 @@ def test_a_stop_leaves_nothing_running_and_the_next_start_has_the_data_and_key(i
     stack.start()
     assert shell(stack, LIST_GROUPS) == "kept"
     assert key_file.read_text() == key
-
-
-def test_killed_children_come_back_and_none_outlives_a_killed_launcher(stack):
-    for words in [("celery", "worker"), ("granian",), ("--listen_addresses=",)]:
-        victim = psutil.Process(stack.pid_of(*words))
-        os.kill(victim.pid, signal.SIGKILL)
-        wait_for(lambda victim=victim: not victim.is_running(), "the launcher to notice")
-        assert stack.pid_of(*words) != victim.pid
-    wait_for(stack.is_healthy, "the site to come back")
-
-    processes = stack.processes()
-    stack.launcher.kill()
-    wait_for(lambda: not any(map(is_alive, processes)), "the orphans to end")
-    assert not stack.is_healthy()
 
 
 def test_a_taken_port_is_named_before_anything_starts(idle_stack):

@@ -23,7 +23,7 @@ HELLO = {"role": "user", "content": "Hello"}
 
 @pytest.fixture
 def canary(team, candidate):
-    return canaries.start(team.approve(candidate), actor=team.reviewer, percent=50)
+    return team.once(lambda: canaries.start(team.approve(candidate), actor=team.reviewer, percent=50))
 
 
 def resolve(team, subject=""):

@@ -11,7 +11,7 @@ from tests.support.team import SKILL, at_once, fresh
 
 @pytest.fixture
 def second(team, live):
-    return team.release(team.better())
+    return team.once(lambda: team.release(team.better()))
 
 
 def served(team, **options):

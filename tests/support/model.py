@@ -51,8 +51,15 @@ def answer_what_the_skill_knows(call):
 class ScriptedModel(ThreadingHTTPServer):
     request_queue_size = 64
 
+    # Each takes the port of the one before if it can, so that a set-up which stores the address can be replayed.
+    last_port = 0
+
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
+        try:
+            super().__init__(("127.0.0.1", self.last_port), _Handler)
+        except OSError:
+            super().__init__(("127.0.0.1", 0), _Handler)
+        ScriptedModel.last_port = self.server_port
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         # Takes a `Call`, and returns the answer's text or a `Raw`.
         self.script = answer_what_the_skill_knows

@@ -112,9 +112,3 @@ def idle_stack(tmp_path):
     stack.stop()
     # pytest shows this when the test fails.
     print(stack.output())
-
-
-@pytest.fixture
-def stack(idle_stack):
-    idle_stack.start()
-    return idle_stack

@@ -22,6 +22,8 @@ from skills import assessments, catalog, gates, releases, submissions, tasks
 from skills.bundles.bundle import Bundle
 from skills.models import Version
 from skills.verdicts import gates_of
+from tests.support.model import answer_what_the_skill_knows
+from tests.support.replay import replayed
 
 PASSWORD = "correct horse battery"
 SKILL = "support"
@@ -77,13 +79,22 @@ class ProjectClient(APIClient):
 
 class Team:
     def __init__(self, model, slug="default"):
-        self.model, self.project = model, projects.ensure_project(slug)
+        self.model = model
+        vars(self).update(replayed(lambda: self._gather(slug), slug, model.url))
+
+    def _gather(self, slug):
+        self.project = projects.ensure_project(slug)
         self.viewer, self.author, self.reviewer, self.admin, self.agent, self.runner = (
             self.add(f"{slug}-{role}", role) for role in Role
         )
         self.endpoint = endpoints.save_endpoint(
-            {"name": "scripted", "base_url": model.url, "model": "scripted-1", "concurrency": 32}, actor=self.admin
+            {"name": "scripted", "base_url": self.model.url, "model": "scripted-1", "concurrency": 32}, actor=self.admin
         )
+        return {name: value for name, value in vars(self).items() if name != "model"}
+
+    def once(self, build):
+        """`replayed`, unless the test has scripted the model. The model is then not called."""
+        return replayed(build) if self.model.script is answer_what_the_skill_knows else build()
 
     def add(self, username, role):
         member = members.add_member(username, role, password=PASSWORD, actor=Actor.console(self.project))
@@ -145,6 +156,9 @@ class Team:
 
     def go_live(self):
         """v1 is live. It passes the probe and the safety case, and no holdout case."""
+        return self.once(self._go_live)
+
+    def _go_live(self):
         first = self.draft("Knows p0 s0")
         self.add_cases(*(case(key, "holdout") for key in HOLDOUT), case("p0", "probe"), case("s0", "safety"))
         return self.release(first)
@@ -172,4 +186,4 @@ def live(team):
 
 @pytest.fixture
 def candidate(team, live):
-    return team.evaluate(team.better())
+    return team.once(lambda: team.evaluate(team.better()))
