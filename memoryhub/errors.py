@@ -1,5 +1,8 @@
 """Why a request was refused, in words that a person can act on."""
 
+# What a job says when it has met a bug.
+OUR_FAULT = "MemoryHub hit an error of its own. The worker's log has the details."
+
 
 class Refusal(Exception):
     """Raised by domain functions. Pages show the message; the API also sends the code and status."""

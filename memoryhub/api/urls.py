@@ -4,6 +4,7 @@ from rest_framework.routers import SimpleRouter
 
 from memoryhub.api.resources import (
     audit,
+    campaigns,
     cards,
     cases,
     channels,
@@ -62,6 +63,9 @@ router.register(f"{PROJECT}/memory-health", metrics.MemoryHealth, "api-health")
 router.register(f"{PROJECT}/clusters", clusters.Clusters, "api-clusters")
 router.register(f"{PROJECT}/cards", cards.Cards, "api-cards")
 router.register(f"{PROJECT}/proposals", proposals.Proposals, "api-proposals")
+router.register(f"{PROJECT}/campaigns", campaigns.Campaigns, "api-campaigns")
+router.register(f"{PROJECT}/campaigns/<uuid:campaign>/attempts", campaigns.Attempts, "api-attempts")
+router.register(f"{PROJECT}/campaigns/<uuid:campaign>/batches", campaigns.Batches, "api-batches")
 router.register(f"{PROJECT}/metrics", metrics.Metrics, "api-metrics")
 router.register(f"{PROJECT}/notices", notices.Notices, "api-notices")
 router.register(f"{PROJECT}/webhooks", notices.Webhooks, "api-webhooks")

@@ -13,7 +13,7 @@ from memoryhub.campaigns.budgets import OutOfBudget
 from memoryhub.campaigns.lab import Lab, ShiftOver, Waiting
 from memoryhub.campaigns.methods import RECIPES
 from memoryhub.campaigns.models import Campaign, Method, Status
-from memoryhub.errors import Conflict, NotFound
+from memoryhub.errors import OUR_FAULT, Conflict, NotFound
 from memoryhub.llm.chat import CallFailed
 
 logger = logging.getLogger(__name__)
@@ -40,9 +40,7 @@ def work(campaign_id: UUID) -> bool:
         except Exception:
             if running.exists():
                 logger.exception("Campaign %s failed", campaign_id)
-                states.end(
-                    campaign, Status.FAILED, "MemoryHub hit an error of its own. The worker's log has the details."
-                )
+                states.end(campaign, Status.FAILED, OUR_FAULT)
     return False
 
 

@@ -55,8 +55,8 @@ def _hand_over(campaign: Campaign, actor: Actor) -> Campaign:
         if learning:
             lock_skill(learning.skill_id)
         campaign.version = _submit(campaign, winner.bundle, winner.origin.skill.name, _note(campaign, winner), actor)
-        campaign.save(update_fields=["version"])
         _submit_learning_skill(campaign, winner, actor)
+        campaign.save(update_fields=["version", "learning_draft"])
     chain.record(actor, "campaign.send", campaign)
     return campaign
 
@@ -79,7 +79,8 @@ def _submit_learning_skill(campaign: Campaign, winner: Attempt, actor: Actor) ->
         {SKILL_MD: _NEW_LEARNING_SKILL.format(name, Kind.LEARNING_SKILL)}
     )
     with suppress(Conflict):  # It is there already, or its name is taken.
-        _submit(campaign, with_body(base, f"\n\n{winner.learning_skill}\n"), name, f"Revised by {campaign}.", actor)
+        revised = with_body(base, f"\n\n{winner.learning_skill}\n")
+        campaign.learning_draft = _submit(campaign, revised, name, f"Revised by {campaign}.", actor)
 
 
 def _note(campaign: Campaign, winner: Attempt) -> str:

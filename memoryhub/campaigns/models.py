@@ -74,7 +74,9 @@ class Campaign(Record):
         help_text="The share of train cases that is kept from the proposer, to choose by.",
     )
     seed = models.PositiveIntegerField(default=0, help_text="It fixes the split, the batches and any design by rule.")
-    token_budget = models.PositiveBigIntegerField(validators=between(1, 10**12))
+    token_budget = models.PositiveBigIntegerField(
+        validators=between(1, 10**12), help_text="By default, twice the estimate."
+    )
     minutes = models.PositiveIntegerField("time budget (minutes)", default=120, validators=between(1, 43_200))
 
     # An evaluation with no trials, which holds the cases, the harness and the solver as they were at the start.
@@ -95,6 +97,7 @@ class Campaign(Record):
     started_by = models.ForeignKey(User, null=True, on_delete=models.PROTECT, related_name="+")
     # What its winner became.
     version = models.OneToOneField(Version, null=True, on_delete=models.PROTECT, related_name="campaign")
+    learning_draft = models.ForeignKey(Version, null=True, on_delete=models.PROTECT, related_name="+")
     suggestion = models.ForeignKey(Suggestion, null=True, on_delete=models.SET_NULL, related_name="+")
 
     class Meta:

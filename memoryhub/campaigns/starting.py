@@ -35,7 +35,7 @@ from skills.harness import live_versions
 from skills.models import Skill, Version
 
 GENERAL_OPTIONS = ("rounds", "batch", "selection_percent", "seed", "token_budget", "minutes")
-OPTIONS = (*GENERAL_OPTIONS, "candidates", "finalists", "extra", "creativity", "repeats")
+OPTIONS = (*GENERAL_OPTIONS[:2], "candidates", "finalists", "extra", "creativity", "repeats", *GENERAL_OPTIONS[2:])
 FEWEST_CASES = 6
 # Attempts grow, and an estimate is no measurement.
 _HEADROOM = 2

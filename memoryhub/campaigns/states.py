@@ -1,5 +1,7 @@
 """The one module that writes a campaign's status."""
 
+from collections.abc import Callable
+
 from django.db import transaction
 from django.urls import reverse
 from django.utils import timezone
@@ -89,6 +91,16 @@ def end(campaign: Campaign, status: Status, message: str) -> Campaign:
         path=reverse("campaign", args=[system.project.slug, campaign.id]),
     )
     return _move(campaign, status, "end", system, message)
+
+
+# What a person can do to a campaign.
+CONTROLS: dict[str, Callable[..., Campaign]] = {
+    "start": start,
+    "pause": pause,
+    "resume": resume,
+    "conclude": conclude,
+    "cancel": cancel,
+}
 
 
 def _move(campaign: Campaign, status: Status, action: str, actor: Actor, message: str = "") -> Campaign:

@@ -79,6 +79,7 @@ class Shape(StrEnum):
     LINES = "lines"
     POINTS = "points"
     BARS = "bars"
+    SCATTER = "scatter"
     TABLE = "table"  # The table is all there is to see.
 
 
@@ -92,6 +93,8 @@ class Plot:
     split_by: str = ""
     # A column whose words are marked on the time axis.
     marks: str = ""
+    # The column that a scatter draws them against instead. The first one then names its points.
+    against: str = ""
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from memoryhub.metrics.charts import Chart, Column, Row, Shape, Unit
 
 Json = dict[str, Any]
 
-_COLOURS = {"Gain": "good", "Worse": "bad", "Not shown": "muted", "Control": "muted"}
+_COLOURS = {"Gain": "good", "Worse": "bad", "Not shown": "muted", "Control": "muted", "Beaten": "edge"}
 _TICKS = {Unit.SHARE: ".0%", Unit.MONEY: ".3~g"}
 # A bar's axis reaches at least this far. Otherwise the longest bar would fill the chart, even one that reads “0 h”.
 _LEAST_REACH = {Unit.SHARE: 1, Unit.HOURS: 1}
@@ -59,6 +59,8 @@ def _traces(chart: Chart, series: _Series) -> Iterator[Json]:
     if chart.plot.shape == Shape.BARS:
         labels = [series.column.unit.show(value) for value in values]
         yield trace | {"type": "bar", "orientation": "h", "x": values, "y": places, "text": labels}
+    elif chart.plot.shape == Shape.SCATTER:
+        yield trace | {"mode": "markers", "x": [row[chart.plot.against] for row in series.rows], "y": values}
     elif chart.plot.shape == Shape.POINTS:
         yield trace | {"mode": "markers", "x": [*map(series.drawn, values)], "y": places, "error_x": _whiskers(series)}
     elif len(ranged) > 1:
@@ -94,6 +96,9 @@ def _axes(chart: Chart, unit: Unit) -> Json:
             days = (chart.rows[-1]["day"] - chart.rows[0]["day"]).days
             time |= {"tickformat": "%-d %b", "dtick": (days // 5 + 1) * _DAY_MS}
         return {"xaxis": time, "yaxis": values, "height": 240}
+    if chart.plot.shape == Shape.SCATTER:
+        against = {"type": "linear", "title": {"text": chart.column(chart.plot.against).label}}
+        return {"xaxis": against, "yaxis": values, "height": 260}
     # Categories run down the side, where a long name has room.
     names = {"type": "category", "categoryarray": _places(chart, chart.rows), "autorange": "reversed"}
     if chart.plot.shape == Shape.BARS:

@@ -19,11 +19,14 @@ register.filter("reveal", reveal)
 register.filter("as_text", as_text)
 
 _TONES = {
-    "good": ("pass", "passed", "win", "published", "approved", "active", "done", "added", "safe", "success", "helped"),
+    "good": (
+        *("pass", "passed", "win", "published", "approved", "active", "done", "added", "safe", "success"),
+        *("helped", "found"),
+    ),
     "bad": ("fail", "failed", "loss", "rejected", "quarantined", "revoked", "removed", "harmful", "failure", "hurt"),
     "warn": (
         *("unknown", "unscored", "unvoted", "both_fail", "incomplete", "stale", "self-approved", "changed"),
-        *("pending", "flagged", "confounded", "blocked"),
+        *("pending", "flagged", "confounded", "blocked", "paused"),
     ),
     "info": ("candidate", "evaluating", "running", "queued", "demo", "canary", "collecting"),
 }

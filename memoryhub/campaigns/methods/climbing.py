@@ -40,9 +40,7 @@ def _append(lab: Lab, best: Attempt, failures: list[Trial], rejected: Sequence[A
     ]
     offered = {proposers.Passage(line, []).digest for attempt in rejected for line in _added_lines(attempt)}
     change = proposers.append_lessons(best.bundle, cards, lab.material, offered=offered)
-    return Proposed(
-        change.bundle, f"With the answers to {len(change.passages)} failed cases, it passes others like them."
-    )
+    return Proposed(change.bundle, "With the answers to its failed cases, it passes others like them.")
 
 
 def _reflect(lab: Lab, best: Attempt, failures: list[Trial], rejected: Sequence[Attempt]) -> Proposed:

@@ -22,7 +22,8 @@ PROMPT = (
     'or {"query": "trace", "attempt": N, "case": KEY} for one whole run. Your queries so far are in `read`, and '
     "`queries_left` says how many remain. When you are ready, give instead `parent`, the number of the attempt to "
     "build on; `files`, the whole new text of each file that changes, or null to delete it; and `hypothesis`, one "
-    "sentence on what will change, which a test could prove false. Keep SKILL.md's frontmatter, but for its description."
+    "sentence on what will change, which a test could prove false. In SKILL.md's frontmatter, "
+    "only the description and the config may change."
 )
 
 # Every attempt so far, with its runs. A dropped one has none.

@@ -1,4 +1,4 @@
-"""Recuris: patch the working state's fields, one field's checkers, its invocation rules, or the skill that it loaded."""
+"""Recuris: patch a working state's fields, checkers or invocation rules, or a skill that it loaded."""
 
 from collections.abc import Sequence
 from functools import partial

@@ -1,6 +1,6 @@
 from django.urls import URLPattern, URLResolver, include, path
 
-from memoryhub.web.screens.learning import cards, clusters, proposals
+from memoryhub.web.screens.learning import campaigns, cards, clusters, proposals
 
 learning_patterns = [
     path("", clusters.index, name="clusters"),
@@ -16,6 +16,13 @@ learning_patterns = [
     path("cards/<uuid:card>/edit/", cards.edit, name="edit-card"),
     path("cards/<uuid:card>/archive/", cards.archive, name="archive-card"),
     path("proposals/", proposals.index, name="proposals"),
+    path("campaigns/", campaigns.index, name="campaigns"),
+    path("campaigns/new/", campaigns.new, name="new-campaign"),
+    path("campaigns/<uuid:campaign>/", campaigns.detail, name="campaign"),
+    path("campaigns/<uuid:campaign>/control/", campaigns.control, name="control-campaign"),
+    path("campaigns/<uuid:campaign>/send/", campaigns.send, name="send-campaign"),
+    path("campaigns/<uuid:campaign>/attempts/<int:attempt>/", campaigns.attempt, name="attempt"),
+    path("campaigns/<uuid:campaign>/batches/<uuid:batch>/", campaigns.batch, name="batch"),
 ]
 
 project_patterns: list[URLPattern | URLResolver] = [

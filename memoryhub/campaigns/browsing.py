@@ -1,0 +1,80 @@
+"""Find campaigns, their attempts and their traces. All of it is made from train cases, so authors may read it."""
+
+from uuid import UUID
+
+import django_filters
+from django.db.models import QuerySet
+
+from memoryhub.accounts.access import Actor, Right
+from memoryhub.campaigns.attempts import component_of
+from memoryhub.campaigns.models import Attempt, Batch, Campaign, Method, Status
+from memoryhub.errors import NotFound
+from memoryhub.evals.models import TrialStatus
+from reviews.blinding import Reader
+from reviews.texts import Changes
+from skills.bundles.diff import diff_bundles
+from skills.bundles.permissions import permission_changes, placement_changes
+
+
+class CampaignFilter(django_filters.FilterSet):
+    skill = django_filters.CharFilter(label="Skill", field_name="skill__name", lookup_expr="icontains")
+    method = django_filters.ChoiceFilter(label="Method", choices=Method.choices, empty_label="Any")
+    status = django_filters.ChoiceFilter(label="Status", choices=Status.choices, empty_label="Any")
+
+
+class TraceFilter(django_filters.FilterSet):
+    case = django_filters.CharFilter(label="Case", field_name="case__key", lookup_expr="icontains")
+    status = django_filters.ChoiceFilter(label="Result", choices=TrialStatus.choices, empty_label="Any")
+
+
+def visible_campaigns(actor: Actor) -> QuerySet[Campaign]:
+    actor.require(Right.READ_CASES)
+    related = ("skill__project", "base", "stock", "best", "version__skill", "planned_by", "started_by")
+    return Campaign.objects.filter(skill__project=actor.project).select_related(*related)
+
+
+def find_campaign(campaign_id: UUID, *, actor: Actor) -> Campaign:
+    if campaign := visible_campaigns(actor).filter(id=campaign_id).first():
+        return campaign
+    raise NotFound("There is no such campaign.")
+
+
+def is_hidden(campaign: Campaign, reader: Reader) -> bool:
+    """Its results and texts wait, as a diff does, for the reader's votes on the version that it made or began from."""
+    return any(map(reader.is_blind_to, filter(None, (campaign.version, campaign.base))))
+
+
+def require_sight(campaign: Campaign, reader: Reader) -> None:
+    for version in filter(None, (campaign.version, campaign.base)):
+        reader.require_sight_of(version)
+
+
+def attempts_of(campaign: Campaign, reader: Reader) -> QuerySet[Attempt]:
+    require_sight(campaign, reader)
+    return campaign.attempts.select_related("parent", "origin__skill", "proposed_by")
+
+
+def find_attempt(campaign: Campaign, number: int, reader: Reader) -> Attempt:
+    if attempt := attempts_of(campaign, reader).filter(number=number).first():
+        return attempt
+    raise NotFound(f"This campaign has no attempt {number}.")
+
+
+def batches_of(campaign: Campaign, reader: Reader) -> QuerySet[Batch]:
+    require_sight(campaign, reader)
+    return campaign.batches.select_related("attempt", "evaluation")
+
+
+def find_batch(campaign: Campaign, batch_id: UUID, reader: Reader) -> Batch:
+    if batch := batches_of(campaign, reader).filter(id=batch_id).first():
+        return batch
+    raise NotFound("This campaign has no such batch.")
+
+
+def changes_in(attempt: Attempt) -> Changes:
+    """Against its parent, or against the version that it edits if its parent changed another."""
+    parent = attempt.parent if attempt.parent and attempt.parent.origin_id == attempt.origin_id else None
+    before, after = parent.bundle if parent else attempt.origin.bundle(), attempt.bundle
+    assert before is not None
+    placed = placement_changes(*(component_of(bundle, attempt.origin) for bundle in (before, after)))
+    return Changes(None, None, diff_bundles(before, after), [*placed, *permission_changes(before, after)])

@@ -1,0 +1,132 @@
+"""What a campaign has done so far, arranged for a page or the API."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
+from math import inf
+
+from memoryhub.campaigns import browsing, budgets, closing
+from memoryhub.campaigns.comparing import compare
+from memoryhub.campaigns.models import Attempt, Batch, Campaign, Stage
+from memoryhub.evals import evaluations
+from memoryhub.evals.results import Tally
+from reviews.blinding import Reader
+
+
+@dataclass(frozen=True)
+class Progress:
+    tokens_spent: int
+    minutes_used: float
+    # The batch that is being run.
+    batch: Batch | None
+    trials_done: int
+    trials: int
+
+
+@dataclass(frozen=True)
+class Heat:
+    """The batches of one stage of one round."""
+
+    round: int
+    stage: str
+    batches: list[Batch]
+
+
+@dataclass(frozen=True)
+class Rival:
+    """One row of the ablation. All ran the selection set."""
+
+    name: str
+    attempt: Attempt | None
+    passed: int
+    total: int
+    tokens: int
+    # Against the base. None for the base itself, and for retries.
+    tally: Tally | None = None
+
+
+def progress(campaign: Campaign) -> Progress:
+    running = campaign.batches.filter(results=None).select_related("attempt", "evaluation").last()
+    batch = running if running and running.evaluation.finished_at is None else None
+    trials = evaluations.progress(batch.evaluation) if batch else evaluations.Progress(0, 0)
+    minutes = campaign.elapsed.total_seconds() / 60
+    return Progress(budgets.tokens_spent(campaign), minutes, batch, trials.done, trials.total)
+
+
+class Report:
+    def __init__(self, campaign: Campaign, reader: Reader) -> None:
+        self.campaign = campaign
+        self.attempts = list(browsing.attempts_of(campaign, reader).defer("changes", "parent__changes"))
+        self.batches = list(browsing.batches_of(campaign, reader).exclude(results=None))
+
+    @cached_property
+    def lineage(self) -> list[tuple[int, Attempt]]:
+        """Each attempt under its parent, with its depth."""
+        children = defaultdict[object, list[Attempt]](list)
+        for attempt in self.attempts:
+            children[attempt.parent_id].append(attempt)
+
+        def below(parent_id: object, depth: int) -> Iterator[tuple[int, Attempt]]:
+            for attempt in children[parent_id]:
+                yield depth, attempt
+                yield from below(attempt.id, depth + 1)
+
+        return list(below(None, 0))
+
+    @cached_property
+    def heats(self) -> list[Heat]:
+        searching = [batch for batch in self.batches if batch.stage not in (Stage.ABLATION, Stage.RETRY)]
+        return [
+            Heat(number, stage, sorted(batches, key=lambda batch: batch.rank or inf))
+            for (number, stage), batches in groupby(searching, lambda batch: (batch.round, batch.stage))
+        ]
+
+    @cached_property
+    def diagnoses(self) -> list[tuple[int, str]]:
+        notes = self.campaign.memos.filter(request=None, value__has_key="summary")
+        return list(notes.values_list("round", "value__summary"))
+
+    @cached_property
+    def field(self) -> list[Batch]:
+        """The most attempts that ran one and the same set of cases. Only those can share a frontier."""
+        by_cases = defaultdict[frozenset[str], dict[object, Batch]](dict)
+        for batch in self.batches:
+            if batch.attempt:
+                by_cases[frozenset(batch.results or ())][batch.attempt_id] = batch
+        return list(max(reversed(by_cases.values()), key=len, default={}).values())
+
+    @cached_property
+    def ablation(self) -> list[Rival]:
+        batches = [batch for batch in self.batches if batch.stage == Stage.ABLATION]
+        if len(batches) < 2:
+            return []
+        base, best, *others = batches
+        rivals = [_rival(each.attempt.stands_for if each.attempt else "None", each, base) for each in others]
+        unchanged = "Unchanged" if any(each.attempt and each.attempt.stands_for for each in batches) else "Fixed"
+        evolved = (best.attempt and best.attempt.stands_for) or "Evolved"
+        return [*rivals, _rival(unchanged, base, None), _rival(evolved, best, base), *self._retries(base)]
+
+    @cached_property
+    def search_tokens(self) -> int:
+        return closing.search_tokens(self.campaign)
+
+    def _retries(self, base: Batch) -> Iterator[Rival]:
+        if retries := [batch for batch in self.batches if batch.stage == Stage.RETRY]:
+            passed, tokens = (sum(getattr(each, name) for each in (base, *retries)) for name in ("passed", "tokens"))
+            yield Rival(f"The base, with up to {len(retries) + 1} tries", base.attempt, passed, base.total, tokens)
+
+
+def frontier(field: Sequence[Batch], cost: Callable[[Batch], float | None]) -> list[Batch]:
+    """Those that no other matches or beats on both success and cost, while beating it on one."""
+    points = {batch: (-batch.success, spent) for batch in field if (spent := cost(batch)) is not None}
+    return [
+        batch
+        for batch, point in points.items()
+        if not any(other != point and other[0] <= point[0] and other[1] <= point[1] for other in points.values())
+    ]
+
+
+def _rival(name: str, batch: Batch, base: Batch | None) -> Rival:
+    return Rival(name, batch.attempt, batch.passed, batch.total, batch.tokens, base and compare(base, batch))
