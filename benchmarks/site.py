@@ -32,17 +32,17 @@ class Site:
         command = [*MEMORYHUB, "manage", *arguments]
         return subprocess.run(command, env=self.environment, stdout=subprocess.PIPE, text=True, check=True).stdout
 
-    def token(self, role: str, *, project: str = "default") -> str:
+    def token(self, role: str, *, project: str = "default", scope: str = "write") -> str:
         """Add an account with this role, and the project if it is new. Call it once for each role and project."""
         name = f"{project}-{role}"
         self.manage("add_user", name, "--role", role, "--project", project)
-        return self.manage("add_token", name).split()[-1]
+        return self.manage("add_token", name, "--scope", scope).split()[-1]
 
-    def api(self, role: str, *, project: str = "default") -> httpx2.Client:
+    def api(self, role: str, *, project: str = "default", scope: str = "write") -> httpx2.Client:
         """A new account's client, for paths under the project. It raises on any reply but a 2xx."""
         return httpx2.Client(
             base_url=f"{self.url}/api/v1/projects/{project}/",
-            headers={"Authorization": f"Bearer {self.token(role, project=project)}"},
+            headers={"Authorization": f"Bearer {self.token(role, project=project, scope=scope)}"},
             timeout=REQUEST_SECONDS,
             trust_env=False,
             event_hooks={"response": [_require_success]},

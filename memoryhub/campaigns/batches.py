@@ -30,6 +30,7 @@ def evaluation_for(
     attempt: Attempt | None,
     cases: Sequence[FrozenCase],
     *,
+    learning: Sequence[FrozenCase],
     solver: Endpoint,
     repeats: int,
     afresh: bool,
@@ -45,6 +46,7 @@ def evaluation_for(
         repeats=repeats,
         started_by=campaign.started_by,
         reuse=[batch.evaluation for batch in earlier],
+        learning=learning,
     )
     evaluation.token_limit = budgets.tokens_left(campaign)
     evaluation.trial_allowance = budgets.trial_cost(cases, harness, campaign.skill.name, solver).most
@@ -57,7 +59,7 @@ def settle(batch: Batch) -> None:
     """Write its results, once no trial is pending."""
     evaluation, statuses = batch.evaluation, defaultdict[str, list[str]](list)
     evaluations.finish(evaluation)
-    for key, status in evaluation.trials.values_list("case__key", "status"):
+    for key, status in evaluation.trials.filter(case__turn=None).values_list("case__key", "status"):
         statuses[key].append(status)
     usage = results.usage(evaluation, ARM)
     batch.results = {key: results.majority(runs) for key, runs in statuses.items()}

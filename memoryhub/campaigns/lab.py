@@ -117,7 +117,13 @@ class Lab:
             self._before_spending()
             with self._writing():
                 evaluation = batches.evaluation_for(
-                    self.campaign, attempt, cases, solver=self._solver(), repeats=repeats, afresh=afresh
+                    self.campaign,
+                    attempt,
+                    cases,
+                    learning=self.learning,
+                    solver=self._solver(),
+                    repeats=repeats,
+                    afresh=afresh,
                 )
                 batch = self._batches[key] = self.campaign.batches.create(
                     key=key, attempt=attempt, evaluation=evaluation, stage=stage, round=self.round

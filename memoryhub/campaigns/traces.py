@@ -15,7 +15,7 @@ _MOST_STEPS = 30
 
 
 def trials_of(batch: Batch) -> QuerySet[Trial]:
-    return batch.evaluation.trials.select_related("case").order_by("case__key", "repeat")
+    return batch.evaluation.trials.filter(case__turn=None).select_related("case").order_by("case__key", "repeat")
 
 
 def failures(batch: Batch) -> list[Trial]:

@@ -78,7 +78,7 @@ def create_evaluation(
         evaluation.input_price, evaluation.output_price = endpoint.input_price, endpoint.output_price
     frozen = [_freeze(case, evaluation, has_panel=bool(panel)) for case in cases]
     lessons = []
-    if endpoint and frozen and any(map(architecture_in, harnesses.values())):
+    if endpoint and frozen and repeats and any(map(architecture_in, harnesses.values())):
         default = lead.learning_cases if lead else suite.cases.filter(role=Role.TRAIN)
         lessons = _freeze_learning(default if learning is None else learning, evaluation, tested=frozen)
     evaluation.has_unlisted_rulings = any(case.judged for case in frozen)

@@ -139,7 +139,7 @@ class Architecture:
 BASELINES = {
     "none": Architecture(),
     # Poor on purpose: a window on the last few tasks, as many agents have.
-    "last-five": Architecture((Form.SUMMARY,), retrieve=Retrieve(Method.KEYWORD, k=2), manage=Manage(prune=5)),
+    "last-five": Architecture((Form.EXAMPLE,), retrieve=Retrieve(Method.KEYWORD, k=1), manage=Manage(prune=5)),
     "examples": Architecture((Form.EXAMPLE,), manage=Manage(supersede=True)),
     "reflections": Architecture(
         (Form.LESSON, Form.FAILURE_CAUSE),

@@ -1,6 +1,6 @@
 """Each method is a function over the one `Lab`."""
 
-from memoryhub.campaigns.methods import climbing, harness2, mce, meta_harness, recuris, she
+from memoryhub.campaigns.methods import climbing, harness2, mce, memevolve, meta_harness, recuris, she
 from memoryhub.campaigns.models import Method
 
 RECIPES = {
@@ -11,4 +11,5 @@ RECIPES = {
     Method.MCE: mce.RECIPE,
     Method.SHE: she.RECIPE,
     Method.RECURIS: recuris.RECIPE,
+    Method.MEMEVOLVE: memevolve.RECIPE,
 }

@@ -1,0 +1,143 @@
+"""The outer loop: collect, diagnose, design, a tournament, and finals whose winner is the next base."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import partial
+
+from memoryhub.campaigns import traces
+from memoryhub.campaigns.attempts import Proposed, component_of
+from memoryhub.campaigns.lab import Lab
+from memoryhub.campaigns.methods.memevolve import design
+from memoryhub.campaigns.methods.memevolve.diagnosis import Diagnosis, loss_of
+from memoryhub.campaigns.methods.memevolve.ranking import costs, ranked
+from memoryhub.campaigns.methods.recipe import Effort
+from memoryhub.campaigns.models import Attempt, Batch, Campaign, Stage
+from memoryhub.evals.models import FrozenCase, Trial
+from memoryhub.evolution.asking import text_at
+from memoryhub.evolution.editing import with_config
+from memoryhub.harness.architecture import Architecture, Form, Method, Module, Store
+from memoryhub.harness.reading import Node
+
+PROMPT = (
+    "You design how an agent remembers its tasks. These failed runs were traced to the `module` of the architecture in "
+    "`config`. Give `value`, the whole new value of that module, unlike any in `tried`; and `hypothesis`, one sentence "
+    "on what will change, which a test could prove false. With a `creativity` of 0 change one setting, and with 1 as "
+    f"many as you like. encode is a list of {', '.join(Form)}. store is one of {', '.join(Store)}. retrieve has method "
+    f"({', '.join(Method)}), k, and budget in tokens. manage has merge, supersede and weight_by_success (true or "
+    "false), decay (a half-life, in tasks) and prune (the most entries)."
+)
+
+
+def search(lab: Lab) -> None:
+    base, tried, in_vain = lab.base, [_architecture(lab.base)], Counter[Module]()
+    for _ in lab.rounds():
+        # At most half, as in the finals: a memory is made of the learning cases that are not under test.
+        cases = lab.cases()[: len(lab.learning) // 2]
+        failures = traces.failures(lab.run(Stage.COLLECT, base, cases))
+        diagnosis = Diagnosis.of(failures)
+        module = next(
+            (each for each in diagnosis.suspects(in_vain) if _by_rule(lab, base, diagnosis, each, tried)), None
+        )
+        lab.note("diagnosis", partial(diagnosis.account, module))
+        if module is None:
+            continue
+        if lab.has_proposer:
+            candidates = _ask_for_designs(lab, base, module, failures, tried)
+        else:
+            candidates = _make_designs(lab, base, diagnosis, module, tried)
+        tried += map(_architecture, candidates)
+        if (winner := _compete(lab, base, candidates, cases)) == base:
+            in_vain[module] += 1
+        else:
+            base, in_vain = lab.favour(winner), Counter()
+
+
+def effort(campaign: Campaign) -> Effort:
+    finalists = min(campaign.finalists, campaign.candidates)
+    trials = (1 + campaign.candidates) * campaign.batch + (1 + finalists) * campaign.extra
+    return Effort(campaign.rounds * trials, campaign.rounds * campaign.candidates)
+
+
+def _compete(lab: Lab, base: Attempt, candidates: Sequence[Attempt], cases: Sequence[FrozenCase]) -> Attempt:
+    if not candidates:
+        return base
+    tournament = _contest(lab, Stage.TOURNAMENT, [base, *candidates], cases)
+    rivals = [each for each in tournament if each != base]
+    finalists, beaten = rivals[: lab.campaign.finalists], rivals[lab.campaign.finalists :]
+    for attempt in beaten:
+        lab.judge(attempt, tournament[base], tournament[attempt])
+    finals = _contest(lab, Stage.FINALS, [base, *finalists], _further_cases(lab, cases))
+    for attempt in finalists:
+        lab.judge(attempt, finals[base], finals[attempt])
+    first = next(iter(finals))
+    # Latency alone is too noisy to unseat the base.
+    return first if costs(finals[first])[:2] < costs(finals[base])[:2] else base
+
+
+def _contest(lab: Lab, stage: Stage, entrants: Sequence[Attempt], cases: Sequence[FrozenCase]) -> dict[Attempt, Batch]:
+    """Best first. Each builds its own memory, of the same cases in the same order."""
+    entered = {lab.run(stage, attempt, cases): attempt for attempt in entrants}
+    order = ranked(list(entered))
+    for place, batch in enumerate(order, start=1):
+        lab.mark(batch, rank=place)
+    return {entered[batch]: batch for batch in order}
+
+
+def _further_cases(lab: Lab, cases: Sequence[FrozenCase]) -> list[FrozenCase]:
+    others = [case for case in lab.learning if case not in cases]
+    return lab.random("finals").sample(others, min(lab.campaign.extra, len(lab.learning) // 2))
+
+
+def _by_rule(
+    lab: Lab, base: Attempt, diagnosis: Diagnosis, module: Module, tried: Sequence[Architecture]
+) -> list[Architecture]:
+    return design.by_rule(
+        _architecture(base),
+        diagnosis.main_loss(module),
+        count=lab.campaign.candidates,
+        creativity=lab.campaign.creativity,
+        tried=tried,
+        random=lab.random("design"),
+    )
+
+
+def _make_designs(
+    lab: Lab, base: Attempt, diagnosis: Diagnosis, module: Module, tried: Sequence[Architecture]
+) -> list[Attempt]:
+    attempts = []
+    for number, each in enumerate(_by_rule(lab, base, diagnosis, module, tried)):
+        hypothesis = design.hypothesis_for(each, diagnosis.main_loss(module))
+        attempts.append(lab.attempt(f"design/{number}", base, partial(_proposed, base, each, hypothesis), focus=module))
+    return [each for each in attempts if not each.is_dropped]
+
+
+def _ask_for_designs(
+    lab: Lab, base: Attempt, module: Module, failures: Sequence[Trial], tried: Sequence[Architecture]
+) -> list[Attempt]:
+    attempts, current = list[Attempt](), _architecture(base)
+    blamed = [trial for trial in failures if loss_of(trial).module == module][: traces.MOST_SHOWN]
+
+    def propose(key: str) -> Proposed:
+        logs = [traces.graded(each) | {"cause": loss_of(each).phrase, "retrieval": each.retrieval} for each in blamed]
+        data = {
+            "config": current.as_config(),
+            "module": module,
+            "creativity": lab.campaign.creativity,
+            "failures": traces.abridged(logs, lab.material),
+            "tried": [each.as_config() for each in (*tried, *map(_architecture, attempts))],
+        }
+        answer = lab.ask(key, PROMPT, data)
+        return _proposed(base, design.from_answer(current, module, answer.get("value")), text_at(answer, "hypothesis"))
+
+    for key in (f"design/{number}" for number in range(lab.campaign.candidates)):
+        if not (attempt := lab.attempt(key, base, partial(propose, key), focus=module)).is_dropped:
+            attempts.append(attempt)
+    return attempts
+
+
+def _proposed(base: Attempt, architecture: Architecture, hypothesis: str) -> Proposed:
+    return Proposed(with_config(base.bundle, architecture.as_config()), hypothesis)
+
+
+def _architecture(attempt: Attempt) -> Architecture:
+    return Architecture.read(Node(component_of(attempt.bundle, attempt.origin).config))
