@@ -19,6 +19,8 @@ def fill_in(home: Home) -> None:
     os.environ.setdefault("PYTHONUNBUFFERED", "1")
     # Celery says this in ten lines at every start. Its worry is pickled messages, and ours are JSON.
     os.environ.setdefault("PYTHONWARNINGS", "ignore:You're running the worker with superuser privileges")
+    # `migrate` has run Django's checks, which import every view.
+    os.environ.setdefault("CELERY_SKIP_CHECKS", "1")
     # The queue's library logs every poll through loguru, if some other package has installed that.
     os.environ.setdefault("LOGURU_LEVEL", "WARNING")
     # The built-in model and the demo's agent are on this machine, where a proxy cannot follow.

@@ -42,7 +42,9 @@ def test_another_project_s_admin_finds_nothing_here(team, routes):
     for route in routes:
         # Under our slug, and under their own with our ids.
         paths = [route.path] if "/default/" in route.path else []
-        paths += [route.path.replace("/default/", "/other/")] if paths and route.path.count("-") >= 4 else []
+        # A lease is no id of ours, and only a runner may name one: `test_claims` tries another project's.
+        has_our_id = route.path.count("-") >= 4 and not route.name.startswith("api-claims")
+        paths += [route.path.replace("/default/", "/other/")] if paths and has_our_id else []
         for path in paths:
             for method in ("get", "post", "patch", "delete") if route.is_api else ("get", "post"):
                 assert fetch(api if route.is_api else web, method, path)[0] in (404, 405), (method, path)

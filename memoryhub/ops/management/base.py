@@ -8,6 +8,9 @@ from memoryhub.errors import Refusal
 class RefusingCommand(BaseCommand):
     """Prints a refusal as one line, with no traceback."""
 
+    # They import every view, which doubles the time to start. `migrate` runs them, and so does each `serve`.
+    requires_system_checks = []
+
     def execute(self, *args: Any, **options: Any) -> str | None:
         try:
             return super().execute(*args, **options)

@@ -1,12 +1,13 @@
 from typing import Any
 
-from django.core.management.base import BaseCommand, CommandParser
+from django.core.management.base import CommandParser
 from django.urls import reverse
 
 from memoryhub.accounts import projects
+from memoryhub.ops.management.base import RefusingCommand
 
 
-class Command(BaseCommand):
+class Command(RefusingCommand):
     help = "Say where the site is and, on a first start, how to create the admin. `memoryhub serve` runs it."
 
     def add_arguments(self, parser: CommandParser) -> None:
