@@ -1,9 +1,11 @@
 """Choose the pairs that a reviewer compares, and show them without their sides."""
 
 import secrets
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from operator import itemgetter
+from typing import Any
 from uuid import UUID
 
 from django.db.models import Case, F, Q, When
@@ -58,6 +60,8 @@ class BlindPair:
     input: str
     expected: str
     rubrics: list[str]
+    # The case's tools and input files, which are the same on both sides.
+    environment: Mapping[str, Any]
     left: str
     right: str
     left_actions: list[BlindAction]
@@ -104,6 +108,7 @@ def blind_pairs(review: Review, *, position: int | None = None) -> list[BlindPai
             input=pair.case.text,
             expected=pair.case.expected,
             rubrics=rubrics(pair.case.spec.checks),
+            environment=pair.case.environment,
             left=mask(pair.left.output, versions),
             right=mask(pair.right.output, versions),
             left_actions=_blind_actions(pair.left, versions),

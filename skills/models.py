@@ -222,7 +222,7 @@ class Purpose(models.TextChoices):
     GATING = "gating", "Evaluation"
     TRIAL = "trial", "Trial run"
     ADOPTION = "adoption", "Adoption"
-    SOLVER = "solver", "Other solver"
+    SOLVER = "solver", "Further evaluation"
     RERUN = "rerun", "Safety rerun"
 
 

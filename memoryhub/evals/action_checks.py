@@ -7,7 +7,7 @@ from typing import Any
 from memoryhub.errors import Invalid
 from memoryhub.evals.environments import has_arguments
 from memoryhub.harness.folding import fold
-from memoryhub.harness.matching import texts_in
+from memoryhub.harness.matching import as_text, texts_in
 from memoryhub.harness.steps import Step, StepKind
 
 USED, ARGUMENTS, SEQUENCE = "trajectory:tool-used", "trajectory:tool-args-match", "trajectory:tool-sequence"
@@ -26,6 +26,7 @@ _EXAMPLES = {
     SEQUENCE: 'a list of tools, or {"steps": ["find", "refund"], "mode": "exact"}',
     SKILL_USED: "a skill's name, or empty for the one under test",
 }
+_BOUNDS = {"min": "at least", "max": "at most"}
 _SYNONYMS = {"pattern": "name", "tool": "name", "arguments": "args"}
 
 
@@ -51,6 +52,19 @@ def parse_value(kind: str, value: object) -> Any:
         ):
             return value
     raise Invalid(f"The value of {kind} must be {_EXAMPLES[kind]}.")
+
+
+def phrase(kind: str, value: Mapping[str, Any], *, negated: bool) -> str:
+    """In words, a check whose value is an object."""
+    calls, exactly = LABELS[USED][negated], "exactly " * (value.get("mode") == "exact")
+    if kind == SEQUENCE:
+        return f"{calls} {exactly}{', then '.join(f'“{name}”' for name in value['steps'])}"
+    if kind == CONTAIN:
+        return f"{'Does not send' if negated else 'Sends'} “{value['text']}” to “{value['name']}”"
+    if kind == ARGUMENTS:
+        return f"{calls} “{value['name']}” with {exactly}{as_text(value['args'])}"
+    bounds = " and ".join(f"{words} {value[key]}" for key, words in _BOUNDS.items() if key in value)
+    return f"{calls} “{value['name']}”" + (f" {bounds} times" if bounds else "")
 
 
 def holds(kind: str, value: Any, steps: Sequence[Step], *, negated: bool, target: str) -> bool:
@@ -92,7 +106,7 @@ def _are_names(names: list[Any]) -> bool:
 
 
 def _are_bounds(bounds: Mapping[Any, Any]) -> bool:
-    return bounds.keys() <= {"min", "max"} and all(type(each) is int and each >= 0 for each in bounds.values())
+    return bounds.keys() <= _BOUNDS.keys() and all(type(each) is int and each >= 0 for each in bounds.values())
 
 
 def _is_mode(options: Mapping[Any, Any], default: str) -> bool:

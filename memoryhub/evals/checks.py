@@ -2,6 +2,7 @@
 
 import json
 import re
+import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -141,6 +142,8 @@ def describe(check: Check) -> str:
         return f"{label} that fits a schema" if check.value else label
     if check.value is None:
         return label
+    if check.is_on_steps and isinstance(check.value, dict):
+        return textwrap.shorten(action_checks.phrase(check.kind, check.value, negated=check.negated), 120)
     texts = check.value if isinstance(check.value, list) else [as_text(check.value)]
     quoted = " ".join(", ".join(f"“{text}”" for text in texts).split())
     return f"{label} {quoted if len(quoted) <= 80 else quoted[:78] + '…”'}"

@@ -28,7 +28,7 @@ class Migration(migrations.Migration):
                     ("gating", "Evaluation"),
                     ("trial", "Trial run"),
                     ("adoption", "Adoption"),
-                    ("solver", "Other solver"),
+                    ("solver", "Further evaluation"),
                     ("rerun", "Safety rerun"),
                 ],
                 max_length=16,

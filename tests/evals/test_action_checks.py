@@ -63,3 +63,16 @@ def test_checks_on_steps(type, value, passes):
 def test_a_check_that_cannot_be_honoured_is_refused(raw, message):
     with pytest.raises(Invalid, match=message):
         parse_check(raw)
+
+
+@pytest.mark.parametrize(
+    ("type", "value", "words"),
+    [
+        ("trajectory:tool-args-match", {"name": "refund", "args": {"id": "W0"}}, 'Calls “refund” with {"id": "W0"}'),
+        ("trajectory:tool-used", {"name": "find", "min": 2, "max": 3}, "Calls “find” at least 2 and at most 3 times"),
+        ("not-trajectory:tool-args-contain", {"name": "post", "text": "555"}, "Does not send “555” to “post”"),
+        ("trajectory:tool-sequence", {"steps": ["a", "b"], "mode": "exact"}, "Calls exactly “a”, then “b”"),
+    ],
+)
+def test_a_check_with_several_parts_reads_as_a_phrase(type, value, words):
+    assert describe(parse_check({"type": type, "value": value})) == words
