@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+import time
 import traceback
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Sequence
@@ -12,11 +13,17 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from memoryhub.client import mirror, runner, sync
-from memoryhub.client.client import Client
+from memoryhub.client.client import POLL_SECONDS, Client
 from memoryhub.client.errors import MemoryHubError
 
 # Controls other than tab and newline, and the marks that reorder text.
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_CAMPAIGN_SETTINGS: dict[str, type] = {
+    **dict.fromkeys(("solver", "proposer", "learning_skill"), str),
+    **dict.fromkeys(("rounds", "batch", "candidates", "finalists", "extra", "repeats"), int),
+    "creativity": float,
+    **dict.fromkeys(("selection_percent", "seed", "token_budget", "minutes"), int),
+}
 
 
 class Exit(IntEnum):
@@ -75,6 +82,37 @@ def evaluate(client: Client, args: Namespace) -> Exit:
     if evaluation.rejected:
         return Exit.REJECTED
     return Exit.OK if evaluation.passed or evaluation.pending else Exit.INCOMPLETE
+
+
+def plan(client: Client, args: Namespace) -> Exit:
+    """Plan a campaign, and print its estimated cost."""
+    settings = {name: getattr(args, name) for name in _CAMPAIGN_SETTINGS}
+    planned = client.plan_campaign(args.name, args.method, **settings)
+    estimate = planned.estimate
+    cost = "" if estimate["cost"] is None else f", which cost about {estimate['cost']:.2f}"
+    _say(f"Estimate: {estimate['trials']:,} trials, {estimate['questions']:,} questions to the proposer")
+    _say(f"          {estimate['tokens']:,} tokens{cost}. The budget is {planned.token_budget:,}.")
+    if not args.start:
+        _say(f"Start it with: mhub campaign {planned.id} start")
+        return Exit.OK
+    return campaign(client, Namespace(id=planned.id, action="start", wait=args.wait))
+
+
+def campaign(client: Client, args: Namespace) -> Exit:
+    """Show or steer a campaign. With --wait, exits with 0 if it found a change, 1 if not, 3 if it stopped short."""
+    seen = client.campaign(args.id, args.action)
+    while args.wait and seen.status == "running":
+        time.sleep(POLL_SECONDS)
+        try:
+            seen = client.campaign(args.id)
+        except MemoryHubError as error:
+            if not error.is_outage:
+                raise
+    _say(f"{seen.id} {seen.method} on {seen.skill}: {seen.status}, round {seen.round} of {seen.rounds}")
+    for line in filter(None, [seen.message, seen.version and f"Its winner is {seen.target} v{seen.version}."]):
+        _say(line)
+    endings = {"found": Exit.OK, "nothing_found": Exit.REJECTED}
+    return endings.get(seen.status, Exit.INCOMPLETE) if args.wait else Exit.OK
 
 
 def push(client: Client, args: Namespace) -> Exit:
@@ -166,6 +204,19 @@ def _parser() -> ArgumentParser:
     command.add_argument("--endpoint", help="default: the policy's, or the built-in model")
     command.add_argument("--wait", action="store_true", help="wait for the verdict")
     command.add_argument("--timeout", type=float, default=3600, help="seconds to wait (default: 3600)")
+
+    command = add(plan)
+    command.add_argument("name")
+    command.add_argument("method", help="lessons, reflective, harness2, meta_harness, mce, she, recuris or memevolve")
+    for name, kind in _CAMPAIGN_SETTINGS.items():
+        command.add_argument(f"--{name.replace('_', '-')}", type=kind)
+    command.add_argument("--start", action="store_true", help="start it at once")
+    command.add_argument("--wait", action="store_true", help="with --start, wait for its end")
+
+    command = add(campaign)
+    command.add_argument("id")
+    command.add_argument("action", nargs="?", choices=("start", "pause", "resume", "conclude", "cancel", "send"))
+    command.add_argument("--wait", action="store_true", help="wait for its end")
 
     add_folder(add(push))
     add_folder(add(status))

@@ -13,6 +13,7 @@ from urllib.parse import quote
 from memoryhub.client.cache import Cache, Question
 from memoryhub.client.errors import APIError, MemoryHubError
 from memoryhub.client.results import (
+    Campaign,
     Evaluation,
     Gate,
     Handover,
@@ -276,6 +277,18 @@ class Client:
         state = self.api.get(f"{_version(reply['skill'], reply['version'])}/")["state"]
         gates = None if reply["gates"] is None else tuple(parse(Gate, gate) for gate in reply["gates"])
         return parse(Evaluation, reply | {"version_state": state, "gates": gates})
+
+    # Campaigns
+
+    def plan_campaign(self, name: str, method: str, **settings: Any) -> Campaign:
+        """Nothing runs until it is started. `settings` are `solver`, `proposer`, `rounds`, `token_budget` and so on."""
+        plan = without_none({"skill": name, "method": method, **settings})
+        return parse(Campaign, self.api.post("campaigns/", json=plan))
+
+    def campaign(self, campaign_id: str, action: str | None = None) -> Campaign:
+        """Read it, or first "start", "pause", "resume", "conclude", "cancel" or "send" it."""
+        path = f"campaigns/{quote(campaign_id, safe='')}/"
+        return parse(Campaign, self.api.post(f"{path}{quote(action, safe='')}/") if action else self.api.get(path))
 
 
 def _as_json(value: object) -> object:

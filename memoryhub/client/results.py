@@ -6,7 +6,9 @@ from typing import Any, Self, TypeVar
 
 from memoryhub.harness.components import Component
 
-Result = TypeVar("Result", "Skill", "Version", "Intake", "Gate", "Evaluation", "Written", "Memory", "Imported")
+Result = TypeVar(
+    "Result", "Skill", "Version", "Intake", "Gate", "Evaluation", "Written", "Memory", "Imported", "Campaign"
+)
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,23 @@ class Version:
     number: int
     state: str
     digest: str
+
+
+@dataclass(frozen=True)
+class Campaign:
+    id: str
+    skill: str
+    method: str
+    status: str
+    message: str
+    round: int
+    rounds: int
+    token_budget: int
+    estimate: Mapping[str, Any]
+    target: str | None
+    """The component that its winner edits."""
+    version: int | None
+    """What its winner became, once it was sent to review."""
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from memoryhub.accounts.access import Actor, Right
 from memoryhub.accounts.erasures import ERASED, forget_replies, keep_out_writers
 from memoryhub.accounts.models import Tombstone
 from memoryhub.audit import chain
+from memoryhub.campaigns import forgetting
 from memoryhub.errors import Invalid, NotFound
 from memoryhub.evals import cases, evaluations
 from memoryhub.evals.models import HeldUpload
@@ -45,6 +46,7 @@ def erase(request: Request, *, actor: Actor, reason: str) -> Erasure:
     erase_remarks(extent.remarks)
     HeldUpload.objects.filter(suite__project=actor.project).only("id").delete()
     extent.drafted_versions.update(note=ERASED)
+    forgetting.forget(extent.campaigns)
     # A cluster's mean is made of their vectors. Its other runs are clustered again.
     actor.project.clusters.filter(id__in=list(extent.runs.values_list("member__cluster", flat=True))).delete()
     extent.runs.only("pk").delete()

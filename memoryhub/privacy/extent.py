@@ -12,6 +12,7 @@ from memoryhub.accounts.access import Actor, Right
 from memoryhub.accounts.models import Project
 from memoryhub.accounts.subjects import contact_hash, subject_hash
 from memoryhub.audit.models import Note
+from memoryhub.campaigns.models import Attempt, Campaign, Memo
 from memoryhub.errors import Invalid
 from memoryhub.evals.models import Artifact, Case, FrozenCase, LabelledPair, Trial
 from memoryhub.evals.specs import Role
@@ -121,10 +122,21 @@ class Extent:
         supported = list(suggestions.filter(runs__in=self.runs).values_list("id", flat=True))
         return suggestions.filter(id__in=supported + self._quoting(suggestions, "id", "reason", "files"))
 
+    @cached_property
+    def campaigns(self) -> QuerySet[Campaign]:
+        """Each goes whole, since any of its attempts may have been made from their cases."""
+        campaigns = Campaign.objects.filter(skill__project=self.project)
+        ran = self.frozen_cases.values("evaluation")
+        ids = list(campaigns.filter(Q(stock__in=ran) | Q(batches__evaluation__in=ran)).values_list("id", flat=True))
+        ids += self._quoting(Attempt.objects.filter(campaign__in=campaigns), "campaign", "hypothesis", "changes")
+        ids += self._quoting(Memo.objects.filter(campaign__in=campaigns), "campaign", "request", "value")
+        return campaigns.filter(id__in=ids)
+
     @property
     def drafted_versions(self) -> QuerySet[Version]:
-        """Those that a proposer made of their cards."""
-        return Version.objects.filter(id__in=Edit.objects.filter(cards__in=self.cards).values("proposal__version"))
+        """Those that a proposer made of their cards, or a campaign of their cases."""
+        of_cards = Q(id__in=Edit.objects.filter(cards__in=self.cards).values("proposal__version"))
+        return Version.objects.filter(of_cards | Q(id__in=self.campaigns.values("version")))
 
     @property
     def uses(self) -> QuerySet[Use]:
@@ -167,6 +179,7 @@ class Extent:
             "labelled_pairs": self.labelled_pairs.count(),
             "cards": self.cards.count(),
             "suggestions": self.suggestions.count(),
+            "campaigns": self.campaigns.count(),
             "remarks": len(self.remarks),
             "audit_notes": self.notes.count(),
         }

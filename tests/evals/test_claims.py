@@ -12,11 +12,11 @@ from memoryhub.evals.judges import roster
 from memoryhub.evals.models import Arm, Artifact, Evaluation, Trial
 from memoryhub.evolution import proposing
 from memoryhub.llm import endpoints
-from memoryhub.privacy import erasing
+from memoryhub.privacy import erasing, purging
 from memoryhub.privacy.extent import Request
 from memoryhub.text.scripts import inline_commands
 from reviews import voting
-from skills import assessments, purging
+from skills import assessments
 from tests.evals.test_loop import add, adopted, check
 from tests.support.agents import component, trial_of
 from tests.support.routes import every_route, furnish, probe

@@ -6,8 +6,8 @@ from memoryhub.evals import cases, measures
 from memoryhub.evals.models import Arm, FrozenComponent
 from memoryhub.evals.specs import parse_case
 from memoryhub.llm import endpoints
+from memoryhub.privacy import purging
 from reviews import adoption, dealing, voting
-from skills import purging
 from skills.verdicts import gates_of
 from tests.support.agents import component, obedient, tool_call, trial_of
 from tests.support.model import completion

@@ -11,8 +11,9 @@ from memoryhub.metrics.catalog import every_chart
 from memoryhub.metrics.charts import Headline, Unit
 from memoryhub.metrics.figures import figure
 from memoryhub.metrics.selection import Selection
+from memoryhub.privacy import purging
 from reviews import adoption
-from skills import canaries, purging
+from skills import canaries
 from skills.models import Use
 from tests.metrics.conftest import MARCH, chart, columns, march, observe, run
 from tests.support.team import Team, fresh

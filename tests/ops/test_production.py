@@ -16,7 +16,9 @@ from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExport
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 
-from tests.support.model import answer_what_the_skill_knows
+from memoryhub.client import cli
+from tests.support.campaigns import knows_topics, topic_case
+from tests.support.model import answer_what_the_skill_knows, completion
 from tests.support.stack import Stack, is_alive, wait_for
 from tests.support.team import case, skill_md
 
@@ -157,6 +159,50 @@ def test_an_evaluation_survives_kill_9_of_the_worker_and_records_each_trial_once
     asked = Counter(Counter((call.system, call.question) for call in model.calls).values())
     assert asked == {1: 2 * CASES - CONCURRENCY, 2: CONCURRENCY}
     assert "holds" in stack.manage("verify_audit")
+
+
+def test_a_campaign_survives_kill_9_in_mid_round_and_keeps_to_its_budget(stack, model, monkeypatch, capsys):
+    killed, order, budget = threading.Event(), iter(range(10_000)), 40_000
+
+    def script(call):
+        if next(order) >= ANSWERED_BEFORE_THE_KILL:
+            killed.wait()
+        return completion(knows_topics(call), usage=(900, 100))
+
+    def mhub(*arguments):
+        return cli.main(list(arguments)), capsys.readouterr().out
+
+    model.script = script
+    monkeypatch.setenv("MEMORYHUB_URL", stack.url)
+    monkeypatch.setenv("MEMORYHUB_TOKEN", headers_of(stack, "operator")["Authorization"].split()[1])
+    monkeypatch.setattr(cli, "POLL_SECONDS", 0.2)
+    with client(stack, "operator") as api:
+        endpoint = {"name": "topical", "base_url": model.url, "model": "m", "concurrency": CONCURRENCY}
+        api.post("endpoints/", json=endpoint)
+        api.post("skills/topics/versions/", json={"files": {"SKILL.md": skill_md("Guess", "topics")}})
+        api.post("skills/topics/cases/", json={"cases": [topic_case("sizes", number) for number in range(30)]})
+        options = ["--solver=topical", "--rounds=9", "--batch=8", "--selection-percent=10", f"--token-budget={budget}"]
+        _, said = mhub("plan", "topics", "lessons", *options)
+        assert (said.startswith("Estimate"), model.calls) == (True, [])
+        campaign = said.split()[-2]
+        mhub("campaign", campaign, "start")
+        wait_for(lambda: len(model.calls) == ANSWERED_BEFORE_THE_KILL + CONCURRENCY, "the probe to be under way")
+
+        os.kill(stack.worker_pid(), signal.SIGKILL)
+        killed.set()
+
+        code, said = mhub("campaign", campaign, "--wait")
+        spent = api.get(f"campaigns/{campaign}/report/").json()["tokens_spent"]
+        searched = sum(
+            batch["stage"] == "probe" for batch in api.get(f"campaigns/{campaign}/batches/").json()["results"]
+        )
+
+    assert (code, searched) == (0, 1), said
+    assert "used up its share of the token budget" in said
+    assert len(model.calls) * 1000 <= spent <= budget
+    # Of the first round's 16 trials, only those that were in flight are made again.
+    asked = Counter((call.system, call.question) for call in model.calls[: 16 + CONCURRENCY])
+    assert Counter(asked.values()) == {1: 16 - CONCURRENCY, 2: CONCURRENCY}
 
 
 def test_killed_children_come_back_and_none_outlives_a_killed_launcher(stack):

@@ -10,8 +10,9 @@ from django.test.utils import CaptureQueriesContext
 from memoryhub.errors import Conflict
 from memoryhub.harness.components import Component
 from memoryhub.harness.kinds import Kind
+from memoryhub.privacy import purging
 from reviews import adoption
-from skills import canaries, harness, purging, releases, serving
+from skills import canaries, harness, releases, serving
 from skills.bundles.starters import starter
 from skills.models import Skill, Version
 from skills.policy import change_policy

@@ -3,7 +3,8 @@ from django.utils import timezone
 
 from memoryhub.errors import Conflict, NotFound
 from memoryhub.evals import evaluations
-from skills import history, purging, releases, serving, tasks
+from memoryhub.privacy import purging
+from skills import history, releases, serving, tasks
 from skills.staleness import why_stale
 from tests.support.database import whole_database
 from tests.support.team import SKILL, at_once, fresh

@@ -14,8 +14,9 @@ from memoryhub.accounts import projects
 from memoryhub.accounts.models import Role
 from memoryhub.audit import chain
 from memoryhub.errors import NotFound, Refusal
+from memoryhub.privacy import purging
 from reviews import adoption, decisions, voting
-from skills import assessments, canaries, gates, policy, purging, releases, serving
+from skills import assessments, canaries, gates, policy, releases, serving
 from skills.models import Version
 from tests.support.team import SKILL, case
 

@@ -5,6 +5,39 @@ import json
 from memoryhub.campaigns import engine, starting, states
 from memoryhub.campaigns.methods import RECIPES
 from memoryhub.campaigns.models import Campaign
+from memoryhub.evals import cases
+from memoryhub.evals.specs import parse_case
+from reviews import adoption
+from tests.support.team import fresh
+
+
+def topic_case(topic, number, role="train"):
+    checks = [{"type": "contains", "value": "right"}]
+    question = f"Question {number} of the {role} set is on {topic}"
+    return {
+        "key": f"{role}-{topic}-{number}",
+        "role": role,
+        "input": question,
+        "expected": f"Know {topic}",
+        "checks": checks,
+    }
+
+
+def add_topics(team, skill, topics, *, each=8, role="train"):
+    raw = [topic_case(topic, number, role) for topic in topics for number in range(each)]
+    cases.save_cases(skill.suite, [parse_case(case) for case in raw], actor=team.reviewer)
+
+
+def knows_topics(call):
+    """Right if its instructions say `Know TOPIC`, and do not say `Forget TOPIC`."""
+    topic = call.question.split()[-1]
+    return "right" if f"Know {topic}" in call.system and f"Forget {topic}" not in call.system else "wrong"
+
+
+def adopt(team, draft):
+    [outcome] = adoption.adopt([draft], actor=team.reviewer, reason="In use.")
+    assert not outcome.refusal
+    return fresh(draft)
 
 
 def plan(team, method, *, skill=None, proposer=None, **options):
@@ -30,7 +63,7 @@ def is_to_the_proposer(call):
     return "Reply with one JSON object" in call.system
 
 
-def script(model, *, solver, proposer):
+def script(model, proposer, solver=knows_topics):
     """The proposer is given its task and its data, and returns an object."""
 
     def answer(call):

@@ -11,6 +11,7 @@ from django.db import transaction
 from django.urls import URLResolver, get_resolver, reverse
 
 from memoryhub.accounts.models import Token
+from memoryhub.campaigns.models import Batch, Campaign
 from memoryhub.evals.models import Artifact, Case, Evaluation, FrozenCase, HeldUpload, Judge, Trial
 from memoryhub.evolution import cards, clustering, proposing
 from memoryhub.evolution.contrasts import contrast_of
@@ -31,15 +32,16 @@ from tests.evals.judges.samples import ensure_judge
 from tests.memory.writes import write
 from tests.notices.samples import add_webhook
 from tests.skills.components import POLICY, bundle
+from tests.support import campaigns
 
 _RESOURCES = {
+    "campaigns": Campaign,
     "cards": Card,
     "cases": Case,
     "clusters": Cluster,
     "conflicts": Clash,
     "deliveries": Delivery,
     "erasures": Erasure,
-    "evaluations": Evaluation,
     "extractions": Extraction,
     "judges": Judge,
     "memories": Memory,
@@ -130,6 +132,10 @@ def _values(team, route, parameter):
             return ids({"entry": Memory, "conflict": Clash, "receipt": Erasure, "subject": Subject}[parameter])
         case "card" | "cluster":
             return ids(Card if parameter == "card" else Cluster)
+        case "campaign" | "batch":
+            return ids(Campaign if parameter == "campaign" else Batch)[:1]
+        case "attempt":
+            return [1]
         case "subject_hash":
             return Subject.objects.values_list("hash", flat=True)
         case "secret":
@@ -143,9 +149,13 @@ def _values(team, route, parameter):
         case "username":
             return [team.viewer.user.username]
         case "assessment":
-            return ids(Evaluation)
+            return ids(Evaluation).exclude(assessment=None)
         case "case_id":
-            return ids(FrozenCase if route.startswith("result") else Case)
+            return (
+                ids(FrozenCase).exclude(evaluation__assessment=None)
+                if route.startswith("result")
+                else ids(Case).filter(suite=team.skill.suite)
+            )
         case "side":
             return ["left"]
         case "file_number":
@@ -162,6 +172,8 @@ def _values(team, route, parameter):
             return ids(Suggestion)
         case "token_id":
             return ids(Token)
+        case "id" if route.startswith("api-evaluations"):
+            return ids(Evaluation).exclude(assessment=None)
         case "id":
             return ids(_RESOURCES[route.split("-")[1]])
     raise AssertionError(f"Say which values the parameter {parameter!r} of the route {route} takes.")
@@ -173,6 +185,15 @@ def _add_produced_file():
     trial = trials.filter(case__role="holdout").exclude(output="").first() or trials.first()
     Artifact.objects.create(trial=trial, path="答案.txt", content=f"{trial.case.text} {trial.output}".encode())
     trials.filter(case=trial.case).update(deeds="wrote a file")
+
+
+def _add_campaign(team):
+    """One that has found a change, on a skill of its own."""
+    script, team.model.script = team.model.script, campaigns.knows_topics
+    skill = team.draft("Knows nothing", name="topics").skill
+    campaigns.add_topics(team, skill, ["运费"], each=6)
+    assert campaigns.run(team, "lessons", skill=skill, rounds=1, batch=1).winner
+    team.model.script = script
 
 
 def furnish(team, actor):
@@ -203,4 +224,5 @@ def furnish(team, actor):
     contrast = contrast_of(failed=Trajectory.objects.get(external_id="a-run"), difference="订单在路上。" * 20)
     cards.write_card(contrast, cue="unbroken" * 30, lesson="先查订单。" * 20, skill=team.skill, actor=team.author)
     proposing.start(actor=team.author, method="cards", skill_name=team.skill.name)
+    _add_campaign(team)
     _LINKS[team.project.id] = links.issue_link(Subject.objects.get(), actor=team.admin)

@@ -12,8 +12,9 @@ from memoryhub.api.resources.cases import PreviewSerializer
 from memoryhub.api.resources.reviews import ReviewSerializer
 from memoryhub.api.resources.versions import VersionResource
 from memoryhub.evals.imports import Upload
+from memoryhub.privacy import purging
 from reviews import decisions, importing, voting
-from skills import assessments, canaries, purging, readings, releases, solvers
+from skills import assessments, canaries, readings, releases, solvers
 from skills.models import Verdict
 
 

@@ -11,11 +11,12 @@ from memoryhub.accounts.access import Right
 from memoryhub.evals.cases import count_by_role
 from memoryhub.evals.models import Evaluation
 from memoryhub.llm.endpoints import BUILTIN_NAME
+from memoryhub.privacy import purging
 from memoryhub.web.forms import OptionalReasonForm, ReasonForm, solver_choices
 from memoryhub.web.links import link
 from memoryhub.web.pages import ProjectRequest, bind, form_page, go, project_page
 from reviews import decisions
-from skills import assessments, canaries, lifecycle, purging, releases, solvers
+from skills import assessments, canaries, lifecycle, releases, solvers
 from skills.lifecycle import Action
 from skills.models import MOST_REPEATS, State, Version
 from skills.policy import policy_of

@@ -12,10 +12,9 @@ from memoryhub.evals.judges import calibration, roster, rulings
 from memoryhub.evals.models import Arm, Ruling
 from memoryhub.llm import endpoints
 from memoryhub.llm.replies import Reply
-from memoryhub.privacy import erasing
+from memoryhub.privacy import erasing, purging
 from memoryhub.privacy.extent import Request
 from reviews import decisions
-from skills import purging
 from skills.verdicts import closed_evaluations
 from tests.evals.judges.samples import add_judge, calibrate, fair, label, pairs, script, standing
 from tests.support.model import Raw, completion

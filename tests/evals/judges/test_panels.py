@@ -8,11 +8,11 @@ from memoryhub.evals import running
 from memoryhub.evals.judges import roster, rulings
 from memoryhub.evals.models import Arm, Ruling
 from memoryhub.llm.replies import Reply
-from memoryhub.privacy import erasing
+from memoryhub.privacy import erasing, purging
 from memoryhub.privacy.extent import Request
 from memoryhub.web.links import link
 from reviews import dealing, voting
-from skills import assessments, purging
+from skills import assessments
 from skills.verdicts import gates_of
 from tests.evals.judges.samples import add_judge, calibrate, fair, material, script, with_rubric
 from tests.support.model import Raw

@@ -4,6 +4,7 @@ from django.db import transaction
 
 from memoryhub.accounts.access import Actor, Right
 from memoryhub.accounts.erasures import keep_out_writers
+from memoryhub.campaigns import forgetting
 from memoryhub.errors import Conflict
 from memoryhub.evals import evaluations
 from memoryhub.evals.models import Status
@@ -24,6 +25,7 @@ def purge(version: Version, *, actor: Actor, reason: str) -> Version:
         check(version, Action.PURGE, actor)
         if version.is_purged:
             raise Conflict(f"{version.label} was purged already.")
+        forgetting.forget(forgetting.holding(version))
         copies = evaluations.copies_of(actor.project, version.skill.name, version.number)
         for assessment in Assessment.objects.filter(evaluation__in=copies.values("evaluation")):
             if assessment.evaluation.status not in (Status.DONE, Status.CANCELLED):
