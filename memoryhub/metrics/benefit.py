@@ -66,7 +66,7 @@ def gain_matrix(selection: Selection) -> Chart:
             *(Column(f"on {each}", each, Unit.DIFFERENCE) for each in solvers),
             Column("updating", "Updating", Unit.DIFFERENCE),
         ],
-        rows=rows and [*rows, {"proposer": "Benefit", "updating": None} | best],
+        rows=rows and [*rows, {"proposer": "Benefit"} | best],
         plot=Plot(Shape.TABLE, ()),
         source=selection.in_evaluations,
     )

@@ -125,7 +125,7 @@ class Chart:
     explanation: str
     when_empty: str
     columns: Sequence[Column]
-    # Keyed by column name. None is unknown, never zero.
+    # Keyed by column name. None is unknown, never zero. A cell that means nothing is left out.
     rows: Sequence[Row]
     plot: Plot
     headline: Headline | None = None
@@ -135,19 +135,22 @@ class Chart:
         return next(column for column in self.columns if column.name == name)
 
     def cells(self) -> list[list[Cell]]:
-        return [[_cell(column.unit, row[column.name]) for column in self.columns] for row in self.rows]
+        return [[_cell(column, row) for column in self.columns] for row in self.rows]
 
     def records(self) -> list[dict[str, Any]]:
         """The rows as numbers and text, not rounded."""
-        return [{column.name: _plain(column.unit, row[column.name]) for column in self.columns} for row in self.rows]
+        return [
+            {column.name: _plain(column.unit, row.get(column.name)) for column in self.columns} for row in self.rows
+        ]
 
     def csv(self) -> Iterator[str]:
         names = [column.name for column in self.columns]
-        return csv_lines(names, ([row[name] for name in names] for row in self.rows))
+        return csv_lines(names, ([row.get(name) for name in names] for row in self.rows))
 
 
-def _cell(unit: Unit, value: Any) -> Cell:
-    return Cell(unit.show(value), unit.is_number, value if unit == Unit.VERSION else None)
+def _cell(column: Column, row: Row) -> Cell:
+    unit, value = column.unit, row.get(column.name)
+    return Cell(unit.show(value) if column.name in row else "", unit.is_number, value if unit == Unit.VERSION else None)
 
 
 def _plain(unit: Unit, value: Any) -> Any:

@@ -95,6 +95,8 @@ def _axes(chart: Chart, unit: Unit) -> Json:
             # Left alone, Plotly puts ticks between the days of a short range.
             days = (chart.rows[-1]["day"] - chart.rows[0]["day"]).days
             time |= {"tickformat": "%-d %b", "dtick": (days // 5 + 1) * _DAY_MS}
+        if unit == Unit.SHARE and all(row[name] is None for row in chart.rows for name in chart.plot.values):
+            values["range"] = [0, 1]  # With nothing to draw, Plotly's own would reach 400%.
         return {"xaxis": time, "yaxis": values, "height": 240}
     if chart.plot.shape == Shape.SCATTER:
         against = {"type": "linear", "title": {"text": chart.column(chart.plot.against).label}}

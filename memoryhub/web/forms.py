@@ -46,7 +46,10 @@ def remark(*, required: bool, **options: Any) -> TextArea:
 
 def solver_choices(project: Project) -> list[tuple[str, str]]:
     """Whatever can run trials: models, and the team's own agents."""
-    return [(each.name, f"{each} ({each.model})") for each in project_endpoints(project, runners=True)]
+    return [
+        (each.name, f"{each} ({each.model}{'' if each.calls_tools else ', calls no tools'})")
+        for each in project_endpoints(project, runners=True)
+    ]
 
 
 class ReasonForm(forms.Form):

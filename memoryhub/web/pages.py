@@ -87,12 +87,12 @@ def bind(form_class: type[FormT], request: HttpRequest, **options: Any) -> FormT
 
 
 @contextmanager
-def refusals_on(form: forms.BaseForm) -> Iterator[None]:
-    """Show a refusal above the form, which keeps what was typed."""
+def refusals_on(form: forms.BaseForm, field: str | None = None) -> Iterator[None]:
+    """Show a refusal at a field, or else above the form, which keeps what was typed."""
     try:
         yield
     except Refusal as refusal:
-        form.add_error(None, refusal.message)
+        form.add_error(field, refusal.message)
 
 
 def form_page(

@@ -118,12 +118,19 @@ def on_scale(difference: float) -> str:
 
 @register.filter
 def check_in_words(stored: dict[str, Any]) -> str:
-    return describe(parse_check({"type": stored["type"], "value": stored.get("value")}))
+    words = describe(parse_check({"type": stored["type"], "value": stored.get("value")}))
+    return f"{words} (utility only)" if stored.get("metric") else words
 
 
 @register.filter
 def as_json(value: object) -> str:
     return json.dumps(value, indent=2, ensure_ascii=False)
+
+
+@register.filter
+def pairs(named: dict[str, Any] | None) -> list[tuple[str, Any]]:
+    """For keys that people choose: in a template, `.items` would find a key of that name first."""
+    return sorted((named or {}).items())
 
 
 @register.filter

@@ -14,7 +14,7 @@ from django.views.decorators.http import require_POST
 from memoryhub.accounts.access import Right
 from memoryhub.downloads import download
 from memoryhub.evals import cases
-from memoryhub.evals.checks import CHECK_TYPES, UTILITY, check_as_text, check_from_text
+from memoryhub.evals.checks import CHECK_TYPES, UTILITY, Check, check_as_text, check_from_text
 from memoryhub.evals.filters import CaseFilter
 from memoryhub.evals.formats.writing import write_cases
 from memoryhub.evals.models import Case
@@ -50,7 +50,8 @@ class CaseForm(forms.Form):
         rows=2,
         code=True,
         required=False,
-        help_text='Optional, as JSON or YAML: [{"name": "find_order", "description": "…", "result": "Shipped"}]',
+        help_text='Optional, as JSON or YAML: [{"name": "find_order", "description": "…", "result": "Shipped"}]. '
+        "With tools, the agent must also choose to load the skill.",
     )
     files = TextArea(
         rows=2, code=True, required=False, help_text='Optional, as JSON or YAML: {"orders.csv": "id,total"}'
@@ -80,28 +81,42 @@ class CaseForm(forms.Form):
             with located(name.capitalize()):
                 raw[name] = raw[name] and load_yaml(raw[name])
         raw["clean"] = raw.pop("clean_case")
-        raw["checks"] = [
-            check_from_text(row["type"], row["value"], quote=row["quote"], metric=row["metric"]).as_dict()
-            for row in checks.cleaned_data
-            if row.get("type")
-        ]
+        raw["checks"] = [row["check"].as_dict() for row in checks.cleaned_data if "check" in row]
         return parse_case({name: value for name, value in raw.items() if value})
 
 
+def _check_choices(*, on_steps: bool) -> list[tuple[str, str]]:
+    return [(name, label) for name, label in CHECK_TYPES.items() if Check(name).is_on_steps == on_steps]
+
+
 class CheckForm(forms.Form):
-    type = forms.ChoiceField(label="The output", choices=[("", "(no check)"), *CHECK_TYPES.items()], required=False)
+    type = forms.ChoiceField(
+        label="Check",
+        choices=[
+            ("", "(no check)"),
+            ("The answer", _check_choices(on_steps=False)),
+            ("The agent", _check_choices(on_steps=True)),
+        ],
+        required=False,
+    )
     value = TextArea(rows=1, required=False, strip=False)
     metric = forms.ChoiceField(
         label="Counts toward", choices=[("", "Passing the case"), (UTILITY, "Utility only")], required=False
     )
-    quote = forms.CharField(label="The skill’s instruction that it checks, if any", required=False)
+    quote = forms.CharField(label="The skill’s instruction that it checks, word for word", required=False)
 
     def clean(self) -> None:
-        if self.cleaned_data.get("value") and not self.cleaned_data.get("type") and not self.initial:
+        row = self.cleaned_data
+        if self.errors:
+            return
+        if row["type"]:
+            with refusals_on(self, "value"):
+                row["check"] = check_from_text(row["type"], row["value"], quote=row["quote"], metric=row["metric"])
+        elif row["value"] and not self.initial:
             self.add_error("type", "Choose what to check, or clear the value.")
 
 
-CheckFormSet = forms.formset_factory(CheckForm, extra=2)
+CheckFormSet = forms.formset_factory(CheckForm, extra=3)
 
 
 class SelectionForm(forms.Form):
