@@ -39,7 +39,7 @@ def read_results(data: bytes) -> Results:
     if "promptidx" in records[0][1]:
         return promptfoo_output.read_output(records)
     if "task_id" in records[0][1] and records[0][1].keys() & {"traj", "messages"}:
-        return Results("tau-bench", [_benchmark_run(place, record) for place, record in records])
+        return _benchmark(records)
     return _own_format(records)
 
 
@@ -61,6 +61,26 @@ def _records(data: bytes) -> Iterator[tuple[str, dict[str, Any]]]:
                 record = folded(cleaned(item))
                 task = cleaned(tasks.get(as_text(record.get("task_id"))))
             yield place, record | ({"task": task} if task else {})
+
+
+def _benchmark(records: Placed) -> Results:
+    warnings = []
+    if strays := sum(_is_of_another_task(record) for _, record in records):
+        warnings.append(
+            f"Runs that were graded on other actions than their task has: {strays:,} of {len(records):,}. "
+            "Their ids may be those of another list of tasks, and the arms would then not have done the same ones."
+        )
+    return Results("tau-bench", [_benchmark_run(place, record) for place, record in records], warnings)
+
+
+def _is_of_another_task(record: dict[str, Any]) -> bool:
+    match record:
+        case {
+            "task": {"evaluation_criteria": {"actions": list() | None as wanted}},
+            "reward_info": {"action_checks": [_, *_] as checks},
+        }:
+            return [check.get("action") for check in checks if isinstance(check, dict)] != wanted
+    return False
 
 
 def _benchmark_run(place: str, record: dict[str, Any]) -> Result:
@@ -101,7 +121,10 @@ def _own_format(records: Placed) -> Results:
                 unused |= dict.fromkeys(name for name in record | run if name not in _OF_A_LINE)
     if any(row.column for row in rows) and (bare := next((row for row in rows if not row.column), None)):
         raise Invalid(f"{bare.place} has no `arm`, though other results do. Add it.")
-    return Results("JSONL", rows, [f"These fields were not imported: {listed(unused)}."] if unused else [])
+    warnings = [f"These fields were not imported: {listed(unused)}."] if unused else []
+    if (arms := {row.column for row in rows}) > set(_ARMS):
+        warnings.append(f"Unless you choose them, these arms are not imported: {listed(sorted(arms - set(_ARMS)))}.")
+    return Results("JSONL", rows, warnings)
 
 
 def _as_run(raw: object) -> dict[str, Any]:

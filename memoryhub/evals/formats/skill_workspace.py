@@ -7,9 +7,9 @@ from typing import Any
 
 from memoryhub.errors import Invalid
 from memoryhub.evals.formats.results import BASELINE_NAMES, CANDIDATE_NAMES, Result, Results
-from memoryhub.evals.formats.work import ProducedFile, Work, within_limits
+from memoryhub.evals.formats.work import Work, within_limits
 from memoryhub.text import zips
-from memoryhub.text.decoding import decode, storable
+from memoryhub.text.decoding import decode, storable, unfenced
 from memoryhub.text.places import located
 from memoryhub.text.structured import as_text, load_json
 from memoryhub.trajectories.formats.fields import count, first, flag, mapping, mappings
@@ -20,6 +20,7 @@ _IN_A_RUN = re.compile(
     r"(?P<path>outputs/.+|grading\.json|timing\.json|eval_metadata\.json)"
 )
 _ITERATION = re.compile(r"iteration-\d+")
+_METADATA = "eval_metadata.json"
 # The executor's notes on its own run, which speak of the skill.
 _NOTES = {"outputs/transcript.md", "outputs/user_notes.md", "outputs/metrics.json"}
 
@@ -38,12 +39,10 @@ def read_workspace(data: bytes) -> Results | None:
     rows = []
     for (folder, configuration, run), own in runs.items():
         place = "/".join(filter(None, [folder, configuration, run and f"run-{run}"]))
-        if run or not own.keys() <= {"eval_metadata.json"}:
-            beside = files.get(f"{folder}/eval_metadata.json") or files.get(
-                f"{folder}/{configuration}/eval_metadata.json"
-            )
+        if run or not own.keys() <= {_METADATA}:
+            beside = files.get(f"{folder}/{_METADATA}", files.get(f"{folder}/{configuration}/{_METADATA}", b"{}"))
             with located(place):
-                metadata = _document({"eval_metadata.json": beside or b""} | own, "eval_metadata.json")
+                metadata = _document({_METADATA: beside} | own, _METADATA)
                 rows.append(
                     Result(
                         place,
@@ -64,23 +63,31 @@ def _iteration(folder: str) -> str:
 
 def _document(files: dict[str, bytes], name: str) -> dict[str, Any]:
     with located(name):
-        return mapping(load_json(decode(files[name])), "its content") if files.get(name) else {}
+        return mapping(load_json(unfenced(decode(files[name]))), "its content") if name in files else {}
 
 
 def _work(own: dict[str, bytes]) -> Work:
     """It keeps no answer apart from the files, so the text of those is what checks read."""
     outputs = {path: content for path, content in own.items() if path.startswith("outputs/") and path not in _NOTES}
-    files = [ProducedFile(path.removeprefix("outputs/"), content) for path, content in outputs.items()]
-    texts, timing = [file.text.strip() for file in files if file.text], _document(own, "timing.json")
+    files = {path.removeprefix("outputs/"): content for path, content in outputs.items()}
+    texts, timing = list(filter(None, map(_text_in, files.values()))), _document(own, "timing.json")
     tokens = count(timing.get("total_tokens"), "total_tokens")
     work = Work(
         output="\n\n".join(texts),
-        files={} if len(files) == len(texts) == 1 else {file.path: file.content for file in files},
+        files={} if len(files) == len(texts) == 1 else files,
         input_tokens=tokens,
         output_tokens=None if tokens is None else 0,
         latency_ms=count(timing.get("duration_ms"), "duration_ms"),
     )
     return within_limits(work)
+
+
+def _text_in(content: bytes) -> str:
+    """However the agent's system saved it. Empty for a file that is not text."""
+    try:
+        return "" if content.startswith(b"%PDF") else re.sub(r"\r\n?", "\n", decode(content)).strip()
+    except Invalid:
+        return ""
 
 
 def _verdict(grading: dict[str, Any]) -> bool | None:

@@ -152,7 +152,7 @@ def _read_steps(raw: object) -> tuple[Step, ...]:
 def _read_step(raw: Mapping[str, Any]) -> Step:
     if (kind := raw.get("kind", StepKind.ACTION)) not in list(StepKind):
         raise Invalid(f"`kind` must be one of {', '.join(StepKind)}.")
-    if not (name := fields.label(raw.get("name"), "name")):
+    if not (name := fields.label(raw.get("name"), "name").strip()):
         raise Invalid("It needs a `name`.")
     return Step(
         kind=StepKind(kind),
