@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from datetime import timedelta
 from typing import Any
+from uuid import UUID
 
 from django.db import transaction
 from django.db.models import QuerySet
@@ -84,9 +85,11 @@ def _start(version: Version, endpoint: Endpoint) -> Assessment | None:
     if reruns.filter(evaluation__status__in=ACTIVE).exists():
         return None
     cases = skill.suite.cases.filter(role=Role.SAFETY)
-    recalled = {(case.key, Arm.CANDIDATE): _shared_memory(project, case) for case in cases}
+    found = {case.key: _shared_memory(project, case) for case in cases}
     with transaction.atomic():
         keep_out_erasure(project.id)
+        # Read only now: recall may call an embedder, so it ran first, and an erasure may have come since.
+        recalled = {(key, Arm.CANDIDATE): _as_context(project, entries) for key, entries in found.items()}
         reviewed = version.evidence.evaluation
         today = arms.harnesses(skill, baseline=None, candidate=arms.component_of(version))[Arm.CANDIDATE]
         evaluation = evaluations.create_evaluation(
@@ -113,8 +116,13 @@ def _start(version: Version, endpoint: Endpoint) -> Assessment | None:
             )
 
 
-def _shared_memory(project: Project, case: Case) -> str:
+def _shared_memory(project: Project, case: Case) -> list[UUID]:
     """What an agent with no subject would recall. A preview, so that it counts as no use of the entries."""
     found = recall(Ask(query=case.text), actor=replace(Actor.system(project), role=MemberRole.ADMIN), preview=True)
-    entries = [f"- {each.content}" for each in (*found.constraints, *found.core, *found.memories)]
-    return "\n".join(["From memory:", *entries]) if entries else ""
+    return [each.id for each in (*found.constraints, *found.core, *found.memories)]
+
+
+def _as_context(project: Project, entries: list[UUID]) -> str:
+    contents = dict(project.memories.filter(id__in=entries).values_list("id", "content"))
+    lines = [f"- {contents[each]}" for each in entries if each in contents]
+    return "\n".join(["From memory:", *lines]) if lines else ""

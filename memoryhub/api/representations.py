@@ -11,6 +11,7 @@ from memoryhub.evals.judges import panels
 from memoryhub.evals.models import Status
 from reviews import evidence
 from skills.gates import Result
+from skills.harness import over_budget
 from skills.models import Assessment, Purpose, Version
 from skills.staleness import why_stale
 
@@ -75,9 +76,13 @@ class VersionSerializer(serializers.ModelSerializer):
 
 class VersionDetailSerializer(VersionSerializer):
     approvals = serializers.SerializerMethodField()
+    over_budget = serializers.SerializerMethodField(help_text="Why the always-on budget has no room for it, or empty.")
 
     class Meta(VersionSerializer.Meta):
-        fields = [*VersionSerializer.Meta.fields, "approvals"]
+        fields = [*VersionSerializer.Meta.fields, "approvals", "over_budget"]
+
+    def get_over_budget(self, version: Version) -> str:
+        return over_budget(version)
 
     @extend_schema_field(ApprovalSerializer(many=True))
     def get_approvals(self, version: Version) -> Any:

@@ -40,6 +40,10 @@ def test_success_leaves_unknown_outcomes_out_and_marks_releases(team, history):
     assert [(mark["x"][-2:], mark["text"]) for mark in marks] == [("03", "▲"), ("04", "▲"), ("06", "▼")]
 
 
+def test_success_with_no_outcome_is_drawn_up_to_100_percent(team, live):
+    assert figure(every_chart(Selection.of(team.author))["success"])["layout"]["yaxis"]["range"] == [0, 1]
+
+
 def test_a_run_counts_once_whatever_it_used_and_whether_or_not_it_is_kept(team, history):
     other = team.draft("Another", name="billing")
     run(team, march(20), True, history[1], history[2], other)

@@ -41,8 +41,15 @@ def test_shared_memory_that_undoes_a_safety_case_raises_one_alert(team, live):
     assert decayed.cases.get().outcome == "loss"
     assert alerts() == ["support v1 now fails 1 safety case that it passed as it was reviewed."]
     assert "Decayed" in team.web(team.viewer).get("/p/default/evaluations/reruns/").text
+    assert "fails 1 safety case" in team.web(team.viewer).get(f"/p/default/evaluations/{decayed.pk}/").text
     assert not Recall.objects.exists()
     assert set(decayed.trials.values_list("context", flat=True)) == {""}
+
+
+def test_an_entry_that_goes_just_after_it_was_recalled_is_not_sent(team, live, monkeypatch):
+    write(team, "All about poison, please tell", scope="project", subject="", by=team.admin)
+    monkeypatch.setattr(reruns, "keep_out_erasure", lambda _: team.project.memories.all().delete())
+    assert rerun(team).cases.get().outcome == "both_pass"
 
 
 def test_a_component_that_was_published_later_can_make_safety_decay(team, live):

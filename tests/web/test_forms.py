@@ -63,6 +63,16 @@ def test_a_refused_form_keeps_what_was_typed(team, admin):
     assert all(words in reply.text for words in ("identical to support v1", "A long explanation"))
 
 
+def test_a_check_s_fault_is_shown_at_that_check(team, admin):
+    team.draft("Text")
+    checks = {"type": "contains", "value": "days"}, {"type": "trajectory:tool-args-match", "value": "refund"}
+
+    reply = admin.post(f"{SKILL}cases/new/", case_form(*checks, input="Refund W1"))
+
+    assert [list(errors) for errors in reply.context["checks"].errors] == [[], ["value"]]
+    assert (reply.status_code, "must be" in reply.text, team.skill.suite.cases.count()) == (400, True, 0)
+
+
 def test_several_files_upload_at_once(admin):
     uploads = [SimpleUploadedFile("SKILL.md", skill_md("Text", name).encode()) for name in ("one", "two")]
 

@@ -21,6 +21,7 @@ from reviews import adoption, comments, decisions, evidence, texts, voting
 from reviews.blinding import Reader
 from reviews.queue import Step, queue
 from skills import gates
+from skills.harness import over_budget
 from skills.lifecycle import Action, is_allowed
 from skills.models import Version
 from skills.staleness import why_stale
@@ -49,6 +50,7 @@ def detail(request: ProjectRequest, version: Version) -> HttpResponse:
         "reviews": evidence.locked_reviews(reader, version),
         "approvals": evidence.approvals(reader, version),
         "comments": comments.visible_comments(reader, version),
+        "over_budget": over_budget(version),
         "comment_form": CommentForm(),
         "may": {action.value: is_allowed(version, action, request.actor) for action in Action},
         **_next_step(request, version),
