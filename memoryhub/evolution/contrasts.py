@@ -66,7 +66,7 @@ def successes_like(run: Trajectory) -> QuerySet[Trajectory]:
 
 def find_case(case_id: UUID, *, actor: Actor) -> FrozenCase:
     """Of a version that is decided, or its card would tell a blind reviewer which arm won."""
-    for assessment in project_assessments(actor).filter(evaluation__cases=case_id):
+    for assessment in project_assessments(actor).filter(evaluation__frozen_cases=case_id):
         if assessment.version.state in UNDECIDED:
             raise Conflict(f"{assessment.version} is not decided yet, so its results cannot teach a card.")
         if case := evidence.cases(Reader(actor), assessment).visible.filter(id=case_id).first():

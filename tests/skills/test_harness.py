@@ -11,7 +11,7 @@ from memoryhub.errors import Conflict
 from memoryhub.harness.components import Component
 from memoryhub.harness.kinds import Kind
 from memoryhub.privacy import purging
-from reviews import adoption
+from reviews import adoption, decisions
 from skills import canaries, harness, releases, serving
 from skills.bundles.starters import starter
 from skills.models import Skill, Version
@@ -64,6 +64,23 @@ def test_adopting_stops_at_the_budget_and_leaves_the_rest_as_drafts(team):
     results = adoption.adopt(drafts, actor=team.reviewer, reason="In use.")
     assert [fresh(each).state for each in drafts] == ["published", "draft", "published", "published", "published"]
     assert "over the budget of 100" in results[1].refusal
+
+
+def test_a_reviewer_learns_of_an_overrun_before_reviewing(team):
+    change_policy({"always_on_tokens": 100}, actor=team.admin)
+    versions = [team.evaluate(draft(team, prompt("a", tokens))) for tokens in (100, 101)]
+
+    def told(version):
+        path = f"skills/a/versions/{version.number}/"
+        said = (
+            team.api(team.reviewer).get(path).json()["over_budget"],
+            team.web(team.reviewer).get(f"/p/default/{path}").text,
+        )
+        return ["over the budget of 100" in each for each in said]
+
+    assert [told(each) for each in versions] == [[False, False], [True, True]]
+    decisions.reject(versions[1], actor=team.reviewer, reason="Too long.")
+    assert told(versions[1]) == [False, False]
 
 
 def test_the_lessons_of_a_safety_memory_count_though_its_body_does_not(team):
