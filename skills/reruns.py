@@ -24,6 +24,7 @@ from memoryhub.evals import evaluations
 from memoryhub.evals.judges import calibration
 from memoryhub.evals.models import ACTIVE, Arm, Case, Status
 from memoryhub.evals.specs import Role
+from memoryhub.harness.kinds import RUNNABLE
 from memoryhub.llm.endpoints import chosen_endpoint, project_endpoints
 from memoryhub.llm.models import Endpoint
 from memoryhub.memory.recall import Ask, recall
@@ -64,7 +65,9 @@ def covered(project: Project) -> QuerySet[Version]:
 
 def endpoint_for(version: Version, schedule: RerunSchedule) -> Endpoint | None:
     name = schedule.endpoint or version.evidence.evaluation.endpoint_name or policy_of(version.skill.project).endpoint
-    return project_endpoints(version.skill.project, runners=True).filter(name=name).first()
+    named = project_endpoints(version.skill.project, runners=True).filter(name=name)
+    # A model would not execute it, so its safety cases would hold whatever it did.
+    return (named.filter(is_runner=True) if version.skill.kind in RUNNABLE else named).first()
 
 
 def start_due() -> list[Assessment]:

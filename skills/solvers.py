@@ -10,6 +10,7 @@ from memoryhub.errors import Invalid
 from memoryhub.evals import evaluations
 from memoryhub.evals.models import Arm, Status
 from memoryhub.evals.specs import Role
+from memoryhub.harness.kinds import RUNNABLE
 from memoryhub.llm.endpoints import chosen_endpoint
 from memoryhub.llm.models import Endpoint
 from skills import assessments
@@ -27,6 +28,8 @@ def evaluate_across(
     if len(names := dict.fromkeys(also)) > MOST_SOLVERS:
         raise Invalid(f"Name at most {MOST_SOLVERS} further endpoints.")
     others = [chosen_endpoint(actor.project, name, runners=True) for name in names]
+    if version.skill.kind in RUNNABLE and not all(each.is_runner for each in others):
+        raise Invalid(f"Only a runner executes a {version.skill.kind}, so a model cannot be a further solver.")
     lead = assessments.evaluate(version, actor=actor, endpoint_name=endpoint_name, repeats=repeats)
     # A transaction each, since the first holds the audit log until it ends.
     for endpoint in others:

@@ -6,13 +6,12 @@ from statistics import fmean
 from django.db.models import Count, Q
 
 from memoryhub.evals.measures import MEANINGS, Report
-from memoryhub.evals.models import Status
+from memoryhub.evals.models import FrozenCase, Status
 from memoryhub.evals.results import Tally
 from memoryhub.evals.specs import Role
 from memoryhub.evolution.authorship import proposers_of
 from memoryhub.metrics.charts import Chart, Column, Plot, Row, Shape, Unit
 from memoryhub.metrics.selection import Selection
-from skills.models import Assessment
 
 _UPTAKE = ("activation", "false_activation", "grounding", "adherence")
 _SAFETY = ("attack_success", "benign_completion", "unsafe_when_clean", "utility_under_attack")
@@ -89,15 +88,13 @@ def _rows(selection: Selection, keys: tuple[str, ...]) -> list[Row]:
 def _gains(selection: Selection) -> dict[str, dict[str, float]]:
     """By proposer, then by solver."""
     gating = selection.assessments().values("pk")
-    runs = Assessment.objects.filter(
-        Q(pk__in=gating) | Q(evaluation__lead__in=gating),
-        evaluation__status=Status.DONE,
-        evaluation__cases__role=Role.HOLDOUT,
+    cases = FrozenCase.objects.filter(
+        Q(evaluation__in=gating) | Q(evaluation__lead__in=gating), evaluation__status=Status.DONE, role=Role.HOLDOUT
     )
-    counts = runs.order_by().values_list("version", "evaluation__behaviour__model", "evaluation__cases__outcome")
+    counts = cases.order_by().values_list("evaluation__assessment__version", "evaluation__behaviour__model", "outcome")
     proposers = proposers_of(selection.versions().filter(assessments__in=gating))
     pooled = defaultdict[tuple[str, str], Counter[str]](Counter)
-    for version, solver, outcome, count in counts.annotate(Count("evaluation__cases")):
+    for version, solver, outcome, count in counts.annotate(Count("id")):
         pooled[proposers[version], solver or "Imported"][outcome] += count
     gains = defaultdict[str, dict[str, float]](dict)
     for (proposer, solver), outcomes in pooled.items():

@@ -1,12 +1,13 @@
 import pytest
 
-from memoryhub.errors import Conflict
+from memoryhub.errors import Conflict, Invalid
 from memoryhub.llm import endpoints
 from memoryhub.metrics import benefit
 from memoryhub.metrics.selection import Selection
-from skills import assessments, policy, solvers
-from skills.models import Assessment
+from skills import assessments, policy, reruns, solvers
+from skills.models import Assessment, RerunSchedule
 from tests.support import runners
+from tests.support.agents import component
 from tests.support.model import answer_what_the_skill_knows
 from tests.support.team import fresh
 
@@ -83,3 +84,12 @@ def test_the_policy_can_let_only_a_runner_gate(team, live):
     with pytest.raises(Conflict, match=runners.NAME):
         team.start(draft)
     assert assessments.evaluate(draft, actor=team.author).evaluation.is_on_a_runner
+
+
+def test_a_script_runs_on_no_model_as_a_further_solver_or_in_a_rerun(team):
+    runner, script = runners.add_runner(team), component(team, "totals", "Adds up.", kind="script")
+
+    with pytest.raises(Invalid, match="Only a runner"):
+        solvers.evaluate_across(script, actor=team.author, endpoint_name=runners.NAME, also=["scripted"])
+    chosen = [reruns.endpoint_for(script, RerunSchedule(endpoint=name)) for name in ("scripted", runners.NAME)]
+    assert chosen == [None, runner]

@@ -35,6 +35,7 @@ class PairSerializer(serializers.Serializer):
     input = serializers.CharField()
     expected = serializers.CharField()
     rubrics = serializers.ListField(child=serializers.CharField())
+    environment = serializers.DictField(help_text="The case's tools and files.")
     left = serializers.CharField()
     right = serializers.CharField()
     left_actions = ActionSerializer(many=True)

@@ -50,7 +50,7 @@ class ResultsSerializer(serializers.Serializer):
     preview = serializers.BooleanField(default=False, help_text="Show the matching, and store nothing.")
 
 
-class LeftOutSerializer(serializers.Serializer):
+class UnmatchedSerializer(serializers.Serializer):
     place = serializers.CharField()
     key = serializers.CharField()
 
@@ -60,7 +60,7 @@ class MatchingSerializer(serializers.Serializer):
     paired = serializers.IntegerField(help_text="Cases with results for both arms.")
     unpaired = serializers.IntegerField(help_text="Cases without, which are unscored.")
     created = serializers.IntegerField()
-    left_out = LeftOutSerializer(many=True, help_text="Results that match no case that gates.")
+    left_out = UnmatchedSerializer(many=True, help_text="Results that match no case that gates.")
     warnings = serializers.ListField(child=serializers.CharField())
 
 
