@@ -45,7 +45,7 @@ def trial_cost(cases: Iterable[CaseContent], harness: Sequence[Component], targe
 
 def tokens_spent(campaign: Campaign) -> int:
     """A call that is under way, was lost or reported no usage counts at its estimate."""
-    unfinished = campaign.batches.filter(results=None).select_related("evaluation")
+    unfinished = campaign.batches.filter(results__isnull=True).select_related("evaluation")
     settled = (rows.aggregate(total=Sum("tokens", default=0))["total"] for rows in (campaign.batches, campaign.memos))
     return int(sum(settled)) + sum(allowances.spending(batch.evaluation).tokens for batch in unfinished)
 

@@ -48,7 +48,7 @@ class Rival:
 
 
 def progress(campaign: Campaign) -> Progress:
-    running = campaign.batches.filter(results=None).select_related("attempt", "evaluation").last()
+    running = campaign.batches.filter(results__isnull=True).select_related("attempt", "evaluation").last()
     batch = running if running and running.evaluation.finished_at is None else None
     trials = evaluations.progress(batch.evaluation) if batch else evaluations.Progress(0, 0)
     minutes = campaign.elapsed.total_seconds() / 60
@@ -59,7 +59,7 @@ class Report:
     def __init__(self, campaign: Campaign, reader: Reader) -> None:
         self.campaign = campaign
         self.attempts = list(browsing.attempts_of(campaign, reader).defer("changes", "parent__changes"))
-        self.batches = list(browsing.batches_of(campaign, reader).exclude(results=None))
+        self.batches = list(browsing.batches_of(campaign, reader).exclude(results__isnull=True))
 
     @cached_property
     def lineage(self) -> list[tuple[int, Attempt]]:
@@ -85,7 +85,7 @@ class Report:
 
     @cached_property
     def diagnoses(self) -> list[tuple[int, str]]:
-        notes = self.campaign.memos.filter(request=None, value__has_key="summary")
+        notes = self.campaign.memos.filter(request__isnull=True, value__has_key="summary")
         return list(notes.values_list("round", "value__summary"))
 
     @cached_property

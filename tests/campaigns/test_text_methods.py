@@ -100,6 +100,7 @@ def test_meta_harness_s_proposer_reads_an_earlier_attempt_s_raw_trace(team, topi
     script(team.model, proposer, solver)
     campaign = run(team, "meta_harness", proposer="scripted", rounds=2, candidates=1)
 
+    assert campaign.winner, list(campaign.attempts.values_list("reason", "hypothesis"))
     assert campaign.winner.hypothesis == "CURE-7"
     assert campaign.winner.bundle.files["scripts/fix.py"] == b"print(1)"
     field = reports.Report(campaign, Reader(team.author)).field

@@ -89,7 +89,7 @@ def new(request: ProjectRequest) -> HttpResponse:
 def detail(request: ProjectRequest, campaign: UUID) -> HttpResponse:
     """To htmx it sends only the progress, until a batch or the status has changed."""
     found, reader = browsing.find_campaign(campaign, actor=request.actor), Reader(request.actor)
-    stamp = f"{found.status}-{found.attempts.count()}-{found.batches.exclude(results=None).count()}"
+    stamp = f"{found.status}-{found.attempts.count()}-{found.batches.exclude(results__isnull=True).count()}"
     context: dict[str, Any] = {"campaign": found, "recipe": RECIPES[Method(found.method)], "stamp": stamp}
     if browsing.is_hidden(found, reader):
         return render(request, "campaigns/hidden.html", context)
