@@ -11,6 +11,7 @@ from memoryhub.api.resources import (
     clusters,
     endpoints,
     evaluations,
+    experience,
     extractions,
     harness,
     judges,
@@ -58,6 +59,7 @@ router.register(f"{PROJECT}/conflicts", memories.Conflicts, "api-conflicts")
 router.register(f"{PROJECT}/memories", recall.Recalls, "api-recall")
 router.register(f"{PROJECT}/subjects", subjects.Subjects, "api-subjects")
 router.register(f"{PROJECT}/erasures", subjects.Erasures, "api-erasures")
+router.register(f"{PROJECT}/experience", experience.Experiences, "api-experience")
 router.register(f"{PROJECT}/extractions", extractions.Extractions, "api-extractions")
 router.register(f"{PROJECT}/memory-health", metrics.MemoryHealth, "api-health")
 router.register(f"{PROJECT}/clusters", clusters.Clusters, "api-clusters")

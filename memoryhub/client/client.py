@@ -15,10 +15,12 @@ from memoryhub.client.errors import APIError, MemoryHubError
 from memoryhub.client.results import (
     Campaign,
     Evaluation,
+    Experience,
     Gate,
     Handover,
     Imported,
     Intake,
+    KeptNote,
     Memory,
     Recalled,
     Served,
@@ -196,6 +198,21 @@ class Client:
         ask = {"thread": thread, "subject": subject, "trajectory": run_id}
         reply = self.api.post("memories/handover/", json=without_none(ask))
         return Handover(**_entries(reply, "goals", "decisions", "commitments", "constraints", "notes"))
+
+    def experience(
+        self, task: str, *, subject: str | None = None, run_id: str | None = None, **options: Any
+    ) -> Experience:
+        """What the live memory architecture recalls for a task. `options` are `thread` and `has_tools`."""
+        ask = {"task": task, "subject": subject, "trajectory": run_id, **options}
+        return parse(Experience, self.api.post("experience/recall/", json=without_none(ask)))
+
+    def learn(self, task: str, *, scope: str, run_id: str | None = None, **fields: Any) -> list[KeptNote]:
+        """Have the live memory architecture keep a finished task.
+
+        `fields` are `success`, `answer`, `expected`, `feedback`, `calls`, `subject` and `thread`.
+        """
+        episode = {"task": task, "scope": scope, "trajectory": run_id, **fields}
+        return [parse(KeptNote, each) for each in self.api.post("experience/", json=without_none(episode))["notes"]]
 
     def flag(self, memory_id: str, kind: str) -> None:
         """Report an entry as "stale", "wrong_scope" or "unreliable"."""

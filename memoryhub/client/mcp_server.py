@@ -97,6 +97,32 @@ class Tools:
         fields = without_none({"subject": subject, "thread": thread, "key": key})
         return asdict(self._client.remember(content, type=type, source=source, scope=scope, **fields))
 
+    def recall_experience(
+        self, task: str, subject: str | None = None, run_id: str | None = None, has_tools: bool = False
+    ) -> dict[str, Any]:
+        """Find what earlier tasks taught that bears on this one. Give learn_from_task the same `run_id` afterwards."""
+        return asdict(self._client.experience(task, subject=subject, run_id=run_id, has_tools=has_tools))
+
+    def learn_from_task(
+        self,
+        task: str,
+        answer: str,
+        success: bool,
+        scope: Literal["user", "project"],
+        subject: str | None = None,
+        run_id: str | None = None,
+        expected: str | None = None,
+        feedback: str | None = None,
+        calls: list[dict[str, Any]] | None = None,
+    ) -> dict[str, Any]:
+        """Keep a finished task as experience. The scope user needs a `subject`, and project waits for a person.
+
+        `expected` is the right answer, if yours was wrong. Each of `calls` is {name, arguments, failed}.
+        """
+        outcome = {"answer": answer, "success": success, "expected": expected, "feedback": feedback, "calls": calls}
+        notes = self._client.learn(task, scope=scope, subject=subject, run_id=run_id, **outcome)
+        return {"notes": list(map(asdict, notes))}
+
     def report(
         self,
         success: bool,
@@ -157,9 +183,15 @@ class Server(MCPServer[None]):
     def __init__(self, client: Client) -> None:
         super().__init__("memoryhub", instructions=INSTRUCTIONS, log_level="WARNING")
         self._tools = tools = Tools(client)
-        for reader in (tools.list_skills, tools.load_skill, tools.read_skill_file, tools.recall):
+        for reader in (
+            tools.list_skills,
+            tools.load_skill,
+            tools.read_skill_file,
+            tools.recall,
+            tools.recall_experience,
+        ):
             self._offer(reader, ToolAnnotations(read_only_hint=True))
-        for writer in (tools.remember, tools.report, tools.submit_draft):
+        for writer in (tools.remember, tools.learn_from_task, tools.report, tools.submit_draft):
             self._offer(writer, ToolAnnotations(destructive_hint=False))
 
     async def list_resources(self) -> list[Resource]:

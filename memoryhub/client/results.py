@@ -171,6 +171,25 @@ class Recalled:
 
 
 @dataclass(frozen=True)
+class Experience:
+    text: str
+    """What earlier tasks taught, for a prompt. It is empty if nothing matched."""
+    architecture: str | None
+    version: int | None
+    exposure: str | None
+
+
+@dataclass(frozen=True)
+class KeptNote:
+    """What became of a note. It has no id or form if it was declined."""
+
+    id: str | None
+    form: str | None
+    status: str
+    reason: str
+
+
+@dataclass(frozen=True)
 class Handover:
     goals: tuple[Memory, ...]
     decisions: tuple[Memory, ...]

@@ -9,6 +9,7 @@ from django.db.models import TextChoices
 
 from memoryhub import limits
 from memoryhub.errors import Invalid, TooLarge
+from memoryhub.harness.architecture import Form
 from memoryhub.harness.folding import fold
 from memoryhub.memory.models import About, Scope, Source, Type
 from memoryhub.text.redaction import without_secrets
@@ -42,6 +43,13 @@ class Draft:
     replaces: UUID | None = None
 
 
+@dataclass(frozen=True, kw_only=True)
+class NoteDraft(Draft):
+    """Only an architecture's encoders make one."""
+
+    form: Form
+
+
 FIELDS = tuple(Draft.__annotations__)
 
 
@@ -72,11 +80,15 @@ def parse_draft(raw: object) -> Draft:
         step=fields.count(raw.get("step"), "step"),
         replaces=_entry_id(raw.get("replaces")),
     )
-    if scope == Scope.USER and not draft.subject:
-        raise Invalid("An entry of the scope `user` needs a `subject`.")
-    if scope == Scope.TASK and not draft.thread:
-        raise Invalid("An entry of the scope `task` needs a `thread`, which names the task.")
+    require_place(scope, draft.subject, draft.thread)
     return draft
+
+
+def require_place(scope: Scope, subject: str, thread: str) -> None:
+    if scope == Scope.USER and not subject.strip():
+        raise Invalid("An entry of the scope `user` needs a `subject`.")
+    if scope == Scope.TASK and not thread:
+        raise Invalid("An entry of the scope `task` needs a `thread`, which names the task.")
 
 
 def subject_id(value: object) -> str:

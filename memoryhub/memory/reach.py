@@ -37,6 +37,12 @@ class Reach:
         return cls(actor, found, thread, preview)
 
     def entries(self) -> QuerySet[Memory]:
+        return self._within().filter(form="")
+
+    def experience(self) -> QuerySet[Memory]:
+        return self._within().exclude(form="")
+
+    def _within(self) -> QuerySet[Memory]:
         """Those that are active at this instant, and are shared, the subject's own, or of the task."""
         project = Q(project=self.actor.project_id)
         within = project & Q(scope__in=SHARED)

@@ -58,7 +58,7 @@ class Shelves:
         """Make an entry active, unless one that it would replace is newer or has more standing."""
         self._load()
         self._unlist(memory.id)
-        slot = place_of(memory), fold(memory.conditions), fold(memory.key)
+        slot = place_of(memory), _when(memory.form, memory.conditions), fold(memory.key)
         rivals = self._rivals(memory, slot)
         if not by_a_person and (stronger := [rival for rival in rivals if _outranks(rival, memory)]):
             memory.state, memory.state_reason = Status.PENDING, "It would replace what the user said."
@@ -92,10 +92,10 @@ class Shelves:
         tasks = Q(scope=Scope.TASK, thread__in={thread for _, _, thread in places if thread})
         shared = Q(scope__in={scope for scope, _, _ in places if scope in SHARED})
         stored = Memory.objects.filter(users | Q(project=project_id) & (tasks | shared), having(Status.ACTIVE))
-        columns = ("id", "scope", "subject", "thread", "conditions", "key", "content")
-        for entry, scope, owner, thread, conditions, key, content in stored.order_by().values_list(*columns):
+        columns = ("id", "scope", "subject", "thread", "form", "conditions", "key", "content")
+        for entry, scope, owner, thread, form, conditions, key, content in stored.order_by().values_list(*columns):
             if (place := _place(scope, owner, thread)) in places:
-                self._list(entry, (place, conditions and fold(conditions), key and fold(key)), content)
+                self._list(entry, (place, _when(form, conditions), key and fold(key)), content)
 
     def _rivals(self, memory: Memory, slot: _Slot) -> list[Memory]:
         ids = set(self._in_slot[slot]) if slot[-1] else set()
@@ -128,6 +128,11 @@ class Shelves:
 
 def _place(scope: str, subject_id: UUID | None, thread: str) -> Place:
     return str(scope), None if scope in SHARED else subject_id, thread if scope == Scope.TASK else ""
+
+
+def _when(form: str, conditions: str) -> str:
+    """Two forms of one task say the same in other words, which is no conflict."""
+    return form + (conditions and fold(conditions))
 
 
 def _outranks(rival: Memory, memory: Memory) -> bool:

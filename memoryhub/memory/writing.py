@@ -19,7 +19,7 @@ from memoryhub.accounts.subjects import subject_hash
 from memoryhub.audit import chain
 from memoryhub.errors import Invalid
 from memoryhub.memory import revisions
-from memoryhub.memory.drafts import Draft
+from memoryhub.memory.drafts import Draft, NoteDraft
 from memoryhub.memory.holding import why_held
 from memoryhub.memory.locks import lock_shelves
 from memoryhub.memory.models import SHARED, STANDING, Memory, Source, Status, Subject, Type, having
@@ -175,6 +175,7 @@ def _unsaved(draft: Draft, actor: Actor, now: datetime, run_hash: str) -> Memory
         occurred_at=draft.occurred_at or now,
         run_hash=id_hash(actor.project, draft.trajectory) if draft.trajectory else run_hash,
         replaces_id=draft.replaces,
+        form=draft.form if isinstance(draft, NoteDraft) else "",
         **{name: getattr(draft, name) for name in (*revisions.REVISED, "scope", "thread", "key", "step")},
     )
 
@@ -203,14 +204,15 @@ def _assign_subjects(
 
 
 def _archive_excess(written: Sequence[Written], project_id: UUID) -> Counter[UUID | None]:
-    """Keep each subject within the budget. Core entries and constraints go last."""
+    """Keep each subject within the budget. Notes of experience go first, and core entries and constraints last."""
     budget, archived = rules_of(project_id).budget, Counter[UUID | None]()
     entries = {each.memory.id: each.memory for each in written if each.memory}
     own = Memory.objects.filter(having(Status.ACTIVE)).exclude(scope__in=SHARED).order_by()
     sizes = own.filter(subject__in={memory.subject_id for memory in entries.values()}).values_list("subject")
     for subject_id, size in sizes.annotate(size=Count("id")).filter(size__gt=budget):
         ranked = own.filter(subject=subject_id).annotate(is_kept=Q(core=True) | Q(type=Type.CONSTRAINT))
-        idlest = ranked.order_by("is_kept", Greatest("created_at", "confirmed_at", "last_used_at"), "occurred_at", "id")
+        last_use = Greatest("created_at", "confirmed_at", "last_used_at")
+        idlest = ranked.annotate(is_fact=Q(form="")).order_by("is_kept", "is_fact", last_use, "occurred_at", "id")
         ids = list(idlest.values_list("id", flat=True)[: size - budget])
         reason = f"The subject had more than {budget:,} entries, and this was unused for longest."
         archived[subject_id] = Memory.objects.filter(id__in=ids).update(state=Status.ARCHIVED, state_reason=reason)

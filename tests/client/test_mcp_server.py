@@ -14,6 +14,8 @@ from skills import canaries, releases, submissions
 from skills.bundles.bundle import Bundle
 from skills.models import Use, Version
 from tests.client.conftest import token_of
+from tests.skills.components import adopted
+from tests.support.architectures import architecture_md
 from tests.support.model import Raw
 from tests.support.team import HOLDOUT, SKILL, skill_md
 
@@ -61,7 +63,8 @@ def test_the_official_client_loads_what_is_live_and_nothing_else_even_with_an_ad
 
     with host_of(mcp.StdioServerParameters(command=sys.executable, args=["-c", PROGRAM], env=environment)) as host:
         assert {tool.name for tool in host.ask("list_tools").tools} == {
-            *("list_skills", "load_skill", "read_skill_file", "recall", "remember", "report", "submit_draft")
+            *("list_skills", "load_skill", "read_skill_file", "recall", "remember", "report", "submit_draft"),
+            *("recall_experience", "learn_from_task"),
         }
         assert [(each["name"], each["description"]) for each in host.call("list_skills")["skills"]] == [
             (SKILL, "Answers customers.")
@@ -106,6 +109,19 @@ def test_an_agent_remembers_reports_and_proposes(team, connect):
     assert [[entry["content"] for entry in entries] for entries in recalled] == [[fact["content"]], []]
     assert (Use.objects.get(version=live).success, Trajectory.objects.get().success) == (True, False)
     assert (draft["state"], Version.objects.get(number=draft["number"]).note) == ("draft", "An idea")
+
+
+def test_an_agent_learns_from_a_task_and_recalls_it_for_the_next(team, connect):
+    adopted(team, architecture_md({"baseline": "procedures"}))
+    task = {"task": "Refund my kettle", "subject": "li"}
+
+    with host_of(Server(connect())) as host:
+        calls = [{"name": "refund", "arguments": {"order": 7}}]
+        kept = host.call("learn_from_task", **task, answer="Done.", success=True, scope="user", calls=calls)["notes"]
+        found = host.call("recall_experience", **task, has_tools=True)
+
+    assert [note["form"] for note in kept] == ["lesson", "workflow", "tool_template"]
+    assert (found["version"], "refund(order=…)" in found["text"], "Done." in found["text"]) == (1, True, False)
 
 
 def test_in_an_outage_nothing_is_served_that_may_since_have_been_quarantined(team, relay, connect):

@@ -114,7 +114,7 @@ def test_on_the_real_model_one_candidate_waits_one_fails_safety_and_a_canary_get
 
     entries = Entry.objects.count()
     assert load_demo().count("password: " + password) == 1
-    assert (Version.objects.count(), Trajectory.objects.count(), Entry.objects.count()) == (5, len(runs), entries)
+    assert (Version.objects.count(), Trajectory.objects.count(), Entry.objects.count()) == (6, len(runs), entries)
 
 
 @pytest.mark.parametrize("skill", [shop, delivery])

@@ -5,6 +5,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from memoryhub.accounts.models import Project
+from memoryhub.harness.architecture import Form
 from memoryhub.records import Record
 from memoryhub.validation import between
 
@@ -104,6 +105,9 @@ def having(status: str, through: str = "") -> Q:
     return stored & ~past if status in STANDING else stored
 
 
+FORM_CHOICES = [(form.value, form.replace("_", " ").capitalize()) for form in Form]
+
+
 class Memory(Record):
     """One entry. Its secrets were redacted before it was stored."""
 
@@ -113,6 +117,8 @@ class Memory(Record):
     scope = models.CharField(max_length=16, choices=Scope)
     thread = models.TextField(blank=True)
     key = models.TextField(blank=True)
+    # Set for a note of task experience, whose conditions are its task. Only a memory architecture recalls it.
+    form = models.CharField(max_length=16, choices=FORM_CHOICES, blank=True)
 
     # What it says. Each change is a revision.
     content = models.TextField()
@@ -140,6 +146,9 @@ class Memory(Record):
     last_used_at = models.DateTimeField(null=True)
     # Flags that no person has dealt with yet.
     doubts = models.PositiveIntegerField(default=0)
+    # How the tasks went that a note was recalled for.
+    helped = models.PositiveIntegerField(default=0)
+    misled = models.PositiveIntegerField(default=0)
 
     class Meta:
         ordering = ["-created_at", "id"]

@@ -20,6 +20,8 @@ class Recall(Record):
     run_hash = models.CharField(max_length=64, blank=True)
     caller = models.TextField()
     memory_ids = ArrayField(models.UUIDField(), default=list)
+    # Its run's outcome has been counted for the notes that it returned.
+    is_credited = models.BooleanField(default=False)
 
     class Meta:
         ordering = ["-created_at", "id"]

@@ -21,7 +21,7 @@ from memoryhub.trajectories.rules import change_rules
 from reviews import adoption
 from skills import assessments, submissions
 from skills.bundles.bundle import Bundle
-from skills.models import State, Version
+from skills.models import Skill, State, Version
 
 
 @transaction.atomic
@@ -36,7 +36,7 @@ def prepare() -> None:
         cast.add(cast.LOGINS | cast.SCRIPTED, project)
         # So few runs lack an outcome that the usual sample of them could be empty.
         change_rules({"sample_percent": 100}, actor=cast.actor(cast.ADMIN))
-        _add_skill(shop.OUTDATED, shop.CASES)
+        add_skill(shop.OUTDATED, shop.CASES)
 
 
 def wait_for_the_model(*, report: Callable[[str], None]) -> None:
@@ -68,7 +68,7 @@ def leaky_draft() -> Version:
 def prepare_traffic() -> Version:
     """Make the second skill. Returns the version that is meant for a canary."""
     if not Project.objects.get(slug=cast.SLUG).skills.filter(name=delivery.SKILL_NAME).exists():
-        _add_skill(delivery.OUTDATED, delivery.CASES)
+        add_skill(delivery.OUTDATED, delivery.CASES)
     return _draft(delivery.CORRECTED, "Two countries are now served faster.")
 
 
@@ -97,11 +97,12 @@ def follow(version: Version, *, report: Callable[[str], None]) -> None:
     version.refresh_from_db()
 
 
-def _add_skill(in_use: str, raw_cases: Iterable[dict[str, Any]]) -> None:
+def add_skill(in_use: str, raw_cases: Iterable[dict[str, Any]]) -> Skill:
     admin = cast.actor(cast.ADMIN)
     live = _draft(in_use, "The skill that the shop's agent uses today.")
     cases.save_cases(live.skill.suite, [parse_case(case) for case in raw_cases], actor=admin)
     adoption.adopt([live], actor=admin, reason="Demo data: already in use.")
+    return Skill.objects.get(id=live.skill_id)
 
 
 def _draft(skill_md: str, note: str) -> Version:

@@ -6,7 +6,7 @@ from django.core.management.base import CommandParser
 from memoryhub.client import MemoryHubError
 from memoryhub.errors import Refusal
 from memoryhub.llm.chat import EndpointDown
-from memoryhub.ops.demo import canary, cast, loading, memories, traffic
+from memoryhub.ops.demo import aisles, canary, cast, loading, memories, traffic
 from memoryhub.ops.management.base import RefusingCommand
 from skills.models import State, Version
 
@@ -20,10 +20,12 @@ class Command(RefusingCommand):
     def handle(self, *, url: str, **_: Any) -> None:
         loading.prepare()
         memories.prepare()
+        aisles.prepare()
         self._say(f"\nThe MemoryHub demo is running at {url}\n\nSign in with one of these demo accounts:")
         for username in cast.LOGINS:
             self._say(f"  {username:<14} password: {cast.password_for(username)}")
         self._say("As demo-admin, open Memory to see what is remembered of three made-up customers.")
+        self._say("As demo-author, start the campaign under Learning, and watch MemEvolve mend a forgetful memory.")
         try:
             if self._make_candidates(url):
                 self._say("\nThe demo is ready. Press Ctrl-C to stop it.")

@@ -1,0 +1,14 @@
+from memoryhub.campaigns.models import Campaign
+from memoryhub.ops.demo import aisles, cast, loading
+
+
+def test_the_demo_has_one_campaign_that_a_click_starts(db, client):
+    loading.prepare()
+    aisles.prepare(), aisles.prepare()
+    campaign = Campaign.objects.get()
+    assert (campaign.status, campaign.estimate["left_out"]) == ("planned", 0)
+    assert campaign.estimate["trials"] < 100
+
+    client.force_login(cast.actor(cast.AUTHOR).user, backend="django.contrib.auth.backends.ModelBackend")
+    client.post(f"/p/demo/learning/campaigns/{campaign.id}/control/", {"action": "start"})
+    assert Campaign.objects.get().status == "running"
