@@ -19,9 +19,10 @@ def planted(team):
     def script(call):
         if call.question.endswith("of some length"):
             return tool_call(MARKER, query=MARKER)
-        if call.system and "broken" in call.question:
+        has_skill = call.system and not call.system.startswith("The task's files")
+        if has_skill and "broken" in call.question:
             return Raw(400, f"Cannot read {call.question}".encode())
-        return f"right: {call.question}" if call.system else "right, with no skill"
+        return f"right: {call.question}" if has_skill else "right, with no skill"
 
     team.model.script = script
     first = team.draft("First")

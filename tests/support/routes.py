@@ -70,13 +70,23 @@ class Route:
 
 def every_route(team, *, most=None):
     """With `most`, each parameter takes only so many of its values."""
-    routes = []
+    routes, homes = [], dict(FrozenCase.objects.values_list("id", "evaluation"))
     for name, parameters in _named_patterns(get_resolver(), ()):
         choices = [list(_values(team, name, parameter))[:most] for parameter in parameters]
         assert all(choices), f"This project has nothing to fill the route {name} with."
         for values in itertools.product(*choices):
-            routes.append(Route(name, reverse(name, kwargs=dict(zip(parameters, values, strict=True)))))
+            filled = dict(zip(parameters, values, strict=True))
+            if most or not _is_one_more_mismatch(filled, homes):
+                routes.append(Route(name, reverse(name, kwargs=filled)))
     return routes
+
+
+def _is_one_more_mismatch(filled, homes):
+    """Each evaluation is asked for its own cases and for one of another's, but not for all of those."""
+    if not {"assessment", "case_id"} <= filled.keys():
+        return False
+    stranger = next((case for case, home in homes.items() if home != filled["assessment"]), None)
+    return homes[filled["case_id"]] != filled["assessment"] and filled["case_id"] != stranger
 
 
 def fetch(client, method, path, data=None):
