@@ -39,7 +39,7 @@ class Claim:
     lease: UUID
     timeout: float
     task: dict[str, Any]
-    lease_seconds: float = LEASE.total_seconds()
+    lease_seconds: float
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,7 @@ def _claim_from(evaluation: Evaluation, endpoint: Endpoint, finished: Finished) 
         abandoned = Work(flaw=f"It was tried {MOST_TRIES} times, and its last runner never reported.")
         if (ending := abandoned if trial.tries >= MOST_TRIES else assignment.refusal) is None:
             trials.count_try(taken)
-            return Claim(lease, endpoint.timeout, assignment.as_json())
+            return Claim(lease, endpoint.timeout, assignment.as_json(), LEASE.total_seconds())
         trials.apply_work(trial, ending)
         trials.store(trial, lease)
         _tell_if_finished(evaluation, finished)

@@ -58,7 +58,7 @@ def is_alive(pid):
 
 
 def test_a_real_agent_completes_an_evaluation_though_its_runner_is_killed_midway(team, monkeypatch):
-    monkeypatch.setattr(claims, "LEASE", timedelta(seconds=2))
+    monkeypatch.setattr(claims, "LEASE", timedelta(seconds=4))
     body = 'DO write_file {"path": "reply.txt", "text": "Refunded"}\nSAY right'
     draft = component(team, "refunds", body)
     add(

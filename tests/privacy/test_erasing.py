@@ -94,6 +94,7 @@ def test_erasure_leaves_neither_the_marker_nor_the_id_and_touches_nobody_else(te
     assert receipt["counts"] == preview["counts"] == {
         "memories": 1, "revisions": 2, "recalls": 1, "trajectories": 1, "outcomes": 1, "cases": 1,
         "evaluated_cases": 1, "outputs": 6, "cards": 0, "labelled_pairs": 0, "remarks": 2, "audit_notes": 2,
+        "produced_files": 0, "suggestions": 0, "campaigns": 0,
     }  # fmt: skip
     assert Use.objects.filter(success=False).count() == 2
     for page in (f"skills/{SKILL}/versions/2/", f"evaluations/{version.assessment_id}/", "audit/", "metrics/"):
