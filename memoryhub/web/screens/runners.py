@@ -11,6 +11,7 @@ from django.http.response import HttpResponseBase
 from django.shortcuts import get_object_or_404
 from django.urls import URLPattern, path
 
+from memoryhub.accounts.access import Right
 from memoryhub.downloads import download
 from memoryhub.errors import Invalid, Refusal
 from memoryhub.evals.formats.work import ProducedFile
@@ -91,9 +92,10 @@ def preview(
     request: ProjectRequest, version: Version, upload_id: UUID, baseline_id: UUID | None = None
 ) -> HttpResponse:
     """The choices are in the query string, so what is imported is exactly what was previewed."""
-    importing.check_import(version, request.actor)
+    request.actor.require(Right.REVIEW)
     mine = HeldUpload.objects.filter(suite=version.skill.suite, owner=request.actor.user)
     held = [get_object_or_404(mine, id=each) for each in (upload_id, baseline_id) if each]
+    importing.check_import(version, request.actor)
     form = ArmsForm(request.GET)
     is_valid, chosen = form.is_valid(), form.cleaned_data
     files = (bytes(held[0].content), bytes(held[1].content) if baseline_id else None)
