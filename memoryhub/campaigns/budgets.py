@@ -11,6 +11,7 @@ from memoryhub.evals import allowances
 from memoryhub.evals.briefing import Briefing
 from memoryhub.evals.models import CaseContent
 from memoryhub.evolution.asking import USUAL_REPLY_TOKENS
+from memoryhub.harness.architecture import architecture_in
 from memoryhub.harness.components import Component
 from memoryhub.llm.models import Endpoint
 from memoryhub.text.structured import as_text
@@ -37,9 +38,11 @@ class TrialCost:
 def trial_cost(cases: Iterable[CaseContent], harness: Sequence[Component], target: str, solver: Endpoint) -> TrialCost:
     reply = solver.max_tokens or USUAL_REPLY_TOKENS
     costs = [_cost(Briefing(case.spec, harness, target, solver.calls_tools)) for case in cases]
+    recalled = architecture.retrieve.budget if (architecture := architecture_in(harness)) else 0
+    likely = recalled // 2 + min(reply, _LIKELY_REPLY_TOKENS)
     return TrialCost(
-        likely=sum(turns * (sent + min(reply, _LIKELY_REPLY_TOKENS)) for turns, sent in costs) // len(costs),
-        most=max(turns * (sent + reply) for turns, sent in costs),
+        likely=sum(turns * (sent + likely) for turns, sent in costs) // len(costs),
+        most=max(turns * (sent + recalled + reply) for turns, sent in costs),
     )
 
 

@@ -88,7 +88,7 @@ def plan(
     campaign.selection_keys = _selection(campaign, cases)
     campaign.batch = min(campaign.batch, len(cases) - len(campaign.selection_keys))
     cost = budgets.trial_cost(cases, harness, skill.name, solver)
-    estimate = _estimate(campaign, recipe, solver, cost, usable=len(cases), train=len(train))
+    estimate = _estimate(campaign, recipe, solver, cost, cases, left_out=len(train) - len(cases))
     campaign.estimate = asdict(estimate)
     _set_budget(campaign, estimate, cost)
 
@@ -173,16 +173,26 @@ def _selection(campaign: Campaign, cases: Sequence[Case]) -> list[str]:
 
 
 def _estimate(
-    campaign: Campaign, recipe: Recipe, solver: Endpoint, cost: budgets.TrialCost, *, usable: int, train: int
+    campaign: Campaign,
+    recipe: Recipe,
+    solver: Endpoint,
+    cost: budgets.TrialCost,
+    cases: Sequence[Case],
+    *,
+    left_out: int,
 ) -> Estimate:
     effort, selection = recipe.effort(campaign), len(campaign.selection_keys)
     # The base, the best and no component at all; then retries, if the base fails half.
     trials = effort.trials + selection * (3 + closing.MOST_RETRIES // 2)
+    if campaign.skill.kind == Kind.MEMORY_ARCHITECTURE:
+        # Each design first practises the learning cases that have no reference answer to show it.
+        practised = sum(not case.expected and case.key not in campaign.selection_keys for case in cases)
+        trials += practised * (1 + campaign.rounds * campaign.candidates)
     questions = effort.questions if campaign.proposer else 0
     solving, proposing = trials * cost.likely, questions * (cost.likely + _TRACE_TOKENS + USUAL_REPLY_TOKENS)
     prices = [_price(solver, solving), _price(campaign.proposer, proposing) if campaign.proposer else 0]
     total = None if None in prices else sum(filter(None, prices))
-    return Estimate(trials, questions, solving + proposing, total, usable - selection, selection, train - usable)
+    return Estimate(trials, questions, solving + proposing, total, len(cases) - selection, selection, left_out)
 
 
 def _price(endpoint: Endpoint, tokens: int) -> float | None:

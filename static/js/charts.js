@@ -52,4 +52,3 @@ function drawFigures() {
 
 drawFigures();
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", drawFigures);
-document.addEventListener("htmx:afterSettle", (event) => event.target.querySelector(".figure") && drawFigures());

@@ -4,6 +4,7 @@ from memoryhub.campaigns import handover, reports, states
 from memoryhub.campaigns.methods.mce import FIRST_LEARNING_SKILL
 from reviews.blinding import Reader
 from tests.support.campaigns import is_to_the_proposer, plan, run, script, work
+from tests.support.team import skill_md
 
 
 def verdicts(campaign):
@@ -84,7 +85,7 @@ def test_meta_harness_s_proposer_reads_an_earlier_attempt_s_raw_trace(team, topi
         return "right" if "CURE-7" in call.system else "I lack CURE-7" if "Explain" in call.system else "wrong"
 
     def rewrite(line, **files):
-        text = topics.bundle().skill_md + line
+        text = skill_md(f"Know returns\n{line}")
         return {"parent": 0, "files": {"SKILL.md": text, **files}, "hypothesis": line}
 
     def proposer(task, data):
@@ -100,7 +101,6 @@ def test_meta_harness_s_proposer_reads_an_earlier_attempt_s_raw_trace(team, topi
     script(team.model, proposer, solver)
     campaign = run(team, "meta_harness", proposer="scripted", rounds=2, candidates=1)
 
-    assert campaign.winner, list(campaign.attempts.values_list("reason", "hypothesis"))
     assert campaign.winner.hypothesis == "CURE-7"
     assert campaign.winner.bundle.files["scripts/fix.py"] == b"print(1)"
     field = reports.Report(campaign, Reader(team.author)).field

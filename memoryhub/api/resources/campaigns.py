@@ -263,7 +263,7 @@ class TraceSerializer(serializers.ModelSerializer):
     class Meta:
         model = Trial
         fields = [
-            *("case", "input", "expected", "repeat", "status", "steps", "output", "grades", "flaw"),
+            *("case", "input", "expected", "repeat", "status", "retrieval", "steps", "output", "grades", "flaw"),
             *("input_tokens", "output_tokens", "latency_ms"),
         ]
         read_only_fields = fields

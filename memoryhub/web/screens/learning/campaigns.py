@@ -7,7 +7,7 @@ from django import forms
 from django.http import HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_POST
-from django_htmx.http import retarget
+from django_htmx.http import HttpResponseClientRefresh
 
 from memoryhub.accounts.access import Right
 from memoryhub.campaigns import browsing, handover, reports, starting, states, tasks, traces
@@ -87,19 +87,19 @@ def new(request: ProjectRequest) -> HttpResponse:
 
 @project_page
 def detail(request: ProjectRequest, campaign: UUID) -> HttpResponse:
-    """To htmx it sends only the progress, until a batch or the status has changed."""
+    """htmx polls for the progress, and reloads the page once there is more to show."""
     found, reader = browsing.find_campaign(campaign, actor=request.actor), Reader(request.actor)
-    stamp = f"{found.status}-{found.attempts.count()}-{found.batches.exclude(results__isnull=True).count()}"
+    stamp = f"{found.status}-{found.attempts.count()}-{found.batches.filter(results__isnull=False).count()}"
     context: dict[str, Any] = {"campaign": found, "recipe": RECIPES[Method(found.method)], "stamp": stamp}
+    if request.htmx and request.GET.get("seen") != stamp:
+        return HttpResponseClientRefresh()
     if browsing.is_hidden(found, reader):
         return render(request, "campaigns/hidden.html", context)
     context["progress"] = reports.progress(found)
-    if request.htmx and request.GET.get("seen") == stamp:
+    if request.htmx:
         return render(request, "campaigns/detail.html#progress", context)
     report = context["report"] = reports.Report(found, reader)
     context["panels"] = [Panel(name, chart) for name, chart in frontier_charts(report).items()]
-    if request.htmx:
-        return retarget(render(request, "campaigns/detail.html#live", context), "#live")
     return render(request, "campaigns/detail.html", context)
 
 
