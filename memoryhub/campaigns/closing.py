@@ -47,7 +47,7 @@ def _decide(lab: Lab) -> tuple[Status, str]:
         _ablate(lab, best)
         _retry(lab, before)
     tally = comparing.compare(before, after)
-    finding = f"On the selection set, {best} met the base. {comparing.in_words(tally)}"
+    finding = f"{str(best).capitalize()} was compared with the base on the selection set. {comparing.in_words(tally)}"
     if best.origin.skill.kind in GUARDRAIL_KINDS and comparing.benign_losses(before, after, lab.selection):
         return Status.NOTHING_FOUND, f"{finding} It stopped benign work, which a safety change may not."
     if comparing.verdict_of(tally) != Verdict.HELPED or tally.p is None or tally.p > ALPHA:

@@ -1,6 +1,7 @@
 """Compare two batches that ran the same cases."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from django.template.defaultfilters import pluralize
 
@@ -10,8 +11,8 @@ from memoryhub.evals.results import BY_WHO_PASSED, Tally
 
 
 def compare(before: Batch, after: Batch) -> Tally:
-    results = before.results or {}
-    pairs = ((results[key], (after.results or {}).get(key)) for key in results)
+    was, now = before.results or {}, after.results or {}
+    pairs: list[Any] = [(was[key], now.get(key)) for key in was]
     return Tally.of(BY_WHO_PASSED.get(pair, Outcome.UNSCORED) for pair in pairs)
 
 

@@ -60,7 +60,8 @@ def _traces(chart: Chart, series: _Series) -> Iterator[Json]:
         labels = [series.column.unit.show(value) for value in values]
         yield trace | {"type": "bar", "orientation": "h", "x": values, "y": places, "text": labels}
     elif chart.plot.shape == Shape.SCATTER:
-        yield trace | {"mode": "markers", "x": [row[chart.plot.against] for row in series.rows], "y": values}
+        costs = [row[chart.plot.against] for row in series.rows]
+        yield trace | {"mode": "markers+text", "x": costs, "y": values, "text": places, "textposition": "top center"}
     elif chart.plot.shape == Shape.POINTS:
         yield trace | {"mode": "markers", "x": [*map(series.drawn, values)], "y": places, "error_x": _whiskers(series)}
     elif len(ranged) > 1:

@@ -17,7 +17,7 @@ function painted(trace) {
     return { ...trace, marker: { color }, textposition: "outside", cliponaxis: false, constraintext: "none" };
   }
   if (trace.fill) return { ...trace, fillcolor: colour(trace.meta, 0.15) };
-  const hasLine = trace.mode !== "markers" && trace.x.length > 1;
+  const hasLine = !trace.mode.startsWith("markers") && trace.x.length > 1;
   return { ...trace, cliponaxis: false, line: { color }, marker: { color, size: hasLine ? 5 : 9 } };
 }
 
