@@ -35,16 +35,20 @@ class Event:
     details: dict[str, Any] | None
     text: str
     hash: str
+    # With these, the names and the note can be checked against `text`.
+    salt: str
+    note_salt: str | None
 
 
 def entries(reader: Reader) -> QuerySet[Entry]:
     """The project's entries. Search `open_reason`, and show each through `event`, never its note."""
     reader.actor.require(Right.INSPECT)
-    is_open = ~Q(object_id__in=reader.hidden)
-    return Entry.objects.filter(project_id=reader.actor.project_id).annotate(
-        open_reason=Case(When(is_open, then="note__reason")),
-        open_details=Case(When(is_open, then="note__details_json")),
-    )
+    return _with_notes(Entry.objects.filter(project_id=reader.actor.project_id), ~Q(object_id__in=reader.hidden))
+
+
+def every_entry() -> QuerySet[Entry]:
+    """Of all projects, for the server's console."""
+    return _with_notes(Entry.objects.all(), Q(note__isnull=False))
 
 
 def timeline(reader: Reader, skill: Skill) -> QuerySet[Entry]:
@@ -66,6 +70,8 @@ def event(entry: Any) -> Event:
         details=json.loads(entry.open_details) if entry.open_details else None,
         text=entry.text,
         hash=entry.hash,
+        salt=entry.salt,
+        note_salt=entry.open_salt,
     )
 
 
@@ -76,6 +82,14 @@ def export(selection: QuerySet[Entry], file_format: str) -> Iterator[str]:
         return (json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
     flat = (row | {"details": json.dumps(row["details"], ensure_ascii=False) if row["details"] else ""} for row in rows)
     return csv_lines([field.name for field in fields(Event)], (list(row.values()) for row in flat))
+
+
+def _with_notes(selection: QuerySet[Entry], is_open: Q) -> QuerySet[Entry]:
+    return selection.annotate(
+        open_reason=Case(When(is_open, then="note__reason")),
+        open_details=Case(When(is_open, then="note__details_json")),
+        open_salt=Case(When(is_open, then="note__salt")),
+    )
 
 
 class EntryFilter(django_filters.FilterSet):

@@ -39,3 +39,8 @@ def _empty_the_database_after_tests_that_commit():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(TransactionTestCase, "_fixture_teardown", lambda _: empty_database())
         yield
+
+
+@pytest.fixture(autouse=True)
+def _own_ledger(settings, tmp_path):
+    settings.LEDGER = str(tmp_path / "ledger")

@@ -1,7 +1,7 @@
 import pgtrigger
 from django.db import models
 
-GENESIS = "0" * 64
+from memoryhub.audit.proofs import GENESIS
 
 
 def _refuse_truncate() -> pgtrigger.Trigger:

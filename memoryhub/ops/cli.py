@@ -8,9 +8,12 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from importlib.metadata import version
+from pathlib import Path
 from types import FrameType
 from typing import NoReturn
 
+from memoryhub import ledger
+from memoryhub.audit import proofs
 from memoryhub.errors import Refusal
 from memoryhub.ops import environment, programs
 from memoryhub.ops.home import Home
@@ -59,6 +62,12 @@ def _parser() -> argparse.ArgumentParser:
     add("worker", "run only a Celery worker")
     add("beat", "run only the scheduler")
     add("model", "run only the built-in model", port=8001, host=True)
+
+    summary = "check an exported audit log against signed checkpoints, with no server or database"
+    command = commands.add_parser("verify-log", help=summary, description=summary)
+    command.add_argument("log", type=Path, help="from `manage export_audit`")
+    command.add_argument("checkpoints", type=Path)
+    command.add_argument("--key", required=True, help="the server's public key, as you noted it")
     return parser
 
 
@@ -69,6 +78,9 @@ def _port(text: str) -> int:
 
 
 def _run(options: argparse.Namespace) -> None:
+    if options.command == "verify-log":
+        _verify_log(options.log, options.checkpoints, options.key)
+        return
     home = Home.from_environment()
     match options.command:
         case "serve":
@@ -83,6 +95,15 @@ def _run(options: argparse.Namespace) -> None:
             _become(home, programs.beat())
         case "model":
             _become(home, programs.model(options.host, options.port), needs_database=False)
+
+
+def _verify_log(log: Path, checkpoints: Path, key: str) -> None:
+    if not (signed := [proofs.Checkpoint.read(row) for row in ledger.read(checkpoints)]):
+        raise Refusal(f"{checkpoints} holds no checkpoint.")
+    verification = proofs.verify(map(proofs.exported_link, ledger.read(log)), signed, key)
+    if not verification.holds:
+        raise Refusal(verification.summary)
+    print(verification.summary)
 
 
 def _serve(home: Home, port: int, *, when_ready: str) -> None:

@@ -12,7 +12,7 @@ from memoryhub.ops.home import Home
 def fill_in(home: Home) -> None:
     # Absolute, because child processes start in another folder.
     os.environ["MEMORYHUB_HOME"] = str(home.path)
-    for name in ("MEMORYHUB_MODEL_CACHE", "MEMORYHUB_MODEL_SOURCE", "MEMORYHUB_EMBEDDER_SOURCE"):
+    for name in ("MEMORYHUB_LEDGER", "MEMORYHUB_MODEL_CACHE", "MEMORYHUB_MODEL_SOURCE", "MEMORYHUB_EMBEDDER_SOURCE"):
         if folder := os.environ.get(name):
             os.environ[name] = str(Path(folder).expanduser().absolute())
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "memoryhub.settings")

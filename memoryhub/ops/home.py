@@ -56,13 +56,22 @@ class Home:
         return self.run / "builtin_url"
 
     def secret_key(self) -> str:
-        path = self.path / "secret_key"
         with FileLock(self.run / "secret_key.lock"):
-            if not path.exists():
-                draft = self.run / "secret_key.new"
-                draft.touch(mode=0o600)
-                with draft.open("w") as file:
-                    print(secrets.token_urlsafe(48), file=file, flush=True)
-                    os.fsync(file.fileno())
-                draft.rename(path)
-        return path.read_text().strip()
+            if not self._key_file.exists():
+                self.replace_secret_key(secrets.token_urlsafe(48))
+        return self._key_file.read_text().strip()
+
+    def keeps(self, secret_key: str) -> bool:
+        return self._key_file.exists() and self._key_file.read_text().strip() == secret_key
+
+    def replace_secret_key(self, secret_key: str) -> None:
+        draft = self.run / "secret_key.new"
+        draft.touch(mode=0o600)
+        with draft.open("w") as file:
+            print(secret_key, file=file, flush=True)
+            os.fsync(file.fileno())
+        draft.rename(self._key_file)
+
+    @property
+    def _key_file(self) -> Path:
+        return self.path / "secret_key"

@@ -16,6 +16,7 @@ from memoryhub.evals import cases, evaluations
 from memoryhub.evals.models import HeldUpload
 from memoryhub.memory.deleting import strike_from_runs
 from memoryhub.memory.writing import moment_hash
+from memoryhub.privacy import listing
 from memoryhub.privacy.extent import Extent, Request
 from memoryhub.privacy.models import Erasure
 from memoryhub.privacy.remarks import erase_remarks
@@ -24,7 +25,7 @@ from skills.models import Observation
 
 
 @transaction.atomic
-def erase(request: Request, *, actor: Actor, reason: str) -> Erasure:
+def erase(request: Request, *, actor: Actor, reason: str, receipt_id: UUID | None = None) -> Erasure:
     """Erasing someone of whom nothing is stored is no error: the receipt says so, and their old data stays out."""
     actor.require(Right.EDIT_MEMORY)
     if not reason.strip():
@@ -32,11 +33,18 @@ def erase(request: Request, *, actor: Actor, reason: str) -> Erasure:
     keep_out_writers(actor.project_id)
     extent = Extent(request, actor)
     receipt = Erasure(project=actor.project, erased_by=actor.name, counts=extent.counts, skills=extent.skills)
+    receipt.id = receipt_id or receipt.id
     reason = extent.traces.replace(reason, ERASED)
 
     # A verdict that is being reached reads cases and writes reasons.
     lock_every_skill(actor.project)
-    _leave_tombstones(extent)
+    receipt.trail = {
+        "subject_hash": extent.hash,
+        "found": sorted(map(str, extent.named)),
+        "spare": sorted(map(str, request.spare)),
+        "tombstones": sorted(_leave_tombstones(extent)),
+        "opted_out": actor.project.tombstones.get(hash=extent.hash).opted_out,
+    }
     # Totals and a canary's evidence keep their counts, with nothing that leads back to a person.
     extent.uses.update(subject_hash="", share=None)
     observations = Observation.objects.filter(rollout__version__skill__project=actor.project, subject_hash=extent.hash)
@@ -60,6 +68,7 @@ def erase(request: Request, *, actor: Actor, reason: str) -> Erasure:
     entry = chain.record(actor, "subject.erase", extent.subject or receipt, reason=reason, details=receipt.counts)
     receipt.audit_sequence, receipt.audit_hash = entry.sequence, entry.hash
     receipt.save()
+    transaction.on_commit(listing.list_erasures, robust=True)
     return receipt
 
 
@@ -74,7 +83,7 @@ def find_receipt(receipt_id: UUID, *, actor: Actor) -> Erasure:
     raise NotFound("There is no such receipt.")
 
 
-def _leave_tombstones(extent: Extent) -> None:
+def _leave_tombstones(extent: Extent) -> set[str]:
     now = timezone.now()
     ahead = extent.memories.filter(subject__hash=extent.hash, occurred_at__gt=now).values_list("occurred_at", flat=True)
     keys = {extent.hash, *extent.run_hashes, *(moment_hash(extent.project.id, extent.hash, at) for at in ahead)}
@@ -87,3 +96,4 @@ def _leave_tombstones(extent: Extent) -> None:
     )
     if extent.subject and extent.subject.opted_out:
         extent.project.tombstones.filter(hash=extent.hash).update(opted_out=True)
+    return keys

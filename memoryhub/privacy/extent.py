@@ -21,6 +21,7 @@ from memoryhub.memory.models import Alias, Clash, Memory, Recall, Revision, Subj
 from memoryhub.privacy.names import LEAST_NAME, Names, is_name
 from memoryhub.privacy.remarks import Remark, notes_with, remarks_with
 from memoryhub.privacy.traces import Others, Traces, is_distinctive, strings_in
+from memoryhub.records import Record
 from memoryhub.text.contacts import as_contact
 from memoryhub.trajectories.models import Trajectory
 from skills.models import File, Purpose, Skill, Suggestion, Use, Version
@@ -39,6 +40,8 @@ class Request:
     search: Collection[str] = field(default=(), repr=False)
     # Runs with no subject that were found, but are someone else's.
     spare: Collection[UUID] = ()
+    # For a replay, which has no search texts: the rows that they found.
+    found: Collection[UUID] = ()
 
 
 class Extent:
@@ -58,7 +61,9 @@ class Extent:
         self._contacts = {*aliases, *(contact_hash(self.project.id, contact) for contact in contacts)}
         # An id such as "alice" or "guest" can stand in text that is about someone else.
         self._sure_names = [*self._search, *filter(is_distinctive, [self.name])]
-        self._spare = request.spare
+        self._spare, self._found = request.spare, request.found
+        # Every row that a search has found so far.
+        self.named = set[UUID]()
 
     @cached_property
     def runs_without_subject(self) -> QuerySet[Trajectory]:
@@ -236,12 +241,14 @@ class Extent:
 
     def _naming(self, rows: QuerySet, *columns: str, contacts: bool = True) -> list[Any]:
         names = Names(self.project, self.hash, self._sure_names, self._contacts if contacts else ())
-        if not (likely := names.likely_in(*columns)):
-            return []
-        found = rows.filter(likely).values_list("id", *columns)
-        return [
-            row_id for row_id, *texts in found.iterator(chunk_size=50) if any(map(names.found_in, strings_in(texts)))
-        ]
+        ids = (
+            list(rows.filter(id__in=self._found).values_list("id", flat=True)) if issubclass(rows.model, Record) else []
+        )
+        if likely := names.likely_in(*columns):
+            found = rows.filter(likely).values_list("id", *columns).iterator(chunk_size=50)
+            ids += [row_id for row_id, *texts in found if any(map(names.found_in, strings_in(texts)))]
+        self.named.update(row_id for row_id in ids if isinstance(row_id, UUID))
+        return ids
 
     def _quoting_versions(self) -> Iterator[tuple[str, list[str]]]:
         for skill in self.project.skills.all():

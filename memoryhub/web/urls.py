@@ -38,6 +38,7 @@ version_patterns = [
     path("files/", files.view, name="files"),
     path("files/<path:path>", files.view, name="file"),
     path("download/", files.archive, name="download"),
+    path("report/", files.report, name="report"),
     path("edit/", authoring.edit, name="edit"),
     path("edit/<path:path>", authoring.edit, name="edit-file"),
     path("compare/", compare.start, name="compare"),
@@ -94,6 +95,7 @@ audit_patterns = [
     path("", audit.index, name="audit"),
     path("live/", audit.live, name="live-at"),
     path("verify/", audit.verify, name="verify"),
+    path("checkpoint/", audit.checkpoint, name="checkpoint"),
     re_path(EXPORT, audit.export, name="export-audit"),
 ]
 

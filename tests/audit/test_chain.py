@@ -6,7 +6,7 @@ from django.db import DatabaseError, connection, transaction
 
 from memoryhub.accounts import projects
 from memoryhub.accounts.access import Actor
-from memoryhub.audit import chain
+from memoryhub.audit import chain, checkpoints
 from memoryhub.audit.models import Entry, Note
 from tests.support.team import at_once
 
@@ -66,7 +66,7 @@ def test_tampering_is_refused_and_found_when_forced(log, statement):
 def test_erasing_a_note_leaves_the_chain_whole_and_is_reported(log):
     Note.objects.filter(entry=3).delete()
 
-    verification = chain.verify()
+    verification = checkpoints.verify()
 
     assert (verification.holds, verification.entries, verification.erased_notes) == (True, 5, 1)
 
@@ -86,8 +86,8 @@ def test_eight_writers_do_not_fork_the_chain(transactional_db):
         for _ in range(25):
             with transaction.atomic():
                 chain.record(actor, "test.step", actor.project)
-        return chain.verify().holds
+        return checkpoints.verify().holds
 
     assert at_once(*[write] * 8) == [True] * 8
-    assert chain.verify().entries == 201
+    assert checkpoints.verify().entries == 201
     assert len({json.loads(entry.text)["previous"] for entry in Entry.objects.all()}) == 201

@@ -2,7 +2,7 @@ import pytest
 from django.utils import timezone
 
 from memoryhub.accounts.models import Scope
-from memoryhub.audit import chain
+from memoryhub.audit import checkpoints
 from memoryhub.audit.models import Entry
 from memoryhub.memory import editing
 from memoryhub.memory.conflicts import open_conflicts
@@ -152,7 +152,7 @@ def test_deleting_an_entry_removes_its_text_from_revisions_and_logs(team, admin)
     assert team.api(team.agent).post("trajectories/", run).json()["duplicates"] == 1
     assert not [row for row in whole_database() if "quillfeath" in row.lower()]
     assert Trajectory.objects.get().messages[1]["memories"] == ["[redacted]", kept]
-    assert chain.verify().holds
+    assert checkpoints.verify().holds
 
 
 def log(team, subject, prompt, **step):

@@ -14,7 +14,7 @@ PERSONAL = {
     "trajectories": "Trajectory",
 }
 # Erasure leaves these on purpose: a keyed hash that keeps data out, and the text of versions, which a person purges.
-LEFT = {"accounts": "Tombstone", "evals": "FrozenComponent", "skills": "File"}
+LEFT = {"accounts": "Tombstone", "evals": "FrozenComponent", "privacy": "Erasure", "skills": "File"}
 NOT_PERSONAL = {
     "accounts": "Membership Project Token User",
     "audit": "Entry Head",
@@ -23,7 +23,6 @@ NOT_PERSONAL = {
     "llm": "Endpoint",
     "memory": "Rules",
     "notices": "Delivery Receipt Subscription Webhook",
-    "privacy": "Erasure",
     "reviews": "Pair Reading Review",
     "skills": "Assessment Policy RerunSchedule Rollout Skill",
     "trajectories": "Rules",

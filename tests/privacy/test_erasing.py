@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from memoryhub.accounts.models import Role
 from memoryhub.accounts.subjects import subject_hash
-from memoryhub.audit import chain
+from memoryhub.audit import checkpoints
 from memoryhub.audit.models import Note
 from memoryhub.evals.models import Case, HeldUpload, Trial
 from memoryhub.memory import editing, subjects
@@ -88,7 +88,7 @@ def test_erasure_leaves_neither_the_marker_nor_the_id_and_touches_nobody_else(te
     [tombstone] = holding(subject_hash(team.project.id, ANN))
     assert "erased_at" in tombstone
     assert sorted(holding("BOB7PARCEL", "Reads well.")) == bobs
-    assert chain.verify().holds
+    assert checkpoints.verify().holds
     assert Note.objects.get(entry=receipt["audit_sequence"]).reason == "[erased] asked, about [erased]."
     assert receipt["skills"] == [{"name": SKILL, "why": "It had cases made from their data."}]
     assert receipt["counts"] == preview["counts"] == {

@@ -12,7 +12,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 
 from memoryhub.accounts import projects
 from memoryhub.accounts.models import Role
-from memoryhub.audit import chain
+from memoryhub.audit import checkpoints
 from memoryhub.errors import NotFound, Refusal
 from memoryhub.privacy import purging
 from reviews import adoption, decisions, voting
@@ -40,7 +40,7 @@ def test_no_order_of_steps_breaks_the_rules(team):
             self.approvers, self.approved, self.withdrawn = {}, set(), set()
 
         def teardown(self):
-            assert chain.verify().holds
+            assert checkpoints.verify().holds
             transaction.savepoint_rollback(self.savepoint)
 
         def pick(self, index):

@@ -13,7 +13,7 @@ from rest_framework.response import Response
 from memoryhub.accounts.access import Right
 from memoryhub.api.base import ExportSerializer, Resource
 from memoryhub.api.schema import filter_parameters
-from memoryhub.audit import chain
+from memoryhub.audit import checkpoints
 from memoryhub.audit.models import Entry
 from memoryhub.downloads import download
 from reviews import trail
@@ -45,6 +45,16 @@ class VerificationSerializer(serializers.Serializer):
     summary = serializers.CharField()
     entries = serializers.IntegerField()
     head = serializers.CharField()
+    signed_up_to = serializers.IntegerField(help_text="The newest entry that a checkpoint vouches for.")
+
+
+class CheckpointSerializer(serializers.Serializer):
+    format = serializers.IntegerField()
+    sequence = serializers.IntegerField()
+    hash = serializers.CharField()
+    at = serializers.DateTimeField()
+    key = serializers.CharField(help_text="Ed25519, in hex.")
+    signature = serializers.CharField()
 
 
 class MomentSerializer(serializers.Serializer):
@@ -85,7 +95,14 @@ class Audit(Resource):
     def verify(self, request: Request) -> Response:
         """Check the whole chain."""
         self.actor.require(Right.INSPECT)
-        return self.reply(chain.verify(), VerificationSerializer)
+        return self.reply(checkpoints.verify(), VerificationSerializer)
+
+    @extend_schema(responses=CheckpointSerializer)
+    @action(["get"], detail=False)
+    def checkpoint(self, request: Request) -> Response:
+        """The newest entry, signed. Keep it somewhere else."""
+        self.actor.require(Right.INSPECT)
+        return self.reply(checkpoints.sign_head(), CheckpointSerializer)
 
     @extend_schema(parameters=[MomentSerializer], responses=WasLiveSerializer(many=True))
     @action(["get"], detail=False)

@@ -11,7 +11,7 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from memoryhub import limits
+from memoryhub import limits, promotion
 from memoryhub.accounts.access import Right
 from memoryhub.api.base import Resource
 from memoryhub.api.representations import VersionDetailSerializer, VersionSerializer
@@ -143,6 +143,12 @@ class Versions(VersionResource):
     def download(self, request: Request) -> HttpResponseBase:
         bundle = texts.open_bundle(self.this_version, actor=self.actor)
         return download(f"{self.skill.name}-{self.this_version.label}.zip", write_zip(self.skill.name, bundle))
+
+    @extend_schema(responses={(200, "text/html"): OpenApiTypes.BINARY})
+    @action(["get"], detail=True)
+    def report(self, request: Request) -> HttpResponseBase:
+        """Its diff, gates, votes, approvers and audit entries, as one HTML file."""
+        return download(promotion.filename(self.this_version), promotion.report(Reader(self.actor), self.this_version))
 
     @extend_schema(parameters=[AgainstSerializer], responses=ChangesSerializer)
     @action(["get"], detail=True)

@@ -1,5 +1,7 @@
 """Audit: filter, export and verify the log, and ask what was live."""
 
+import json
+from dataclasses import asdict
 from datetime import UTC, datetime
 
 from django import forms
@@ -10,7 +12,7 @@ from django.shortcuts import render
 from django.utils import timezone
 
 from memoryhub.accounts.access import Right
-from memoryhub.audit import chain
+from memoryhub.audit import checkpoints
 from memoryhub.downloads import download
 from memoryhub.web.pages import ProjectRequest, paginate, project_page, show_list
 from reviews import trail
@@ -47,7 +49,14 @@ def export(request: ProjectRequest, file_format: str) -> HttpResponseBase:
 @project_page
 def verify(request: ProjectRequest) -> HttpResponse:
     request.actor.require(Right.INSPECT)
-    return render(request, "audit/verify.html", {"verification": chain.verify()})
+    return render(request, "audit/verify.html", {"verification": checkpoints.verify(), "key": checkpoints.public_key()})
+
+
+@project_page
+def checkpoint(request: ProjectRequest) -> HttpResponseBase:
+    request.actor.require(Right.INSPECT)
+    signed = checkpoints.sign_head()
+    return download(f"checkpoint-{signed.sequence}.jsonl", [f"{json.dumps(asdict(signed))}\n"])
 
 
 @project_page

@@ -5,6 +5,7 @@ from django.http import HttpResponse
 from django.http.response import HttpResponseBase
 from django.shortcuts import render
 
+from memoryhub import promotion
 from memoryhub.downloads import download
 from memoryhub.errors import Refusal
 from memoryhub.web.pages import ProjectRequest, project_page
@@ -42,6 +43,11 @@ def view(request: ProjectRequest, version: Version, path: str = "SKILL.md") -> H
 def archive(request: ProjectRequest, version: Version) -> HttpResponseBase:
     bundle = texts.open_bundle(version, actor=request.actor)
     return download(f"{version.skill}-{version.label}.zip", write_zip(version.skill.name, bundle))
+
+
+@project_page
+def report(request: ProjectRequest, version: Version) -> HttpResponseBase:
+    return download(promotion.filename(version), promotion.report(Reader(request.actor), version))
 
 
 @project_page
