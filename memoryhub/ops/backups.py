@@ -105,8 +105,9 @@ class Backup:
         if cursor.rowcount != self.manifest.rows[table]:
             raise ValueError(f"{table} has {cursor.rowcount} rows of {self.manifest.rows[table]}")
         for each in connection.introspection.get_sequences(cursor, table):
-            following = f"SELECT coalesce(max({_quote(each['column'])}), 0) + 1 FROM {_quote(table)}"
-            cursor.execute(f"SELECT setval(%s, ({following}), false)", [_quote(each["name"])])
+            highest = f"SELECT max({_quote(each['column'])}) FROM {_quote(table)}"
+            # Never down, since a rollback does not undo it.
+            cursor.execute(f"SELECT setval(%s, greatest(({highest}), nextval(%s)))", [_quote(each["name"])] * 2)
 
 
 @contextmanager

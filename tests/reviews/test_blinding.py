@@ -5,6 +5,7 @@ import pytest
 from django.db.models import Case, Value, When
 
 from memoryhub.accounts.models import Role, Scope
+from memoryhub.audit import checkpoints
 from memoryhub.audit.models import Entry
 from memoryhub.evals import results as evaluation_results
 from memoryhub.evals.models import Trial
@@ -97,6 +98,7 @@ def test_no_route_changes_when_the_arms_are_flipped(team, flippable):
     furnish(team, blind)
     clients = {"web": team.web(blind), "api": team.api(blind), "api, write scope": team.api(blind, Scope.WRITE)}
     routes = every_route(team)
+    checkpoints.sign_head()
     known_ids = " ".join(route.path for route in routes)
 
     before, gates_before = steady(walk(routes, clients), known_ids), results(flippable)
