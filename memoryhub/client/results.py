@@ -7,7 +7,18 @@ from typing import Any, Self, TypeVar
 from memoryhub.harness.components import Component
 
 Result = TypeVar(
-    "Result", "Skill", "Version", "Intake", "Gate", "Evaluation", "Written", "Memory", "Imported", "Campaign"
+    "Result",
+    "Skill",
+    "Version",
+    "Intake",
+    "Gate",
+    "Evaluation",
+    "Written",
+    "Memory",
+    "Imported",
+    "Campaign",
+    "Experience",
+    "KeptNote",
 )
 
 

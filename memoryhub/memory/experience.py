@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from datetime import datetime
+from typing import Any
 
 import numpy as np
 from django.conf import settings
@@ -66,7 +67,9 @@ def record(episode: Episode, caller: Caller, *, scope: Scope, by: Architecture, 
     actor.require(Right.REMEMBER)
     require_place(scope, caller.subject, caller.thread)
     # Before it is cut, or half of a secret would not be known for one.
-    texts = {name: without_secrets(getattr(episode, name)) for name in ("task", "answer", "expected", "feedback")}
+    texts: dict[str, Any] = {
+        name: without_secrets(text) for name, text in vars(episode).items() if isinstance(text, str)
+    }
     episode, now = replace(episode, **texts), timezone.now()
     written = remember([_draft(note, caller, scope, now) for note in encode(episode, by.encode)], actor=actor)
     repeated = [each.memory.id for each in written if each.memory and each.result == "duplicate"]

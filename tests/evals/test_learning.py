@@ -8,6 +8,7 @@ from memoryhub.privacy.erasing import erase
 from memoryhub.privacy.extent import Request
 from skills import assessments
 from tests.skills.components import adopted
+from tests.support import runners
 from tests.support.architectures import (
     NEAREST,
     add_cases,
@@ -16,6 +17,7 @@ from tests.support.architectures import (
     repeat_the_first_code,
     riddle,
 )
+from tests.support.embedder import by_topic
 from tests.support.model import Raw
 from tests.support.team import results
 
@@ -135,3 +137,26 @@ def test_a_trial_run_tries_some_train_cases_and_learns_from_the_rest(team, versi
     add_cases(team, version, *(riddle(topic, "train", wording) for wording in "ab" for topic in TOPICS[:3]))
     evaluation = team.work(assessments.try_out(version, actor=team.author, endpoint_name="scripted"))
     assert (tallies(evaluation)[Role.TRAIN].win, evaluation.learning_cases.count()) == (2, 4)
+
+
+def test_a_runner_practises_in_turn_and_is_given_what_was_retrieved(team):
+    runners.add_runner(team)
+    version = draft_architecture(team, LESSONS)
+    add_cases(team, version, riddle("otter", "train", expected=""), riddle("otter", "holdout"))
+    assessment, shifts = runners.start(team, version), []
+    while team.work(assessment).is_active and len(shifts) < 3:
+        tasks = runners.run_all(team, lambda task: {"output": task["instructions"] or "No idea."})
+        shifts.append(sorted(task["prompt"] for task in tasks))
+    assert shifts == [["holdout otter", "train otter"], ["holdout otter"]]
+    assert tallies(assessment.evaluation)[Role.HOLDOUT].win == 1
+
+
+@pytest.mark.parametrize("is_up", [True, False])
+def test_meaning_is_matched_unless_the_embedder_stays_down(team, embedding_server, monkeypatch, is_up):
+    monkeypatch.setattr(learning, "PATIENCE_SECONDS", 0)
+    embed = by_topic if is_up else lambda call: Raw(status=500)
+    team.model.script = lambda call: embed(call) if "input" in call.body else repeat_the_first_code(call)
+    version = draft_architecture(team, {"encode": ["example"], "retrieve": {"method": "embedding"}})
+    add_cases(team, version, riddle("kitten", "train"), riddle("kitten", "holdout", input="my cat"))
+    trial = team.work(team.start(version)).trials.get(arm=Arm.CANDIDATE)
+    assert (trial.status == "passed", "Only keywords" in trial.retrieval["fallback"]) == (is_up, not is_up)
