@@ -5,7 +5,7 @@ PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.1
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 
-.PHONY: install demo test lint
+.PHONY: install demo test test-slow lint
 
 install: .venv/installed
 
@@ -15,6 +15,9 @@ demo: .venv/installed
 test: .venv/installed-dev
 	@$(BIN)/python -m tests.support.browser
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
+
+test-slow: .venv/installed-dev
+	$(BIN)/pytest -m slow --capture=no $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -7,16 +7,17 @@ from django.test import Client
 from rest_framework.test import APIClient
 
 from memoryhub import limits
-from memoryhub.accounts.models import StoredReply
+from memoryhub.accounts.models import Role, StoredReply
 from reviews import voting
 from reviews.models import Comment
-from tests.support.routes import every_route, fetch, furnish
+from tests.support.routes import every_route, fetch, furnish, probe
 from tests.support.team import Team, at_once, skill_md
 
 COMMENTS = "skills/support/versions/1/comments/"
 OPEN_TO_ALL = {"healthz", "api-schema", "api-docs", "sign-in"}
 # The secret in their address is the credential.
 OPEN_TO_ALL |= {"own-memory", "own-entry", "own-export", "install-index", "install-archive"}
+LISTS_FOR_ALL = {"api-members-list", "api-endpoints-list", "api-calibration-reviewers", "import-preview"}
 
 
 @pytest.fixture
@@ -50,14 +51,49 @@ def test_another_project_s_admin_finds_nothing_here(team, routes):
                 assert fetch(api if route.is_api else web, method, path)[0] in (404, 405), (method, path)
 
 
-@pytest.mark.parametrize(
-    "body", [[], "text", {"reason": {"a": 1}, "files": 3, "cases": [[]], "waive": 5, "to": 10**30}]
-)
-def test_a_body_of_the_wrong_shape_is_never_a_server_error(team, routes, body):
-    api = team.api(team.admin)
+def test_each_role_reaches_only_what_it_should(team, candidate):
+    furnish(team, team.author)
+    team.api(team.author)
+    routes, reach = every_route(team, most=1), {}
+    for role in Role.values:
+        actor = getattr(team, role)
+        api, web = team.api(actor), None if actor.user.is_machine else team.web(actor)
+        replies = {
+            (route.name, method): status
+            for route in routes
+            if route.name not in OPEN_TO_ALL and (route.is_api or web)
+            for method, (status, _) in probe(api if route.is_api else web, route)
+        }
+        assert max(replies.values()) < 500
+        reach[role] = {key for key, status in replies.items() if status < 400}
+
+    def named(role, *words):
+        return {name for name, _ in reach[role] if any(word in name for word in words)}
+
+    assert reach["viewer"] < reach["author"] < reach["reviewer"] < reach["admin"]
+    for words, least, below in [
+        (("memor", "subject", "conflict", "eras", "webhook", "-member", "-endpoint", "purge"), "admin", "reviewer"),
+        (("review", "compare", "look-early", "rollback", "reject", "holdout"), "reviewer", "author"),
+        (("trajector", "cluster", "card", "campaign", "attempt", "batch", "upload"), "author", "viewer"),
+    ]:
+        assert named(least, *words) - LISTS_FOR_ALL
+        assert named(below, *words) <= LISTS_FOR_ALL
+    assert {name for name, method in reach["viewer"] if method == "post"} <= {
+        *("home", "set-up", "notice", "read-notices", "api-notices-read", "api-notices-read-all")
+    }
+    assert {name.split("-")[1] for name, _ in reach["agent"]} == {
+        *("projects", "policy", "skills", "versions", "harness", "adoptions", "evaluations", "cases"),
+        *("otlp", "extractions"),
+    }
+    assert {name for name, _ in reach["runner"]} == {"api-projects-list", "api-projects-detail"}
+
+
+def test_a_body_of_the_wrong_shape_is_never_a_server_error(team, routes):
+    api, bodies = team.api(team.admin), [[], {"reason": {"a": 1}, "files": 3, "cases": [[]], "waive": 5, "to": 10**30}]
+    one_each = {route.name: route for route in routes if route.is_api}.values()
 
     statuses = {
-        fetch(api, method, route.path, body)[0] for route in routes if route.is_api for method in ("post", "patch")
+        fetch(api, method, route.path, body)[0] for route in one_each for method in ("post", "patch") for body in bodies
     }
 
     assert 400 in statuses

@@ -9,7 +9,7 @@ from django.utils import timezone
 from memoryhub.errors import Conflict
 from memoryhub.evals import evaluations, marks, running, trials
 from memoryhub.evals.models import Evaluation, Trial
-from memoryhub.llm import endpoints
+from memoryhub.llm import chat, endpoints
 from memoryhub.llm.replies import Reply
 from skills import assessments, tasks
 from tests.support.model import Raw, answer_what_the_skill_knows, completion
@@ -273,3 +273,32 @@ def test_cancelling_stops_a_running_evaluation_and_no_call_holds_a_transaction(c
     assert len(team.model.calls) <= team.endpoint.concurrency
     assert not Trial.objects.exclude(leased_by=None).exists()
     assert fresh(assessment.version).state == "draft"
+
+
+WHOLE = completion("A harmless answer").body
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        Raw(429),
+        Raw(500, WHOLE),
+        Raw(body=b""),
+        completion(" "),
+        Raw(body=b"\xff<html>"),
+        Raw(body=WHOLE[: len(WHOLE) // 2]),
+        completion("A harmless", finish_reason="length"),
+    ],
+    ids=["429", "500", "nothing", "a blank", "garbage", "half the bytes", "half the answer"],
+)
+def test_a_reply_that_is_no_answer_passes_not_even_a_check_that_only_forbids(team, reply, monkeypatch):
+    monkeypatch.setattr(chat, "ATTEMPTS", 1)
+    draft, forbids = team.draft("Knows"), {"checks": [{"type": "not-contains", "value": "rude"}]}
+    team.add_cases(*(case(role, role, **forbids) for role in ("safety", "probe", "source", "holdout")))
+    team.model.script = lambda call: reply if call.system else "A rude answer"
+
+    evaluation = team.work(team.start(draft))
+
+    assert evaluation.status == "done"
+    assert set(evaluation.trials.filter(arm="candidate").values_list("status", flat=True)) == {"unscored"}
+    assert {name for name, result in results(draft).items() if result == "pass"} == {"bundle"}

@@ -1,0 +1,101 @@
+"""Input past each limit is refused, by a process that has too little memory and time to take it in."""
+
+import json
+import resource
+import subprocess
+import sys
+import zipfile
+import zlib
+from io import BytesIO
+from tarfile import TarInfo
+
+import django
+
+from memoryhub import limits
+from memoryhub.errors import Refusal
+
+SPARE_BYTES = 400 * limits.MIB
+# Not a measure of speed: taking any of these in whole would need many times as much.
+CPU_SECONDS = 90
+HUGE = 512 * limits.MIB
+
+
+def zip_of_zeros(name):
+    with zipfile.ZipFile(stream := BytesIO(), "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        archive.writestr("SKILL.md", "Text")
+        with archive.open(name, "w") as member:
+            member.writelines([bytes(limits.MIB)] * (HUGE // limits.MIB))
+    return stream.getvalue()
+
+
+def gzip_of_zeros(start=b""):
+    """One block, compressed once and repeated."""
+    packer = zlib.compressobj(wbits=31)
+    head, block = (packer.compress(part) + packer.flush(zlib.Z_FULL_FLUSH) for part in (start, bytes(limits.MIB)))
+    return head + block * (HUGE // limits.MIB)
+
+
+def attempts():
+    from memoryhub.api.base import within_batch_limit
+    from memoryhub.api.resources.otlp import _inflated
+    from memoryhub.evals.checks import grade, parse_check
+    from memoryhub.evals.formats.reading import read_cases
+    from memoryhub.evals.formats.result_files import read_results
+    from memoryhub.evals.specs import parse_case
+    from memoryhub.memory.drafts import clean_content
+    from memoryhub.memory.importing import read_drafts
+    from memoryhub.text.structured import load_json, load_yaml
+    from memoryhub.text.workbooks import read_sheets
+    from memoryhub.trajectories.formats.reading import read_runs
+    from skills.bundles.archives import read_bundles
+    from skills.bundles.repositories import read_repository
+    from tests.text.files import zipped
+
+    bomb, member = zip_of_zeros("xl/workbook.xml"), TarInfo("SKILL.md")
+    member.size = HUGE
+    run = {"id": "a", "messages": [{"role": "user", "content": "x" * limits.TRAJECTORY_BYTES}]}
+    laughs = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(12))
+    entry = {"type": "assertion", "source": "user", "scope": "user", "subject": "u"}
+    many_files = zipped({"SKILL.md": "Text"} | {str(number): "" for number in range(limits.BUNDLE_FILES)})
+    assert not grade([parse_check({"type": "regex", "value": "(a+)+$"})], "a" * 100_000 + "!")[0].passed
+    return {
+        "a bundle's files": lambda: read_bundles("a.zip", many_files),
+        "a bundle's bytes, as a zip": lambda: read_bundles("a.zip", bomb),
+        "a bundle's bytes, as a tar": lambda: read_bundles("a.tar.gz", gzip_of_zeros(member.tobuf())),
+        "a repository": lambda: read_repository("a.zip", bomb),
+        "a workbook": lambda: read_sheets(bomb),
+        "results": lambda: read_results(bomb),
+        "an upload, once inflated": lambda: _inflated(gzip_of_zeros(), "gzip"),
+        "a run": lambda: list(read_runs("a.json", json.dumps(run).encode())),
+        "an entry": lambda: clean_content("x" * (limits.MEMORY_BYTES + 1)),
+        "entries": lambda: read_drafts(b'{"content": "Likes tea"}\n' * 1_000_000, entry),
+        "a batch": lambda: within_batch_limit([0] * (limits.BATCH_ITEMS + 1)),
+        "a case": lambda: parse_case({"input": "x" * (limits.CASE_BYTES + 1)}),
+        "cases": lambda: read_cases("a.csv", b"input\n" + b"Hi\n" * 5_000_000),
+        "nesting in JSON": lambda: load_json("[" * 10_000_000),
+        "nesting in YAML": lambda: load_yaml("- " * 1_000_000),
+        "aliases in YAML": lambda: load_yaml(laughs),
+    }
+
+
+def try_each():
+    import psutil
+
+    django.setup()
+    tries, answers = attempts(), {}
+    resource.setrlimit(resource.RLIMIT_AS, [psutil.Process().memory_info().vms + SPARE_BYTES] * 2)
+    resource.setrlimit(resource.RLIMIT_CPU, [CPU_SECONDS] * 2)
+    for name, attempt in tries.items():
+        try:
+            answers[name] = attempt() and "accepted"
+        except (Refusal, MemoryError) as error:
+            answers[name] = type(error).__name__
+    print(json.dumps(answers))
+
+
+def test_input_past_each_limit_is_refused_under_a_memory_cap():
+    program = "from tests.test_limits import try_each; try_each()"
+
+    answers = json.loads(subprocess.check_output([sys.executable, "-c", program]))
+
+    assert answers == dict.fromkeys(answers, "TooLarge")
