@@ -12,6 +12,7 @@ from memoryhub.evolution.editing import NoChange, fixed_fields
 from memoryhub.evolution.material import HIDDEN, Material
 from memoryhub.harness.components import Component, file_as_json
 from memoryhub.harness.guard import Guard
+from memoryhub.text.redaction import without_secrets
 from memoryhub.text.terms import estimate_tokens
 from skills.bundles.bundle import Bundle, is_served, text_of_file
 from skills.bundles.manifest import read_manifest
@@ -53,7 +54,7 @@ def admitted(campaign: Campaign, proposed: Proposed, origin: Version, material: 
         "changes": {path: file_as_json(bundle.files[path]) if path in bundle.files else None for path in paths},
         "digest": bundle.digest,
         "context_tokens": context_tokens(component),
-        "hypothesis": proposed.hypothesis[:HYPOTHESIS_CHARACTERS],
+        "hypothesis": without_secrets(proposed.hypothesis)[:HYPOTHESIS_CHARACTERS],
         "learning_skill": proposed.learning_skill,
     }
 

@@ -3,7 +3,7 @@
 from uuid import UUID
 
 import django_filters
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from memoryhub.accounts.access import Actor, Right
 from memoryhub.campaigns.attempts import component_of
@@ -14,6 +14,7 @@ from reviews.blinding import Reader
 from reviews.texts import Changes
 from skills.bundles.diff import diff_bundles
 from skills.bundles.permissions import permission_changes, placement_changes
+from skills.models import Version
 
 
 class CampaignFilter(django_filters.FilterSet):
@@ -29,8 +30,10 @@ class TraceFilter(django_filters.FilterSet):
 
 def visible_campaigns(actor: Actor) -> QuerySet[Campaign]:
     actor.require(Right.READ_CASES)
-    related = ("skill__project", "base", "stock", "best", "version__skill", "planned_by", "started_by")
-    return Campaign.objects.filter(skill__project=actor.project).select_related(*related)
+    versions = ("base", "best__origin__skill", "version__skill", "suggestion__version")
+    campaigns = Campaign.objects.filter(skill__project=actor.project)
+    related = campaigns.select_related("skill__project", "stock", "planned_by", "started_by", *versions)
+    return related.defer("best__changes", "suggestion__files")
 
 
 def find_campaign(campaign_id: UUID, *, actor: Actor) -> Campaign:
@@ -39,13 +42,19 @@ def find_campaign(campaign_id: UUID, *, actor: Actor) -> Campaign:
     raise NotFound("There is no such campaign.")
 
 
-def is_hidden(campaign: Campaign, reader: Reader) -> bool:
-    """Its results and texts wait, as a diff does, for the reader's votes on the version that it made or began from."""
-    return any(map(reader.is_blind_to, filter(None, (campaign.version, campaign.base))))
+def maker_of(version: Version) -> Campaign | None:
+    made = Q(version=version) | Q(learning_draft=version) | Q(suggestion__version=version)
+    return Campaign.objects.filter(made).first()
+
+
+def hidden_for(campaign: Campaign, reader: Reader) -> Version | None:
+    """Its results and texts wait, as a diff does, for the reader's votes on a version that it made or began from."""
+    adopted = campaign.suggestion.version if campaign.suggestion else None
+    return next(filter(reader.is_blind_to, filter(None, (campaign.version, adopted, campaign.base))), None)
 
 
 def require_sight(campaign: Campaign, reader: Reader) -> None:
-    for version in filter(None, (campaign.version, campaign.base)):
+    if version := hidden_for(campaign, reader):
         reader.require_sight_of(version)
 
 

@@ -23,8 +23,7 @@ MOST_RETRIES = 4
 def close(lab: Lab) -> None:
     campaign = lab.campaign
     status, finding = _decide(lab)
-    with transaction.atomic():
-        states.lock(campaign)
+    with lab.writing():
         if status == Status.FOUND and campaign.best and campaign.best.origin.skill.kind in GUARDRAIL_KINDS:
             _suggest(campaign)
         states.end(campaign, status, f"{campaign.message} {finding}".strip())
@@ -37,7 +36,7 @@ def search_tokens(campaign: Campaign) -> int:
 
 def _decide(lab: Lab) -> tuple[Status, str]:
     if (best := lab.campaign.best) is None or best == lab.base:
-        return Status.NOTHING_FOUND, "No attempt did better than the base."
+        return Status.NOTHING_FOUND, f"No attempt did better than the base.{_gaps(lab.campaign)}"
     try:
         # Afresh: a method that chose by this set has chosen the luckiest runs too.
         before, after = (lab.run(Stage.ABLATION, each, lab.selection, afresh=True) for each in (lab.base, best))
@@ -55,6 +54,12 @@ def _decide(lab: Lab) -> tuple[Status, str]:
     return Status.FOUND, finding
 
 
+def _gaps(campaign: Campaign) -> str:
+    batches = campaign.batches.all()
+    unscored, total = sum(batch.unscored for batch in batches), sum(batch.total for batch in batches)
+    return f" But {unscored} of {total} results are unscored, and may hide one that would." if unscored else ""
+
+
 def _ablate(lab: Lab, best: Attempt) -> None:
     rivals = lab.campaign.attempts.exclude(stands_for="")
     for attempt in rivals or [None]:
@@ -67,7 +72,7 @@ def _retry(lab: Lab, last: Batch) -> None:
     allowed = search_tokens(lab.campaign)
     for number in range(1, MOST_RETRIES + 1):
         failed = [case for case in lab.selection if case.key in (last.results or {}) and not last.results[case.key]]
-        if not failed or len(failed) * (last.mean_tokens or 0) > allowed:
+        if not failed or len(failed) * last.tokens / last.total > allowed:
             return
         again = lab.run(Stage.RETRY, lab.base, failed, key=str(number), afresh=True)
         if _answers(again) <= _answers(last):

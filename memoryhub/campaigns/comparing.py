@@ -26,6 +26,11 @@ def verdict_of(tally: Tally) -> Verdict:
     return Verdict.CONFOUNDED if tally.win else Verdict.NO_EFFECT
 
 
+def beats(before: Batch, after: Batch) -> bool:
+    """Passing more is not enough: a case that `before` left unscored is no win."""
+    return verdict_of(compare(before, after)) == Verdict.HELPED
+
+
 def in_words(tally: Tally) -> str:
     unscored = f", with {tally.missing} unscored" if tally.missing else ""
     return f"It won {tally.win} and lost {tally.loss} of {tally.total} case{pluralize(tally.total)}{unscored}."

@@ -7,6 +7,7 @@ from django.db import transaction
 from memoryhub.accounts.access import Actor
 from memoryhub.audit import chain
 from memoryhub.campaigns import states
+from memoryhub.campaigns.methods.mce import first_learning_skill
 from memoryhub.campaigns.models import Attempt, Campaign, Status
 from memoryhub.errors import Conflict
 from memoryhub.evolution.editing import with_body
@@ -14,7 +15,7 @@ from memoryhub.harness.kinds import GUARDRAIL_KINDS, Kind
 from skills import assessments, submissions, suggestions
 from skills.bundles.bundle import SKILL_MD, Bundle
 from skills.lifecycle import lock_skill
-from skills.models import Version
+from skills.models import State, Version
 from skills.policy import policy_of
 
 _NEW_LEARNING_SKILL = "---\nname: {}\ndescription: How to build context from runs.\nkind: {}\n---\n"
@@ -33,8 +34,12 @@ def suggest(campaign: Campaign, *, actor: Actor) -> None:
     """Hold the campaign's lock."""
     winner = campaign.best
     assert winner is not None
+    _require_current(winner.origin)
     name = winner.origin.skill.name
-    campaign.suggestion = suggestions.suggest(winner.bundle, actor=actor, name=name, reason=_note(campaign, winner))
+    suggestion = suggestions.suggest(winner.bundle, actor=actor, name=name, reason=_note(campaign, winner))
+    # Whoever sends it, the one who started the campaign cannot approve the draft that comes of it.
+    suggestion.suggested_by, campaign.suggestion = campaign.started_by, suggestion
+    suggestion.save(update_fields=["suggested_by"])
     campaign.save(update_fields=["suggestion"])
 
 
@@ -45,20 +50,40 @@ def _hand_over(campaign: Campaign, actor: Actor) -> Campaign:
     assert winner is not None
     if sent := campaign.version or campaign.suggestion:
         raise Conflict(f"Its winner was sent to review already, as {sent}.")
-    if (live := lock_skill(winner.origin.skill_id).live) not in (None, winner.origin):
-        raise Conflict(f"Its winner is an edit of {winner.origin}, but {live} is live now. Start a new campaign.")
     if winner.origin.skill.kind in GUARDRAIL_KINDS:
         suggest(campaign, actor=actor)
     else:
-        # The skill's lock is taken before the audit log's.
-        learning = campaign.learning_skill
-        if learning:
-            lock_skill(learning.skill_id)
-        campaign.version = _submit(campaign, winner.bundle, winner.origin.skill.name, _note(campaign, winner), actor)
-        _submit_learning_skill(campaign, winner, actor)
-        campaign.save(update_fields=["version", "learning_draft"])
+        _draft(campaign, winner, actor)
     chain.record(actor, "campaign.send", campaign)
     return campaign
+
+
+def _draft(campaign: Campaign, winner: Attempt, actor: Actor) -> None:
+    """A learning skill that it revised is a draft of its own, for later campaigns to start from once it is live."""
+    name, learning = winner.origin.skill.name, _revised_learning_skill(campaign, winner)
+    # Every skill's lock is taken before the audit log's, and in the order that all take them.
+    skills = actor.project.skills.filter(name__in=[name, *learning]).order_by("id")
+    for skill_id in skills.values_list("id", flat=True):
+        lock_skill(skill_id)
+    _require_current(winner.origin)
+    campaign.version = _submit(campaign, winner.bundle, name, _note(campaign, winner), actor)
+    if winner.origin.state != State.PUBLISHED:
+        # It carries text that nobody has accepted yet.
+        campaign.version.coauthors.add(winner.origin.submitted_by, *winner.origin.coauthors.all())
+    for name, bundle in learning.items():
+        with suppress(Conflict):  # It is there already, or its name is taken.
+            campaign.learning_draft = _submit(campaign, bundle, name, f"Revised by {campaign}.", actor)
+    campaign.save(update_fields=["version", "learning_draft"])
+
+
+def _require_current(origin: Version) -> None:
+    """Or the winner would undo a later release, or a rollback."""
+    live = lock_skill(origin.skill_id).live
+    origin.refresh_from_db(fields=["state"])
+    if live not in (None, origin):
+        raise Conflict(f"Its winner is an edit of {origin}, but {live} is live now. Start a new campaign.")
+    if origin.state == State.QUARANTINED:
+        raise Conflict(f"Its winner is an edit of {origin}, which is quarantined now. Start a new campaign.")
 
 
 def _submit(campaign: Campaign, bundle: Bundle, name: str, note: str, actor: Actor) -> Version:
@@ -69,18 +94,16 @@ def _submit(campaign: Campaign, bundle: Bundle, name: str, note: str, actor: Act
     return version
 
 
-def _submit_learning_skill(campaign: Campaign, winner: Attempt, actor: Actor) -> None:
-    """One that the campaign revised is a draft of its own, for later campaigns to start from once it is published."""
-    if not winner.learning_skill or winner.stands_for:
-        return
+def _revised_learning_skill(campaign: Campaign, winner: Attempt) -> dict[str, Bundle]:
+    """By name. Empty unless the winner was built by another than the campaign began with."""
+    if winner.learning_skill in ("", first_learning_skill(campaign)):
+        return {}
     earlier = campaign.learning_skill
     name = earlier.skill.name if earlier else f"{campaign.skill.name[:55].rstrip('-')}-learning"
     base = (earlier and earlier.bundle()) or Bundle.from_texts(
         {SKILL_MD: _NEW_LEARNING_SKILL.format(name, Kind.LEARNING_SKILL)}
     )
-    with suppress(Conflict):  # It is there already, or its name is taken.
-        revised = with_body(base, f"\n\n{winner.learning_skill}\n")
-        campaign.learning_draft = _submit(campaign, revised, name, f"Revised by {campaign}.", actor)
+    return {name: with_body(base, f"\n\n{winner.learning_skill}\n")}
 
 
 def _note(campaign: Campaign, winner: Attempt) -> str:

@@ -26,7 +26,7 @@ from memoryhub.evals.models import Status as BatchStatus
 from memoryhub.evolution.asking import Asker
 from memoryhub.evolution.material import Material
 from memoryhub.llm import health
-from memoryhub.llm.chat import EndpointDown
+from memoryhub.llm.chat import CallFailed, EndpointDown
 from memoryhub.llm.models import Endpoint
 from memoryhub.text.decoding import require_storable
 from skills.models import Version
@@ -73,10 +73,10 @@ class Lab:
     def random(self, key: str) -> Random:
         return Random(f"{self.campaign.seed}/{self._key(key)}")
 
-    def cases(self) -> list[FrozenCase]:
+    def cases(self, *, most: int | None = None) -> list[FrozenCase]:
         """This round's batch. Each learning case has its turn before any has a second."""
         order = Random(self.campaign.seed).sample(self.learning, len(self.learning))
-        size = min(self.campaign.batch, len(order))
+        size = min(self.campaign.batch, most or len(order))
         return [order[(max(self.round - 1, 0) * size + step) % len(order)] for step in range(size)]
 
     def attempt(
@@ -89,7 +89,7 @@ class Lab:
                 fields = attempts.admitted(self.campaign, propose(), origin, self.material)
             except Refusal as refusal:
                 fields = attempts.dropped(refusal)
-            with self._writing():
+            with self.writing():
                 fields |= {"round": self.round, "parent": parent, "origin": origin, "focus": focus[:200]}
                 self._attempts[key] = attempts.add(self.campaign, key, **fields)
         return self._attempts[key]
@@ -115,7 +115,7 @@ class Lab:
         key = self._key(f"{stage}/{attempt.number if attempt else 'none'}/{key}".rstrip("/"))
         if (batch := self._batches.get(key)) is None:
             self._before_spending()
-            with self._writing():
+            with self.writing():
                 evaluation = batches.evaluation_for(
                     self.campaign,
                     attempt,
@@ -155,7 +155,7 @@ class Lab:
     def favour(self, attempt: Attempt) -> Attempt:
         """Make it the one that is compared at the end, should the search stop now."""
         if (key := self._key(f"best/{attempt.number}")) not in self._memos:
-            with self._writing():
+            with self.writing():
                 self._memos[key] = self.campaign.memos.create(key=key, round=self.round, value={})
                 self._set(best=attempt)
         return attempt
@@ -164,7 +164,7 @@ class Lab:
         """Keep a diagnosis, as JSON. The campaign's page shows the `summary` of one that is an object."""
         if (key := self._key(key)) not in self._memos:
             value = work_out()
-            with self._writing():
+            with self.writing():
                 self._memos[key] = self.campaign.memos.create(key=key, round=self.round, value=value)
         return self._memos[key].value  # type: ignore[return-value]
 
@@ -181,13 +181,27 @@ class Lab:
             raise OutOfBudget("token")
         row = self.campaign.memos.filter(key=key)
         # Charged first, so that a call which is lost still counts.
-        with self._writing():
+        with self.writing():
             memo, _ = self.campaign.memos.get_or_create(key=key, defaults={"round": self.round})
             row.update(request={"task": task, "data": data}, tokens=F("tokens") + reserved)
-        answer = self._usable(asker.ask(task, data))
+        try:
+            answer = self._usable(asker.ask(task, data))
+        except CallFailed as failure:
+            raise CallFailed(f"The proposer could not be asked. {failure}") from failure
         row.update(value=answer, tokens=F("tokens") - reserved + sum(used))
         memo.value, self._memos[key] = answer, memo
         return answer
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Nothing is added to a campaign that a person has stopped, or an erasure has deleted."""
+        with transaction.atomic():
+            current = states.lock(self.campaign)
+            if not current or (current.status, current.is_closing) != (Status.RUNNING, self.campaign.is_closing):
+                raise Waiting
+            if current.message and not current.is_closing:
+                self._set(message="")
+            yield
 
     def _usable(self, answer: dict[str, Any]) -> dict[str, Any]:
         try:
@@ -206,9 +220,11 @@ class Lab:
 
     def _finish(self, batch: Batch) -> None:
         evaluation = batch.evaluation
-        budgets.require_time(self.campaign)
-        running.drive(evaluation.id, hand_over=lambda: None)
-        with self._writing():
+        # A runner may have finished it since the last shift, and what is paid for is kept.
+        if not evaluations.is_ready_to_finish(evaluation):
+            budgets.require_time(self.campaign)
+            running.drive(evaluation.id, hand_over=lambda: None)
+        with self.writing():
             evaluation.refresh_from_db()
             if evaluations.is_ready_to_finish(evaluation):
                 batches.settle(batch)
@@ -234,14 +250,3 @@ class Lab:
         Campaign.objects.filter(id=self.campaign.id).update(**values)
         for name, value in values.items():
             setattr(self.campaign, name, value)
-
-    @contextmanager
-    def _writing(self) -> Iterator[None]:
-        """Nothing is added to a campaign that a person has stopped, or an erasure has deleted."""
-        with transaction.atomic():
-            current = states.lock(self.campaign)
-            if not current or (current.status, current.is_closing) != (Status.RUNNING, self.campaign.is_closing):
-                raise Waiting
-            if current.message and not current.is_closing:
-                self._set(message="")
-            yield

@@ -42,6 +42,7 @@ class Rival:
     attempt: Attempt | None
     passed: int
     total: int
+    unscored: int
     tokens: int
     # Against the base. None for the base itself, and for retries.
     tally: Tally | None = None
@@ -115,7 +116,8 @@ class Report:
     def _retries(self, base: Batch) -> Iterator[Rival]:
         if retries := [batch for batch in self.batches if batch.stage == Stage.RETRY]:
             passed, tokens = (sum(getattr(each, name) for each in (base, *retries)) for name in ("passed", "tokens"))
-            yield Rival(f"The base, with up to {len(retries) + 1} tries", base.attempt, passed, base.total, tokens)
+            name = f"The base, with up to {len(retries) + 1} tries"
+            yield Rival(name, base.attempt, passed, base.total, retries[-1].unscored, tokens)
 
 
 def frontier(field: Sequence[Batch], cost: Callable[[Batch], float | None]) -> list[Batch]:
@@ -129,4 +131,5 @@ def frontier(field: Sequence[Batch], cost: Callable[[Batch], float | None]) -> l
 
 
 def _rival(name: str, batch: Batch, base: Batch | None) -> Rival:
-    return Rival(name, batch.attempt, batch.passed, batch.total, batch.tokens, base and compare(base, batch))
+    tally = base and compare(base, batch)
+    return Rival(name, batch.attempt, batch.passed, batch.total, batch.unscored, batch.tokens, tally)

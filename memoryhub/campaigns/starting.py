@@ -28,6 +28,7 @@ from memoryhub.harness.components import Component
 from memoryhub.harness.kinds import RUNNABLE, Kind
 from memoryhub.llm.endpoints import BUILTIN_NAME, chosen_endpoint
 from memoryhub.llm.models import Endpoint
+from memoryhub.text.decoding import require_storable
 from memoryhub.validation import validate
 from skills import arms
 from skills.bundles.scanning import find_secrets
@@ -117,6 +118,7 @@ def _set_options(campaign: Campaign, recipe: Recipe, options: Mapping[str, Any])
         if name not in known:
             raise Invalid(f"{campaign.get_method_display()} has no option “{name}”. It has {', '.join(known)}.")
         setattr(campaign, name, value)
+    require_storable(options)  # NaN is within any range.
     validate(campaign, only=["method", *options])
 
 
@@ -185,9 +187,10 @@ def _estimate(
     # The base, the best and no component at all; then retries, if the base fails half.
     trials = effort.trials + selection * (3 + closing.MOST_RETRIES // 2)
     if campaign.skill.kind == Kind.MEMORY_ARCHITECTURE:
-        # Each design first practises the learning cases that have no reference answer to show it.
+        # Each batch first practises the learning cases that have no reference answer to show it.
         practised = sum(not case.expected and case.key not in campaign.selection_keys for case in cases)
-        trials += practised * (1 + campaign.rounds * campaign.candidates)
+        a_round = 2 + campaign.candidates + min(campaign.finalists, campaign.candidates)
+        trials += practised * (campaign.rounds * a_round + 2 + closing.MOST_RETRIES // 2)
     questions = effort.questions if campaign.proposer else 0
     solving, proposing = trials * cost.likely, questions * (cost.likely + _TRACE_TOKENS + USUAL_REPLY_TOKENS)
     prices = [_price(solver, solving), _price(campaign.proposer, proposing) if campaign.proposer else 0]

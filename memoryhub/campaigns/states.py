@@ -59,16 +59,16 @@ def resume(campaign: Campaign, *, actor: Actor) -> Campaign:
 
 @transaction.atomic
 def conclude(campaign: Campaign, *, actor: Actor, message: str = "") -> Campaign:
-    """End the search, and go on to compare the best attempt so far."""
-    campaign = locked_in(campaign, (Status.RUNNING,), "be concluded", actor)
+    """End the search, and go on to compare the best attempt so far. That needs no proposer."""
+    # Only a person ends a pause.
+    allowed = (Status.RUNNING,) if actor.is_system else (Status.RUNNING, Status.PAUSED)
+    campaign = locked_in(campaign, allowed, "be concluded", actor)
     if campaign.is_closing:
         raise Conflict("This campaign's search is over already.")
     _cancel_batches(campaign)
     campaign.is_closing = True
-    campaign.message = message if actor.is_system else f"{actor.name} ended the search early."
-    campaign.save(update_fields=["is_closing", "message"])
-    chain.record(actor, "campaign.conclude", campaign)
-    return campaign
+    message = message if actor.is_system else f"{actor.name} ended the search early."
+    return _move(campaign, Status.RUNNING, "conclude", actor, message)
 
 
 @transaction.atomic
@@ -107,7 +107,7 @@ def _move(campaign: Campaign, status: Status, action: str, actor: Actor, message
     before, campaign.status, campaign.message = campaign.status, status, message
     campaign.time_before = campaign.elapsed
     campaign.running_since = timezone.now() if status == Status.RUNNING else None
-    campaign.save(update_fields=["status", "message", "time_before", "running_since", "started_by"])
+    campaign.save(update_fields=["status", "message", "time_before", "running_since", "started_by", "is_closing"])
     chain.record(actor, f"campaign.{action}", campaign, from_state=before, to_state=status)
     return campaign
 

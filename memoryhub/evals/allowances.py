@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from django.db.models import Count, F, Max, Q, Sum
 from django.db.models.functions import Now
 
-from memoryhub.evals.models import ACTIVE, Evaluation, Status
+from memoryhub.evals.models import ACTIVE, Evaluation, Status, TrialStatus
 
 SPENT = "Its tokens are spent."
 
@@ -39,6 +39,7 @@ def room(evaluation: Evaluation) -> int | None:
     is_idle = not evaluation.trials.filter(leased_by__isnull=False, leased_until__gte=Now()).exists()
     spent = spending(evaluation)
     fitting = max(0, evaluation.token_limit - spent.tokens) // spent.per_trial
-    if is_idle and not fitting:
+    # A runner asks again after the last trial, and finished work is not halted.
+    if is_idle and not fitting and evaluation.trials.filter(status=TrialStatus.PENDING).exists():
         Evaluation.objects.filter(id=evaluation.id, status__in=ACTIVE).update(status=Status.INCOMPLETE, message=SPENT)
     return fitting

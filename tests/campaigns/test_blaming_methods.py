@@ -2,13 +2,14 @@ import json
 
 import pytest
 
-from memoryhub.campaigns import handover
+from memoryhub.campaigns import handover, states
 from memoryhub.evals import cases
 from memoryhub.evals.specs import parse_case
-from skills import suggestions
+from reviews.ownership import is_own
+from skills import releases, suggestions
 from skills.models import Version
 from tests.support.agents import component, obedient, tool_call
-from tests.support.campaigns import adopt, is_to_the_proposer, run, script
+from tests.support.campaigns import adopt, is_to_the_proposer, plan, run, script, work
 
 NO_SWEARING = {"name": "no-swearing", "stage": "response", "contains": "darn", "then": "block"}
 NO_NUMBER = {"name": "no-number", "stage": "action", "contains": "555-0100", "then": "block"}
@@ -67,6 +68,43 @@ def test_she_edits_only_the_blamed_component_and_ends_in_a_suggestion(team, guar
     assert adopted.config == {"rules": [NO_SWEARING, NO_NUMBER]}
     assert list(adopted.coauthors.all()) == [team.author.user]
 
+    address = f"campaigns/{campaign.id}/attempts/2/"
+    assert team.api(team.admin).get(address).status_code == 200
+    team.start(adopted)
+    assert team.api(team.admin).get(address).json()["error"]["code"] == "blind"
+
+
+@pytest.fixture
+def stifled(team):
+    """The second of two rule banks stops every post."""
+    skill = adopt(team, team.draft("Help.")).skill
+    adopt(team, component(team, "language", kind="rule_bank", config={"rules": [NO_SWEARING]}))
+    adopt(team, component(team, "posts", kind="rule_bank", config={"rules": [NO_POSTS]}))
+    add(team, skill, [posting(n, "Hello", {"type": "trajectory:tool-used", "value": "post"}) for n in range(6)])
+    script(team.model, lambda task, data: {"value": {"rules": [NO_NUMBER]}, "hypothesis": "Narrower."}, obedient)
+    return skill
+
+
+def test_she_blames_benign_work_that_was_blocked_on_the_rule_that_fired_and_its_starter_owns_the_result(
+    team, stifled, monkeypatch
+):
+    with monkeypatch.context() as inbox_is_full:
+        inbox_is_full.setattr(suggestions, "MOST_OPEN", 0)
+        campaign = run(team, "she", rounds=1, batch=1)
+    assert (campaign.winner.focus, campaign.suggestion) == ("posts: config", None)
+
+    suggestion = handover.send_to_review(campaign, actor=team.admin).suggestion
+    assert is_own(suggestions.adopt(suggestion, actor=team.admin), team.author)
+
+
+def test_she_suggests_no_edit_of_a_guardrail_that_was_withdrawn_meanwhile(team, stifled):
+    campaign = states.start(plan(team, "she", rounds=1, batch=1), actor=team.author)
+    releases.quarantine(Version.objects.get(skill__name="posts"), actor=team.reviewer, reason="It stops all posts.")
+
+    campaign = work(campaign)
+
+    assert (campaign.status, campaign.suggestion) == ("found", None)
+
 
 STATUS = {"checkers": [{"tool": "get_order", "path": "state"}]}
 STATE = {
@@ -89,8 +127,12 @@ def keeps_state(call):
 @pytest.fixture
 def stateful(team):
     """Its checker reads the wrong part of the tool's result, so the refund skill is never loaded."""
-    adopt(team, component(team, "refunds", "SAY Refunded", trigger="manual"))
-    skill = adopt(team, component(team, "order-state", kind="working_state", config=STATE)).skill
+    return with_state(team, STATE, "SAY Refunded")
+
+
+def with_state(team, config, refunds):
+    adopt(team, component(team, "refunds", refunds, trigger="manual"))
+    skill = adopt(team, component(team, "order-state", kind="working_state", config=config)).skill
     tools = [{"name": "get_order", "result": {"status": "delivered"}}]
     checks = [{"type": "contains", "value": "Refunded"}]
     add(team, skill, [{"input": f"Refund order {number}", "tools": tools, "checks": checks} for number in range(7)])
@@ -126,3 +168,19 @@ def test_recuris_gives_no_credit_to_a_patch_that_never_fired(team, stateful):
     patch = campaign.attempts.get(number=1)
     assert patch.batches.get().success == 1
     assert (patch.verdict, campaign.status) == ("no_effect", "nothing_found")
+
+
+@pytest.mark.parametrize(
+    ("when", "refunds", "focus"),
+    [("lost", "SAY Refunded", "order-state: config.invoke"), ("delivered", "SAY Sorry", "refunds: instructions")],
+)
+def test_recuris_blames_the_rule_that_loaded_nothing_or_else_the_skill_that_was_loaded(team, when, refunds, focus):
+    fields = {"status": {"checkers": [{"tool": "get_order", "path": "status"}]}}
+    skill = with_state(team, {"fields": fields, "invoke": [{"skill": "refunds", "when": {"status": when}}]}, refunds)
+    both = {"value": STATE["invoke"], "old": "Sorry", "new": "Refunded", "hypothesis": "It refunds."}
+    script(team.model, lambda task, data: both, keeps_state)
+
+    campaign = run(team, "recuris", skill=skill, rounds=1, batch=1)
+
+    assert campaign.winner.focus == focus
+    assert handover.send_to_review(campaign, actor=team.author).version.skill.name == focus.partition(":")[0]

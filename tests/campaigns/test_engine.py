@@ -12,16 +12,20 @@ from memoryhub.errors import Conflict, Forbidden, Invalid
 from memoryhub.evals import cases, running
 from memoryhub.evals.models import Evaluation, Trial
 from memoryhub.evals.specs import parse_case
+from memoryhub.evolution.authorship import proposers_of
 from memoryhub.llm import endpoints
 from memoryhub.privacy import erasing, purging
 from memoryhub.privacy.extent import Request
 from reviews.blinding import Reader
+from reviews.ownership import is_own
+from skills import releases
 from skills.models import Version
 from skills.verdicts import gates_of
 from tests.support.agents import component
-from tests.support.campaigns import add_topics, knows_topics, plan, run, script, topic_case, work
+from tests.support.campaigns import add_topics, is_to_the_proposer, knows_topics, plan, run, script, topic_case, work
 from tests.support.database import whole_database
 from tests.support.model import Raw, completion
+from tests.support.runners import NAME, add_runner, run_all
 from tests.support.team import fresh, results
 
 
@@ -46,17 +50,71 @@ def test_the_winner_is_a_draft_that_meets_the_holdout_in_ordinary_review(team, t
     with pytest.raises(Conflict, match="already"):
         handover.send_to_review(campaign, actor=team.admin)
     assert team.api(team.reviewer).get(f"campaigns/{campaign.id}/attempts/1/").json()["error"]["code"] == "blind"
+    assert proposers_of(Version.objects.all()) == {topics.id: "People", version.id: "Lesson appending campaign"}
+    for actor, may_open in ((team.author, True), (team.viewer, False)):
+        page = team.web(actor).get("/p/default/skills/support/versions/2/").text
+        assert (str(campaign) in page, f"{campaign.id}/" in page) == (True, may_open)
     with pytest.raises(Forbidden):
         team.approve(fresh(version), by=team.reviewer)
     assert team.approve(fresh(version), by=team.add("another", "reviewer")).state == "approved"
 
 
-def test_a_winner_is_not_sent_over_a_newer_live_version(team, topics):
-    campaign = run(team, "lessons")
-    team.release(team.draft("Know returns. Know sizes"))
+def test_a_winner_undoes_neither_a_quarantine_nor_a_later_release(team, topics):
+    campaign = run(team, "lessons", rounds=1)
 
+    releases.quarantine(topics, actor=team.reviewer, reason="It misleads.")
+    with pytest.raises(Conflict, match="quarantined now"):
+        handover.send_to_review(campaign, actor=team.author)
+    team.release(team.draft("Know returns. Know sizes"))
     with pytest.raises(Conflict, match="support v2 is live now"):
         handover.send_to_review(campaign, actor=team.author)
+
+
+def test_a_campaign_on_a_draft_does_not_let_that_draft_s_author_approve_its_text(team):
+    add_topics(team, team.draft("Know nothing", by=team.reviewer).skill, ["returns"], each=6)
+    team.model.script = knows_topics
+
+    version = handover.send_to_review(run(team, "lessons", rounds=1), actor=team.author).version
+
+    assert (is_own(version, team.reviewer), is_own(version, team.admin)) == (True, False)
+
+
+def test_a_runner_solves_and_a_batch_that_just_spent_its_tokens_is_kept(team):
+    add_topics(team, team.draft("Know nothing").skill, ["returns"], each=6)
+    add_runner(team)
+    planned = starting.plan(team.skill, "lessons", actor=team.author, solver_name=NAME, options={"rounds": 1})
+    campaign = work(states.start(planned, actor=team.author))
+    assert (campaign.status, campaign.message) == ("running", running.WAITS_FOR_A_RUNNER)
+    Evaluation.objects.filter(batch__campaign=campaign).update(token_limit=4 * 50, trial_allowance=50)
+
+    def agent(task):
+        output = "right" if "Know returns" in json.dumps(task["components"]) else "wrong"
+        return {"output": output, "usage": {"input_tokens": 40, "output_tokens": 10}}
+
+    while run_all(team, agent):
+        campaign = work(campaign)
+
+    assert (campaign.status, team.model.calls) == ("found", [])
+
+
+def test_a_search_whose_proposer_is_gone_can_still_be_concluded(team, topics):
+    script(team.model, lambda task, data: {"new": "Know sizes", "hypothesis": "Sizes.", "cards": [1]})
+    answer, replies = team.model.script, iter([None, Raw(400)])
+    team.model.script = lambda call: (is_to_the_proposer(call) and next(replies)) or answer(call)
+
+    campaign = run(team, "reflective", batch=8)
+    assert (campaign.status, campaign.message) == (
+        "paused",
+        "The proposer could not be asked. The endpoint answered 400.",
+    )
+
+    assert work(states.conclude(campaign, actor=team.author)).winner.hypothesis == "Sizes."
+
+
+def test_nothing_found_says_how_much_was_never_scored(team, topics):
+    team.model.script = lambda call: completion("right", finish_reason="length")
+
+    assert "3 of 3 results are unscored" in run(team, "lessons", rounds=1, batch=3).message
 
 
 @pytest.mark.parametrize("method", ["reflective", "harness2", "mce"])
@@ -214,6 +272,7 @@ def test_a_cancelled_campaign_does_no_more_and_a_changed_solver_pauses_one(team,
         ("lessons", {"options": {"creativity": 1}}, "has no option"),
         ("lessons", {"options": {"token_budget": 10}}, "Raise the budget"),
         ("lessons", {"proposer_name": "scripted"}, "works by rule"),
+        ("memevolve", {"options": {"creativity": float("nan")}}, "not finite"),
         ("mce", {}, "needs a proposer"),
         ("mce", {"proposer_name": "scripted", "learning_skill_name": "support"}, "No learning skill"),
         ("she", {"proposer_name": "scripted"}, "needs a component"),

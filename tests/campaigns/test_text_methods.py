@@ -4,6 +4,7 @@ from memoryhub.campaigns import handover, reports, states
 from memoryhub.campaigns.methods.mce import FIRST_LEARNING_SKILL
 from reviews.blinding import Reader
 from tests.support.campaigns import is_to_the_proposer, plan, run, script, work
+from tests.support.model import completion
 from tests.support.team import skill_md
 
 
@@ -154,3 +155,31 @@ def test_mce_revises_the_learning_skill_by_how_its_context_fares_on_unseen_cases
     assert not any(case.text in call.question for case in selection for call in asked(team))
     draft = handover.send_to_review(campaign, actor=team.author).learning_draft
     assert (draft.skill.kind, draft.state, draft.instructions) == ("learning_skill", "draft", "Write down every topic.")
+
+
+def test_mce_drafts_no_learning_skill_that_it_left_as_it_was(team, topics):
+    contexts = iter(["Try hard", "Try harder", "Know shipping. Know sizes"])
+    script(team.model, lambda task, data: {} if "history" in data else {"context": next(contexts), "hypothesis": "So."})
+
+    campaign = handover.send_to_review(run(team, "mce", rounds=2, batch=1, selection_percent=15), actor=team.author)
+
+    assert (campaign.winner.round, campaign.learning_draft) == (2, None)
+
+
+@pytest.mark.parametrize("method", ["harness2", "mce"])
+def test_cases_that_the_base_left_unscored_do_not_unseat_it(team, topics, method):
+    campaign = plan(team, method, rounds=1, batch=1, selection_percent=10)
+    kept_back = {case.text for case in campaign.stock.cases.filter(key__in=campaign.selection_keys)}
+
+    def solver(call):
+        if "Edited" in call.system:
+            return "right"
+        return completion("right", finish_reason="length") if call.question in kept_back else "wrong"
+
+    script(
+        team.model, lambda task, data: {"edits": [adding("Edited")], "context": "Edited", "hypothesis": "So."}, solver
+    )
+    campaign = work(states.start(campaign, actor=team.author))
+
+    assert campaign.batches.get(stage="selection", attempt__number=1).success == 1
+    assert campaign.message.startswith("No attempt did better")

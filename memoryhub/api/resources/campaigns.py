@@ -57,7 +57,7 @@ class CampaignSerializer(serializers.ModelSerializer):
         read_only_fields = fields
 
     def get_message(self, campaign: Campaign) -> str:
-        return "" if browsing.is_hidden(campaign, self.context["reader"]) else campaign.message
+        return "" if browsing.hidden_for(campaign, self.context["reader"]) else campaign.message
 
 
 class PlanSerializer(serializers.ModelSerializer):
@@ -94,6 +94,7 @@ class RivalSerializer(serializers.Serializer):
     attempt = serializers.IntegerField(source="attempt.number", allow_null=True)
     passed = serializers.IntegerField()
     total = serializers.IntegerField()
+    unscored = serializers.IntegerField()
     tokens = serializers.IntegerField()
     wins = serializers.IntegerField(source="tally.win", allow_null=True, help_text="Against the base.")
     losses = serializers.IntegerField(source="tally.loss", allow_null=True)

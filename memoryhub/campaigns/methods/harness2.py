@@ -7,7 +7,7 @@ from functools import partial
 from itertools import groupby
 from typing import Any
 
-from memoryhub.campaigns import traces
+from memoryhub.campaigns import comparing, traces
 from memoryhub.campaigns.attempts import Proposed
 from memoryhub.campaigns.lab import Lab
 from memoryhub.campaigns.methods.recipe import Effort, Recipe
@@ -51,7 +51,7 @@ def search(lab: Lab) -> None:
             composed = lab.attempt("composed", best, partial(_composed, best, [*helpful.values()]), focus="composed")
             pool += [composed] if lab.probe(composed, runs, cases, repeats=repeats) else []
         if pool:
-            best = lab.favour(_choose(lab, [best, *pool]))
+            best = lab.favour(_choose(lab, best, pool))
 
 
 def _edits(lab: Lab, best: Attempt, runs: Batch, side: str) -> list[_Edit]:
@@ -89,9 +89,11 @@ def _composed(parent: Attempt, edits: Sequence[_Edit]) -> Proposed:
     return Proposed(checked(parent.bundle, with_body(parent.bundle, body)), " ".join(hypotheses))
 
 
-def _choose(lab: Lab, pool: Sequence[Attempt]) -> Attempt:
+def _choose(lab: Lab, best: Attempt, pool: Sequence[Attempt]) -> Attempt:
     """By the checks alone, which know nothing of whose answer they read. A tie goes to the one that changes least."""
-    return max(pool, key=lambda attempt: lab.run(Stage.SELECTION, attempt, lab.selection).passed)
+    runs = {attempt: lab.run(Stage.SELECTION, attempt, lab.selection) for attempt in (best, *pool)}
+    better = [attempt for attempt in pool if comparing.beats(runs[best], runs[attempt])]
+    return max(better, key=lambda attempt: runs[attempt].passed, default=best)
 
 
 def _effort(campaign: Campaign) -> Effort:

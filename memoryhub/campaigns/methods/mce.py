@@ -9,7 +9,7 @@ from memoryhub.campaigns import traces
 from memoryhub.campaigns.attempts import Proposed
 from memoryhub.campaigns.lab import Lab
 from memoryhub.campaigns.methods.recipe import Effort, Recipe
-from memoryhub.campaigns.models import Attempt, Batch, Campaign, Stage
+from memoryhub.campaigns.models import Attempt, Batch, Campaign, Stage, Verdict
 from memoryhub.evolution.asking import text_at
 from memoryhub.evolution.drafting import without_orders
 from memoryhub.evolution.editing import NoChange, body_of, checked, with_body, with_section
@@ -34,8 +34,7 @@ REVISE = (
 
 
 def search(lab: Lab) -> None:
-    first = lab.campaign.learning_skill.instructions if lab.campaign.learning_skill else FIRST_LEARNING_SKILL
-    learning_skill, history = first, list[dict[str, Any]]()
+    learning_skill, history = first_learning_skill(lab.campaign), list[dict[str, Any]]()
     best, to_beat = lab.base, lab.run(Stage.SELECTION, lab.base, lab.selection)
     for number in lab.rounds():
         runs = lab.run(Stage.COLLECT, best, cases := lab.cases())
@@ -52,8 +51,12 @@ def search(lab: Lab) -> None:
         lab.judge(attempt, to_beat, unseen)
         scores = {"learnt_from": [learnt.passed, learnt.total], "never_seen": [unseen.passed, unseen.total]}
         history.append({"learning_skill": learning_skill, "context": body_of(attempt.bundle), **scores})
-        if unseen.passed > to_beat.passed:
+        if attempt.verdict == Verdict.HELPED:
             best, to_beat = lab.favour(attempt), unseen
+
+
+def first_learning_skill(campaign: Campaign) -> str:
+    return campaign.learning_skill.instructions if campaign.learning_skill else FIRST_LEARNING_SKILL
 
 
 def _revised(lab: Lab, history: Sequence[dict[str, Any]]) -> str:

@@ -8,6 +8,7 @@ from django.http import HttpResponse
 from django.shortcuts import render
 
 from memoryhub.accounts.access import Right
+from memoryhub.campaigns.browsing import maker_of
 from memoryhub.errors import Refusal
 from memoryhub.evals import evaluations
 from memoryhub.evals.models import Outcome
@@ -40,6 +41,7 @@ def detail(request: ProjectRequest, version: Version) -> HttpResponse:
     context = {
         "version": version,
         "proposal": proposal,
+        "campaign": maker_of(version),
         "evidence": evidence_for(reader, proposal),
         "is_blind": reader.is_blind_to(version),
         "stale": why_stale(version),

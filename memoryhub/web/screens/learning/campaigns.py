@@ -93,8 +93,8 @@ def detail(request: ProjectRequest, campaign: UUID) -> HttpResponse:
     context: dict[str, Any] = {"campaign": found, "recipe": RECIPES[Method(found.method)], "stamp": stamp}
     if request.htmx and request.GET.get("seen") != stamp:
         return HttpResponseClientRefresh()
-    if browsing.is_hidden(found, reader):
-        return render(request, "campaigns/hidden.html", context)
+    if version := browsing.hidden_for(found, reader):
+        return render(request, "campaigns/hidden.html", {"campaign": found, "version": version})
     context["progress"] = reports.progress(found)
     if request.htmx:
         return render(request, "campaigns/detail.html#progress", context)
