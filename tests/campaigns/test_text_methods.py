@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from memoryhub.campaigns import handover, reports, states
 from memoryhub.campaigns.methods.mce import FIRST_LEARNING_SKILL
 from reviews.blinding import Reader
