@@ -64,24 +64,24 @@ def main() -> int:
 
 
 def _loads(folder: Path) -> Iterator[Load]:
-    trials = [{"id": str(number)} | trial for number, trial in enumerate(_read(folder / "tau-bench")[0])]
+    trials = [{"id": str(number)} | trial for number, trial in enumerate(read_samples(folder / "tau-bench")[0])]
     yield Load("OpenAI messages", partial(_copies, trials))
     for name, samples in {"ATIF": "atif", "Claude Code": "claude-code", "OTLP": "otlp"}.items():
-        yield Load(name, partial(_copies, _read(folder / samples)))
+        yield Load(name, partial(_copies, read_samples(folder / samples)))
     messages = [message for trial in trials[:30] for message in trial["traj"]]
     yield Load("One long run", partial(_one_run, messages), runs_grow=False)
 
 
-def _read(folder: Path) -> list[Any]:
+def read_samples(folder: Path) -> list[Any]:
     return [value for path in sorted(folder.rglob("*.json*")) for _, value in documents(path.read_bytes())]
 
 
 def _copies(records: list[Any], times: int) -> bytes:
     text = "".join(f"{json.dumps(record)}\n" for record in records)
-    return "".join(_with_new_ids(text) for _ in range(times * math.ceil(LEAST_BYTES / len(text)))).encode()
+    return "".join(with_new_ids(text) for _ in range(times * math.ceil(LEAST_BYTES / len(text)))).encode()
 
 
-def _with_new_ids(text: str) -> str:
+def with_new_ids(text: str) -> str:
     salt = uuid4().hex
     return _RUN_ID.sub(lambda found: f'"{found[1]}": "{_digest(salt + found[2])}"', text)
 

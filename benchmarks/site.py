@@ -17,6 +17,9 @@ from memoryhub.ops.serve import HOST, free_port
 MEMORYHUB = [sys.executable, "-P", "-m", "memoryhub.ops"]
 START_SECONDS = 180
 REQUEST_SECONDS = 600
+PASSWORD = "for a throwaway site"
+# The settings of a site that has `probes`, and can `copy`.
+PROBED = {"DJANGO_SETTINGS_MODULE": "benchmarks.settings", "PYTHONPATH": str(Path(__file__).parent.parent)}
 
 # These could point the server at a real installation's database, broker or mail server.
 _NOT_INHERITED = ("MEMORYHUB_", "DJANGO_", "DATABASE_URL", "CELERY_")
@@ -34,8 +37,8 @@ class Site:
 
     def token(self, role: str, *, project: str = "default", scope: str = "write") -> str:
         """Add an account with this role, and the project if it is new. Call it once for each role and project."""
-        name = f"{project}-{role}"
-        self.manage("add_user", name, "--role", role, "--project", project)
+        name, password = f"{project}-{role}", () if role in ("agent", "runner") else ("--password", PASSWORD)
+        self.manage("add_user", name, "--role", role, "--project", project, *password)
         return self.manage("add_token", name, "--scope", scope).split()[-1]
 
     def api(self, role: str, *, project: str = "default", scope: str = "write") -> httpx2.Client:
@@ -47,6 +50,23 @@ class Site:
             trust_env=False,
             event_hooks={"response": [_require_success]},
         )
+
+    def browser(self, role: str) -> httpx2.Client:
+        """The account that `token` or `api` made for this role, signed in, for paths under the project's pages."""
+        client = httpx2.Client(base_url=f"{self.url}/p/default/", timeout=REQUEST_SECONDS, trust_env=False)
+        form = client.get("", follow_redirects=True)
+        fields = {
+            "username": f"default-{role}",
+            "password": PASSWORD,
+            "csrfmiddlewaretoken": client.cookies["csrftoken"],
+        }
+        client.post(form.url, data=fields)
+        client.event_hooks = {"response": [_require_success]}
+        return client
+
+    def copy(self, function: str, original: str, times: int) -> None:
+        """Call a function of `benchmarks.copies` on this site's database."""
+        self.manage("shell", "-c", f"from benchmarks import copies; copies.{function}({original!r}, {times})")
 
 
 @contextmanager
@@ -65,11 +85,7 @@ def running_site(**settings: str) -> Iterator[Site]:
         command = [*MEMORYHUB, "serve", "--port", str(port)]
         server = stack.enter_context(subprocess.Popen(command, env=site.environment, stdout=output, stderr=output))
         stack.callback(server.terminate)
-        deadline = time.monotonic() + START_SECONDS
-        while not _is_healthy(site):
-            if server.poll() is not None or time.monotonic() > deadline:
-                sys.exit(f"The server did not start:\n{log.read_text()}")
-            time.sleep(0.25)
+        wait_until_it_answers(f"{site.url}/healthz", server, log)
         yield site
 
 
@@ -81,10 +97,14 @@ def corpus(name: str) -> Path:
     return folder
 
 
-def _is_healthy(site: Site) -> bool:
-    with suppress(httpx2.TransportError):
-        return httpx2.get(f"{site.url}/healthz", trust_env=False).is_success
-    return False
+def wait_until_it_answers(url: str, server: subprocess.Popen[bytes], log: Path) -> None:
+    deadline = time.monotonic() + START_SECONDS
+    while server.poll() is None and time.monotonic() < deadline:
+        with suppress(httpx2.TransportError):
+            if httpx2.get(url, trust_env=False).is_success:
+                return
+        time.sleep(0.25)
+    sys.exit(f"The server did not start:\n{log.read_text()}")
 
 
 def _require_success(reply: httpx2.Response) -> None:

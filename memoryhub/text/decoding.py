@@ -7,7 +7,7 @@ write are told apart by their structure, and what fits none of them is refused.
 import codecs
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from memoryhub import limits
 from memoryhub.errors import Invalid, TooLarge
@@ -21,6 +21,7 @@ _MARKS = {
     codecs.BOM_UTF8: "UTF-8",
 }
 _SAMPLE = 64 * 1024
+PART_BYTES = limits.MIB
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _FENCE = re.compile(r"```\w*(?=[\r\n])")
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19\x1c-\x1f]")
@@ -30,11 +31,18 @@ _IDEOGRAPHIC_RUN = re.compile(rb"[\x80-\xff]{3,}|(?<![A-Za-z])[\xa1-\xfe]{2}(?![
 
 def decode(data: bytes) -> str:
     """Read UTF-8, UTF-16, GBK or Windows-1252. The byte-order mark goes; line endings stay."""
-    text = _decode_as(data, _encoding(data)).lstrip("\ufeff")
-    if "\0" in text:
-        line = line_at(text, text.index("\0"))
-        raise Invalid(f"Line {line} holds a NUL character, which text cannot. Remove it and save as UTF-8.")
-    return text
+    return "".join(decode_by_parts(data))
+
+
+def decode_by_parts(data: bytes) -> Iterator[str]:
+    """For a large file: with one emoji in it, its whole text would take four bytes a character."""
+    line = 1
+    for number, text in enumerate(_parts(data, _encoding(data))):
+        if "\0" in text:
+            line += text.count("\n", 0, text.index("\0"))
+            raise Invalid(f"Line {line} holds a NUL character, which text cannot. Remove it and save as UTF-8.")
+        line += text.count("\n")
+        yield text if number else text.lstrip("\ufeff")
 
 
 def unfenced(text: str) -> str:
@@ -81,13 +89,16 @@ def _at(path: tuple[object, ...]) -> str:
     return f" at {'.'.join(map(str, path))[:100]}" if path else ""
 
 
-def _decode_as(data: bytes, encoding: str) -> str:
-    try:
-        return data.decode(encoding)
-    except UnicodeDecodeError as error:
-        before = data[: error.start].decode(encoding, "replace")
-        line = line_at(before, len(before))
-        raise Invalid(f"Line {line} holds bytes that are not {encoding}. Save the file as UTF-8.") from None
+def _parts(data: bytes, encoding: str, errors: str = "strict") -> Iterator[str]:
+    decoder = codecs.getincrementaldecoder(encoding)(errors)
+    for start in range(0, len(data), PART_BYTES):
+        end = min(start + PART_BYTES, len(data))
+        try:
+            yield decoder.decode(data[start:end], final=end == len(data))
+        except UnicodeDecodeError as error:
+            before = data[: end - len(error.object) + error.start]
+            line = 1 + sum(text.count("\n") for text in _parts(before, encoding, "replace"))
+            raise Invalid(f"Line {line} holds bytes that are not {encoding}. Save the file as UTF-8.") from None
 
 
 def _encoding(data: bytes) -> str:
@@ -124,12 +135,14 @@ def _is_binary(sample: bytes) -> bool:
 
 def _is_mostly_utf8(data: bytes) -> bool:
     """True for damaged UTF-8 too, which another encoding would accept and garble."""
-    text = data.decode("UTF-8", "ignore")
-    damaged = len(data) - len(text.encode())
+    damaged, beyond_ascii = len(data), 0
+    for text in _parts(data, "UTF-8", "ignore"):
+        damaged -= len(text.encode())
+        beyond_ascii += len(text) - _count_ascii(text)
     # A few words of GBK can pass for damaged UTF-8, but then they are flawless as Chinese.
-    if damaged and "\ufffd" not in data.decode("GB2312", "replace"):
+    if damaged and not any("\ufffd" in text for text in _parts(data, "GB2312", "replace")):
         return False
-    return len(text) - _count_ascii(text) >= damaged
+    return beyond_ascii >= damaged
 
 
 def _legacy_encoding(data: bytes) -> str:

@@ -7,7 +7,7 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from django.db import connections
 from django.utils import timezone
 
-from memoryhub.accounts.models import Role
+from memoryhub.accounts.models import Role, Tombstone
 from memoryhub.accounts.subjects import subject_hash
 from memoryhub.audit import checkpoints
 from memoryhub.audit.models import Note
@@ -16,6 +16,7 @@ from memoryhub.memory import editing, subjects
 from memoryhub.memory.models import Memory
 from memoryhub.privacy import erasing
 from memoryhub.privacy.extent import Request
+from memoryhub.privacy.models import Erasure
 from memoryhub.trajectories.models import Trajectory
 from memoryhub.trajectories.rules import change_rules
 from reviews import comments, decisions
@@ -49,6 +50,12 @@ def erase(team, subject=ANN, **body):
 def holding(*texts):
     spellings = [spelling for text in texts for spelling in (text.lower(), text.encode().hex())]
     return [row for row in whole_database() if any(spelling in row.lower() for spelling in spellings)]
+
+
+def is_left_only_to_keep_them_out(hashed):
+    """One tombstone has it, and the trails by which a restored database forgets them again."""
+    trails = Erasure.objects.filter(trail__subject_hash=hashed)
+    return Tombstone.objects.filter(hash=hashed).exists() and len(holding(hashed)) == 1 + trails.count()
 
 
 def make_case(team, subject, **headers):
@@ -85,8 +92,7 @@ def test_erasure_leaves_neither_the_marker_nor_the_id_and_touches_nobody_else(te
     receipt = erase(team, reason=f"{ANN} asked, about {MARKER}.").json()
 
     assert holding(MARKER, ANN) == []
-    [tombstone] = holding(subject_hash(team.project.id, ANN))
-    assert "erased_at" in tombstone
+    assert is_left_only_to_keep_them_out(subject_hash(team.project.id, ANN))
     assert sorted(holding("BOB7PARCEL", "Reads well.")) == bobs
     assert checkpoints.verify().holds
     assert Note.objects.get(entry=receipt["audit_sequence"]).reason == "[erased] asked, about [erased]."
@@ -188,7 +194,7 @@ def test_a_late_outcome_counts_in_totals_but_is_nobody_s(team, candidate):
 
     outcomes.take_reports([outcomes.Report(second, success=False)], actor=team.agent)
 
-    assert len(holding(subject_hash(team.project.id, ANN))) == 1
+    assert is_left_only_to_keep_them_out(subject_hash(team.project.id, ANN))
     assert (Observation.objects.count(), Use.objects.count()) == (1, 2)
 
 

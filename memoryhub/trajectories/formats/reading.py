@@ -96,11 +96,18 @@ def _runs(data: bytes) -> Iterator[Run]:
 
 
 def _records(data: bytes) -> Iterator[tuple[str, Any]]:
-    for line, document in documents(data):
+    for line, document in documents(data, wrappers=("trajectories", "simulations")):
         match document:
-            case [{"role": _}, *_]:
-                yield f"Line {line}", document
-            case list(records) | {"trajectories": list(records)} | {"simulations": list(records)}:
-                yield from ((f"Line {line}, run {number}", record) for number, record in enumerate(records, 1))
+            case (list() | Iterator() as items) | {"trajectories": list(items)} | {"simulations": list(items)}:
+                yield from _listed(iter(items), f"Line {line}")
             case _:
                 yield f"Line {line}", document
+
+
+def _listed(items: Iterator[Any], place: str) -> Iterator[tuple[str, Any]]:
+    """A list holds runs, or the messages of one."""
+    for number, item in enumerate(items, 1):
+        if number == 1 and isinstance(item, dict) and "role" in item:
+            yield place, [item, *items]
+        else:
+            yield f"{place}, run {number}", item

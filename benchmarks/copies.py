@@ -1,0 +1,68 @@
+"""Multiply rows that were made through the API. It runs inside `manage shell`; see `Site.copy`."""
+
+from collections.abc import Mapping
+
+from django.db import connection, transaction
+from django.db.models import AutoField, Field, Model, QuerySet, UUIDField
+
+from memoryhub.audit.models import Entry, Head
+from memoryhub.evals.models import Evaluation, FrozenCase, Suite, Trial
+from memoryhub.trajectories.models import Trajectory
+from skills.models import Assessment, Skill, Use, Version
+
+
+def skill(name: str, times: int) -> None:
+    """With its versions, evaluations and trials, as `NAME-N`."""
+    rows: list[QuerySet] = [
+        Suite.objects.filter(name=name),
+        Skill.objects.filter(name=name),
+        Version.objects.filter(skill__name=name),
+        Evaluation.objects.filter(suite__name=name),
+        Assessment.objects.filter(evaluation__suite__name=name),
+        FrozenCase.objects.filter(evaluation__suite__name=name),
+        Trial.objects.filter(evaluation__suite__name=name),
+    ]
+    _copy(rows, times, {"name": "name || '-' || n"})
+
+
+def runs(prefix: str, times: int) -> None:
+    """With their uses of versions, spread over the last four weeks."""
+    originals = Trajectory.objects.filter(external_id__startswith=prefix)
+    changes = {
+        "external_id": "n || '-' || external_id",
+        **{column: f"md5({column} || n)" for column in ("id_hash", "key", "subject_hash", "task_hash")},
+        **{column: f"{column} - n * 37 %% 672 * interval '1 hour'" for column in ("at", "started_at", "received_at")},
+    }
+    _copy([originals, Use.objects.filter(trajectory__in=originals)], times, changes)
+
+
+def audit_entries(action: str, times: int) -> None:
+    """The chain no longer verifies afterwards."""
+    head = Head.objects.get()
+    entry = Entry.objects.filter(action=action).earliest("sequence")
+    changes = {"sequence": f"{head.sequence} + n", "object_id": "gen_random_uuid()"}
+    _copy([Entry.objects.filter(pk=entry.pk)], times, changes)
+    Head.objects.update(sequence=head.sequence + times)
+
+
+def _copy(querysets: list[QuerySet], times: int, changes: Mapping[str, str]) -> None:
+    """`changes` has SQL for a column, in which `n` is the number of the copy."""
+    models = {rows.model for rows in querysets}
+    with transaction.atomic(), connection.cursor() as cursor:
+        for rows in querysets:
+            fields = [field for field in rows.model._meta.concrete_fields if not isinstance(field, AutoField)]
+            columns = ", ".join(f'"{field.column}"' for field in fields)
+            values = ", ".join(changes.get(field.column) or _kept_or_new(field, models) for field in fields)
+            select, parameters = rows.order_by().query.sql_with_params()
+            cursor.execute(
+                f"INSERT INTO {rows.model._meta.db_table} ({columns})"
+                f" SELECT {values} FROM generate_series(1, {times}) n, ({select}) original",
+                parameters,
+            )
+    with connection.cursor() as cursor:
+        cursor.execute("VACUUM ANALYZE")
+
+
+def _kept_or_new(field: Field, copied: set[type[Model]]) -> str:
+    is_an_id = field.related_model in copied or (field.primary_key and isinstance(field, UUIDField))
+    return f'md5("{field.column}"::text || n)::uuid' if is_an_id else f'"{field.column}"'
