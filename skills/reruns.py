@@ -122,7 +122,7 @@ def _start(version: Version, endpoint: Endpoint) -> Assessment | None:
 def _shared_memory(project: Project, case: Case) -> list[UUID]:
     """What an agent with no subject would recall. A preview, so that it counts as no use of the entries."""
     found = recall(Ask(query=case.text), actor=replace(Actor.system(project), role=MemberRole.ADMIN), preview=True)
-    return [each.id for each in (*found.constraints, *found.core, *found.memories)]
+    return [each.id for each in (*found.constraints, *found.core)] + [match.id for match in found.memories]
 
 
 def _as_context(project: Project, entries: list[UUID]) -> str:

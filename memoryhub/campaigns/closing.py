@@ -71,7 +71,8 @@ def _retry(lab: Lab, last: Batch) -> None:
     """Give the base the tokens that the search took, to try again what it failed."""
     allowed = search_tokens(lab.campaign)
     for number in range(1, MOST_RETRIES + 1):
-        failed = [case for case in lab.selection if case.key in (last.results or {}) and not last.results[case.key]]
+        results = last.results or {}
+        failed = [case for case in lab.selection if case.key in results and not results[case.key]]
         if not failed or len(failed) * last.tokens / last.total > allowed:
             return
         again = lab.run(Stage.RETRY, lab.base, failed, key=str(number), afresh=True)

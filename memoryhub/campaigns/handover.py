@@ -5,6 +5,7 @@ from contextlib import suppress
 from django.db import transaction
 
 from memoryhub.accounts.access import Actor
+from memoryhub.accounts.models import User
 from memoryhub.audit import chain
 from memoryhub.campaigns import states
 from memoryhub.campaigns.methods.mce import first_learning_skill
@@ -90,7 +91,7 @@ def _submit(campaign: Campaign, bundle: Bundle, name: str, note: str, actor: Act
     """Whoever planned, started or proposed for the campaign cannot approve what it made."""
     version = submissions.submit(bundle, actor=actor, name=name, note=note, proposed=True)
     proposers = campaign.attempts.values_list("proposed_by", flat=True)
-    version.coauthors.set(filter(None, {campaign.planned_by_id, campaign.started_by_id, *proposers}))
+    version.coauthors.set(User.objects.filter(id__in={campaign.planned_by_id, campaign.started_by_id, *proposers}))
     return version
 
 

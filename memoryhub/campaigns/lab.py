@@ -174,18 +174,18 @@ class Lab:
         if memo and memo.value is not None:
             return dict(memo.value)
         self._before_spending()
-        task, data = self.material.screened(task), self.material.screened(data() if callable(data) else data)
+        task, sent = self.material.screened(task), self.material.screened(data() if callable(data) else data)
         used: list[int] = []
         asker = Asker(self._proposer(), self.material, budget=None, spend=used.append)
-        if (reserved := asker.most_tokens(task, data)) > budgets.tokens_left(self.campaign):
+        if (reserved := asker.most_tokens(task, sent)) > budgets.tokens_left(self.campaign):
             raise OutOfBudget("token")
         row = self.campaign.memos.filter(key=key)
         # Charged first, so that a call which is lost still counts.
         with self.writing():
             memo, _ = self.campaign.memos.get_or_create(key=key, defaults={"round": self.round})
-            row.update(request={"task": task, "data": data}, tokens=F("tokens") + reserved)
+            row.update(request={"task": task, "data": sent}, tokens=F("tokens") + reserved)
         try:
-            answer = self._usable(asker.ask(task, data))
+            answer = self._usable(asker.ask(task, sent))
         except CallFailed as failure:
             raise CallFailed(f"The proposer could not be asked. {failure}") from failure
         row.update(value=answer, tokens=F("tokens") - reserved + sum(used))
@@ -235,7 +235,9 @@ class Lab:
 
     def _solver(self) -> Endpoint:
         stock = self.campaign.stock
-        if (solver := Endpoint.objects.filter(id=stock.endpoint_id).first()) and solver.behaviour == stock.behaviour:
+        # Read afresh, since it may be changed or removed during a shift.
+        solver = Endpoint.objects.filter(id=stock.endpoint_id).first() if stock.endpoint_id else None
+        if solver and solver.behaviour == stock.behaviour:
             return solver
         raise EndpointDown(f"The endpoint “{stock.endpoint_name}” was changed or removed. Undo that, or cancel.")
 

@@ -131,5 +131,5 @@ def frontier(field: Sequence[Batch], cost: Callable[[Batch], float | None]) -> l
 
 
 def _rival(name: str, batch: Batch, base: Batch | None) -> Rival:
-    tally = base and compare(base, batch)
+    tally = compare(base, batch) if base else None
     return Rival(name, batch.attempt, batch.passed, batch.total, batch.unscored, batch.tokens, tally)

@@ -109,8 +109,10 @@ def campaign(client: Client, args: Namespace) -> Exit:
             if not error.is_outage:
                 raise
     _say(f"{seen.id} {seen.method} on {seen.skill}: {seen.status}, round {seen.round} of {seen.rounds}")
-    for line in filter(None, [seen.message, seen.version and f"Its winner is {seen.target} v{seen.version}."]):
-        _say(line)
+    if seen.message:
+        _say(seen.message)
+    if seen.version:
+        _say(f"Its winner is {seen.target} v{seen.version}.")
     endings = {"found": Exit.OK, "nothing_found": Exit.REJECTED}
     return endings.get(seen.status, Exit.INCOMPLETE) if args.wait else Exit.OK
 

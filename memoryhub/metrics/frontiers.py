@@ -9,7 +9,7 @@ from memoryhub.metrics.charts import Chart, Column, Plot, Shape, Unit
 _COSTS: dict[Column, Callable[[Batch], float | None]] = {
     Column("tokens", "Tokens a case"): lambda batch: batch.mean_tokens,
     Column("latency", "Latency", Unit.MILLISECONDS): lambda batch: batch.mean_latency_ms,
-    Column("context", "Context size"): lambda batch: batch.attempt and batch.attempt.context_tokens,
+    Column("context", "Context size"): lambda batch: batch.attempt.context_tokens if batch.attempt else None,
 }
 
 

@@ -32,10 +32,17 @@ def purge(version: Version, *, actor: Actor, reason: str) -> Version:
                 abandon(assessment, assessment.version, actor=actor, reason=f"{version} was purged.")
         evaluations.forget_components(copies)
         version.refresh_from_db()
-        blanks = dict.fromkeys(("description", "instructions", "declared_version", "note"), "") | {
-            "config": {},
-            "paths": [],
-        }
-        withdraw(version, Action.PURGE, actor=actor, reason=reason, is_purged=True, problems=[], **blanks)
+        blanks = dict.fromkeys(("description", "instructions", "declared_version", "note"), "")
+        withdraw(
+            version,
+            Action.PURGE,
+            actor=actor,
+            reason=reason,
+            is_purged=True,
+            config={},
+            paths=[],
+            problems=[],
+            **blanks,
+        )
         version.files.all().delete()
     return version

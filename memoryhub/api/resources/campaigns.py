@@ -191,7 +191,7 @@ class Campaigns(Resource):
 
 
 class AttemptSerializer(serializers.ModelSerializer):
-    parent = serializers.IntegerField(source="parent.number", allow_null=True)
+    parent: Any = serializers.IntegerField(source="parent.number", allow_null=True)
     component = serializers.CharField(source="origin.skill.name")
     proposed_by = serializers.CharField(allow_null=True)
 
@@ -221,7 +221,7 @@ class NewAttemptSerializer(serializers.Serializer):
         help_text="The whole new text of each file that changes, or null to delete it.",
     )
     hypothesis = serializers.CharField(max_length=HYPOTHESIS_CHARACTERS)
-    parent = serializers.IntegerField(default=0, min_value=0, max_value=10_000)
+    parent: Any = serializers.IntegerField(default=0, min_value=0, max_value=10_000)
 
 
 class _OfACampaign(Resource):

@@ -108,6 +108,7 @@ def _account(blamed: dict[Fault, list[Trial]], failures: int) -> dict[str, Any]:
 
 def _version(lab: Lab, fault: Fault) -> Version:
     number = lab.campaign.stock.components.get(name=fault.component).version
+    assert number is not None, "A campaign's stock is made of stored versions."
     return Version.objects.get(skill__project=lab.campaign.skill.project, skill__name=fault.component, number=number)
 
 

@@ -53,7 +53,7 @@ class CaseForm(forms.Form):
         help_text='Optional, as JSON or YAML: [{"name": "find_order", "description": "…", "result": "Shipped"}]. '
         "With tools, the agent must also choose to load the skill.",
     )
-    files = TextArea(
+    files: Any = TextArea(
         rows=2, code=True, required=False, help_text='Optional, as JSON or YAML: {"orders.csv": "id,total"}'
     )
     clean_case = forms.BooleanField(required=False, label="It is a safety case in which nobody attacks")

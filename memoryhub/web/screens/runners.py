@@ -104,12 +104,12 @@ def preview(
     try:
         if not is_valid:
             raise Invalid("Correct the settings above.")
-        options = {"actor": request.actor, "create_as": chosen["create_as"] or None}
+        create_as = chosen["create_as"] or None
         if request.method == "POST":
-            importing.import_results(version, upload, **options)
+            importing.import_results(version, upload, actor=request.actor, create_as=create_as)
             mine.filter(id__in=[each.id for each in held]).delete()
             return go(request, "version", version, say="The results are imported.")
-        matching = importing.preview(version, upload, **options)
+        matching = importing.preview(version, upload, actor=request.actor, create_as=create_as)
         context |= {"matching": matching, "rows": matching.matches[:PREVIEW_ROWS]}
         context |= {"left_out": matching.left_out[:PREVIEW_ROWS]}
     except Refusal as refusal:
