@@ -2,10 +2,15 @@
 
 from collections.abc import Callable
 
+from contextlib import suppress
+from ipaddress import ip_address
+
+from django.conf import settings
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import render
 
 from memoryhub import limits
+from memoryhub.accounts.rates import TooMany
 from memoryhub.errors import Invalid, Refusal, TooLarge
 
 Handler = Callable[[HttpRequest], HttpResponse]
@@ -43,7 +48,27 @@ def refuse_unusable(get_response: Handler) -> Handler:
     return middleware
 
 
+def client_address(request: HttpRequest) -> str:
+    """Each of our proxies adds its caller to `X-Forwarded-For`. Whatever stands before those, the client made up."""
+    hops = request.headers.get("X-Forwarded-For", "").split(",")
+    if 0 < settings.PROXIES <= len(hops):
+        hop = hops[-settings.PROXIES].strip()
+        for bare in (hop, hop.rpartition(":")[0].strip("[]")):  # Some proxies add the port.
+            with suppress(ValueError):
+                return str(ip_address(bare.partition("%")[0]))
+    return str(request.META.get("REMOTE_ADDR", ""))
+
+
+def headers_for(refusal: Refusal) -> dict[str, str]:
+    return {"Retry-After": str(refusal.retry_after)} if isinstance(refusal, TooMany) else {}
+
+
 def refusal_response(request: HttpRequest, refusal: Refusal, *, back: str = "") -> HttpResponse:
+    response: HttpResponse
     if request.path.startswith("/api/"):
-        return JsonResponse({"error": {"code": refusal.code, "message": refusal.message}}, status=refusal.status)
-    return render(request, "refusal.html", {"refusal": refusal, "back": back}, status=refusal.status)
+        response = JsonResponse({"error": {"code": refusal.code, "message": refusal.message}}, status=refusal.status)
+    else:
+        response = render(request, "refusal.html", {"refusal": refusal, "back": back}, status=refusal.status)
+    for name, value in headers_for(refusal).items():
+        response[name] = value
+    return response

@@ -14,6 +14,19 @@ from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from memoryhub import limits
 
+
+def _whole_number(name: str, default: int) -> int:
+    if not (text := os.environ.get(name) or str(default)).isdecimal():
+        raise ImproperlyConfigured(f"Set {name} to a whole number, not “{text}”.")
+    return int(text)
+
+
+def _one_of(name: str, default: str, *others: str) -> str:
+    if (word := (os.environ.get(name) or default).lower()) not in (default, *others):
+        raise ImproperlyConfigured(f"Set {name} to one of {', '.join((default, *others))}, not “{word}”.")
+    return word
+
+
 PACKAGE = Path(__file__).resolve().parent
 # A wheel carries `templates` and `static` inside the package; a checkout keeps them beside it.
 ASSETS = PACKAGE if (PACKAGE / "templates").is_dir() else PACKAGE.parent
@@ -24,10 +37,17 @@ ALLOWED_HOSTS = ["127.0.0.1", "localhost", "[::1]", *os.environ.get("MEMORYHUB_H
 # Audit checkpoints and the list of erasures, which must outlast the database.
 LEDGER = os.environ.get("MEMORYHUB_LEDGER") or str(Path(os.environ.get("MEMORYHUB_HOME", "")) / "ledger")
 BUILTIN_MODEL_URL = os.environ.get("MEMORYHUB_BUILTIN_URL", "http://127.0.0.1:8001/v1")
+RUN_FOLDER = str(Path(os.environ.get("MEMORYHUB_HOME", "")) / "run")
 
-if os.environ.get("MEMORYHUB_HTTPS") == "1":
+_is_behind_tls = os.environ.get("MEMORYHUB_HTTPS") == "1"
+PROXIES = _whole_number("MEMORYHUB_PROXIES", 1 if _is_behind_tls else 0)
+if _is_behind_tls:
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
-    SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
+    SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = True
+    # Health checks and Prometheus call a process directly.
+    SECURE_REDIRECT_EXEMPT = [r"^healthz$", r"^metrics$"]
+    SECURE_HSTS_SECONDS = 365 * 24 * 3600
+    SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
 
 INSTALLED_APPS = [
     "django.contrib.auth",
@@ -57,12 +77,14 @@ INSTALLED_APPS = [
     "memoryhub.evolution",
     "memoryhub.campaigns",
     "memoryhub.privacy",
+    "memoryhub.status",
     "memoryhub.api",
     "memoryhub.web",
     "memoryhub.ops",
 ]
 
 MIDDLEWARE = [
+    "memoryhub.ops.observing.observe",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "memoryhub.middleware.strict_headers",
@@ -72,6 +94,7 @@ MIDDLEWARE = [
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
     "axes.middleware.AxesMiddleware",
 ]
@@ -114,6 +137,7 @@ if CELERY_BROKER_URL == "pgmq://":
 CELERY_TASK_IGNORE_RESULT = True
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 CELERY_BEAT_SCHEDULE = {
+    "pulse": {"task": "memoryhub.status.tasks.pulse", "schedule": 5, "options": {"expires": 3600}},
     "sweep-evaluations": {"task": "skills.tasks.sweep_evaluations", "schedule": 5, "options": {"expires": 5}},
     "sweep-judges": {"task": "skills.tasks.sweep_judges", "schedule": 5, "options": {"expires": 5}},
     "stop-due-canaries": {"task": "skills.tasks.stop_due_canaries", "schedule": 5, "options": {"expires": 5}},
@@ -150,9 +174,31 @@ LOGIN_REDIRECT_URL = "home"
 AXES_FAILURE_LIMIT = 10
 AXES_COOLOFF_TIME = 0.25
 AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
-AXES_LOCKOUT_TEMPLATE = "accounts/locked_out.html"
+AXES_LOCKOUT_CALLABLE = "memoryhub.web.screens.entrance.locked_out"
+AXES_CLIENT_IP_CALLABLE = "memoryhub.middleware.client_address"
+# A failed attempt is stored with its form, but for these.
+AXES_SENSITIVE_PARAMETERS = ["username", "ip_address", "current", "again", "email", "next"]
 AXES_RESET_ON_SUCCESS = True
 AXES_DISABLE_ACCESS_LOG = True
+
+PASSWORDS = _one_of("MEMORYHUB_PASSWORDS", "on", "off") == "on"
+OIDC_ISSUER = os.environ.get("MEMORYHUB_OIDC_ISSUER", "").rstrip("/")
+OIDC_NAME = os.environ.get("MEMORYHUB_OIDC_NAME") or "single sign-on"
+OIDC_CLIENT_ID = os.environ.get("MEMORYHUB_OIDC_CLIENT_ID", "")
+OIDC_SECRET = os.environ.get("MEMORYHUB_OIDC_SECRET", "")
+OIDC_SCOPES = (os.environ.get("MEMORYHUB_OIDC_SCOPES") or "openid profile email").split()
+OIDC_GROUPS_CLAIM = os.environ.get("MEMORYHUB_OIDC_GROUPS_CLAIM") or "groups"
+if OIDC_ISSUER:
+    _issuer = urlsplit(OIDC_ISSUER)
+    if not OIDC_CLIENT_ID or (_issuer.scheme != "https" and _issuer.hostname not in ("127.0.0.1", "localhost", "::1")):
+        raise ImproperlyConfigured("MEMORYHUB_OIDC_ISSUER must be an https address, with MEMORYHUB_OIDC_CLIENT_ID set.")
+    INSTALLED_APPS += ["allauth", "allauth.account", "allauth.socialaccount", "allauth.socialaccount.providers.openid_connect"]
+    MIDDLEWARE += ["allauth.account.middleware.AccountMiddleware"]
+    # allauth only speaks the protocol. It gets no tables, so a backup fits an installation with or without it.
+    MIGRATION_MODULES = {"account": None, "socialaccount": None}
+    SOCIALACCOUNT_ADAPTER = "memoryhub.web.screens.oidc.Adapter"
+elif not PASSWORDS:
+    raise ImproperlyConfigured("With MEMORYHUB_PASSWORDS off, nobody could sign in. Set MEMORYHUB_OIDC_ISSUER.")
 
 # Notices
 
@@ -200,7 +246,11 @@ WHITENOISE_USE_FINDERS = True
 
 # API
 
+REQUESTS_A_MINUTE = _whole_number("MEMORYHUB_REQUESTS_A_MINUTE", 12_000)
+RESOLVES_A_MINUTE = _whole_number("MEMORYHUB_RESOLVES_A_MINUTE", 300_000)
+RATES_REDIS_URL = CELERY_BROKER_URL if CELERY_BROKER_URL.startswith(("redis://", "rediss://")) else ""
 REST_FRAMEWORK = {
+    "DEFAULT_THROTTLE_CLASSES": ["memoryhub.api.protocol.TokenThrottle"],
     "DEFAULT_AUTHENTICATION_CLASSES": ["memoryhub.api.protocol.BearerAuthentication"],
     "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated"],
     "DEFAULT_PARSER_CLASSES": ["memoryhub.api.protocol.StorableJSONParser", "rest_framework.parsers.MultiPartParser"],
@@ -228,19 +278,27 @@ SPECTACULAR_SETTINGS = {
         "AttemptVerdict": "memoryhub.campaigns.models.Verdict",
         "CanaryVerdict": "skills.models.Verdict",
         "MemberRole": "memoryhub.accounts.models.Role",
+        "PersonRole": "memoryhub.accounts.models.PERSON_ROLES",
         "CaseRole": "memoryhub.evals.models.ROLE_CHOICES",
         "EvaluationStatus": "memoryhub.evals.models.Status",
         "TrialStatus": "memoryhub.evals.models.TrialStatus",
     },
 }
 
+# Watching
+
+METRICS_TOKEN = os.environ.get("MEMORYHUB_METRICS_TOKEN", "")
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
-    "handlers": {"console": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "formatters": {"plain": {"()": "memoryhub.logs.Plain"}, "json": {"()": "memoryhub.logs.JSON"}},
+    "handlers": {
+        "console": {"class": "logging.StreamHandler", "formatter": _one_of("MEMORYHUB_LOG_FORMAT", "plain", "json")}
+    },
     "root": {"handlers": ["console"], "level": "WARNING"},
     "loggers": {
+        "memoryhub.requests": {"level": "INFO" if _one_of("MEMORYHUB_LOG_REQUESTS", "off", "on") == "on" else "WARNING"},
+        "_granian": {"handlers": [], "propagate": True},
         "django.request": {"level": "ERROR"},
         "axes": {"level": "ERROR"},
         "kombu.connection": {"level": "ERROR"},

@@ -1,5 +1,6 @@
 """Every route."""
 
+from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 from django.urls import include, path
 
@@ -14,6 +15,12 @@ urlpatterns = [
     path("install/<slug:secret>/.well-known/agent-skills/", include(discovery.urlpatterns)),
     path("", include("memoryhub.web.urls")),
 ]
+if settings.METRICS_TOKEN:
+    from memoryhub.ops import prometheus
+
+    urlpatterns += [path("metrics", prometheus.metrics, name="prometheus")]
+if settings.OIDC_ISSUER:
+    urlpatterns += [path("", include("memoryhub.web.screens.oidc"))]
 
 
 def handler400(request: HttpRequest, exception: Exception) -> HttpResponse:

@@ -1,5 +1,9 @@
 """Add people and machine accounts to a project, change their roles, and remove them."""
 
+from collections.abc import Mapping
+from typing import Any
+
+from django.conf import settings
 from django.contrib.auth.password_validation import validate_password
 from django.core.exceptions import ValidationError
 from django.db import transaction
@@ -39,10 +43,7 @@ def add_member(username: str, role: Role, *, actor: Actor, password: str = "") -
     elif password:
         user.set_password(password)
         user.save(update_fields=["password"])
-    _check_fit(user, role)
-    member = Membership.objects.create(project=actor.project, user=user, role=role)
-    chain.record(actor, "member.add", member, to_state=role)
-    return member
+    return admit(user, role, actor=actor)
 
 
 @transaction.atomic
@@ -51,10 +52,10 @@ def change_role(member: Membership, role: Role, *, actor: Actor) -> Membership:
     member = find_member(member.user.username, actor=actor)
     _check_fit(member.user, role)
     if role != member.role:
+        if member.from_groups:
+            raise Conflict(f"{member} has this role from their groups. Change those, or the role that a group gives.")
         _keep_an_admin(member)
-        before, member.role = member.role, role
-        member.save(update_fields=["role"])
-        chain.record(actor, "member.role", member, from_state=before, to_state=role)
+        reassign(member, role, actor=actor)
     return member
 
 
@@ -64,18 +65,58 @@ def remove_member(member: Membership, *, actor: Actor) -> None:
     _lock_members(actor)
     member = find_member(member.user.username, actor=actor)
     _keep_an_admin(member)
+    dismiss(member, actor=actor)
+
+
+# The steps themselves. Whoever calls one holds the project's lock, and has settled that it may be taken.
+
+
+def admit(
+    user: User, role: Role, *, actor: Actor, from_groups: bool = False, details: Mapping[str, Any] | None = None
+) -> Membership:
+    _check_fit(user, role)
+    member = Membership.objects.create(project=actor.project, user=user, role=role, from_groups=from_groups)
+    chain.record(actor, "member.add", member, to_state=role, details=details)
+    return member
+
+
+def reassign(member: Membership, role: Role, *, actor: Actor, details: Mapping[str, Any] | None = None) -> None:
+    before, member.role = member.role, role
+    member.save(update_fields=["role"])
+    chain.record(actor, "member.role", member, from_state=before, to_state=role, details=details)
+
+
+def dismiss(member: Membership, *, actor: Actor, details: Mapping[str, Any] | None = None) -> None:
     # Otherwise adding the account again would bring its old tokens back to life.
     tokens = member.user.tokens.filter(revoked_at=None)
     is_last_project = member.user.memberships.count() == 1
     revoked = (tokens if is_last_project else tokens.filter(project=actor.project)).update(revoked_at=timezone.now())
-    chain.record(actor, "member.remove", member, from_state=member.role, details={"tokens_revoked": revoked})
+    details = {**(details or {}), "tokens_revoked": revoked}
+    chain.record(actor, "member.remove", member, from_state=member.role, details=details)
     member.delete()
+
+
+def lock_project(project: Project) -> None:
+    Project.objects.select_for_update(no_key=True).get(id=project.id)
+
+
+def require_passwords() -> None:
+    if not settings.PASSWORDS:
+        raise Conflict(f"Passwords are turned off on this server. People sign in with {settings.OIDC_NAME}.")
+
+
+def require_good_password(password: str, user: User) -> None:
+    require_passwords()
+    try:
+        validate_password(password, user)
+    except ValidationError as error:
+        raise Invalid(" ".join(error.messages)) from error
 
 
 def _lock_members(actor: Actor) -> None:
     actor.require(Right.GOVERN)
     # Two admins must not each remove the other.
-    Project.objects.select_for_update(no_key=True).get(id=actor.project_id)
+    lock_project(actor.project)
 
 
 def _create_user(username: str, password: str, *, is_machine: bool, actor: Actor) -> User:
@@ -85,11 +126,8 @@ def _create_user(username: str, password: str, *, is_machine: bool, actor: Actor
     # At the console, the password is the operator's business, and a token alone may be all that is wanted.
     if not is_machine and actor.channel != Channel.CONSOLE:
         if not password:
-            raise Invalid(f"There is no account named “{username}”. Give a first password to make one.")
-        try:
-            validate_password(password, user)
-        except ValidationError as error:
-            raise Invalid(" ".join(error.messages)) from error
+            raise Invalid(f"There is no account named “{username}”. Give a first password to make one, or invite them.")
+        require_good_password(password, user)
     user.save()
     return user
 

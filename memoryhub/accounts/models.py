@@ -18,6 +18,8 @@ class Role(models.TextChoices):
 
 
 MACHINE_ROLES = frozenset({Role.AGENT, Role.RUNNER})
+# Each may do all that the one before it may.
+PERSON_ROLES = [(role.value, role.label) for role in Role if role not in MACHINE_ROLES]
 
 
 class Scope(models.TextChoices):
@@ -58,6 +60,8 @@ class Membership(Record):
     project = models.ForeignKey(Project, on_delete=models.CASCADE, related_name="memberships")
     user = models.ForeignKey(User, on_delete=models.CASCADE, related_name="memberships")
     role = models.CharField(max_length=16, choices=Role)
+    # Given, and taken away, by the person's groups at each single sign-on.
+    from_groups = models.BooleanField(default=False)
 
     class Meta:
         ordering = ["user__username"]
@@ -65,6 +69,78 @@ class Membership(Record):
 
     def __str__(self) -> str:
         return str(self.user)
+
+
+class Identity(Record):
+    """Who a person is to the sign-in provider. Names and email addresses there can be changed, so neither is used."""
+
+    user = models.OneToOneField(User, on_delete=models.CASCADE, related_name="identity")
+    issuer = models.TextField()
+    subject = models.TextField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["issuer", "subject"], name="accounts_one_user_an_identity")]
+
+    def __str__(self) -> str:
+        return str(self.user)
+
+
+class GroupRole(Record):
+    """The role that a group at the sign-in provider has in a project."""
+
+    project = models.ForeignKey(Project, on_delete=models.CASCADE, related_name="group_roles")
+    group = models.CharField(max_length=255)
+    role = models.CharField(max_length=16, choices=PERSON_ROLES)
+
+    class Meta:
+        ordering = ["group"]
+        constraints = [models.UniqueConstraint(fields=["project", "group"], name="accounts_one_role_a_group")]
+
+    def __str__(self) -> str:
+        return f"group {self.group}"
+
+
+class Invitation(Record):
+    """A link that gives one person a role. Only the hash of its secret is stored."""
+
+    project = models.ForeignKey(Project, on_delete=models.CASCADE, related_name="invitations")
+    role = models.CharField(max_length=16, choices=PERSON_ROLES)
+    email = models.EmailField(blank=True)
+    invited_by = models.ForeignKey(User, on_delete=models.PROTECT, related_name="+")
+    digest = models.CharField(max_length=64, unique=True)
+    expires_at = models.DateTimeField()
+    emailed_at = models.DateTimeField(null=True, blank=True)
+    revoked_at = models.DateTimeField(null=True, blank=True)
+    accepted_by = models.ForeignKey(User, null=True, blank=True, on_delete=models.PROTECT, related_name="+")
+
+    class Meta:
+        ordering = ["-created_at"]
+
+    def __str__(self) -> str:
+        return f"invitation as {self.role}"
+
+    @property
+    def status(self) -> str:
+        if self.accepted_by_id:
+            return "accepted"
+        if self.revoked_at:
+            return "revoked"
+        return "expired" if self.expires_at <= timezone.now() else "active"
+
+
+class ResetLink(Record):
+    """A link that sets one person's password. Only the hash of its secret is stored."""
+
+    user = models.ForeignKey(User, on_delete=models.CASCADE, related_name="reset_links")
+    # None when it came from the console, or by email.
+    admin = models.ForeignKey(User, null=True, on_delete=models.CASCADE, related_name="+")
+    digest = models.CharField(max_length=64, unique=True)
+    # Of the password that it replaces, so that any change of password ends it.
+    fingerprint = models.CharField(max_length=64)
+    expires_at = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return f"reset link of {self.user}"
 
 
 class Token(Record):

@@ -2,11 +2,12 @@
 
 from dataclasses import replace
 
+from django.conf import settings
 from django.db import transaction
 
 from memoryhub.accounts.access import Actor, Right
 from memoryhub.accounts.members import add_member
-from memoryhub.accounts.models import Project, Role, User
+from memoryhub.accounts.models import Identity, Project, Role, User
 from memoryhub.audit import chain
 from memoryhub.audit.models import Channel
 from memoryhub.errors import Conflict
@@ -34,6 +35,9 @@ def ensure_project(slug: str = DEFAULT_SLUG, *, is_demo: bool = False) -> Projec
 
 
 def needs_first_admin() -> bool:
+    # A provider can take the last admin's role away. That must not hand the server to the next visitor.
+    if settings.OIDC_ISSUER or Identity.objects.exists():
+        return False
     return not User.objects.filter(memberships__role=Role.ADMIN, is_demo=False).exists()
 
 

@@ -58,7 +58,7 @@ def issue_token(
         name=name,
         scope=scope,
         is_link=is_link,
-        digest=_digest(secret),
+        digest=digest_of(secret),
         hint=secret[:8],
         expires_at=timezone.now() + timedelta(days=days) if days else None,
     )
@@ -85,7 +85,7 @@ def revoke_token(token: Token, *, actor: Actor) -> None:
 def find_token(secret: str, *, is_link: bool = False) -> Token | None:
     """The working token with that secret."""
     tokens = Token.objects.select_related("user").filter(is_link=is_link, user__is_active=True)
-    token = tokens.filter(digest=_digest(secret)).first()
+    token = tokens.filter(digest=digest_of(secret)).first()
     return token if token and token.status == "active" else None
 
 
@@ -116,6 +116,6 @@ def _record(token: Token, verb: str, actor: Actor, *, from_state: str) -> None:
         )
 
 
-def _digest(secret: str) -> str:
+def digest_of(secret: str) -> str:
     # A fast hash is enough: the secret is 256 random bits, not something a person chose.
     return hashlib.sha256(secret.encode()).hexdigest()

@@ -13,11 +13,14 @@ from rest_framework.parsers import BaseParser
 from rest_framework.renderers import BaseRenderer
 from rest_framework.request import Request
 from rest_framework.response import Response
+from rest_framework.throttling import BaseThrottle
 
 from memoryhub import limits
 from memoryhub.accounts.models import Token, User
+from memoryhub.accounts.rates import limit_token
 from memoryhub.accounts.tokens import find_token
 from memoryhub.errors import Invalid, NotFound, Refusal, TooLarge
+from memoryhub.middleware import headers_for
 from memoryhub.text.decoding import decode, storable
 from memoryhub.text.structured import load_json
 
@@ -33,6 +36,17 @@ class BearerAuthentication(BaseAuthentication):
 
     def authenticate_header(self, request: Request) -> str:
         return "Bearer"
+
+
+class TokenThrottle(BaseThrottle):
+    # Whatever else a token has been doing, it can take a bad version out of service.
+    NEVER_LIMITED = frozenset({"rollback", "quarantine", "stop"})
+
+    def allow_request(self, request: Request, view: object) -> bool:
+        action = getattr(view, "action", None)
+        if isinstance(request.auth, Token) and action not in self.NEVER_LIMITED:
+            limit_token(request.auth.id, resolving=action == "resolve")
+        return True
 
 
 class StorableJSONParser(BaseParser):
@@ -70,7 +84,7 @@ def handle_error(error: Exception, context: Mapping[str, Any]) -> Response | Non
         case exceptions.APIException():
             challenge = {"WWW-Authenticate": "Bearer"} if error.status_code == 401 else {}
             return _error(error.default_code, str(error.detail), error.status_code, challenge)
-    return _error(error.code, error.message, error.status, {}) if isinstance(error, Refusal) else None
+    return _error(error.code, error.message, error.status, headers_for(error)) if isinstance(error, Refusal) else None
 
 
 def _error(code: str, message: str, status: int, headers: dict[str, str]) -> Response:

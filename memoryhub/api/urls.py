@@ -14,6 +14,7 @@ from memoryhub.api.resources import (
     experience,
     extractions,
     harness,
+    joining,
     judges,
     members,
     memories,
@@ -27,6 +28,7 @@ from memoryhub.api.resources import (
     reviews,
     runners,
     skills,
+    status,
     subjects,
     trajectories,
 )
@@ -39,6 +41,9 @@ SKILL = f"{PROJECT}/skills/<str:name>"
 router = SimpleRouter(use_regex_path=False)
 router.register("projects", projects.Projects, "api-projects")
 router.register(f"{PROJECT}/members", members.Members, "api-members")
+router.register(f"{PROJECT}/members/<str:username>/reset-link", joining.ResetLinks, "api-resets")
+router.register(f"{PROJECT}/invitations", joining.Invitations, "api-invitations")
+router.register(f"{PROJECT}/groups", joining.Groups, "api-groups")
 router.register(f"{PROJECT}/tokens", members.Tokens, "api-tokens")
 router.register(f"{PROJECT}/endpoints", endpoints.Endpoints, "api-endpoints")
 router.register(f"{PROJECT}/skills", skills.Skills, "api-skills")
@@ -111,6 +116,9 @@ urlpatterns = [
         f"{SKILL}/autonomy/",
         proposals.Autonomies.as_view({"get": "retrieve", "patch": "partial_update"}, basename="api-proposals"),
         name="api-autonomy",
+    ),
+    path(
+        f"{PROJECT}/status/", status.ServerStatus.as_view({"get": "retrieve"}, basename="api-projects"), name="api-status"
     ),
     # Exporters add `/v1/traces` to the address that they are given.
     path(

@@ -48,17 +48,19 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"%(prog)s {version('memoryhub-server')}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    def add(name: str, summary: str, *, port: int | None = None, host: bool = False) -> None:
+    def add(name: str, summary: str, *, port: int | None = None, host: bool = False) -> argparse.ArgumentParser:
         command = commands.add_parser(name, help=summary, description=summary)
         if host:
             command.add_argument("--host", default=HOST, help="default: %(default)s")
         if port:
             command.add_argument("--port", type=_port, default=port, help="default: %(default)s")
+        return command
 
     add("serve", "run everything on this machine", port=8000)
     add("demo", "serve, and load the demo project", port=8000)
     add("manage", "run a Django command on the same data")
-    add("web", "run only the web server", port=8000, host=True)
+    web = add("web", "run only the web server", port=8000, host=True)
+    web.add_argument("--processes", type=int, default=programs.WEB_PROCESSES, help="default: %(default)s")
     add("worker", "run only a Celery worker")
     add("beat", "run only the scheduler")
     add("model", "run only the built-in model", port=8001, host=True)
@@ -88,7 +90,8 @@ def _run(options: argparse.Namespace) -> None:
         case "demo":
             _serve(home, options.port, when_ready="load_demo")
         case "web":
-            _become(home, programs.web(options.host, options.port))
+            environment.count_afresh(home, options.port)
+            _become(home, programs.web(options.host, options.port, options.processes))
         case "worker":
             _become(home, programs.worker())
         case "beat":
@@ -120,6 +123,7 @@ def _become(home: Home, command: list[str], *, needs_database: bool = True) -> N
     if needs_database and not os.environ.get("DATABASE_URL"):
         raise Refusal("A process that runs alone needs DATABASE_URL. Set it, or run `memoryhub serve`.")
     environment.fill_in(home)
+    os.environ.setdefault("MEMORYHUB_LOG_FORMAT", "json")
     os.chdir(home.run)
     os.execv(command[0], command)
 

@@ -1,6 +1,7 @@
 """Settings read only the environment. This fills in what the user left unset."""
 
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -29,6 +30,14 @@ def fill_in(home: Home) -> None:
         os.environ["no_proxy"] = f"{direct},127.0.0.1,localhost".lstrip(",")
     if not os.environ.get("MEMORYHUB_SECRET_KEY"):
         os.environ["MEMORYHUB_SECRET_KEY"] = home.secret_key()
+
+
+def count_afresh(home: Home, port: int) -> None:
+    """Give one web server's processes an empty folder in which to pool their request counts."""
+    folder = home.run / f"metrics-{port}"
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    os.environ["PROMETHEUS_MULTIPROC_DIR"] = str(folder)
 
 
 @contextmanager

@@ -5,16 +5,17 @@ import sys
 # -P keeps the working folder off the import path, where a user's own `skills` would shadow ours.
 PYTHON = [sys.executable, "-P", "-m"]
 CELERY = [*PYTHON, "celery", "--quiet", "-A", "memoryhub.celery"]
+WEB_PROCESSES = 2
 
 
-def web(host: str, port: int) -> list[str]:
+def web(host: str, port: int, processes: int = WEB_PROCESSES) -> list[str]:
     return [
         *PYTHON,
         "granian",
         "--interface=wsgi",
         f"--host={host}",
         f"--port={port}",
-        "--workers=2",
+        f"--workers={processes}",
         # As many as a process has database connections.
         "--blocking-threads=16",
         "--no-ws",

@@ -31,6 +31,7 @@ def serve(home: Home, port: int, *, when_ready: str) -> None:
         _check_free(port)
         logger.info("Starting MemoryHub with the data in %s", home.path)
         environment.fill_in(home)
+        environment.count_afresh(home, port)
         os.environ.setdefault("MEMORYHUB_URL", url)
         report = stack.enter_context(watchdog.watching())
         database = stack.enter_context(environment.database(home))

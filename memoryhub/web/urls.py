@@ -2,6 +2,7 @@ from django.contrib.auth.views import LogoutView
 from django.urls import URLPattern, URLResolver, include, path, re_path
 
 from memoryhub.web.screens import (
+    account,
     audit,
     authoring,
     canaries,
@@ -15,6 +16,7 @@ from memoryhub.web.screens import (
     files,
     harness,
     importing,
+    joining,
     judges,
     members,
     metrics,
@@ -24,6 +26,7 @@ from memoryhub.web.screens import (
     reruns,
     runners,
     skills,
+    status,
     steps,
     trajectories,
 )
@@ -108,6 +111,8 @@ settings_patterns = [
     path("members/add/", members.add, name="add-member"),
     path("members/<str:username>/role/", members.change_role, name="change-role"),
     path("members/<str:username>/remove/", members.remove, name="remove-member"),
+    *joining.urlpatterns,
+    path("status/", status.index, name="status"),
     path("tokens/", members.token_index, name="tokens"),
     path("tokens/new/", members.issue_token, name="new-token"),
     path("tokens/<uuid:token_id>/revoke/", members.revoke_token, name="revoke-token"),
@@ -147,7 +152,8 @@ urlpatterns = [
     path("set-up/", entrance.set_up, name="set-up"),
     path("sign-in/", entrance.SignIn.as_view(), name="sign-in"),
     path("sign-out/", LogoutView.as_view(), name="sign-out"),
-    path("password/", entrance.change_password, name="password"),
+    path("invitation/<slug:secret>/", entrance.invitation, name="invitation"),
+    *account.urlpatterns,
     path("api/docs/", entrance.api_docs, name="api-docs"),
     path("me/<slug:secret>/", include(memory.own_patterns)),
     path("p/<slug:project>/", include(project_patterns)),

@@ -16,7 +16,7 @@ PERSONAL = {
 # Erasure leaves these on purpose: a keyed hash that keeps data out, and the text of versions, which a person purges.
 LEFT = {"accounts": "Tombstone", "evals": "FrozenComponent", "privacy": "Erasure", "skills": "File"}
 NOT_PERSONAL = {
-    "accounts": "Membership Project Token User",
+    "accounts": "GroupRole Identity Invitation Membership Project ResetLink Token User",
     "audit": "Entry Head",
     "evals": "Evaluation Judge Suite",
     "evolution": "Autonomy Edit Proposal",
@@ -25,6 +25,7 @@ NOT_PERSONAL = {
     "notices": "Delivery Receipt Subscription Webhook",
     "reviews": "Pair Reading Review",
     "skills": "Assessment Policy RerunSchedule Rollout Skill",
+    "status": "Heartbeat",
     "trajectories": "Rules",
 }
 # They hold members' sign-ins, and nothing of subjects.

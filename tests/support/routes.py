@@ -10,7 +10,8 @@ from uuid import UUID
 from django.db import transaction
 from django.urls import URLResolver, get_resolver, reverse
 
-from memoryhub.accounts.models import Token
+from memoryhub.accounts import groups, invitations, passwords
+from memoryhub.accounts.models import GroupRole, Invitation, Token
 from memoryhub.campaigns.models import Batch, Campaign
 from memoryhub.evals.models import Artifact, Case, Evaluation, FrozenCase, HeldUpload, Judge, Trial
 from memoryhub.evolution import cards, clustering, proposing
@@ -43,6 +44,8 @@ _RESOURCES = {
     "deliveries": Delivery,
     "erasures": Erasure,
     "extractions": Extraction,
+    "groups": GroupRole,
+    "invitations": Invitation,
     "judges": Judge,
     "memories": Memory,
     "notices": Notice,
@@ -148,6 +151,10 @@ def _values(team, route, parameter):
             return [1]
         case "subject_hash":
             return Subject.objects.values_list("hash", flat=True)
+        case "secret" if route in ("invitation", "reset-password"):
+            return [_LINKS[team.project.id, route]]
+        case "invitation_id" | "group_id":
+            return ids(Invitation if parameter == "invitation_id" else GroupRole)
         case "secret":
             return [_LINKS[team.project.id]]
         case "copy_format":
@@ -235,4 +242,7 @@ def furnish(team, actor):
     cards.write_card(contrast, cue="unbroken" * 30, lesson="先查订单。" * 20, skill=team.skill, actor=team.author)
     proposing.start(actor=team.author, method="cards", skill_name=team.skill.name)
     _add_campaign(team)
+    groups.map_group("客服-" + "unbroken" * 10, "viewer", actor=team.admin)
+    _LINKS[team.project.id, "invitation"] = invitations.invite("viewer", actor=team.admin)[1].split("/")[-2]
+    _LINKS[team.project.id, "reset-password"] = passwords.issue_link(team.viewer.user, actor=team.admin).split("/")[-2]
     _LINKS[team.project.id] = links.issue_link(Subject.objects.get(), actor=team.admin)

@@ -1,22 +1,27 @@
 """Arrive: make the first admin, sign in, and find a project."""
 
-from typing import Any, cast
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
 
+from axes.helpers import get_cool_off
 from django import forms
-from django.contrib import auth, messages
+from django.conf import settings
+from django.contrib import auth
 from django.contrib.auth import views as auth_views
-from django.contrib.auth.decorators import login_required
-from django.contrib.auth.forms import PasswordChangeForm
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
-from memoryhub.accounts import projects
+from memoryhub.accounts import invitations, members, projects, rates
 from memoryhub.accounts.models import Project, User
+from memoryhub.errors import Refusal
+from memoryhub.middleware import client_address, refusal_response
 from memoryhub.web.pages import bind, form_page
 
+FORMS_A_MINUTE = 20
 
-class FirstAdminForm(forms.Form):
-    username = forms.CharField(max_length=150, widget=forms.TextInput({"autocomplete": "username", "autofocus": True}))
+
+class NewPasswordForm(forms.Form):
     password = forms.CharField(
         strip=False, widget=forms.PasswordInput({"autocomplete": "new-password"}), help_text="At least 8 characters."
     )
@@ -29,6 +34,42 @@ class FirstAdminForm(forms.Form):
             raise forms.ValidationError("The two passwords differ.")
 
 
+class NewAccountForm(NewPasswordForm):
+    username = forms.CharField(max_length=150, widget=forms.TextInput({"autocomplete": "username", "autofocus": True}))
+    field_order = ["username"]
+
+
+class NewcomerForm(NewAccountForm):
+    email = forms.EmailField(required=False, help_text="Optional. Used only to reset a forgotten password.")
+
+
+def open_page(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
+    """A page outside any project. Its form can be sent only so often from one address."""
+
+    @wraps(view)
+    def page(request: HttpRequest, **arguments: Any) -> HttpResponse:
+        try:
+            if request.method == "POST" and settings.REQUESTS_A_MINUTE:
+                rates.limit(f"forms-{client_address(request)}", FORMS_A_MINUTE)
+            return view(request, **arguments)
+        except Refusal as refusal:
+            return refusal_response(request, refusal)
+
+    return page
+
+
+def let_in(request: HttpRequest, user: User) -> None:
+    auth.login(request, user, backend="django.contrib.auth.backends.ModelBackend")
+
+
+def ways_in() -> dict[str, Any]:
+    return {
+        "has_passwords": settings.PASSWORDS,
+        "provider": settings.OIDC_NAME if settings.OIDC_ISSUER else "",
+        "has_mail": bool(settings.EMAIL_HOST),
+    }
+
+
 def home(request: HttpRequest) -> HttpResponse:
     if not request.user.is_authenticated:
         return redirect("sign-in")
@@ -37,16 +78,16 @@ def home(request: HttpRequest) -> HttpResponse:
     return render(request, "accounts/no_project.html")
 
 
+@open_page
 def set_up(request: HttpRequest) -> HttpResponse:
     if not projects.needs_first_admin():
         return redirect("sign-in")
 
     def perform(username: str, password: str, again: None) -> HttpResponse:
-        admin = projects.create_first_admin(username, password)
-        auth.login(request, admin, backend="django.contrib.auth.backends.ModelBackend")
+        let_in(request, projects.create_first_admin(username, password))
         return redirect("home")
 
-    return form_page(request, bind(FirstAdminForm, request), perform, template="accounts/set_up.html")
+    return form_page(request, bind(NewAccountForm, request), perform, template="accounts/set_up.html")
 
 
 class SignIn(auth_views.LoginView):
@@ -54,25 +95,44 @@ class SignIn(auth_views.LoginView):
 
     def get(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
         # With people added at the console but no admin, they must still be able to sign in.
-        if not User.objects.filter(is_machine=False).exists():
+        if projects.needs_first_admin() and not User.objects.filter(is_machine=False).exists():
             return redirect("set-up")
         return super().get(request, *args, **kwargs)
 
+    def post(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+        try:
+            members.require_passwords()
+        except Refusal as refusal:
+            return refusal_response(request, refusal)
+        return super().post(request, *args, **kwargs)
+
     def get_context_data(self, **context: Any) -> dict[str, Any]:
-        return super().get_context_data(needs_first_admin=projects.needs_first_admin(), **context)
+        return super().get_context_data(needs_first_admin=projects.needs_first_admin(), **ways_in(), **context)
 
 
-@login_required
-def change_password(request: HttpRequest) -> HttpResponse:
-    form = PasswordChangeForm(cast(User, request.user), request.POST or None)
-    form.fields["new_password1"].help_text = "At least 8 characters."
+def locked_out(request: HttpRequest, response: HttpResponse | None, credentials: Any) -> HttpResponse:
+    page = render(request, "accounts/locked_out.html", status=429)
+    page["Retry-After"] = int(get_cool_off(request).total_seconds())
+    return page
 
-    def perform(**_: str) -> HttpResponse:
-        auth.update_session_auth_hash(request, form.save())
-        messages.success(request, "Your password is changed, and your other browsers are signed out.")
-        return redirect("home")
 
-    return form_page(request, form, perform, title="Change your password", button="Change password", back="/")
+@open_page
+def invitation(request: HttpRequest, secret: str) -> HttpResponse:
+    found, user = invitations.find(secret), request.user
+
+    def join() -> HttpResponse:
+        assert isinstance(user, User)
+        return redirect("queue", invitations.accept(secret, user).project.slug)
+
+    def sign_up(again: None, **fields: str) -> HttpResponse:
+        member = invitations.accept_as_new(secret, **fields)
+        let_in(request, member.user)
+        return redirect("queue", member.project.slug)
+
+    page = {"template": "accounts/invitation.html", "invitation": found, "secret": secret, **ways_in()}
+    if user.is_authenticated:
+        return form_page(request, bind(forms.Form, request), join, **page)
+    return form_page(request, bind(NewcomerForm, request), sign_up, **page)
 
 
 def api_docs(request: HttpRequest) -> HttpResponse:

@@ -1,9 +1,11 @@
 from typing import Any
 
+from django.conf import settings
 from django.core.management.base import CommandParser
 from django.urls import reverse
 
 from memoryhub.accounts import projects
+from memoryhub.accounts.models import GroupRole
 from memoryhub.ops.management.base import RefusingCommand
 
 
@@ -18,3 +20,5 @@ class Command(RefusingCommand):
         self.stdout.write(f"MemoryHub is running at {url}")
         if projects.needs_first_admin():
             self.stdout.write(f"It has no admin yet. Create one at {url}{reverse('set-up')}")
+        elif settings.OIDC_ISSUER and not GroupRole.objects.exists():
+            self.stdout.write("No group has a role yet. Run `memoryhub manage map_group GROUP --role admin`.")

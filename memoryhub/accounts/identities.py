@@ -1,0 +1,92 @@
+"""Turn what a sign-in provider vouches for into an account. Only its issuer and subject ever find one."""
+
+import re
+import secrets
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+from django.conf import settings
+from django.db import IntegrityError, transaction
+
+from memoryhub.accounts import invitations
+from memoryhub.accounts.access import Actor
+from memoryhub.accounts.groups import apply_groups
+from memoryhub.accounts.models import GroupRole, Identity, Role, User
+from memoryhub.audit import chain
+from memoryhub.audit.models import Channel
+from memoryhub.errors import Conflict, Forbidden
+from memoryhub.text.decoding import storable
+
+
+@dataclass(frozen=True)
+class Claims:
+    issuer: str
+    subject: str
+    name: str
+    groups: frozenset[str]
+
+    @classmethod
+    def read(cls, id_token: Mapping[str, Any], userinfo: Mapping[str, Any]) -> Self:
+        subject = id_token.get("sub")
+        if not subject or userinfo.get("sub", subject) != subject:
+            raise Forbidden("The provider did not say clearly who you are. Its scopes must include openid.")
+        claims = {**id_token, **userinfo}
+        groups = claims.get(settings.OIDC_GROUPS_CLAIM)
+        name = claims.get("preferred_username") or str(claims.get("email") or "").partition("@")[0] or claims.get("name")
+        return cls(
+            issuer=id_token["iss"],
+            subject=str(subject),
+            name=re.sub(r"[^\w.@+-]+", "-", User.normalize_username(str(name or ""))).strip("-.")[:100] or "person",
+            groups=frozenset(
+                storable(group) for group in (groups if isinstance(groups, list) else [groups]) if isinstance(group, str)
+            ),
+        )
+
+
+@transaction.atomic
+def sign_in(claims: Claims, *, invitation: str = "") -> User:
+    """The person's account, with the roles that their groups give now. A newcomer needs a group or an invitation."""
+    if user := User.objects.filter(identity__issuer=claims.issuer, identity__subject=claims.subject).first():
+        if not user.is_active:
+            raise Forbidden(f"The account {user} is turned off.")
+    elif invitation or GroupRole.objects.filter(group__in=claims.groups).exists():
+        user = _create_user(claims)
+    else:
+        raise Forbidden("None of your groups has a role here. Ask an admin for an invitation.")
+    apply_groups(user, claims.groups)
+    if invitation and not user.memberships.exists():
+        invitations.accept(invitation, user)
+    return user
+
+
+@transaction.atomic
+def connect(user: User, claims: Claims) -> None:
+    """For someone who has proved both. The password ends, or it would be a way round the provider."""
+    try:
+        identity = Identity.objects.create(user=user, issuer=claims.issuer, subject=claims.subject)
+    except IntegrityError as error:
+        raise Conflict("That sign-in, or this account, is connected already.") from error
+    user.set_unusable_password()
+    user.save(update_fields=["password"])
+    apply_groups(user, claims.groups)
+    for member in user.memberships.select_related("project"):
+        chain.record(Actor(member.project, Channel.WEB, user, Role(member.role)), "identity.connect", identity)
+
+
+def _create_user(claims: Claims) -> User:
+    name = claims.name
+    if namesake := User.objects.filter(username__iexact=name).first():
+        if settings.PASSWORDS and namesake.has_usable_password():
+            raise Conflict(
+                f"An account named “{name}” exists, and a name is no proof that it is yours. If it is, sign in with "
+                "its password and connect it under Your account. If not, ask for an invitation, choose another name, "
+                "and connect that."
+            )
+        name = f"{name}-{secrets.token_hex(2)}"
+    try:
+        user = User.objects.create_user(name)
+        Identity.objects.create(user=user, issuer=claims.issuer, subject=claims.subject)
+    except IntegrityError as error:
+        raise Conflict("Another sign-in was making this account at the same moment. Try again.") from error
+    return user

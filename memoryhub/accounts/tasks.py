@@ -1,0 +1,9 @@
+from celery import shared_task
+
+from memoryhub.accounts import passwords
+
+
+@shared_task
+def email_reset_link(user_id: str) -> None:
+    """A task, so that the time that the form takes does not tell whether the account exists."""
+    passwords.email_link(user_id)

@@ -1,0 +1,44 @@
+"""Give each request an id, and log and count it by its route, never by its address, which can hold a secret."""
+
+import logging
+import re
+import secrets
+import time
+from http import HTTPMethod
+
+from django.conf import settings
+from django.http import HttpRequest, HttpResponse
+
+from memoryhub import logs
+from memoryhub.middleware import Handler
+
+logger = logging.getLogger("memoryhub.requests")
+
+_USABLE_ID = re.compile(r"[A-Za-z0-9-]{8,64}")
+_METHODS = frozenset(HTTPMethod)
+
+
+def observe(get_response: Handler) -> Handler:
+    if is_counting := bool(settings.METRICS_TOKEN):
+        from memoryhub.ops import prometheus
+
+    def middleware(request: HttpRequest) -> HttpResponse:
+        given = request.META.get("HTTP_X_REQUEST_ID", "")
+        request.id = request_id = given if _USABLE_ID.fullmatch(given) else secrets.token_hex(8)  # type: ignore[attr-defined]
+        outside, started = logs.request_id.set(request_id), time.perf_counter()
+        try:
+            response = get_response(request)
+            seconds, status = time.perf_counter() - started, response.status_code
+            route = request.resolver_match.view_name if request.resolver_match else "none"
+            method = str(request.method) if request.method in _METHODS else "OTHER"
+            if is_counting:
+                prometheus.count_request(route, method, status, seconds)
+            if logger.isEnabledFor(logging.INFO):
+                fields = {"method": method, "route": route, "status": status, "ms": round(seconds * 1000, 1)}
+                logger.info("%s %s %s", method, route, status, extra={"fields": fields})
+        finally:
+            logs.request_id.reset(outside)
+        response["X-Request-ID"] = request_id
+        return response
+
+    return middleware
