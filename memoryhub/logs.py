@@ -18,7 +18,7 @@ _SECRETS = [
         r"((?:/|%2F)(?:install|me|invitation|reset)(?:/|%2F))[\w-]{16,}",
         r"(://[^\s:/@]*:)[^\s/]+(?=@)",
         r"\b((?:Bearer|Basic) )[\w.~+/=-]{8,}",
-        r"((?:password|secret|token|api[_-]?key)[\"']?(?:=|: ))(?:'[^']*'|\"[^\"]*\"|[^\s&,]+)",
+        r"((?:password|secret|token|api[_-]?key)[\"']?(?:=|: ?))(?:'[^']*'|\"[^\"]*\"|[^\s&,]+)",
         r"([?&](?:code|state|key)=)[^\s&]+",
     )
 ]

@@ -42,5 +42,5 @@ def _empty_the_database_after_tests_that_commit():
 
 
 @pytest.fixture(autouse=True)
-def _own_ledger(settings, tmp_path):
-    settings.LEDGER = str(tmp_path / "ledger")
+def _own_folders(settings, tmp_path):
+    settings.LEDGER, settings.RUN_FOLDER = str(tmp_path / "ledger"), str(tmp_path)

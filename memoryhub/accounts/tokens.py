@@ -11,6 +11,7 @@ from django.utils import timezone
 
 from memoryhub.accounts.access import Actor, Right
 from memoryhub.accounts.models import Project, Scope, Token, User
+from memoryhub.accounts.rates import limit_token
 from memoryhub.audit import chain
 from memoryhub.audit.models import Channel
 from memoryhub.errors import Forbidden, Invalid, NotFound
@@ -100,6 +101,7 @@ def follow_link(secret: str) -> Actor:
     link = find_token(secret, is_link=True)
     if link is None or link.project is None:
         raise NotFound("This install link is unknown, revoked or expired. Ask for a new one.")
+    limit_token(link.id)
     return act_with(link, link.project.slug)
 
 

@@ -45,7 +45,7 @@ class TokenThrottle(BaseThrottle):
     def allow_request(self, request: Request, view: object) -> bool:
         action = getattr(view, "action", None)
         if isinstance(request.auth, Token) and action not in self.NEVER_LIMITED:
-            limit_token(request.auth.id, resolving=action == "resolve")
+            limit_token(request.auth.id, resolving=action == "resolve" and request.method == "GET")
         return True
 
 

@@ -150,7 +150,7 @@ project_patterns: list[URLPattern | URLResolver] = [
 urlpatterns = [
     path("", entrance.home, name="home"),
     path("set-up/", entrance.set_up, name="set-up"),
-    path("sign-in/", entrance.SignIn.as_view(), name="sign-in"),
+    path("sign-in/", entrance.open_page(entrance.SignIn.as_view()), name="sign-in"),
     path("sign-out/", LogoutView.as_view(), name="sign-out"),
     path("invitation/<slug:secret>/", entrance.invitation, name="invitation"),
     *account.urlpatterns,

@@ -14,9 +14,9 @@ from tests.support.routes import every_route, fetch, furnish, probe
 from tests.support.team import Team, at_once, skill_md
 
 COMMENTS = "skills/support/versions/1/comments/"
-OPEN_TO_ALL = {"healthz", "api-schema", "api-docs", "sign-in"}
+OPEN_TO_ALL = {"healthz", "api-schema", "api-docs", "sign-in", "forgotten-password"}
 # The secret in their address is the credential.
-OPEN_TO_ALL |= {"own-memory", "own-entry", "own-export", "install-index", "install-archive"}
+OPEN_TO_ALL |= {"own-memory", "own-entry", "own-export", "install-index", "install-archive", "invitation", "reset-password"}
 LISTS_FOR_ALL = {"api-members-list", "api-endpoints-list", "api-calibration-reviewers", "import-preview"}
 
 
@@ -73,6 +73,7 @@ def test_each_role_reaches_only_what_it_should(team, candidate):
     assert reach["viewer"] < reach["author"] < reach["reviewer"] < reach["admin"]
     for words, least, below in [
         (("memor", "subject", "conflict", "eras", "webhook", "-member", "-endpoint", "purge"), "admin", "reviewer"),
+        (("invit", "group", "reset"), "admin", "reviewer"),
         (("review", "compare", "look-early", "rollback", "reject", "holdout"), "reviewer", "author"),
         (("trajector", "cluster", "card", "campaign", "attempt", "batch", "upload"), "author", "viewer"),
     ]:

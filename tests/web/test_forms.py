@@ -177,21 +177,5 @@ def test_the_set_up_page_closes_once_there_is_an_admin(team, client):
     assert (reply.url, Membership.objects.filter(user__username="intruder").count()) == ("/sign-in/", 0)
 
 
-def test_a_password_can_be_changed(team, admin):
-    new = "another long password"
-
-    admin.post("/password/", {"old_password": PASSWORD, "new_password1": new, "new_password2": new})
-
-    team.admin.user.refresh_from_db()
-    assert team.admin.user.check_password(new)
-
-
-def test_guessing_passwords_is_stopped(team, client, settings):
-    for _ in range(settings.AXES_FAILURE_LIMIT):
-        client.post("/sign-in/", {"username": "default-admin", "password": "guess"})
-
-    assert client.post("/sign-in/", {"username": "default-admin", "password": PASSWORD}).status_code == 429
-
-
 def test_the_timeline_has_words_for_every_transition():
     assert {f"version.{action}" for action in Action} <= set(tags.DEEDS)

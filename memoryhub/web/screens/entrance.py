@@ -10,6 +10,7 @@ from django.conf import settings
 from django.contrib import auth
 from django.contrib.auth import views as auth_views
 from django.http import HttpRequest, HttpResponse
+from django.http.response import HttpResponseBase
 from django.shortcuts import redirect, render
 
 from memoryhub.accounts import invitations, members, projects, rates
@@ -43,11 +44,11 @@ class NewcomerForm(NewAccountForm):
     email = forms.EmailField(required=False, help_text="Optional. Used only to reset a forgotten password.")
 
 
-def open_page(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
+def open_page(view: Callable[..., HttpResponseBase]) -> Callable[..., HttpResponseBase]:
     """A page outside any project. Its form can be sent only so often from one address."""
 
     @wraps(view)
-    def page(request: HttpRequest, **arguments: Any) -> HttpResponse:
+    def page(request: HttpRequest, **arguments: Any) -> HttpResponseBase:
         try:
             if request.method == "POST" and settings.REQUESTS_A_MINUTE:
                 rates.limit(f"forms-{client_address(request)}", FORMS_A_MINUTE)
@@ -100,10 +101,7 @@ class SignIn(auth_views.LoginView):
         return super().get(request, *args, **kwargs)
 
     def post(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
-        try:
-            members.require_passwords()
-        except Refusal as refusal:
-            return refusal_response(request, refusal)
+        members.require_passwords()
         return super().post(request, *args, **kwargs)
 
     def get_context_data(self, **context: Any) -> dict[str, Any]:
