@@ -1,7 +1,6 @@
 """Guards and headers for every request, page or API."""
 
 from collections.abc import Callable
-
 from contextlib import suppress
 from ipaddress import ip_address
 

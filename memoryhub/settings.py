@@ -192,7 +192,12 @@ if OIDC_ISSUER:
     _issuer = urlsplit(OIDC_ISSUER)
     if not OIDC_CLIENT_ID or (_issuer.scheme != "https" and _issuer.hostname not in ("127.0.0.1", "localhost", "::1")):
         raise ImproperlyConfigured("MEMORYHUB_OIDC_ISSUER must be an https address, with MEMORYHUB_OIDC_CLIENT_ID set.")
-    INSTALLED_APPS += ["allauth", "allauth.account", "allauth.socialaccount", "allauth.socialaccount.providers.openid_connect"]
+    INSTALLED_APPS += [
+        "allauth",
+        "allauth.account",
+        "allauth.socialaccount",
+        "allauth.socialaccount.providers.openid_connect",
+    ]
     MIDDLEWARE += ["allauth.account.middleware.AccountMiddleware"]
     # allauth only speaks the protocol. It gets no tables, so a backup fits an installation with or without it.
     MIGRATION_MODULES = {"account": None, "socialaccount": None}
@@ -297,7 +302,9 @@ LOGGING = {
     },
     "root": {"handlers": ["console"], "level": "WARNING"},
     "loggers": {
-        "memoryhub.requests": {"level": "INFO" if _one_of("MEMORYHUB_LOG_REQUESTS", "off", "on") == "on" else "WARNING"},
+        "memoryhub.requests": {
+            "level": "INFO" if _one_of("MEMORYHUB_LOG_REQUESTS", "off", "on") == "on" else "WARNING"
+        },
         "_granian": {"handlers": [], "propagate": True},
         "django.request": {"level": "ERROR"},
         "axes": {"level": "ERROR"},

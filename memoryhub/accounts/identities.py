@@ -33,13 +33,17 @@ class Claims:
             raise Forbidden("The provider did not say clearly who you are. Its scopes must include openid.")
         claims = {**id_token, **userinfo}
         groups = claims.get(settings.OIDC_GROUPS_CLAIM)
-        name = claims.get("preferred_username") or str(claims.get("email") or "").partition("@")[0] or claims.get("name")
+        name = (
+            claims.get("preferred_username") or str(claims.get("email") or "").partition("@")[0] or claims.get("name")
+        )
         return cls(
             issuer=id_token["iss"],
             subject=str(subject),
             name=re.sub(r"[^\w.@+-]+", "-", User.normalize_username(str(name or ""))).strip("-.")[:100] or "person",
             groups=frozenset(
-                storable(group) for group in (groups if isinstance(groups, list) else [groups]) if isinstance(group, str)
+                storable(group)
+                for group in (groups if isinstance(groups, list) else [groups])
+                if isinstance(group, str)
             ),
         )
 

@@ -48,7 +48,7 @@ def require_has_password(user: User) -> None:
 
 @transaction.atomic
 def issue_link(user: User, *, actor: Actor) -> str:
-    """Whoever holds the link can act as its owner, and so approve their own version. Every project's log says who did."""
+    """Whoever holds the link can act as its owner, so the log of each of their projects says who made it."""
     require_resettable(user, actor=actor)
     link, url = _new_link(user, GOOD_FOR, admin=actor.user)
     _record(actor, "password.link", link, user)

@@ -118,7 +118,9 @@ urlpatterns = [
         name="api-autonomy",
     ),
     path(
-        f"{PROJECT}/status/", status.ServerStatus.as_view({"get": "retrieve"}, basename="api-projects"), name="api-status"
+        f"{PROJECT}/status/",
+        status.ServerStatus.as_view({"get": "retrieve"}, basename="api-projects"),
+        name="api-status",
     ),
     # Exporters add `/v1/traces` to the address that they are given.
     path(

@@ -16,7 +16,15 @@ from tests.support.team import Team, at_once, skill_md
 COMMENTS = "skills/support/versions/1/comments/"
 OPEN_TO_ALL = {"healthz", "api-schema", "api-docs", "sign-in", "forgotten-password"}
 # The secret in their address is the credential.
-OPEN_TO_ALL |= {"own-memory", "own-entry", "own-export", "install-index", "install-archive", "invitation", "reset-password"}
+OPEN_TO_ALL |= {
+    "own-memory",
+    "own-entry",
+    "own-export",
+    "install-index",
+    "install-archive",
+    "invitation",
+    "reset-password",
+}
 LISTS_FOR_ALL = {"api-members-list", "api-endpoints-list", "api-calibration-reviewers", "import-preview"}
 
 

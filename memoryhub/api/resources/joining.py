@@ -18,7 +18,17 @@ class InvitationSerializer(serializers.ModelSerializer):
 
     class Meta:
         model = Invitation
-        fields = ["id", "role", "email", "status", "invited_by", "accepted_by", "created_at", "emailed_at", "expires_at"]
+        fields = [
+            "id",
+            "role",
+            "email",
+            "status",
+            "invited_by",
+            "accepted_by",
+            "created_at",
+            "emailed_at",
+            "expires_at",
+        ]
 
 
 class NewInvitationSerializer(serializers.Serializer):

@@ -98,7 +98,13 @@ def map_group(request: ProjectRequest) -> HttpResponse:
 
     form, back = bind(GroupForm, request), link(request.actor.project, "groups")
     return form_page(
-        request, form, perform, template="settings/role_form.html", title="Give a group a role", button="Save", back=back
+        request,
+        form,
+        perform,
+        template="settings/role_form.html",
+        title="Give a group a role",
+        button="Save",
+        back=back,
     )
 
 
