@@ -73,7 +73,7 @@ def test_each_example_is_valid_and_no_odd_value_in_it_raises_anything_else(kind)
 
 
 def test_the_manual_s_examples_are_valid():
-    manual = (Path(__file__).parents[2] / "docs/enforcement.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/reference/guardrails.md").read_text()
     examples = [yaml.safe_load(block) for block in re.findall(r"```yaml\n(.*?)```", manual, re.DOTALL)]
 
     assert len(examples) == 4
