@@ -9,6 +9,9 @@ from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import OpenApiParameter
 from rest_framework import serializers
 
+# The reply of a route whose content type follows from the name of the file that it sends.
+ANY_FILE = {(200, "*/*"): OpenApiTypes.BINARY}
+
 
 class BearerScheme(OpenApiAuthenticationExtension):
     target_class = "memoryhub.api.protocol.BearerAuthentication"
@@ -47,6 +50,16 @@ class Schema(AutoSchema):
             }
         return operation
 
+    def _is_create_operation(self) -> bool:
+        """A route that declares its reply sends a 200, as `Resource.reply` does, unless it declares another status."""
+        return super()._is_create_operation() and isinstance(self.get_response_serializers(), serializers.Serializer)
+
+    def _map_serializer_field(self, field: serializers.Field, *args: Any, **kwargs: Any) -> Any:
+        # DRF drops `allow_blank` from a read-only field, though its column may still be empty.
+        if isinstance(field, serializers.ChoiceField) and field.read_only and _has_a_blank_column(field):
+            field.allow_blank = True
+        return super()._map_serializer_field(field, *args, **kwargs)
+
 
 def filter_parameters(filter_class: type[FilterSet]) -> list[OpenApiParameter]:
     return [
@@ -57,3 +70,9 @@ def filter_parameters(filter_class: type[FilterSet]) -> list[OpenApiParameter]:
         )
         for name, field in filter_class.base_filters.items()
     ]
+
+
+def _has_a_blank_column(field: serializers.Field) -> bool:
+    if not isinstance(field.parent, serializers.ModelSerializer):
+        return False
+    return any(column.name == field.source and column.blank for column in field.parent.Meta.model._meta.fields)

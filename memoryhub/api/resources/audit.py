@@ -3,7 +3,6 @@
 from typing import Any
 
 from django.http.response import HttpResponseBase
-from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.decorators import action
@@ -12,7 +11,7 @@ from rest_framework.response import Response
 
 from memoryhub.accounts.access import Right
 from memoryhub.api.base import ExportSerializer, Resource
-from memoryhub.api.schema import filter_parameters
+from memoryhub.api.schema import ANY_FILE, filter_parameters
 from memoryhub.audit import checkpoints
 from memoryhub.audit.models import Entry
 from memoryhub.downloads import download
@@ -81,7 +80,7 @@ class Audit(Resource):
 
     @extend_schema(
         parameters=[ExportSerializer, *filter_parameters(trail.EntryFilter)],
-        responses={(200, "*/*"): OpenApiTypes.BINARY},
+        responses=ANY_FILE,
     )
     @action(["get"], detail=False)
     def export(self, request: Request) -> HttpResponseBase:

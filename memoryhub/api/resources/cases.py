@@ -6,7 +6,6 @@ from typing import Any
 
 from django.http.response import HttpResponseBase
 from django.shortcuts import get_object_or_404
-from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.decorators import action
@@ -15,7 +14,7 @@ from rest_framework.response import Response
 
 from memoryhub.accounts.access import Right
 from memoryhub.api.base import ExportSerializer, Resource, within_batch_limit
-from memoryhub.api.schema import filter_parameters
+from memoryhub.api.schema import ANY_FILE, filter_parameters
 from memoryhub.downloads import download
 from memoryhub.errors import Invalid
 from memoryhub.evals import cases
@@ -110,9 +109,7 @@ class Cases(Resource):
         cases.delete_cases(self.skill.suite, [self._case()], actor=self.actor)
         return Response(status=204)
 
-    @extend_schema(
-        parameters=[ExportSerializer, *filter_parameters(CaseFilter)], responses={(200, "*/*"): OpenApiTypes.BINARY}
-    )
+    @extend_schema(parameters=[ExportSerializer, *filter_parameters(CaseFilter)], responses=ANY_FILE)
     @action(["get"], detail=False)
     def export(self, request: Request) -> HttpResponseBase:
         file_format = self.query(ExportSerializer)["format"]

@@ -3,7 +3,6 @@
 from typing import Any
 
 from django.http.response import HttpResponseBase
-from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema, extend_schema_field
 from rest_framework import serializers
 from rest_framework.decorators import action
@@ -12,7 +11,7 @@ from rest_framework.response import Response
 
 from memoryhub.api.base import ReasonSerializer, Resource
 from memoryhub.api.representations import EvaluationDetailSerializer, EvaluationSerializer
-from memoryhub.api.schema import filter_parameters
+from memoryhub.api.schema import ANY_FILE, filter_parameters
 from memoryhub.downloads import download
 from memoryhub.errors import Conflict
 from memoryhub.evals.filters import ResultFilter
@@ -108,7 +107,7 @@ class Evaluations(Resource):
         visible = evidence.cases(Reader(self.actor), self._assessment()).visible
         return self.page(self.filtered(ResultFilter, visible).prefetch_related("trials"), CaseResultSerializer)
 
-    @extend_schema(responses={(200, "*/*"): OpenApiTypes.BINARY})
+    @extend_schema(responses=ANY_FILE)
     @action(["get"], detail=True, url_path="files/<uuid:file_id>")
     def file(self, request: Request) -> HttpResponseBase:
         """A file that an agent produced in one of its trials."""

@@ -32,7 +32,7 @@ class Traces(Resource):
 
     @extend_schema(
         request={PROTOBUF: OpenApiTypes.BINARY, "application/json": OpenApiTypes.OBJECT},
-        responses={200: OpenApiTypes.OBJECT},
+        responses={(200, PROTOBUF): OpenApiTypes.BINARY, (200, "application/json"): OpenApiTypes.OBJECT},
     )
     def create(self, request: Request) -> Response:
         """Store each trace as a trajectory. One trace may arrive in several requests."""

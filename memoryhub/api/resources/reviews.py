@@ -3,7 +3,6 @@
 from typing import Any
 
 from django.http.response import HttpResponseBase
-from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema, extend_schema_field
 from rest_framework import serializers
 from rest_framework.decorators import action
@@ -11,6 +10,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from memoryhub.api.base import Resource
+from memoryhub.api.schema import ANY_FILE
 from memoryhub.downloads import download
 from memoryhub.evals.models import Outcome
 from reviews import dealing, evidence, queue, voting
@@ -97,7 +97,7 @@ class Reviews(Resource):
         """Make your votes final. The results are then visible to you."""
         return self.reply(voting.lock(self._review(), actor=self.actor))
 
-    @extend_schema(responses={(200, "*/*"): OpenApiTypes.BINARY})
+    @extend_schema(responses=ANY_FILE)
     @action(["get"], detail=True, url_path="files/<int:position>/<slug:side>/<int:file_number>")
     def file(self, request: Request) -> HttpResponseBase:
         """A file that one side of a pair produced. The side is `left` or `right`."""

@@ -15,6 +15,7 @@ from memoryhub import limits, promotion
 from memoryhub.accounts.access import Right
 from memoryhub.api.base import Resource
 from memoryhub.api.representations import VersionDetailSerializer, VersionSerializer
+from memoryhub.api.schema import ANY_FILE
 from memoryhub.downloads import download
 from memoryhub.errors import Invalid
 from reviews import comments, texts
@@ -132,7 +133,7 @@ class Versions(VersionResource):
         bundle = texts.open_bundle(self.this_version, actor=self.actor)
         return self.page([{"path": path, "size": len(data)} for path, data in bundle.files.items()], FileListSerializer)
 
-    @extend_schema(responses={(200, "application/octet-stream"): OpenApiTypes.BINARY})
+    @extend_schema(responses=ANY_FILE)
     def file(self, request: Request) -> HttpResponseBase:
         """One file's stored bytes."""
         path = self.kwargs["path"]
@@ -144,7 +145,7 @@ class Versions(VersionResource):
         bundle = texts.open_bundle(self.this_version, actor=self.actor)
         return download(f"{self.skill.name}-{self.this_version.label}.zip", write_zip(self.skill.name, bundle))
 
-    @extend_schema(responses={(200, "text/html"): OpenApiTypes.BINARY})
+    @extend_schema(responses=ANY_FILE)
     @action(["get"], detail=True)
     def report(self, request: Request) -> HttpResponseBase:
         """Its diff, gates, votes, approvers and audit entries, as one HTML file."""
