@@ -98,7 +98,7 @@ def test_a_runner_solves_and_a_batch_that_just_spent_its_tokens_is_kept(team):
 
 
 def test_a_search_whose_proposer_is_gone_can_still_be_concluded(team, topics):
-    script(team.model, lambda task, data: {"new": "Know sizes", "hypothesis": "Sizes.", "cards": [1]})
+    script(team.model, lambda task, data: {"new": "Know shipping", "hypothesis": "Shipping.", "cards": [1]})
     answer, replies = team.model.script, iter([None, Raw(400)])
     team.model.script = lambda call: (is_to_the_proposer(call) and next(replies)) or answer(call)
 
@@ -108,7 +108,7 @@ def test_a_search_whose_proposer_is_gone_can_still_be_concluded(team, topics):
         "The proposer could not be asked. The endpoint answered 400.",
     )
 
-    assert work(states.conclude(campaign, actor=team.author)).winner.hypothesis == "Sizes."
+    assert work(states.conclude(campaign, actor=team.author)).winner.hypothesis == "Shipping."
 
 
 def test_nothing_found_says_how_much_was_never_scored(team, topics):
