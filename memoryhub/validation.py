@@ -1,6 +1,6 @@
 """Django's validation, reported as MemoryHub's own errors."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from django.core.exceptions import NON_FIELD_ERRORS, ValidationError
@@ -23,6 +23,15 @@ def validate(instance: Model, only: Collection[str] = ()) -> None:
                 for message in messages
             )
         ) from error
+
+
+def assign(instance: Model, values: Mapping[str, Any], names: Collection[str]) -> dict[str, str]:
+    """Set and validate those of the named fields that have a value. Returns each change as "old → new"."""
+    before = {name: getattr(instance, name) for name in names}
+    for name in before.keys() & values.keys():
+        setattr(instance, name, values[name])
+    validate(instance, only=names)
+    return {name: f"{old} → {new}" for name, old in before.items() if (new := getattr(instance, name)) != old}
 
 
 def between(least: float, most: float) -> list[Any]:

@@ -1,9 +1,8 @@
 """Take in what agents report, and tie it to the versions that they were given."""
 
-import hashlib
 import itertools
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from uuid import UUID
@@ -18,12 +17,15 @@ from memoryhub.accounts.erasures import Erased, keep_out_erasure
 from memoryhub.accounts.models import Project
 from memoryhub.audit import chain
 from memoryhub.errors import Invalid, NotFound
+from memoryhub.text.digests import sha256_of
 from memoryhub.text.places import located
 from memoryhub.trajectories import storing
 from memoryhub.trajectories.models import Rules, Source, Trajectory
+from memoryhub.trajectories.presence import lock_run
 from memoryhub.trajectories.rules import decide_outcome, redactor_for, rules_of
 from memoryhub.trajectories.runs import Run
 from skills import exposures, uses
+from skills.exposures import Exposure
 from skills.models import Use, Version
 from skills.uses import Result
 
@@ -47,12 +49,11 @@ def take_runs(runs: Iterable[Run], *, actor: Actor, from_file: bool = False) -> 
     rules, changes, results = rules_of(actor.project), Counter[str](), []
     served = _ever_served(actor.project)
     for batch in _batches(runs, actor.project):
-        kept = _served_since_erasure(
-            storing.without_erased(batch, actor.project, from_file=from_file), actor.project_id
-        )
-        taken = storing.store(kept, actor.project, rules)
+        kept = storing.without_erased(batch, actor.project, from_file=from_file)
+        given = {sealed: exposures.read(sealed, actor.project_id) for run in kept for sealed in run.exposures}
+        taken = storing.store(_served_since_erasure(kept, given, actor.project_id), actor.project, rules)
         changes.update([stored.change for stored in taken], erased=len(batch) - len(taken))
-        found = [(stored.trajectory, use) for stored in taken for use in _uses_in(stored, served)]
+        found = [(stored.trajectory, use) for stored in taken for use in _uses_in(stored, served, given)]
         _attribute(found)
         results += [Result(use, run.success, run.safety_incident) for run, use in found]
         # The exposure may have come with an earlier send, or an earlier part of the trace.
@@ -87,7 +88,7 @@ def take_reports(reports: Sequence[Report], *, actor: Actor) -> None:
             if report.success is None and not report.safety_incident and not (report.trajectory and report.feedback):
                 raise Invalid("Give `success`, `safety_incident`, or `feedback` on a trajectory.")
             if report.exposure:
-                use = _use_of(report.exposure, project.id, key=hashlib.sha256(report.exposure.encode()).hexdigest())
+                use = _use_of(exposures.read(report.exposure, project.id), key=sha256_of(report.exposure))
                 results.append(Result(use, report.success, report.safety_incident))
             elif run := runs.get(storing.id_hash(project, report.trajectory)):
                 _amend(run, report, rules)
@@ -101,9 +102,7 @@ def mark(run: Trajectory, success: bool, *, actor: Actor) -> Trajectory:
     """A person's word on a run, which outranks the agent's and the rules'."""
     actor.require(Right.REVIEW)
     keep_out_erasure(actor.project_id)
-    if not (held := actor.project.trajectories.select_for_update(no_key=True).filter(id=run.id)):
-        raise NotFound("The run was deleted meanwhile.")
-    [run] = held
+    run = lock_run(run.id, actor.project_id)
     before, run.success, run.source = run.outcome, success, Source.PERSON
     run.save(update_fields=["success", "source"])
     uses.record(uses.results_of([run]))
@@ -139,12 +138,11 @@ def _attribute(found: Sequence[tuple[Trajectory, Use]]) -> None:
     Trajectory.objects.bulk_update(nameless, ["subject_hash"])
 
 
-def _served_since_erasure(runs: Sequence[Run], project_id: UUID) -> list[Run]:
+def _served_since_erasure(runs: Sequence[Run], given: Mapping[str, Exposure], project_id: UUID) -> list[Run]:
     """An exposure dates a run, and names its subject, even when the run itself does neither."""
-    given = [[_use_of(sealed, project_id, key="") for sealed in run.exposures] for run in runs]
-    erased = Erased(project_id, (use.subject_hash for own in given for use in own))
-    is_old = [any(erased.since(use.subject_hash, use.at) for use in own) for own in given]
-    return [run for run, old in zip(runs, is_old, strict=True) if not old]
+    erased = Erased(project_id, (exposure.subject for exposure in given.values()))
+    old = {sealed for sealed, exposure in given.items() if erased.since(exposure.subject, _time_of(exposure))}
+    return [run for run in runs if old.isdisjoint(run.exposures)]
 
 
 def _without_erased_subjects(results: list[Result], project_id: UUID) -> list[Result]:
@@ -165,7 +163,7 @@ def _amend(run: Trajectory, report: Report, rules: Rules) -> None:
     run.save(update_fields=["reported_success", "safety_incident", "feedback", "success", "source"])
 
 
-def _uses_in(stored: storing.Stored, served: dict[tuple[str, int], UUID]) -> list[Use]:
+def _uses_in(stored: storing.Stored, served: dict[tuple[str, int], UUID], given: Mapping[str, Exposure]) -> list[Use]:
     """The versions that a run names, by a signed exposure or in its steps. Only an exposure can sway the monitor."""
     run = stored.trajectory
     named = [(use["name"], use.get("version")) for step in run.messages for use in step.get("skills", ())]
@@ -173,19 +171,22 @@ def _uses_in(stored: storing.Stored, served: dict[tuple[str, int], UUID]) -> lis
         served[key]: Use(version_id=served[key], key=run.id_hash, at=run.started_at) for key in named if key in served
     }
     for sealed in stored.exposures:
-        use = _use_of(sealed, run.project_id, key=run.id_hash)
+        use = _use_of(given[sealed], key=run.id_hash)
         found[use.version_id] = use
     for use in found.values():
         use.trajectory_id, use.at = run.id, run.started_at
     return list(found.values())
 
 
-def _use_of(sealed: str, project_id: UUID, *, key: str) -> Use:
-    exposure = exposures.read(sealed, project_id)
+def _time_of(exposure: Exposure) -> datetime:
+    return datetime.fromtimestamp(exposure.at, UTC)
+
+
+def _use_of(exposure: Exposure, *, key: str) -> Use:
     return Use(
         version_id=UUID(exposure.version),
         key=key,
-        at=datetime.fromtimestamp(exposure.at, UTC),
+        at=_time_of(exposure),
         served_as=exposure.arm,
         rollout_id=UUID(exposure.rollout) if exposure.rollout else None,
         share=exposure.share,

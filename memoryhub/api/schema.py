@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from django.db.models import Model
 from django_filters import DateFilter, FilterSet
 from drf_spectacular.extensions import OpenApiAuthenticationExtension
 from drf_spectacular.openapi import AutoSchema
@@ -75,4 +76,5 @@ def filter_parameters(filter_class: type[FilterSet]) -> list[OpenApiParameter]:
 def _has_a_blank_column(field: serializers.Field) -> bool:
     if not isinstance(field.parent, serializers.ModelSerializer):
         return False
-    return any(column.name == field.source and column.blank for column in field.parent.Meta.model._meta.fields)
+    table: type[Model] = field.parent.Meta.model
+    return any(column.name == field.source and column.blank for column in table._meta.fields)

@@ -1,6 +1,5 @@
 """What a team's own agent is given for one trial, and what the harness's guard holds back from it."""
 
-import hashlib
 import json
 import re
 from collections.abc import Iterator
@@ -15,6 +14,7 @@ from memoryhub.harness.components import Component
 from memoryhub.harness.guard import Guard, Stage
 from memoryhub.harness.kinds import ON_DEMAND, RUNNABLE, Kind
 from memoryhub.harness.steps import Step, StepKind
+from memoryhub.text.digests import sha256_of
 from memoryhub.text.scripts import is_script, without_inline_commands
 
 NO_JUDGE = "A rule asks a judge, and a runner has no model to ask."
@@ -34,7 +34,7 @@ class AgentBriefing(Briefing):
     @cached_property
     def digest(self) -> str:
         files = [[each.name, _unnumbered(each).file_digests, sorted(each.executable)] for each in self.harness]
-        return hashlib.sha256(json.dumps([super().digest, files], sort_keys=True).encode()).hexdigest()
+        return sha256_of(json.dumps([super().digest, files], sort_keys=True))
 
 
 class Assignment:

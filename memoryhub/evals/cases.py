@@ -1,6 +1,5 @@
 """Who may see and change a suite's cases, and the rules that keep the holdout apart."""
 
-import hashlib
 import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,11 +14,13 @@ from memoryhub import limits
 from memoryhub.accounts.access import Actor, Right
 from memoryhub.accounts.erasures import keep_out_erasure
 from memoryhub.audit import chain
-from memoryhub.errors import Invalid, NotFound, TooLarge
+from memoryhub.errors import Invalid, TooLarge
 from memoryhub.evals import from_runs
 from memoryhub.evals.models import Case, FrozenCase, Suite
 from memoryhub.evals.specs import CaseSpec, Role, split_role
+from memoryhub.text.digests import sha256_of
 from memoryhub.trajectories.models import Trajectory
+from memoryhub.trajectories.presence import require_runs
 
 PROTECTED = (Role.HOLDOUT, Role.PROBE, Role.SAFETY)
 HOLDOUT_PERCENT = 50
@@ -125,8 +126,8 @@ def add_case(suite: Suite, spec: CaseSpec, *, actor: Actor, made_from: Trajector
     if made_from and spec.role not in from_runs.roles_for(made_from):
         raise Invalid("A run becomes a source, probe or safety case, or only holdout if it is held aside.")
     keep_out_erasure(suite.project_id)
-    if made_from and not Trajectory.objects.filter(id=made_from.id).exists():
-        raise NotFound("The run was deleted meanwhile.")
+    if made_from:
+        require_runs(made_from.id)
     with _editing(suite):
         plan = plan_cases(suite, [spec], actor=actor)
         if not plan.created:
@@ -275,4 +276,4 @@ def _changed(suite: Suite, action: str, roles: Counter[str], actor: Actor) -> No
 
 
 def _digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+    return sha256_of(json.dumps(value, sort_keys=True))

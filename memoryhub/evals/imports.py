@@ -18,6 +18,7 @@ from memoryhub.evals.formats.results import Result, Results, split_arms
 from memoryhub.evals.formats.work import Work
 from memoryhub.evals.models import Arm, Artifact, Case, Evaluation, FrozenCase, Suite, Trial
 from memoryhub.evals.specs import CaseSpec, Role, fingerprint, parse_case
+from memoryhub.text.digests import sha256_of
 from memoryhub.text.places import located
 
 NO_RESULT = "The imported file has no result for this run."
@@ -57,9 +58,7 @@ class Upload:
     @cached_property
     def digest(self) -> str:
         files = [hashlib.sha256(data or b"").hexdigest() for data in (self.file, self.baseline_file)]
-        return hashlib.sha256(
-            json.dumps([files, [rows[0].place if rows else "" for rows in self.arms.values()]]).encode()
-        ).hexdigest()
+        return sha256_of(json.dumps([files, [rows[0].place if rows else "" for rows in self.arms.values()]]))
 
     @property
     def _files(self) -> list[Results]:

@@ -17,6 +17,7 @@ from django.db import Error as DatabaseError
 from django.db.models import QuerySet
 from django.db.models.functions import Now
 
+from memoryhub.errors import OUR_FAULT
 from memoryhub.evals import leases, trials
 from memoryhub.evals.judges import rulings
 from memoryhub.evals.learning import Memories
@@ -138,7 +139,7 @@ class _Shift:
         except Exception:
             # Left running, it would be swept up and fail again for ever, with nothing to show for it.
             logger.exception("A shift failed")
-            self._halt("MemoryHub hit an error of its own. The worker's log has the details.")
+            self._halt(OUR_FAULT)
 
     def _finish(self, stage: _Stage) -> bool:
         """Whether this driver may go on to the next stage."""

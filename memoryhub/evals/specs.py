@@ -15,6 +15,7 @@ from memoryhub.evals.environments import Environment, parse_environment
 from memoryhub.harness.folding import fold
 from memoryhub.text.deadlines import Deadline
 from memoryhub.text.decoding import require_storable
+from memoryhub.text.digests import sha256_of
 from memoryhub.text.places import located
 from memoryhub.text.structured import as_text
 
@@ -101,7 +102,7 @@ def fingerprint(input: Input, files: Mapping[str, bytes] | None = None) -> str:
     """The same for inputs that differ only in case, width or spacing. One request on other files is another input."""
     folded = [[message["role"], fold(message["content"])] for message in as_messages(input)]
     folded += sorted(["file", hashlib.sha256(content).hexdigest()] for content in (files or {}).values())
-    return hashlib.sha256(json.dumps(folded).encode()).hexdigest()
+    return sha256_of(json.dumps(folded))
 
 
 def default_key(input: Input, files: Mapping[str, bytes] | None = None) -> str:

@@ -17,6 +17,7 @@ from memoryhub.evals.loop import KEPT_CHARACTERS
 from memoryhub.evals.models import Artifact, Evaluation, Trial, TrialStatus
 from memoryhub.llm.models import Endpoint
 from memoryhub.llm.replies import Reply
+from memoryhub.text.digests import sha256_of
 
 # The type of the grade that stands for an imported verdict.
 RECORDED = "recorded"
@@ -83,7 +84,7 @@ def apply_reply(
     trial.steps = [step.as_json() for step in reply.steps]
     deeds = [[step.name, step.arguments, step.blocked] for step in trial.actions]
     deeds += sorted([file.path, file.digest] for file in files)
-    trial.deeds = hashlib.sha256(json.dumps(deeds, sort_keys=True).encode()).hexdigest() if deeds else ""
+    trial.deeds = sha256_of(json.dumps(deeds, sort_keys=True)) if deeds else ""
 
     results = marks.graded(briefing, reply.text, reply.steps)
     if not trial.is_traced:

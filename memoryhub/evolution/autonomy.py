@@ -20,7 +20,7 @@ from memoryhub.evals.models import Trial
 from memoryhub.evolution.models import Autonomy, Level, Method, Progress, Proposal
 from memoryhub.llm.endpoints import chosen_endpoint
 from memoryhub.text.terms import estimate_tokens
-from memoryhub.validation import validate
+from memoryhub.validation import assign
 from skills import assessments, submissions
 from skills.lifecycle import lock_skill
 from skills.models import ON_ITS_WAY, Skill, Version
@@ -41,10 +41,8 @@ def autonomy_of(skill: Skill) -> Autonomy:
 def change_autonomy(skill: Skill, values: Mapping[str, Any], *, actor: Actor) -> Autonomy:
     actor.require(Right.REVIEW)
     autonomy = autonomy_of(lock_skill(skill.id))
-    before = {name: getattr(autonomy, name) for name in SETTINGS}
-    for name in before.keys() & values.keys():
-        setattr(autonomy, name, values[name])
-    validate(autonomy, only=SETTINGS)
+    old_level = autonomy.level
+    changes = assign(autonomy, values, SETTINGS)
     # It can always be switched off, even when its endpoint has been removed.
     if autonomy.level != Level.L0:
         _require_its_endpoint(autonomy, actor.project)
@@ -52,13 +50,10 @@ def change_autonomy(skill: Skill, values: Mapping[str, Any], *, actor: Actor) ->
             submissions.check_maker(skill.kind, actor, proposed=True)
     if autonomy.level == Level.L2:
         _require_code_checks(skill)
-    changes = {name: f"{old} → {new}" for name, old in before.items() if (new := getattr(autonomy, name)) != old}
     if changes or autonomy.set_by not in (None, actor.account):
         autonomy.set_by = actor.account
         autonomy.save()
-        chain.record(
-            actor, "skill.autonomy", autonomy, from_state=before["level"], to_state=autonomy.level, details=changes
-        )
+        chain.record(actor, "skill.autonomy", autonomy, from_state=old_level, to_state=autonomy.level, details=changes)
     return autonomy
 
 

@@ -22,7 +22,7 @@ from memoryhub.evolution.models import Card, Contrast, Maker
 from memoryhub.harness.folding import fold
 from memoryhub.text.redaction import without_secrets
 from memoryhub.text.terms import estimate_tokens, key_terms
-from memoryhub.trajectories.models import Trajectory
+from memoryhub.trajectories.presence import require_runs
 from memoryhub.validation import validate
 from skills.models import SERVABLE, Skill
 
@@ -75,9 +75,7 @@ def write_card(
     _word(card, {"cue": cue, "lesson": lesson})
     validate(contrast, only=["difference"])
     _lock_cards(actor.project)
-    runs = {run for run in (contrast.failed_id, contrast.successful_id) if run}
-    if Trajectory.objects.filter(id__in=runs).count() < len(runs):
-        raise NotFound("The run was deleted meanwhile.")
+    require_runs(*filter(None, (contrast.failed_id, contrast.successful_id)))
     alike = actor.project.cards.filter(skill=skill, gist=card.gist)
     twin = next((other for other in alike if _say_the_same(card, other)), None)
     contrast.card = twin or card

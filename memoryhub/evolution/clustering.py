@@ -1,5 +1,6 @@
 """Put new runs into clusters. Runs of one task are embedded once, and always stay together."""
 
+import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
@@ -17,6 +18,7 @@ from memoryhub.llm.embeddings import Unavailable, embedder
 from memoryhub.trajectories.models import Trajectory
 
 BATCH = 1000
+PASS_SECONDS = 10
 TERMS = "terms"
 # The least mean cosine between two groups that are joined. Both were chosen on CLINC150.
 ALIKE_IN_MEANING, ALIKE_IN_TERMS = 0.43, 0.3
@@ -27,6 +29,14 @@ _TEXTS_A_CALL = 32
 
 def unclustered() -> QuerySet[Trajectory]:
     return Trajectory.objects.filter(member=None).exclude(task_hash="")
+
+
+def cluster_waiting() -> None:
+    """One pass, over the projects in any order. The next starts where this one stopped."""
+    deadline = time.monotonic() + PASS_SECONDS
+    for project in Project.objects.filter(id__in=unclustered().values("project")).order_by("?"):
+        while time.monotonic() < deadline and cluster_some(project):
+            pass
 
 
 def cluster_some(project: Project) -> int:

@@ -1,6 +1,5 @@
 """What someone said a failed run should have answered, and the case that tests for it."""
 
-import hashlib
 import json
 import re
 from dataclasses import dataclass
@@ -8,6 +7,7 @@ from dataclasses import dataclass
 from memoryhub.evals import from_runs
 from memoryhub.evals.checks import RUBRIC
 from memoryhub.evals.specs import CaseSpec, Role, fingerprint, parse_case
+from memoryhub.text.digests import sha256_of
 from memoryhub.text.orders import gives_orders
 from memoryhub.text.redaction import MARKER
 from memoryhub.text.sentences import sentences
@@ -74,7 +74,7 @@ def case_of(run: Trajectory, correction: Correction | None, role: Role, *, rubri
         checks = [{"type": RUBRIC, "value": rubric}] if rubric else []
     expected = correction and correction.text
     # A question that is corrected anew makes another case.
-    digest = hashlib.sha256(json.dumps([fingerprint(input), expected, checks]).encode()).hexdigest()
+    digest = sha256_of(json.dumps([fingerprint(input), expected, checks]))
     key = f"{'fix' if role == Role.SOURCE else role}-{digest[:12]}"
     return parse_case({"key": key, "role": role, "input": input, "expected": expected, "checks": checks})
 

@@ -21,6 +21,7 @@ from memoryhub.text.redaction import without_secrets
 from memoryhub.text.sentences import sentences
 from memoryhub.text.terms import key_terms, terms
 from memoryhub.trajectories.models import Trajectory
+from memoryhub.trajectories.presence import require_runs
 from memoryhub.validation import validate
 from skills.models import Use
 
@@ -41,10 +42,10 @@ def diagnose(run: Trajectory, material: Material, asker: Asker | None) -> Diagno
         return found
     if (found := _by_rule(run) or (_by_model(run, material, asker) if asker else None)) is None:
         return None
-    with transaction.atomic():
+    with suppress(NotFound), transaction.atomic():
         keep_out_erasure(run.project_id)
-        if Trajectory.objects.filter(id=run.id).exists():
-            Diagnosis.objects.bulk_create([found], ignore_conflicts=True)
+        require_runs(run.id)
+        Diagnosis.objects.bulk_create([found], ignore_conflicts=True)
     return found
 
 

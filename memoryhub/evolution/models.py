@@ -4,7 +4,7 @@ from django.db import models
 from memoryhub.accounts.models import Project, User
 from memoryhub.evals.models import FrozenCase
 from memoryhub.llm.models import Endpoint
-from memoryhub.records import Record
+from memoryhub.records import Job, Record
 from memoryhub.trajectories.models import Trajectory
 from memoryhub.validation import between
 from skills.models import Skill, Version
@@ -131,7 +131,7 @@ class Progress(models.TextChoices):
     FAILED = "failed"
 
 
-class Proposal(Record):
+class Proposal(Job):
     """One attempt to learn from failures. Running ones are the work list."""
 
     project = models.ForeignKey(Project, on_delete=models.PROTECT, related_name="proposals")
@@ -147,7 +147,6 @@ class Proposal(Record):
     status = models.CharField(max_length=16, choices=Progress, default=Progress.RUNNING, db_index=True)
     message = models.TextField(blank=True)
     tokens = models.PositiveIntegerField(default=0)
-    leased_until = models.DateTimeField(null=True)
     # Its hypothesis is this version's note, so that a purge takes it along.
     version = models.OneToOneField(Version, null=True, on_delete=models.PROTECT, related_name="proposal")
 

@@ -1,6 +1,5 @@
 """Two ways from cards to a change of a skill. Neither can touch more than its instructions and description."""
 
-import hashlib
 import json
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from memoryhub.evolution.editing import EDIT_CHARACTERS, NoChange, body_of, chec
 from memoryhub.evolution.material import HIDDEN, Material
 from memoryhub.evolution.models import Card
 from memoryhub.harness.folding import fold
+from memoryhub.text.digests import sha256_of
 from skills.bundles.bundle import SKILL_MD, Bundle
 from skills.bundles.manifest import read_manifest
 from skills.bundles.permissions import permission_changes
@@ -37,7 +37,7 @@ class Passage:
 
     @property
     def digest(self) -> str:
-        return hashlib.sha256(json.dumps([fold(self.old), fold(self.new)]).encode()).hexdigest()
+        return sha256_of(json.dumps([fold(self.old), fold(self.new)]))
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from memoryhub.accounts.erasures import keep_out_erasure
 from memoryhub.accounts.models import Scope, User
 from memoryhub.audit import chain
 from memoryhub.audit.models import Channel, Entry
-from memoryhub.errors import Conflict, Invalid, NotFound, Refusal
+from memoryhub.errors import OUR_FAULT, Conflict, Invalid, NotFound, Refusal
 from memoryhub.evals import cases
 from memoryhub.evals.models import Suite
 from memoryhub.evals.specs import Role
@@ -96,14 +96,14 @@ def starting_point(skill: Skill) -> Version | None:
 
 
 def waiting() -> QuerySet[Proposal]:
-    return Proposal.objects.filter(Q(leased_until=None) | Q(leased_until__lt=Now()), status=Progress.RUNNING)
+    return Proposal.objects.filter(status=Progress.RUNNING).unleased()
 
 
 def work(proposal_id: UUID) -> None:
-    if not waiting().filter(id=proposal_id).update(leased_until=Now() + _LEASE):
+    running = Proposal.objects.filter(id=proposal_id, status=Progress.RUNNING)
+    if not running.lease(_LEASE):
         return
     proposal = Proposal.objects.select_related("project", "endpoint", "asked_by").get(id=proposal_id)
-    running = Proposal.objects.filter(id=proposal_id, status=Progress.RUNNING)
     try:
         if proposal.endpoint and (busy_with := health.preparation(proposal.endpoint)):
             running.update(message=busy_with, leased_until=None)
@@ -119,9 +119,7 @@ def work(proposal_id: UUID) -> None:
         raise  # The sweep comes back to it.
     except Exception:
         logger.exception("Proposal %s failed", proposal_id)
-        running.update(
-            status=Progress.FAILED, message="MemoryHub hit an error of its own. The worker's log has the details."
-        )
+        running.update(status=Progress.FAILED, message=OUR_FAULT)
 
 
 class _Attempt:

@@ -10,8 +10,6 @@ from datetime import timedelta
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import Q
-from django.db.models.functions import Now
 
 from memoryhub.accounts.access import Actor, Right
 from memoryhub.accounts.erasures import keep_out_erasure
@@ -29,6 +27,7 @@ from memoryhub.memory.subjects import ensure_subjects
 from memoryhub.memory.writing import OPTED_OUT, remember
 from memoryhub.text.sentences import sentences
 from memoryhub.trajectories.models import Trajectory
+from memoryhub.trajectories.presence import require_runs
 from memoryhub.trajectories.storing import id_hash
 
 PROMPT = (
@@ -45,8 +44,7 @@ def start(run: Trajectory, *, actor: Actor, endpoint_name: str = "", subject: st
     """Queue the turns that have not been read. `subject` is needed only when the run's own was redacted."""
     actor.require(Right.REMEMBER)
     keep_out_erasure(actor.project_id)
-    if not Trajectory.objects.filter(id=run.id).exists():
-        raise NotFound("The run was deleted meanwhile.")
+    require_runs(run.id)
     owner = _subject_of(run, subject)
     if owner.opted_out:
         raise Conflict(OPTED_OUT)
@@ -75,7 +73,7 @@ def find_extraction(extraction_id: UUID, *, actor: Actor) -> Extraction:
 
 
 def waiting() -> list[UUID]:
-    return list(Extraction.objects.filter(_is_free()).values_list("id", flat=True))
+    return list(Extraction.objects.filter(status=Progress.RUNNING).unleased().values_list("id", flat=True))
 
 
 def read_next_turn(extraction_id: UUID, *, go_on: Callable[[], None]) -> None:
@@ -85,7 +83,7 @@ def read_next_turn(extraction_id: UUID, *, go_on: Callable[[], None]) -> None:
         return
     endpoint, unmoved = extraction.endpoint, extractions.filter(steps_read=extraction.steps_read)
     lease = timedelta(seconds=ATTEMPTS * (endpoint.timeout if endpoint else 1))
-    if not unmoved.filter(_is_free()).update(leased_until=Now() + lease):
+    if not unmoved.filter(status=Progress.RUNNING).lease(lease):
         return
     steps = list(enumerate(extraction.run.messages, start=1))[extraction.steps_read :]
     turns = ((step, turn["content"]) for step, turn in steps if turn["role"] == "user" and turn["content"].strip())
@@ -109,10 +107,6 @@ def read_next_turn(extraction_id: UUID, *, go_on: Callable[[], None]) -> None:
         unmoved.update(status=Progress.INCOMPLETE, message=f"Step {step} was not read. {failure}", leased_until=None)
     else:
         go_on()
-
-
-def _is_free() -> Q:
-    return Q(status=Progress.RUNNING) & (Q(leased_until=None) | Q(leased_until__lt=Now()))
 
 
 def _subject_of(run: Trajectory, given: str) -> Subject:

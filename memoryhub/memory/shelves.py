@@ -4,7 +4,6 @@ A shelf is one subject's entries, one task's, or those that a project or team sh
 conflicts are looked for on one shelf, and never across two.
 """
 
-import hashlib
 import json
 import re
 import zlib
@@ -19,6 +18,7 @@ from rapidfuzz.distance import Indel
 
 from memoryhub.harness.folding import fold
 from memoryhub.memory.models import SHARED, Clash, Memory, Scope, Source, Status, Type, having
+from memoryhub.text.digests import sha256_of
 
 # The share of words, in order, that makes two entries a conflict: "Lives in Oslo" and "Lives in Bergen" reach it.
 NEAR = 0.66
@@ -37,7 +37,7 @@ def place_of(memory: Memory) -> Place:
 
 def digest_of(memory: Memory) -> str:
     said = [fold(memory.key), fold(memory.conditions), fold(memory.content).rstrip(".!。 ")]
-    return hashlib.sha256(json.dumps([memory.project_id, *place_of(memory), *said], default=str).encode()).hexdigest()
+    return sha256_of(json.dumps([memory.project_id, *place_of(memory), *said], default=str))
 
 
 class Shelves:

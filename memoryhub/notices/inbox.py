@@ -1,16 +1,20 @@
 """A person's own notices in a project, and which of them they want by email."""
 
 from collections.abc import Collection
+from datetime import timedelta
 from uuid import UUID
 
 import django_filters
 from django.db.models import F, QuerySet
+from django.utils import timezone
 
 from memoryhub.accounts.access import Actor, Right
 from memoryhub.errors import Invalid, NotFound
 from memoryhub.notices.models import Kind, Notice, Receipt, Subscription
 from memoryhub.notices.sending import audience
 from memoryhub.validation import validate
+
+KEPT_FOR = timedelta(days=90)
 
 
 class NoticeFilter(django_filters.FilterSet):
@@ -70,6 +74,11 @@ def subscribe(address: str, kinds: Collection[str], *, actor: Actor) -> Subscrip
     choice = {"address": address, "kinds": [kind.value for kind in Kind if kind in kinds]}
     validate(Subscription(member=member, **choice))
     return Subscription.objects.update_or_create(member=member, defaults=choice)[0]
+
+
+def forget_old_notices() -> None:
+    """A notice takes its receipts and deliveries with it."""
+    Notice.objects.filter(created_at__lt=timezone.now() - KEPT_FOR).delete()
 
 
 def _unread(actor: Actor) -> QuerySet[Receipt]:

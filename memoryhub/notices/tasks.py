@@ -1,14 +1,8 @@
 """Scheduled work. Nothing enqueues these, so a change that notifies never waits on the broker."""
 
-from datetime import timedelta
-
 from celery import shared_task
-from django.utils import timezone
 
-from memoryhub.notices import dispatch
-from memoryhub.notices.models import Notice
-
-KEPT_FOR = timedelta(days=90)
+from memoryhub.notices import dispatch, inbox
 
 
 @shared_task
@@ -18,5 +12,4 @@ def deliver_due() -> None:
 
 @shared_task
 def forget_old() -> None:
-    """A notice takes its receipts and deliveries with it."""
-    Notice.objects.filter(created_at__lt=timezone.now() - KEPT_FOR).delete()
+    inbox.forget_old_notices()

@@ -1,9 +1,10 @@
 """Pieces that forms on several screens share."""
 
-from typing import Any
+from typing import Any, cast
 
 from django import forms
 from django.core.files.uploadedfile import UploadedFile
+from django.db.models import QuerySet
 from django.forms.renderers import TemplatesSetting
 
 from memoryhub import limits
@@ -42,6 +43,14 @@ class ManyFiles(forms.FileField):
 def remark(*, required: bool, **options: Any) -> TextArea:
     """A reason, note or comment."""
     return TextArea(rows=2, max_length=limits.REMARK_CHARACTERS, required=required, **options)
+
+
+def offer(field: forms.Field, choices: QuerySet | list[tuple[Any, Any]]) -> None:
+    """Give a field the choices that depend on the request: rows, or values with their labels."""
+    if isinstance(choices, QuerySet):
+        cast(forms.ModelChoiceField, field).queryset = choices
+    else:
+        cast(forms.ChoiceField, field).choices = choices
 
 
 def solver_choices(project: Project) -> list[tuple[str, str]]:

@@ -1,5 +1,7 @@
 """Runs of like tasks, and why they failed."""
 
+from typing import Any
+
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.decorators import action
@@ -22,7 +24,7 @@ class ClusterSearchSerializer(serializers.Serializer):
 
 class ClusterSerializer(serializers.Serializer):
     id = serializers.UUIDField()
-    label = serializers.CharField(help_text="The request of its most typical run.")  # type: ignore[assignment]
+    label: Any = serializers.CharField(help_text="The request of its most typical run.")
     size = serializers.IntegerField()
     held_aside = serializers.IntegerField()
     failures = serializers.IntegerField()

@@ -45,7 +45,7 @@ class RepositorySerializer(serializers.Serializer):
 
 
 class ImportedPartSerializer(serializers.Serializer):
-    source = serializers.CharField()  # type: ignore[assignment]
+    source: Any = serializers.CharField()
     version = VersionSerializer(allow_null=True)
     skipped = serializers.CharField(help_text="Why no version was made.")
 

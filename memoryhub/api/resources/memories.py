@@ -83,7 +83,7 @@ class MemoryFileSerializer(serializers.Serializer):
     file = serializers.FileField(help_text="CSV, XLSX, JSONL, a mem0 export, or a subject's export.")
     subject = serializers.CharField(default="", allow_blank=True)
     type = serializers.CharField(default="", allow_blank=True)
-    source = serializers.CharField(default="", allow_blank=True)  # type: ignore[assignment]
+    source: Any = serializers.CharField(default="", allow_blank=True)
     scope = serializers.CharField(default="", allow_blank=True)
 
 

@@ -69,7 +69,7 @@ class GivenSerializer(serializers.Serializer):
     conditions = serializers.CharField()
     type = serializers.CharField()
     about = serializers.CharField()
-    source = serializers.CharField()  # type: ignore[assignment]
+    source: Any = serializers.CharField()
     scope = serializers.CharField()
     key = serializers.CharField()
     thread = serializers.SerializerMethodField()

@@ -1,6 +1,5 @@
 """Read a file of labelled pairs: all of it, or none of it and the reason."""
 
-import hashlib
 import io
 import json
 import re
@@ -16,6 +15,7 @@ from memoryhub.evals.formats.drafts import listed
 from memoryhub.evals.judges.agreement import Side, Verdict
 from memoryhub.evals.judges.questions import Comparison
 from memoryhub.text.decoding import decode, require_storable, unfenced
+from memoryhub.text.digests import sha256_of
 from memoryhub.text.places import located
 from memoryhub.text.structured import as_text, load_json
 from memoryhub.text.tables import read_table
@@ -60,7 +60,7 @@ class Labelled:
     @property
     def digest(self) -> str:
         texts = [self.pair.input, self.pair.expected, self.pair.rubric, *sorted((self.pair.first, self.pair.second))]
-        return hashlib.sha256(json.dumps(texts).encode()).hexdigest()
+        return sha256_of(json.dumps(texts))
 
     def starting_with(self, first: str) -> "Labelled":
         """The same facts, told with that output first."""

@@ -1,6 +1,5 @@
 """A judge's work list: list its questions, lease them, and record each answer once."""
 
-import hashlib
 import json
 from collections.abc import Iterable, Iterator
 from uuid import UUID
@@ -29,6 +28,7 @@ from memoryhub.evals.models import (
 from memoryhub.llm.chat import Messages
 from memoryhub.llm.models import Endpoint
 from memoryhub.llm.replies import Reply
+from memoryhub.text.digests import sha256_of
 
 WITHDRAWN = "The text was erased or purged before it was judged."
 UNREADABLE = "The judge's reply held no verdict."
@@ -138,7 +138,7 @@ def _questions_on(case: FrozenCase, edition: Edition) -> Iterator[Ruling]:
 def _digest(ruling: Ruling, messages: Messages) -> str:
     """Of the request, and of all else that its answer's meaning rests on."""
     check = _rubric_of(ruling) if ruling.trial_id else None
-    return hashlib.sha256(json.dumps([messages, ruling.is_swapped, check and check.negated]).encode()).hexdigest()
+    return sha256_of(json.dumps([messages, ruling.is_swapped, check and check.negated]))
 
 
 def _rubric_of(ruling: Ruling) -> Check | None:

@@ -8,7 +8,7 @@ from django.db.models import Q
 from memoryhub.accounts.models import Project
 from memoryhub.llm.models import Endpoint
 from memoryhub.memory.models.entries import Memory, Subject
-from memoryhub.records import Record
+from memoryhub.records import Job, Record
 from memoryhub.trajectories.models import Trajectory
 
 
@@ -83,7 +83,7 @@ class Progress(models.TextChoices):
     INCOMPLETE = "incomplete"
 
 
-class Extraction(Record):
+class Extraction(Job):
     """A model reading a run's turns for facts. Running ones are the work list."""
 
     run = models.OneToOneField(Trajectory, on_delete=models.CASCADE, related_name="extraction")
@@ -92,7 +92,6 @@ class Extraction(Record):
     status = models.CharField(max_length=16, choices=Progress, db_index=True)
     message = models.TextField(blank=True)
     steps_read = models.PositiveIntegerField(default=0)
-    leased_until = models.DateTimeField(null=True)
 
     def __str__(self) -> str:
         return f"extraction from {self.run}"

@@ -10,10 +10,10 @@ from django.shortcuts import get_object_or_404
 
 from memoryhub.accounts.access import Actor, Right
 from memoryhub.errors import Invalid, Refusal
-from memoryhub.evals import cases
+from memoryhub.evals import cases, uploads
 from memoryhub.evals.checks import CHECK_TYPES, is_vote_only
 from memoryhub.evals.formats.reading import EXPECTED_AS, ImportOptions, UnknownColumns, read_cases
-from memoryhub.evals.models import HeldUpload
+from memoryhub.web.forms import offer
 from memoryhub.web.links import link
 from memoryhub.web.pages import ProjectRequest, bind, form_page, go, project_page, show_list
 from memoryhub.web.screens.cases import ROLE_HINTS
@@ -44,7 +44,7 @@ class MappingForm(forms.Form):
         super().__init__(*args, **kwargs)
         choices = [(role.value, ROLE_HINTS[role].partition(":")[0]) for role in cases.editable_roles(actor)]
         automatic = "Split into train and holdout" if actor.can(Right.REVIEW) else "As in the file, or train"
-        self.fields["role"].choices = [("", automatic), *choices]  # type: ignore[attr-defined]
+        offer(self.fields["role"], [("", automatic), *choices])
         self.fields["holdout_percent"].widget.attrs["placeholder"] = cases.HOLDOUT_PERCENT
         if not actor.can(Right.REVIEW):
             del self.fields["holdout_percent"]
@@ -84,9 +84,7 @@ def choose(request: ProjectRequest, skill: Skill) -> HttpResponse:
     request.actor.require(Right.AUTHOR)
 
     def perform(file: UploadedFile) -> HttpResponse:
-        held = HeldUpload.objects.create(
-            suite=skill.suite, owner=request.actor.account, filename=file.name or "", content=file.read()
-        )
+        held = uploads.hold(file, skill.suite, actor=request.actor)
         return go(request, "import-preview", skill, held.id)
 
     return form_page(
@@ -104,7 +102,7 @@ def choose(request: ProjectRequest, skill: Skill) -> HttpResponse:
 def preview(request: ProjectRequest, skill: Skill, upload_id: UUID) -> HttpResponse:
     """The mapping is in the query string, so what is imported is exactly what was previewed."""
     request.actor.require(Right.AUTHOR)
-    held = get_object_or_404(HeldUpload, id=upload_id, suite=skill.suite, owner=request.actor.user)
+    held = get_object_or_404(uploads.own_uploads(skill.suite, request.actor), id=upload_id)
     form = MappingForm(request.GET, actor=request.actor)
     context: dict[str, Any] = {"skill": skill, "upload": held, "form": form}
     reading = None

@@ -14,9 +14,9 @@ from django.urls import URLPattern, path
 from memoryhub.accounts.access import Right
 from memoryhub.downloads import download
 from memoryhub.errors import Invalid, Refusal
+from memoryhub.evals import uploads
 from memoryhub.evals.formats.work import ProducedFile
 from memoryhub.evals.imports import Upload
-from memoryhub.evals.models import HeldUpload
 from memoryhub.web.links import link
 from memoryhub.web.pages import ProjectRequest, bind, form_page, go, project_page, show_list
 from memoryhub.web.screens import endpoints
@@ -67,8 +67,7 @@ def choose(request: ProjectRequest, version: Version) -> HttpResponse:
     importing.check_import(version, request.actor)
 
     def hold(file: UploadedFile) -> UUID:
-        owner, suite = request.actor.account, version.skill.suite
-        return HeldUpload.objects.create(suite=suite, owner=owner, filename=file.name or "", content=file.read()).id
+        return uploads.hold(file, version.skill.suite, actor=request.actor).id
 
     def perform(file: UploadedFile, baseline_file: UploadedFile | None) -> HttpResponse:
         if baseline_file:
@@ -93,7 +92,7 @@ def preview(
 ) -> HttpResponse:
     """The choices are in the query string, so what is imported is exactly what was previewed."""
     request.actor.require(Right.REVIEW)
-    mine = HeldUpload.objects.filter(suite=version.skill.suite, owner=request.actor.user)
+    mine = uploads.own_uploads(version.skill.suite, request.actor)
     held = [get_object_or_404(mine, id=each) for each in (upload_id, baseline_id) if each]
     importing.check_import(version, request.actor)
     form = ArmsForm(request.GET)

@@ -1,0 +1,7 @@
+"""Digests are stored and compared, so how one is computed must not change."""
+
+import hashlib
+
+
+def sha256_of(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
