@@ -45,7 +45,7 @@ def remark(*, required: bool, **options: Any) -> TextArea:
     return TextArea(rows=2, max_length=limits.REMARK_CHARACTERS, required=required, **options)
 
 
-def offer(field: forms.Field, choices: QuerySet | list[tuple[Any, Any]]) -> None:
+def set_choices(field: forms.Field, choices: QuerySet | list[tuple[Any, Any]]) -> None:
     """Give a field the choices that depend on the request: rows, or values with their labels."""
     if isinstance(choices, QuerySet):
         cast(forms.ModelChoiceField, field).queryset = choices

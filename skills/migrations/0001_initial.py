@@ -8,7 +8,7 @@ import pgtrigger.migrations
 from django.conf import settings
 from django.db import migrations, models
 
-import skills.models
+import skills.models.traffic
 
 
 class Migration(migrations.Migration):
@@ -72,8 +72,8 @@ class Migration(migrations.Migration):
                         max_length=16,
                     ),
                 ),
-                ("harm_wealth", models.JSONField(default=skills.models._even)),
-                ("safety_wealth", models.JSONField(default=skills.models._even)),
+                ("harm_wealth", models.JSONField(default=skills.models.traffic.even_wealth)),
+                ("safety_wealth", models.JSONField(default=skills.models.traffic.even_wealth)),
             ],
             options={
                 "abstract": False,

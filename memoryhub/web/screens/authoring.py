@@ -11,7 +11,7 @@ from django.shortcuts import render
 from memoryhub.accounts.access import Right
 from memoryhub.errors import Conflict, Invalid
 from memoryhub.harness.kinds import Kind
-from memoryhub.web.forms import ManyFiles, ReasonForm, TextArea, offer, remark
+from memoryhub.web.forms import ManyFiles, ReasonForm, TextArea, remark, set_choices
 from memoryhub.web.links import link
 from memoryhub.web.pages import ProjectRequest, bind, form_page, go, project_page
 from reviews import adoption, texts
@@ -42,7 +42,7 @@ class AdoptForm(ReasonForm):
 
     def __init__(self, *args: Any, among: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        offer(self.fields["versions"], among)
+        set_choices(self.fields["versions"], among)
 
 
 @project_page

@@ -22,7 +22,7 @@ from memoryhub.evals.specs import CaseSpec, Input, Role, parse_case
 from memoryhub.evals.starters import add_safety_starters
 from memoryhub.text.places import located
 from memoryhub.text.structured import load_json, load_yaml
-from memoryhub.web.forms import TextArea, offer
+from memoryhub.web.forms import TextArea, set_choices
 from memoryhub.web.links import link
 from memoryhub.web.pages import ProjectRequest, bind, go, paginate, project_page, refusals_on, show_list
 from memoryhub.web.tags import as_json
@@ -166,7 +166,7 @@ def delete(request: ProjectRequest, skill: Skill) -> HttpResponse:
     """The list's checkboxes arrive by GET, so that what they chose can be confirmed."""
     request.actor.require(Right.AUTHOR)
     selection = SelectionForm(request.POST or request.GET)
-    offer(selection.fields["cases"], cases.visible_cases(skill.suite, request.actor))
+    set_choices(selection.fields["cases"], cases.visible_cases(skill.suite, request.actor))
     if not selection.is_valid():
         messages.error(request, "Tick the cases to delete.")
         return go(request, "cases", skill)

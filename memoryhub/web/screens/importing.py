@@ -13,7 +13,7 @@ from memoryhub.errors import Invalid, Refusal
 from memoryhub.evals import cases, uploads
 from memoryhub.evals.checks import CHECK_TYPES, is_vote_only
 from memoryhub.evals.formats.reading import EXPECTED_AS, ImportOptions, UnknownColumns, read_cases
-from memoryhub.web.forms import offer
+from memoryhub.web.forms import set_choices
 from memoryhub.web.links import link
 from memoryhub.web.pages import ProjectRequest, bind, form_page, go, project_page, show_list
 from memoryhub.web.screens.cases import ROLE_HINTS
@@ -44,7 +44,7 @@ class MappingForm(forms.Form):
         super().__init__(*args, **kwargs)
         choices = [(role.value, ROLE_HINTS[role].partition(":")[0]) for role in cases.editable_roles(actor)]
         automatic = "Split into train and holdout" if actor.can(Right.REVIEW) else "As in the file, or train"
-        offer(self.fields["role"], [("", automatic), *choices])
+        set_choices(self.fields["role"], [("", automatic), *choices])
         self.fields["holdout_percent"].widget.attrs["placeholder"] = cases.HOLDOUT_PERCENT
         if not actor.can(Right.REVIEW):
             del self.fields["holdout_percent"]

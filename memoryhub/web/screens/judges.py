@@ -18,7 +18,7 @@ from memoryhub.evals.judges import agreement, labels, roster
 from memoryhub.evals.judges.calibration import Standing
 from memoryhub.evals.judges.questions import DEFAULT_INSTRUCTIONS
 from memoryhub.llm.endpoints import project_endpoints
-from memoryhub.web.forms import SearchForm, TextArea, offer
+from memoryhub.web.forms import SearchForm, TextArea, set_choices
 from memoryhub.web.links import link
 from memoryhub.web.pages import ProjectRequest, bind, form_page, go, paginate, project_page
 from reviews.blinding import Reader
@@ -39,7 +39,7 @@ class JudgeForm(forms.Form):
     def __init__(self, *args: Any, actor: Actor, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         choices = [(each.name, f"{each} ({each.model})") for each in project_endpoints(actor.project)]
-        offer(self.fields["endpoint"], [("", "Choose one"), *choices])
+        set_choices(self.fields["endpoint"], [("", "Choose one"), *choices])
 
 
 class NewJudgeForm(JudgeForm):
@@ -66,7 +66,7 @@ class CounterexampleForm(SearchForm):
     def __init__(self, *args: Any, latest: int, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         earlier = [(number, number) for number in range(latest - 1, 0, -1)]
-        offer(self.fields["edition"], [("", "Latest"), *earlier])
+        set_choices(self.fields["edition"], [("", "Latest"), *earlier])
 
 
 @project_page

@@ -9,7 +9,7 @@ from django.http import HttpResponse
 
 from memoryhub.accounts.access import Right
 from memoryhub.evals.cases import count_by_role
-from memoryhub.web.forms import ReasonForm, offer
+from memoryhub.web.forms import ReasonForm, set_choices
 from memoryhub.web.links import link
 from memoryhub.web.pages import ProjectRequest, bind, form_page, go, paginate, project_page, show_list
 from reviews import adoption, trail
@@ -50,7 +50,7 @@ class RollbackForm(ReasonForm):
     def __init__(self, *args: Any, skill: Skill, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.initial = {"expected_live": skill.live and skill.live.number}
-        offer(self.fields["to"], [(version.number, version.label) for version in releases.fallbacks(skill)])
+        set_choices(self.fields["to"], [(version.number, version.label) for version in releases.fallbacks(skill)])
 
 
 @project_page

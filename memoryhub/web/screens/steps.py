@@ -12,7 +12,7 @@ from memoryhub.evals.cases import count_by_role
 from memoryhub.evals.models import Evaluation
 from memoryhub.llm.endpoints import BUILTIN_NAME
 from memoryhub.privacy import purging
-from memoryhub.web.forms import OptionalReasonForm, ReasonForm, offer, solver_choices
+from memoryhub.web.forms import OptionalReasonForm, ReasonForm, set_choices, solver_choices
 from memoryhub.web.links import link
 from memoryhub.web.pages import ProjectRequest, bind, form_page, go, project_page
 from reviews import decisions
@@ -50,7 +50,7 @@ class EvaluateForm(RunForm):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        offer(self.fields["also"], self.fields["endpoint_name"].widget.choices)
+        set_choices(self.fields["also"], self.fields["endpoint_name"].widget.choices)
         if len(self.fields["endpoint_name"].widget.choices) < 2:
             del self.fields["also"]
 
@@ -62,7 +62,7 @@ class ApproveForm(OptionalReasonForm):
     def __init__(self, *args: Any, version: Version, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         if unknown := decisions.unknown_gates(version):
-            offer(self.fields["waive"], [(gate.name, f"Waive {gate.name}") for gate in unknown])
+            set_choices(self.fields["waive"], [(gate.name, f"Waive {gate.name}") for gate in unknown])
             self.fields["reason"] = ReasonForm().fields["reason"]
         else:
             del self.fields["waive"]

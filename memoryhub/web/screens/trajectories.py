@@ -20,7 +20,7 @@ from memoryhub.trajectories.filters import RunFilter
 from memoryhub.trajectories.formats.reading import read_runs
 from memoryhub.trajectories.models import Rules, Trajectory
 from memoryhub.trajectories.runs import Run
-from memoryhub.web.forms import ManyFiles, offer
+from memoryhub.web.forms import ManyFiles, set_choices
 from memoryhub.web.links import link
 from memoryhub.web.pages import ProjectRequest, bind, form_page, go, paginate, project_page, refusals_on, show_list
 from memoryhub.web.screens.cases import CaseForm, CheckFormSet
@@ -115,7 +115,7 @@ def make_case(request: ProjectRequest, run_id: UUID, step: int) -> HttpResponse:
     run = browsing.find_run(run_id, actor=request.actor)
     roles = [role for role in cases.editable_roles(request.actor) if role in from_runs.roles_for(run)]
     form = bind(CaseFromRunForm, request, roles=roles, case=None)
-    offer(form.fields["skill"], request.actor.project.skills.all())
+    set_choices(form.fields["skill"], request.actor.project.skills.all())
     form.start_from(from_runs.input_up_to(run, step), from_runs.environment_after(run, step))
     form.initial["skill"] = run.uses.values_list("version__skill__name", flat=True).first()
     checks = CheckFormSet(request.POST or None, prefix="checks")

@@ -17,7 +17,7 @@ from memoryhub.errors import Invalid
 from memoryhub.harness.kinds import Kind
 from memoryhub.llm.endpoints import project_endpoints
 from memoryhub.metrics.frontiers import frontier_charts
-from memoryhub.web.forms import offer
+from memoryhub.web.forms import set_choices
 from memoryhub.web.pages import ProjectRequest, bind, form_page, go, paginate, project_page, show_list
 from memoryhub.web.screens.metrics import Panel
 from reviews.blinding import Reader
@@ -71,7 +71,7 @@ def new(request: ProjectRequest) -> HttpResponse:
     """First the skill and the method, and then that method's settings."""
     request.actor.require(Right.AUTHOR)
     choice = ChoiceForm(request.GET if "method" in request.GET else None, initial=request.GET.dict())
-    offer(choice.fields["skill"], request.actor.project.skills.all())
+    set_choices(choice.fields["skill"], request.actor.project.skills.all())
     if not choice.is_valid():
         return render(request, "campaigns/choose.html", {"form": choice, "recipes": RECIPES})
     skill, method = choice.cleaned_data["skill"], Method(choice.cleaned_data["method"])

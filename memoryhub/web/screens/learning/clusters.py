@@ -14,7 +14,7 @@ from memoryhub.accounts.access import Right
 from memoryhub.evolution import clustering, clusters, diagnosis
 from memoryhub.evolution.models import Cause
 from memoryhub.trajectories.browsing import find_run, veiled
-from memoryhub.web.forms import SearchForm, TextArea, offer
+from memoryhub.web.forms import SearchForm, TextArea, set_choices
 from memoryhub.web.links import link
 from memoryhub.web.pages import ProjectRequest, bind, form_page, go, paginate, project_page, show_list
 from skills.models import Skill
@@ -60,7 +60,7 @@ def make_holdout(request: ProjectRequest, cluster: UUID) -> HttpResponse:
     request.actor.require(Right.REVIEW)
     found = clusters.find_cluster(cluster, actor=request.actor)
     form = bind(HoldoutForm, request, initial={"skill": clusters.usual_skill(found)})
-    offer(form.fields["skill"], request.actor.project.skills.all())
+    set_choices(form.fields["skill"], request.actor.project.skills.all())
 
     def perform(skill: Skill, count: int) -> HttpResponse:
         made = clusters.make_holdout(found, skill, count, actor=request.actor)

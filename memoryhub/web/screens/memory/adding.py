@@ -15,7 +15,7 @@ from memoryhub.memory import browsing, extraction, importing, tasks, writing
 from memoryhub.memory.drafts import parse_draft
 from memoryhub.memory.models import Scope, Source, Type
 from memoryhub.trajectories.browsing import find_run
-from memoryhub.web.forms import TextArea, offer
+from memoryhub.web.forms import TextArea, set_choices
 from memoryhub.web.links import link
 from memoryhub.web.pages import ProjectRequest, bind, form_page, go, project_page
 
@@ -93,7 +93,7 @@ def extract(request: ProjectRequest, run_id: UUID) -> HttpResponse:
     request.actor.require(Right.EDIT_MEMORY)
     run, form = find_run(run_id, actor=request.actor), bind(ExtractionForm, request)
     names = [(endpoint.name, endpoint.name) for endpoint in project_endpoints(request.actor.project)]
-    offer(form.fields["endpoint_name"], names)
+    set_choices(form.fields["endpoint_name"], names)
 
     def perform(**options: str) -> HttpResponse:
         tasks.enqueue(extraction.start(run, actor=request.actor, **options).id)

@@ -1,0 +1,43 @@
+from skills.models.assessments import DECIDING, MOST_REPEATS, Assessment, Policy, Purpose, RerunSchedule
+from skills.models.suggestions import Fate, Suggestion
+from skills.models.traffic import Observation, Rollout, ServedAs, Use, Verdict
+from skills.models.versions import (
+    KIND_CHOICES,
+    ON_ITS_WAY,
+    SERVABLE,
+    TRIGGER_CHOICES,
+    UNDECIDED,
+    File,
+    Skill,
+    State,
+    Version,
+    bundle_of,
+    prefetch_live,
+)
+
+__all__ = [
+    "DECIDING",
+    "KIND_CHOICES",
+    "MOST_REPEATS",
+    "ON_ITS_WAY",
+    "SERVABLE",
+    "TRIGGER_CHOICES",
+    "UNDECIDED",
+    "Assessment",
+    "Fate",
+    "File",
+    "Observation",
+    "Policy",
+    "Purpose",
+    "RerunSchedule",
+    "Rollout",
+    "ServedAs",
+    "Skill",
+    "State",
+    "Suggestion",
+    "Use",
+    "Verdict",
+    "Version",
+    "bundle_of",
+    "prefetch_live",
+]

@@ -1,0 +1,86 @@
+"""Canaries, and how each version fared with agents."""
+
+from django.db import models
+from django.utils import timezone
+
+from memoryhub.records import Record
+from memoryhub.trajectories.models import Trajectory
+from skills.models.versions import Version
+from skills.monitor import STAKES, Monitor
+
+
+class Verdict(models.TextChoices):
+    COLLECTING = "collecting"
+    SAFE = "safe"
+    HARMFUL = "harmful"
+
+
+def even_wealth() -> list[float]:
+    return [0.0] * len(STAKES)
+
+
+class Rollout(Record):
+    """One canary, from its start to its end."""
+
+    version = models.ForeignKey(Version, on_delete=models.PROTECT, related_name="rollouts")
+    control = models.ForeignKey(Version, on_delete=models.PROTECT, related_name="+")
+    salt = models.CharField(max_length=32)
+    percent = models.PositiveSmallIntegerField()
+    expires_at = models.DateTimeField()
+    ended_at = models.DateTimeField(null=True)
+    margin = models.FloatField()
+    verdict = models.CharField(max_length=16, choices=Verdict, default=Verdict.COLLECTING)
+    harm_wealth = models.JSONField(default=even_wealth)
+    safety_wealth = models.JSONField(default=even_wealth)
+
+    @property
+    def monitor(self) -> Monitor:
+        return Monitor(self.margin, tuple(self.harm_wealth), tuple(self.safety_wealth))
+
+
+class Observation(models.Model):
+    """A subject's first outcome in a canary: the only one that the monitor counts."""
+
+    rollout = models.ForeignKey(Rollout, on_delete=models.CASCADE, related_name="observations")
+    subject_hash = models.CharField(max_length=64)
+    on_canary = models.BooleanField()
+    share = models.FloatField()
+    failed = models.BooleanField()
+    at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["rollout", "subject_hash"], name="skills_each_subject_once")]
+
+    def __str__(self) -> str:
+        return self.subject_hash
+
+
+class ServedAs(models.TextChoices):
+    LIVE = "live"
+    PINNED = "pinned"
+    CANARY = "canary"
+    CONTROL = "control"
+
+
+class Use(models.Model):
+    """One use of a version by an agent, and how it went. It holds no text, and outlives its run."""
+
+    version = models.ForeignKey(Version, on_delete=models.PROTECT, related_name="uses")
+    # A hash of the run's id, or of the exposure when there is no run.
+    key = models.CharField(max_length=64)
+    trajectory = models.ForeignKey(Trajectory, null=True, on_delete=models.SET_NULL, related_name="uses")
+    at = models.DateTimeField()
+    success = models.BooleanField(null=True)
+    safety_incident = models.BooleanField(default=False)
+    # From the exposure. They are empty when a run only named the version.
+    served_as = models.CharField(max_length=16, choices=ServedAs, blank=True)
+    rollout = models.ForeignKey(Rollout, null=True, on_delete=models.PROTECT, related_name="+")
+    share = models.FloatField(null=True)
+    subject_hash = models.CharField(max_length=64, blank=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["key", "version"], name="skills_each_use_once")]
+        indexes = [models.Index(fields=["version", "at"], name="skills_use_by_time")]
+
+    def __str__(self) -> str:
+        return f"use of {self.version}"

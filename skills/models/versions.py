@@ -1,0 +1,219 @@
+"""Skills, and the versions of each with their files."""
+
+from typing import TYPE_CHECKING
+
+import pgtrigger
+from django.db import models
+from django.utils.functional import cached_property
+
+from memoryhub.accounts.models import Project, User
+from memoryhub.evals.models import Case, Suite
+from memoryhub.harness.components import Component
+from memoryhub.harness.kinds import Kind, Trigger
+from memoryhub.records import Record
+from skills.bundles.bundle import Bundle, is_served
+
+if TYPE_CHECKING:
+    from skills.models.assessments import Assessment
+
+KIND_CHOICES = [(kind.value, kind.replace("_", " ").capitalize()) for kind in Kind]
+TRIGGER_CHOICES = [
+    (Trigger.ALWAYS.value, "Always"),
+    (Trigger.FILES.value, "By file pattern"),
+    (Trigger.REQUEST.value, "On request"),
+    (Trigger.MANUAL.value, "Manual"),
+]
+
+
+class Skill(Record):
+    project = models.ForeignKey(Project, on_delete=models.PROTECT, related_name="skills")
+    name = models.CharField(max_length=64)
+    suite = models.OneToOneField(Suite, on_delete=models.PROTECT, related_name="skill")
+    # That of its first version, and so of all.
+    kind = models.CharField(max_length=32, choices=KIND_CHOICES, default=Kind.SKILL.value)
+
+    class Meta:
+        ordering = ["name"]
+        constraints = [models.UniqueConstraint(fields=["project", "name"], name="skills_one_skill_a_name")]
+        triggers = [pgtrigger.ReadOnly(name="fixed_kind", fields=["kind"])]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @cached_property
+    def published(self) -> list["Version"]:
+        """At most one. It is a list so that `prefetch_live` can fill it for many skills at once."""
+        return list(self.versions.filter(state=State.PUBLISHED))
+
+    @property
+    def live(self) -> "Version | None":
+        return self.published[0] if self.published else None
+
+
+def prefetch_live(through: str = "") -> models.Prefetch:
+    published = Version.objects.filter(state=State.PUBLISHED).defer("instructions")
+    return models.Prefetch(f"{through}versions", published, to_attr="published")
+
+
+class State(models.TextChoices):
+    DRAFT = "draft"
+    EVALUATING = "evaluating"
+    CANDIDATE = "candidate"
+    APPROVED = "approved"
+    CANARY = "canary"
+    PUBLISHED = "published"
+    DEPRECATED = "deprecated"
+    REJECTED = "rejected"
+    QUARANTINED = "quarantined"
+
+
+UNDECIDED = (State.DRAFT, State.EVALUATING, State.CANDIDATE)
+ON_ITS_WAY = (*UNDECIDED, State.APPROVED, State.CANARY)
+SERVABLE = (State.PUBLISHED, State.DEPRECATED)
+
+
+class Version(Record):
+    """One bundle of a skill. Its content never changes, and only `lifecycle` writes its state."""
+
+    skill = models.ForeignKey(Skill, on_delete=models.PROTECT, related_name="versions")
+    number = models.PositiveIntegerField()
+    digest = models.CharField(max_length=64)
+    file_count = models.PositiveSmallIntegerField()
+    # Read from SKILL.md once, so that serving parses nothing.
+    description = models.TextField(blank=True)
+    instructions = models.TextField(blank=True)
+    trigger = models.CharField(max_length=16, choices=TRIGGER_CHOICES, default=Trigger.REQUEST.value)
+    paths = models.JSONField(default=list)
+    config = models.JSONField(default=dict)
+    declared_version = models.TextField(blank=True)
+    problems = models.JSONField(default=list)
+    note = models.TextField(blank=True)
+    submitted_by = models.ForeignKey(User, on_delete=models.PROTECT, related_name="+")
+    submitter_reads_holdout = models.BooleanField()
+    # The rejected version with the same content, if this is a second try.
+    retry_of = models.ForeignKey("self", null=True, on_delete=models.PROTECT, related_name="+")
+    # Those whose words a proposer put into it. It is theirs too.
+    coauthors = models.ManyToManyField(User, related_name="+")
+    # The failures that a proposer made it to fix. They are no other version's source cases.
+    claims = models.ManyToManyField(Case, related_name="claimed_by")
+
+    state = models.CharField(max_length=16, choices=State, default=State.DRAFT)
+    state_since = models.DateTimeField(auto_now_add=True)
+    state_reason = models.TextField(blank=True)
+    # The evaluation that gates it now. Not one-to-one: changing a unique column blocks rows that refer to this one.
+    assessment = models.ForeignKey("Assessment", null=True, on_delete=models.PROTECT, related_name="+")
+    # Its canary, or its last one.
+    rollout = models.ForeignKey("Rollout", null=True, on_delete=models.PROTECT, related_name="+")
+    first_published_at = models.DateTimeField(null=True)
+    rejected_under = models.JSONField(null=True)
+    self_approved = models.BooleanField(default=False)
+    is_purged = models.BooleanField(default=False)
+
+    class Meta:
+        ordering = ["-number"]
+        constraints = [
+            models.UniqueConstraint(fields=["skill", "number"], name="skills_one_version_a_number"),
+            models.UniqueConstraint(
+                fields=["skill"], condition=models.Q(state="published"), name="skills_one_live_version"
+            ),
+            models.UniqueConstraint(fields=["skill"], condition=models.Q(state="canary"), name="skills_one_canary"),
+            models.CheckConstraint(
+                condition=models.Q(is_purged=False) | models.Q(state="quarantined"), name="skills_purged_is_quarantined"
+            ),
+        ]
+        indexes = [models.Index(fields=["state", "state_since"], name="skills_version_by_state")]
+        triggers = [
+            pgtrigger.Protect(name="kept_for_good", operation=pgtrigger.Delete),
+            pgtrigger.ReadOnly(
+                name="fixed_identity", fields=["skill", "number", "digest", "file_count", "submitted_by", "trigger"]
+            ),
+            pgtrigger.Protect(
+                name="fixed_text",
+                operation=pgtrigger.Update,
+                condition=pgtrigger.Condition(
+                    "ROW(OLD.description, OLD.instructions, OLD.paths, OLD.config, OLD.is_purged)"
+                    " IS DISTINCT FROM ROW(NEW.description, NEW.instructions, NEW.paths, NEW.config, NEW.is_purged)"
+                    " AND NOT (NEW.is_purged AND NEW.description = '' AND NEW.instructions = ''"
+                    " AND NEW.paths = '[]' AND NEW.config = '{}')"
+                ),
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.skill.name} {self.label}"
+
+    @property
+    def label(self) -> str:
+        return f"v{self.number}"
+
+    @property
+    def evidence(self) -> "Assessment":
+        """`assessment`, for code that has checked the version to be in a state that has one."""
+        assert self.assessment is not None
+        return self.assessment
+
+    def bundle(self) -> Bundle | None:
+        """Its files, unless they were purged."""
+        return bundle_of(files) if (files := self.files.all()) else None
+
+    def component(self, *, with_files: bool = False) -> Component:
+        """What an agent is given of it."""
+        files = [file for file in self.files.all() if is_served(file.path)] if with_files else []
+        return Component(
+            name=self.skill.name,
+            kind=Kind(self.skill.kind),
+            trigger=Trigger(self.trigger),
+            paths=tuple(self.paths),
+            description=self.description,
+            instructions=self.instructions,
+            config=self.config,
+            version=self.number,
+            files={file.path: bytes(file.content) for file in files},
+            executable=frozenset(file.path for file in files if file.is_executable),
+        )
+
+
+class File(models.Model):
+    version = models.ForeignKey(Version, on_delete=models.PROTECT, related_name="files")
+    path = models.TextField()
+    content = models.BinaryField()
+    is_executable = models.BooleanField(default=False)
+
+    class Meta:
+        ordering = ["path"]
+        constraints = [models.UniqueConstraint(fields=["version", "path"], name="skills_one_file_a_path")]
+        triggers = [
+            pgtrigger.Protect(name="fixed_content", operation=pgtrigger.Update),
+            pgtrigger.Trigger(
+                name="no_late_files",
+                when=pgtrigger.Before,
+                operation=pgtrigger.Insert,
+                func="""
+                    IF (SELECT is_purged OR file_count <= (
+                            SELECT count(*) FROM skills_file WHERE version_id = NEW.version_id
+                        ) FROM skills_version WHERE id = NEW.version_id) THEN
+                        RAISE EXCEPTION 'Cannot add a file to a stored version';
+                    END IF;
+                    RETURN NEW;
+                """,
+            ),
+            pgtrigger.Trigger(
+                name="deleted_only_by_purge",
+                when=pgtrigger.Before,
+                operation=pgtrigger.Delete,
+                func="""
+                    IF NOT (SELECT is_purged FROM skills_version WHERE id = OLD.version_id) THEN
+                        RAISE EXCEPTION 'Cannot delete a file of a version that is not purged';
+                    END IF;
+                    RETURN OLD;
+                """,
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return self.path
+
+
+def bundle_of(files: models.QuerySet[File]) -> Bundle:
+    executable = frozenset(file.path for file in files if file.is_executable)
+    return Bundle({file.path: bytes(file.content) for file in files}, executable=executable)
