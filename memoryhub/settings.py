@@ -158,6 +158,7 @@ CELERY_BEAT_SCHEDULE = {
     "sign-checkpoint": {"task": "memoryhub.audit.tasks.sign_checkpoint", "schedule": 600, "options": {"expires": 600}},
     "list-erasures": {"task": "memoryhub.privacy.tasks.list_erasures", "schedule": 60, "options": {"expires": 60}},
     "forget-notices": {"task": "memoryhub.notices.tasks.forget_old", "schedule": 3600},
+    "forget-sessions": {"task": "memoryhub.accounts.tasks.forget_sessions", "schedule": 3600},
     "forget-uploads": {"task": "memoryhub.web.tasks.forget_uploads", "schedule": 3600},
     "forget-replies": {"task": "memoryhub.api.tasks.forget_replies", "schedule": 3600},
 }

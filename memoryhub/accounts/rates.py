@@ -86,7 +86,10 @@ class Allowances:
 
             name = f"memoryhub:rates:{self.minute}:{key}"
             try:
-                return int(_redis(settings.RATES_REDIS_URL).pipeline().incr(name).expire(name, 120).execute()[0])
+                together = _redis(settings.RATES_REDIS_URL).pipeline()
+                together.incr(name)
+                together.expire(name, 120)
+                return int(together.execute()[0])
             except RedisError as error:
                 self._redis_failed = True
                 logger.warning("Each machine counts requests alone for this minute, since Redis failed: %s", error)
@@ -101,7 +104,7 @@ class Allowances:
         with suppress(FileExistsError):
             folder.mkdir(parents=True)
             for other in folder.parent.iterdir():
-                if other.name < str(self.minute - 1):
+                if other.name.isdecimal() and int(other.name) < self.minute - 1:
                     shutil.rmtree(other, ignore_errors=True)
         # An append is atomic, so the place where ours ended is ours alone.
         with (folder / key).open("ab", buffering=0) as counter:

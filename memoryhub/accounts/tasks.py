@@ -1,4 +1,5 @@
 from celery import shared_task
+from django.contrib.sessions.backends.db import SessionStore
 
 from memoryhub.accounts import passwords
 
@@ -7,3 +8,8 @@ from memoryhub.accounts import passwords
 def email_reset_link(user_id: str) -> None:
     """A task, so that the time that the form takes does not tell whether the account exists."""
     passwords.email_link(user_id)
+
+
+@shared_task
+def forget_sessions() -> None:
+    SessionStore.clear_expired()

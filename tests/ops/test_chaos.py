@@ -1,9 +1,7 @@
 """`kill -9` of each process in turn, under load, on both brokers. `make test-slow` runs it."""
 
 import itertools
-import shutil
 import signal
-import subprocess
 import threading
 import time
 from collections import Counter
@@ -16,8 +14,8 @@ import psutil
 import pytest
 from django.conf import settings
 
-from memoryhub.ops.serve import free_port
 from tests.support.model import Raw, answer_what_the_skill_knows
+from tests.support.redis import Redis
 from tests.support.stack import PATIENCE_SECONDS, is_alive, wait_for
 from tests.support.team import case, skill_md
 
@@ -26,28 +24,11 @@ pytestmark = [pytest.mark.slow, pytest.mark.stack]
 CASES = 20
 
 
-class Redis:
-    """It keeps nothing on disk, so a kill loses every message."""
-
-    def __init__(self):
-        self.port, self.process = free_port(), None
-
-    def start(self):
-        command = ["redis-server", "--bind", "127.0.0.1", "--port", str(self.port), "--save", ""]
-        self.process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-
-    def kill(self):
-        self.process.kill()
-        self.process.wait()
-
-
 @pytest.fixture(params=["pgmq", "redis"])
 def redis(request, idle_stack):
     if request.param == "pgmq":
         yield None
         return
-    if not shutil.which("redis-server"):
-        pytest.skip("Install redis-server to run this test.")
     server = Redis()
     server.start()
     idle_stack.environment["CELERY_BROKER_URL"] = f"redis://127.0.0.1:{server.port}/0"

@@ -4,6 +4,7 @@ import os
 import tempfile
 import uuid
 from pathlib import Path
+from urllib.parse import urlencode
 
 import dj_database_url
 import pytest
@@ -29,3 +30,11 @@ def django_db_modify_db_settings():
         address = dj_database_url.parse(server.url)
         database.update({key: address[key] for key in ("HOST", "PORT", "USER", "NAME")})
         yield
+
+
+def database_url(name=""):
+    """The tests' own database, or another on its server, for a process of MemoryHub to use."""
+    database = settings.DATABASES["default"]
+    keys = {"host": "HOST", "port": "PORT", "user": "USER", "password": "PASSWORD"}
+    query = urlencode({word: database[key] for word, key in keys.items() if database.get(key)})
+    return f"postgresql:///{name or database['NAME']}?{query}"

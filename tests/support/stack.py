@@ -48,9 +48,9 @@ class Stack:
         } | {"MEMORYHUB_HOME": str(self.home)}
         self._log = folder / "serve.log"
 
-    def start(self, command="serve"):
+    def start(self, command="serve", *options):
         with self._log.open("a") as log:
-            self.launcher = self.spawn(command, "--port", str(self.port), stdout=log, stderr=log)
+            self.launcher = self.spawn(command, *options, "--port", str(self.port), stdout=log, stderr=log)
 
         def ready():
             assert self.launcher.poll() is None, self.output()

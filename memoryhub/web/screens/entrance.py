@@ -4,7 +4,6 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
-from axes.helpers import get_cool_off
 from django import forms
 from django.conf import settings
 from django.contrib import auth
@@ -19,7 +18,7 @@ from memoryhub.errors import Refusal
 from memoryhub.middleware import client_address, refusal_response
 from memoryhub.web.pages import bind, form_page
 
-FORMS_A_MINUTE = 20
+FORMS_A_MINUTE = 60
 
 
 class NewPasswordForm(forms.Form):
@@ -50,13 +49,18 @@ def open_page(view: Callable[..., HttpResponseBase]) -> Callable[..., HttpRespon
     @wraps(view)
     def page(request: HttpRequest, **arguments: Any) -> HttpResponseBase:
         try:
-            if request.method == "POST" and settings.REQUESTS_A_MINUTE:
-                rates.limit(f"forms-{client_address(request)}", FORMS_A_MINUTE)
+            if request.method == "POST":
+                limit_address(request)
             return view(request, **arguments)
         except Refusal as refusal:
             return refusal_response(request, refusal)
 
     return page
+
+
+def limit_address(request: HttpRequest) -> None:
+    if settings.REQUESTS_A_MINUTE:
+        rates.limit(f"forms-{client_address(request)}", FORMS_A_MINUTE)
 
 
 def let_in(request: HttpRequest, user: User) -> None:
@@ -110,7 +114,7 @@ class SignIn(auth_views.LoginView):
 
 def locked_out(request: HttpRequest, response: HttpResponse | None, credentials: Any) -> HttpResponse:
     page = render(request, "accounts/locked_out.html", status=429)
-    page["Retry-After"] = int(get_cool_off(request).total_seconds())
+    page["Retry-After"] = round(settings.AXES_COOLOFF_TIME * 3600)
     return page
 
 

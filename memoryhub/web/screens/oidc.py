@@ -5,6 +5,7 @@ allauth runs the code flow, with its state and PKCE. Whose account it is, `accou
 
 import logging
 from contextlib import suppress
+from datetime import timedelta
 from typing import Any, NoReturn, cast
 
 from allauth.core.exceptions import ImmediateHttpResponse
@@ -25,13 +26,13 @@ from memoryhub.accounts.models import User
 from memoryhub.errors import Forbidden, NotFound, Refusal
 from memoryhub.web.pages import bind, form_page
 from memoryhub.web.screens.account import ProofForm
-from memoryhub.web.screens.entrance import let_in, open_page
+from memoryhub.web.screens.entrance import let_in, limit_address, open_page
 
 logger = logging.getLogger(__name__)
 
 PROVIDER_ID = "oidc"
 # Groups are read at sign-in, so this is how long a browser can keep a role that the provider has taken away.
-SESSION_SECONDS = 12 * 3600
+SESSION_LASTS = timedelta(hours=12)
 _PURPOSE = "oidc purpose"
 
 
@@ -69,6 +70,8 @@ class Exchange(OpenIDConnectOAuth2Adapter):
 
 @open_page
 def start(request: HttpRequest) -> HttpResponse:
+    # Though a GET, it stores a session and calls the provider.
+    limit_address(request)
     return _depart(request, next_url=request.GET.get("next", ""), invitation=request.GET.get("invitation", ""))
 
 
@@ -118,7 +121,8 @@ def _arrive(
         messages.success(request, f"From now on, sign in with {settings.OIDC_NAME}.")
     else:
         let_in(request, identities.sign_in(claims, invitation=invitation))
-    request.session.set_expiry(SESSION_SECONDS)
+    # Not a number of seconds, which would start again whenever the session is written to.
+    request.session.set_expiry(SESSION_LASTS)
     with suppress(NotFound):
         # Someone who is in a project already is asked before they join another.
         invitations.find(invitation)

@@ -1,0 +1,110 @@
+import pytest
+from django.core.management import call_command
+
+from memoryhub.accounts import groups, identities, invitations, members, projects
+from memoryhub.accounts.identities import Claims
+from memoryhub.accounts.models import Membership, User
+from memoryhub.errors import Conflict, Forbidden, NotFound
+
+ISSUER = "https://id.example.org"
+
+
+def claims(*held, subject="1", name="ada", issuer=ISSUER):
+    return Claims(issuer, subject, name, frozenset(held))
+
+
+def roles(user):
+    return dict(user.memberships.values_list("project__slug", "role"))
+
+
+@pytest.fixture
+def mapped(team):
+    for group, role in (("staff", "viewer"), ("leads", "reviewer"), ("writers", "author")):
+        team.api(team.admin).post("groups/", {"group": group, "role": role})
+    return team
+
+
+def test_each_sign_in_gives_the_highest_role_of_the_groups_held_now(mapped):
+    call_command("map_group", "staff", role="admin", project="other")
+
+    user = identities.sign_in(claims("staff", "leads", "writers", "unmapped"))
+    assert roles(user) == {"default": "reviewer", "other": "admin"}
+
+    assert identities.sign_in(claims("writers", name="renamed")) == user
+    assert roles(user) == {"default": "author"}
+
+
+def test_losing_every_group_ends_the_membership_and_its_tokens_for_good(mapped):
+    user = identities.sign_in(claims("staff"))
+    api = mapped.api(user.memberships.get(), "read")
+    assert api.get("skills/").status_code == 200
+
+    identities.sign_in(claims())
+    assert roles(user) == {}
+
+    identities.sign_in(claims("staff"))
+    assert api.get("skills/").status_code == 401
+
+
+def test_a_role_from_groups_is_not_changed_by_hand_nor_the_other_way_round(mapped):
+    with pytest.raises(Conflict, match="from their groups"):
+        members.change_role(identities.sign_in(claims("staff")).memberships.get(), "admin", actor=mapped.admin)
+
+    identities.connect(mapped.viewer.user, claims("leads", subject="2"))
+
+    assert (roles(mapped.viewer.user), mapped.viewer.user.has_usable_password()) == ({"default": "viewer"}, False)
+
+
+def test_a_stranger_needs_a_working_invitation_and_leaves_no_account_without_one(mapped):
+    with pytest.raises(Forbidden):
+        identities.sign_in(claims("unmapped"))
+    with pytest.raises(NotFound):
+        identities.sign_in(claims(), invitation="made-up")
+    assert not User.objects.filter(username="ada").exists()
+
+    secret = invitations.invite("author", actor=mapped.admin)[1].split("/")[-2]
+    identities.sign_in(claims(), invitation=secret)
+
+    assert roles(identities.sign_in(claims())) == {"default": "author"}
+
+
+def test_a_name_or_another_issuer_s_subject_never_finds_an_account(mapped):
+    with pytest.raises(Conflict, match="no proof"):
+        identities.sign_in(claims("staff", name="Default-Admin"))
+
+    each = [claims("staff"), claims("staff", subject="2"), claims("staff", issuer="https://other.example.org")]
+    assert len({identities.sign_in(one) for one in each}) == 3
+
+
+def test_losing_the_last_admin_does_not_open_the_set_up_page(db):
+    call_command("map_group", "admins", role="admin")
+    identities.sign_in(claims("admins"))
+
+    identities.sign_in(claims())
+
+    assert (Membership.objects.count(), projects.needs_first_admin()) == (0, False)
+
+
+def test_a_group_that_is_removed_gives_nothing(mapped):
+    user = identities.sign_in(claims("staff"))
+
+    mapped.api(mapped.admin).delete(f"groups/{groups.group_roles(mapped.admin).get(group='staff').id}/")
+
+    assert roles(identities.sign_in(claims("staff"))) == roles(user) == {}
+
+
+@pytest.mark.parametrize(
+    ("userinfo", "name", "held"),
+    [
+        ({"preferred_username": "李 雷/x", "groups": ["a", 1, None]}, "李-雷-x", {"a"}),
+        ({"email": "ada@example.org", "groups": "one"}, "ada", {"one"}),
+        ({"name": "..", "groups": {"a": 1}}, "person", set()),
+    ],
+)
+def test_claims_of_any_shape_are_read(userinfo, name, held):
+    assert Claims.read({"iss": ISSUER, "sub": "1"}, userinfo) == claims(*held, name=name)
+
+
+def test_userinfo_about_someone_else_is_refused():
+    with pytest.raises(Forbidden):
+        Claims.read({"iss": ISSUER, "sub": "1"}, {"sub": "2"})
