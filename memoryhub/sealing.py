@@ -1,23 +1,26 @@
 """Authenticated encryption under the installation's secret key."""
 
 import base64
+from functools import lru_cache
 
 from cryptography.fernet import Fernet, InvalidToken
+from django.conf import settings
 from django.utils.crypto import salted_hmac
 
 
 def seal(text: str, *, purpose: str) -> str:
-    return _cipher(purpose).encrypt(text.encode()).decode()
+    return _cipher(purpose, settings.SECRET_KEY).encrypt(text.encode()).decode()
 
 
 def unseal(sealed: str, *, purpose: str) -> str | None:
     """The text, or None if it was altered, or sealed for another purpose or under another key."""
     try:
-        return _cipher(purpose).decrypt(sealed.encode()).decode()
+        return _cipher(purpose, settings.SECRET_KEY).decrypt(sealed.encode()).decode()
     except InvalidToken:
         return None
 
 
-def _cipher(purpose: str) -> Fernet:
-    key = salted_hmac("memoryhub.sealing", purpose, algorithm="sha256").digest()
+@lru_cache(maxsize=1024)
+def _cipher(purpose: str, secret: str) -> Fernet:
+    key = salted_hmac("memoryhub.sealing", purpose, secret, algorithm="sha256").digest()
     return Fernet(base64.urlsafe_b64encode(key))

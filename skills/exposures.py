@@ -1,7 +1,7 @@
 """Which version a subject was given, in a form that the agent can neither read nor forge."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from uuid import UUID
 
 from memoryhub.errors import Invalid
@@ -19,7 +19,7 @@ class Exposure:
 
 
 def issue(exposure: Exposure, project_id: UUID) -> str:
-    return seal(json.dumps(asdict(exposure)), purpose=f"exposure of {project_id}")
+    return seal(json.dumps(vars(exposure)), purpose=f"exposure of {project_id}")
 
 
 def read(sealed: str, project_id: UUID) -> Exposure:

@@ -1,0 +1,75 @@
+"""Answer a plain, permitted `resolve` from one query, before the middleware for browsers and before DRF.
+
+It asks the same rules as the view does. Whatever it cannot answer goes on to the view, which alone words refusals.
+"""
+
+import json
+import re
+from contextlib import suppress
+
+from django.http import HttpRequest, HttpResponse
+from django.urls import ResolverMatch
+
+from memoryhub.accounts.access import Actor
+from memoryhub.accounts.models import Project, Role, Scope, Token
+from memoryhub.accounts.rates import limit_token
+from memoryhub.accounts.tokens import digest_of
+from memoryhub.api.representations import ServedSerializer
+from memoryhub.audit.models import Channel
+from memoryhub.errors import Refusal
+from memoryhub.middleware import Handler
+from memoryhub.prepared import Blank, Prepared
+from skills import serving
+from skills.models import Version
+
+_ADDRESS = re.compile(r"/api/v1/projects/([-\w]+)/skills/([-\w]+)/resolve/", re.ASCII)
+_REPLY = tuple(ServedSerializer().fields)
+
+_MEMBER = "skill__project__memberships"
+_TOKEN = f"{_MEMBER}__user__tokens"
+_TOKEN_FIELDS = ("id", "project_id", "scope", "expires_at", "revoked_at")
+_offers_to_a_token = Prepared(
+    Version.objects.filter(
+        state__in=serving.IN_SERVICE,
+        skill__name=Blank("name"),
+        skill__project__slug=Blank("slug"),
+        **{f"{_TOKEN}__digest": Blank("digest"), f"{_TOKEN}__is_link": False, f"{_MEMBER}__user__is_active": True},
+    )
+    .order_by()
+    .values_list(
+        "skill__project_id", f"{_MEMBER}__role", *(f"{_TOKEN}__{name}" for name in _TOKEN_FIELDS), *serving.OFFER_COLUMNS
+    )
+)
+
+
+def resolve_at_once(get_response: Handler) -> Handler:
+    route = ResolverMatch(get_response, (), {}, url_name="api-skills-resolve")
+
+    def middleware(request: HttpRequest) -> HttpResponse:
+        if request.method == "GET" and (address := _ADDRESS.fullmatch(request.path_info)):
+            with suppress(Refusal):
+                if served := _resolve(request, *address.groups()):
+                    request.resolver_match = route
+                    reply = {name: getattr(served, name) for name in _REPLY}
+                    return HttpResponse(json.dumps(reply), content_type="application/json")
+        return get_response(request)
+
+    return middleware
+
+
+def _resolve(request: HttpRequest, slug: str, name: str) -> serving.Served | None:
+    scheme, _, secret = request.META.get("HTTP_AUTHORIZATION", "").partition(" ")
+    if scheme != "Bearer" or "version" in request.GET:
+        return None
+    request.get_host()  # It raises for a host that is not ours.
+    if not (rows := list(_offers_to_a_token(digest=digest_of(secret), slug=slug, name=name))):
+        return None
+    project_id, role, *fields = rows[0]
+    token = Token(**dict(zip(_TOKEN_FIELDS, fields, strict=False)))
+    if token.status != "active" or not token.works_in(project_id):
+        return None
+    actor = Actor(Project(id=project_id), Channel.API, None, Role(role), Scope(token.scope))
+    offers = [serving.Offer._make(row[-len(serving.OFFER_COLUMNS) :]) for row in rows]
+    if served := next(serving.choose(offers, actor=actor, subject=request.GET.get("subject", "").strip()), None):
+        limit_token(token.id, resolving=True)
+    return served
