@@ -89,6 +89,7 @@ MIDDLEWARE = [
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "memoryhub.middleware.strict_headers",
     "memoryhub.middleware.refuse_unusable",
+    "memoryhub.api.shortcut.resolve_at_once",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
@@ -116,7 +117,8 @@ DATABASES = {
     "default": {
         **_database,
         "CONN_HEALTH_CHECKS": True,
-        "OPTIONS": {**_libpq_options, "pool": {"min_size": 1, "max_size": 16, "timeout": 10}},
+        # Only `memoryhub.prepared` prepares, but psycopg ignores that while Django leaves the threshold unset.
+        "OPTIONS": {**_libpq_options, "prepare_threshold": 5, "pool": {"min_size": 1, "max_size": 16, "timeout": 10}},
     }
 }
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"

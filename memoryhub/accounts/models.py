@@ -176,6 +176,9 @@ class Token(Record):
             return "revoked"
         return "expired" if self.expires_at and self.expires_at <= timezone.now() else "active"
 
+    def works_in(self, project_id: uuid.UUID) -> bool:
+        return self.project_id in (None, project_id)
+
 
 class StoredReply(models.Model):
     """The reply to a POST that carried an `Idempotency-Key`."""

@@ -92,7 +92,7 @@ def find_token(secret: str, *, is_link: bool = False) -> Token | None:
 
 def act_with(token: Token, slug: str) -> Actor:
     actor = Actor.of(token.user, slug, Channel.API, Scope(token.scope))
-    if token.project_id not in (None, actor.project_id):
+    if not token.works_in(actor.project_id):
         raise NotFound(f"This token was made for another project than “{slug}”.")
     return actor
 

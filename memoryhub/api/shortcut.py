@@ -37,7 +37,10 @@ _offers_to_a_token = Prepared(
     )
     .order_by()
     .values_list(
-        "skill__project_id", f"{_MEMBER}__role", *(f"{_TOKEN}__{name}" for name in _TOKEN_FIELDS), *serving.OFFER_COLUMNS
+        "skill__project_id",
+        f"{_MEMBER}__role",
+        *(f"{_TOKEN}__{name}" for name in _TOKEN_FIELDS),
+        *serving.OFFER_COLUMNS,
     )
 )
 
