@@ -16,6 +16,8 @@ from memoryhub.web.links import link
 from memoryhub.web.pages import ProjectRequest, bind, form_page, go, paginate, project_page, show_list
 from memoryhub.web.screens.entrance import ways_in
 
+PERSON_ROLE_FORM: dict[str, Any] = {"template": "settings/role_form.html", "people_only": True}
+
 
 class InvitationFilter(django_filters.FilterSet):
     q = django_filters.CharFilter(label="Search", field_name="email", lookup_expr="icontains")
@@ -56,9 +58,7 @@ def invite(request: ProjectRequest) -> HttpResponse:
         return render(request, "settings/one_time_link.html", {"invitation": invitation, "url": url, "back": back})
 
     form = bind(InvitationForm, request)
-    return form_page(
-        request, form, perform, template="settings/role_form.html", title="Invite a person", button="Invite", back=back
-    )
+    return form_page(request, form, perform, **PERSON_ROLE_FORM, title="Invite a person", button="Invite", back=back)
 
 
 @project_page
@@ -101,7 +101,7 @@ def map_group(request: ProjectRequest) -> HttpResponse:
         request,
         form,
         perform,
-        template="settings/role_form.html",
+        **PERSON_ROLE_FORM,
         title="Give a group a role",
         button="Save",
         back=back,
