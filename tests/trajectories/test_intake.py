@@ -9,10 +9,12 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from django.utils import timezone
 
 from memoryhub import limits
+from memoryhub.errors import NotFound
 from memoryhub.evals.models import Case
 from memoryhub.evolution.tasks import prune
 from memoryhub.trajectories import browsing, rules
 from memoryhub.trajectories.models import Trajectory
+from memoryhub.trajectories.presence import require_runs
 from memoryhub.trajectories.runs import parse_run
 from skills import canaries, outcomes, releases, serving, tasks
 from skills.models import Observation, Use
@@ -286,3 +288,16 @@ def test_another_run_under_a_known_id_is_left_out_and_counted(team):
 
     assert (send("one\0", True)["created"], send("other", False)["conflicts"]) == (1, 1)
     assert Trajectory.objects.values_list("title", "success").get() == ("one\ufffd", True)
+
+
+def test_a_run_that_was_deleted_after_it_was_read_cannot_be_used(team, agent):
+    send(agent, {"id": "kept"}, {"id": "gone"})
+    kept, gone = (Trajectory.objects.get(external_id=name) for name in ("kept", "gone"))
+    Trajectory.objects.filter(id=gone.id).delete()
+
+    require_runs(kept.id, kept.id)
+    assert outcomes.mark(kept, True, actor=team.reviewer).success
+    with pytest.raises(NotFound, match="deleted meanwhile"):
+        require_runs(kept.id, gone.id)
+    with pytest.raises(NotFound, match="deleted meanwhile"):
+        outcomes.mark(gone, True, actor=team.reviewer)
