@@ -9,4 +9,4 @@ ROOT_URLCONF = "benchmarks.probes"
 if os.environ.get("BENCHMARK_PAGES"):
     MIDDLEWARE = ["benchmarks.probes.count_queries", *MIDDLEWARE]
     # So that the worker does not cluster 100,000 runs while pages are being timed.
-    CELERY_BEAT_SCHEDULE: dict[str, object] = {}
+    CELERY_BEAT_SCHEDULE = {}

@@ -1,7 +1,7 @@
 """Queries on the path of every agent request, where building and planning one would cost more than running it."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, cast
 
 import psycopg
 from django.db import connection
@@ -28,4 +28,4 @@ class Prepared:
         with connection.wrap_database_errors:
             # Django's own cursor writes parameters into the text, and so cannot prepare.
             rows = psycopg.Cursor(connection.connection).execute(self._sql, filled, prepare=True).fetchall()
-        return self._compiler.apply_converters(rows, self._converters)
+        return cast(Iterable[Any], self._compiler.apply_converters(rows, self._converters))

@@ -7,11 +7,11 @@ from django.db import transaction
 from django.utils import timezone
 
 from memoryhub.accounts.access import Actor, Right
+from memoryhub.accounts.tokens import digest_of
 from memoryhub.audit import chain
 from memoryhub.audit.models import Channel
 from memoryhub.errors import Invalid, NotFound
 from memoryhub.memory.models import Subject
-from memoryhub.text.digests import sha256_of
 
 DEFAULT_HOURS, MOST_HOURS = 24, 30 * 24
 
@@ -23,7 +23,7 @@ def issue_link(subject: Subject, *, actor: Actor, hours: int = DEFAULT_HOURS) ->
     if not 1 <= hours <= MOST_HOURS:
         raise Invalid(f"A link can last from 1 to {MOST_HOURS} hours.")
     secret = secrets.token_urlsafe(32)
-    subject.link_digest, subject.link_expires_at = sha256_of(secret), timezone.now() + timedelta(hours=hours)
+    subject.link_digest, subject.link_expires_at = digest_of(secret), timezone.now() + timedelta(hours=hours)
     _save_link(subject)
     chain.record(actor, "subject.link", subject, details={"hours": hours})
     return secret
@@ -39,7 +39,7 @@ def withdraw_link(subject: Subject, *, actor: Actor) -> None:
 
 
 def follow_link(secret: str) -> tuple[Subject, Actor]:
-    subject = Subject.objects.select_related("project").filter(link_digest=sha256_of(secret)).first()
+    subject = Subject.objects.select_related("project").filter(link_digest=digest_of(secret)).first()
     if subject is None or not subject.has_link:
         raise NotFound("This link has expired, or is not complete. Ask for a new one where you got it.")
     return subject, Actor(subject.project, Channel.LINK, user=None, role=None, subject_id=subject.id)
