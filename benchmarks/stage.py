@@ -70,7 +70,7 @@ class Stage:
         evaluation: Json = self.author.post(f"skills/{name}/versions/2/evaluate/", json={"endpoint": ENDPOINT}).json()
         while self.author.get(f"skills/{name}/versions/2/").json()["state"] == "evaluating":
             time.sleep(1)
-        return dict(self.admin.get(f"evaluations/{evaluation['id']}/").json())
+        return dict(self.author.get(f"evaluations/{evaluation['id']}/").json())
 
     def lock_review(self, name: str) -> None:
         review = self.admin.post(f"skills/{name}/versions/2/review/").json()

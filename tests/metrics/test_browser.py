@@ -13,6 +13,7 @@ from tests.metrics.conftest import IN_MARCH, chart, live_through_march, march, o
 from tests.web.test_every_screen import faults
 
 METRICS = f"/p/default/metrics/{IN_MARCH}"
+TABLES = {"uptake", "gain-matrix"}
 
 
 @pytest.fixture
@@ -32,7 +33,7 @@ def team(committing_team, travel):
 def test_every_chart_draws_under_the_csp_in_both_themes_and_on_a_phone(team, open_site):
     page = open_site(team.admin)
 
-    for path, count in ((METRICS, len(CHARTS)), ("/p/default/skills/support/versions/6/canary/", 1)):
+    for path, count in ((METRICS, len(CHARTS.keys() - TABLES)), ("/p/default/skills/support/versions/6/canary/", 1)):
         page.emulate_media(color_scheme="light")
         page.goto(path)
         expect(page.locator(".figure:has(.point)")).to_have_count(count)

@@ -17,7 +17,7 @@ from memoryhub.accounts import members
 from memoryhub.accounts.models import Token
 from memoryhub.audit.models import Entry
 from reviews import adoption
-from skills import canaries, releases, submissions
+from skills import canaries, channels, releases, submissions
 from skills.bundles.bundle import Bundle
 from tests.support.team import SKILL, ProjectClient, skill_md
 
@@ -70,6 +70,7 @@ def test_only_the_live_version_is_served_and_never_its_evals(team, live, url):
 
 
 def test_the_index_reads_a_version_s_files_once_and_no_proxy_may_keep_it(live, url):
+    channels._digest.cache_clear()
     reads = []
     for _ in range(2):
         with CaptureQueriesContext(connection) as queries:

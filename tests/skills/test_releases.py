@@ -96,7 +96,7 @@ def test_an_agent_gets_neither_a_draft_s_files_nor_bundled_cases(team, live):
 def test_what_was_live_at_each_moment(team):
     moments = [timezone.now()]
     for step in (
-        lambda: team.release(team.draft("Knows nothing")),
+        team._go_live,  # Not replayed, since that would be from an earlier moment.
         lambda: team.release(team.better()),
         lambda: releases.roll_back(team.skill, actor=team.reviewer, reason="Bad."),
         lambda: releases.quarantine(team.skill.live, actor=team.reviewer, reason="Bad too."),

@@ -145,7 +145,7 @@ def test_every_public_skill_imports_and_comes_back_byte_for_byte(db, model, corp
     assert has_problems == {path: not is_valid[path] for path in has_problems}
 
 
-def test_every_public_case_file_imports_or_says_why_not(team, corpus):
+def test_every_public_case_file_imports(team, corpus):
     files = [*(corpus / "tasks/promptfoo").glob("*.*"), *(corpus / "tasks/skill-evals").glob("*/*.json")]
     api, replies = team.api(team.reviewer), {}
     for number, path in enumerate(files):
@@ -153,8 +153,7 @@ def test_every_public_case_file_imports_or_says_why_not(team, corpus):
         upload = {"file": SimpleUploadedFile(path.name, path.read_bytes())}
         replies[path.name] = api.post(f"skills/skill-{number}/cases/", upload, format="multipart").json()
 
-    assert "trigger" in replies.pop("frontend-visual-qa.trigger-evals.json")["error"]["message"]
-    assert [bool(reply.get("created")) for reply in replies.values()] == [True] * 9
+    assert [bool(reply.get("created")) for reply in replies.values()] == [True] * 10
     warnings = " ".join(replies["simple-test.promptfooconfig.yaml"]["warnings"])
     assert all(word in warnings for word in ("javascript", "python", "similar", "file://"))
 

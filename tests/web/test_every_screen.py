@@ -49,7 +49,7 @@ def screens(team):
     for route in every_route(team):
         if not route.is_api and (route.name not in found or route.name in FOR_EACH_STATE):
             status, text = fetch(client, "get", route.path)
-            if status == 200 and "<html" in text:
+            if status == 200 and "<html" in text and route.name != "report":  # That one is a download.
                 found.setdefault(route.name, []).append(route.path)
     return found
 
