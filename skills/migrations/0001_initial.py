@@ -38,7 +38,13 @@ class Migration(migrations.Migration):
                 (
                     "purpose",
                     models.CharField(
-                        choices=[("gating", "Evaluation"), ("trial", "Trial run"), ("adoption", "Adoption")],
+                        choices=[
+                            ("gating", "Evaluation"),
+                            ("trial", "Trial run"),
+                            ("adoption", "Adoption"),
+                            ("solver", "Further evaluation"),
+                            ("rerun", "Safety rerun"),
+                        ],
                         max_length=16,
                     ),
                 ),
@@ -49,6 +55,7 @@ class Migration(migrations.Migration):
                 ("holdout_uses", models.PositiveIntegerField(default=0)),
                 ("gates", models.JSONField(default=list)),
                 ("votes", models.JSONField(default=dict)),
+                ("report", models.JSONField(default=dict)),
             ],
             options={
                 "ordering": ["-evaluation__created_at"],
@@ -218,6 +225,17 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 (
+                    "always_on_tokens",
+                    models.PositiveIntegerField(
+                        blank=True,
+                        default=8000,
+                        help_text="Estimated tokens that all always-on components may add to a request. Empty for no limit.",
+                        null=True,
+                        validators=[django.core.validators.MinValueValidator(1)],
+                        verbose_name="always-on budget",
+                    ),
+                ),
+                (
                     "project",
                     models.OneToOneField(
                         on_delete=django.db.models.deletion.CASCADE, related_name="policy", to="accounts.project"
@@ -229,11 +247,73 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="RerunSchedule",
+            fields=[
+                ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now, editable=False)),
+                (
+                    "every_hours",
+                    models.PositiveSmallIntegerField(
+                        blank=True,
+                        help_text="Leave it empty for never.",
+                        null=True,
+                        validators=[
+                            django.core.validators.MinValueValidator(1),
+                            django.core.validators.MaxValueValidator(720),
+                        ],
+                        verbose_name="every (hours)",
+                    ),
+                ),
+                (
+                    "endpoint",
+                    models.CharField(
+                        blank=True,
+                        help_text="By default, the one on which each live version was evaluated.",
+                        max_length=64,
+                    ),
+                ),
+                ("due_at", models.DateTimeField(blank=True, editable=False, null=True)),
+                (
+                    "project",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="+", to="accounts.project"
+                    ),
+                ),
+            ],
+            options={
+                "abstract": False,
+            },
+        ),
+        migrations.CreateModel(
             name="Skill",
             fields=[
                 ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now, editable=False)),
                 ("name", models.CharField(max_length=64)),
+                (
+                    "kind",
+                    models.CharField(
+                        choices=[
+                            ("skill", "Skill"),
+                            ("subagent", "Subagent"),
+                            ("knowledge", "Knowledge"),
+                            ("system_prompt", "System prompt"),
+                            ("tool_guidance", "Tool guidance"),
+                            ("memory_notes", "Memory notes"),
+                            ("script", "Script"),
+                            ("plugin", "Plugin"),
+                            ("guardrails", "Guardrails"),
+                            ("rule_bank", "Rule bank"),
+                            ("safety_memory", "Safety memory"),
+                            ("tool_policy", "Tool policy"),
+                            ("working_state", "Working state"),
+                            ("memory_architecture", "Memory architecture"),
+                            ("learning_skill", "Learning skill"),
+                        ],
+                        default="skill",
+                        max_length=32,
+                    ),
+                ),
                 (
                     "project",
                     models.ForeignKey(
@@ -261,6 +341,21 @@ class Migration(migrations.Migration):
                 ("file_count", models.PositiveSmallIntegerField()),
                 ("description", models.TextField(blank=True)),
                 ("instructions", models.TextField(blank=True)),
+                (
+                    "trigger",
+                    models.CharField(
+                        choices=[
+                            ("always", "Always"),
+                            ("files", "By file pattern"),
+                            ("request", "On request"),
+                            ("manual", "Manual"),
+                        ],
+                        default="request",
+                        max_length=16,
+                    ),
+                ),
+                ("paths", models.JSONField(default=list)),
+                ("config", models.JSONField(default=dict)),
                 ("declared_version", models.TextField(blank=True)),
                 ("problems", models.JSONField(default=list)),
                 ("note", models.TextField(blank=True)),
@@ -367,6 +462,83 @@ class Migration(migrations.Migration):
                 ),
             ],
         ),
+        migrations.CreateModel(
+            name="Suggestion",
+            fields=[
+                ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now, editable=False)),
+                ("name", models.CharField(max_length=64)),
+                (
+                    "kind",
+                    models.CharField(
+                        choices=[
+                            ("skill", "Skill"),
+                            ("subagent", "Subagent"),
+                            ("knowledge", "Knowledge"),
+                            ("system_prompt", "System prompt"),
+                            ("tool_guidance", "Tool guidance"),
+                            ("memory_notes", "Memory notes"),
+                            ("script", "Script"),
+                            ("plugin", "Plugin"),
+                            ("guardrails", "Guardrails"),
+                            ("rule_bank", "Rule bank"),
+                            ("safety_memory", "Safety memory"),
+                            ("tool_policy", "Tool policy"),
+                            ("working_state", "Working state"),
+                            ("memory_architecture", "Memory architecture"),
+                            ("learning_skill", "Learning skill"),
+                        ],
+                        max_length=32,
+                    ),
+                ),
+                ("digest", models.CharField(max_length=64)),
+                ("files", models.JSONField()),
+                ("executable", models.JSONField(default=list)),
+                ("reason", models.TextField(blank=True)),
+                (
+                    "status",
+                    models.CharField(
+                        choices=[("open", "Open"), ("adopted", "Adopted"), ("dismissed", "Dismissed")],
+                        default="open",
+                        max_length=16,
+                    ),
+                ),
+                (
+                    "decided_by",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+                (
+                    "project",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT, related_name="suggestions", to="accounts.project"
+                    ),
+                ),
+                ("runs", models.ManyToManyField(related_name="+", to="trajectories.trajectory")),
+                (
+                    "suggested_by",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+                (
+                    "version",
+                    models.ForeignKey(
+                        null=True, on_delete=django.db.models.deletion.PROTECT, related_name="+", to="skills.version"
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["created_at", "id"],
+            },
+        ),
         migrations.AddField(
             model_name="rollout",
             name="control",
@@ -437,6 +609,21 @@ class Migration(migrations.Migration):
             model_name="skill",
             constraint=models.UniqueConstraint(fields=("project", "name"), name="skills_one_skill_a_name"),
         ),
+        pgtrigger.migrations.AddTrigger(
+            model_name="skill",
+            trigger=pgtrigger.compiler.Trigger(
+                name="fixed_kind",
+                sql=pgtrigger.compiler.UpsertTriggerSql(
+                    condition='WHEN (OLD."kind" IS DISTINCT FROM (NEW."kind"))',
+                    func="RAISE EXCEPTION 'pgtrigger: Cannot update rows from % table', TG_TABLE_NAME;",
+                    hash="73dfc5c5c09cf7bb9be3a1eec7a2f480e141199b",
+                    operation="UPDATE",
+                    pgid="pgtrigger_fixed_kind_cb63c",
+                    table="skills_skill",
+                    when="BEFORE",
+                ),
+            ),
+        ),
         migrations.AddIndex(
             model_name="version",
             index=models.Index(fields=["state", "state_since"], name="skills_version_by_state"),
@@ -483,9 +670,9 @@ class Migration(migrations.Migration):
             trigger=pgtrigger.compiler.Trigger(
                 name="fixed_identity",
                 sql=pgtrigger.compiler.UpsertTriggerSql(
-                    condition='WHEN (OLD."skill_id" IS DISTINCT FROM (NEW."skill_id") OR OLD."number" IS DISTINCT FROM (NEW."number") OR OLD."digest" IS DISTINCT FROM (NEW."digest") OR OLD."file_count" IS DISTINCT FROM (NEW."file_count") OR OLD."submitted_by_id" IS DISTINCT FROM (NEW."submitted_by_id"))',
+                    condition='WHEN (OLD."skill_id" IS DISTINCT FROM (NEW."skill_id") OR OLD."number" IS DISTINCT FROM (NEW."number") OR OLD."digest" IS DISTINCT FROM (NEW."digest") OR OLD."file_count" IS DISTINCT FROM (NEW."file_count") OR OLD."submitted_by_id" IS DISTINCT FROM (NEW."submitted_by_id") OR OLD."trigger" IS DISTINCT FROM (NEW."trigger"))',
                     func="RAISE EXCEPTION 'pgtrigger: Cannot update rows from % table', TG_TABLE_NAME;",
-                    hash="4e4d0e62ef65450590dcdaa56a2057ac60ccd848",
+                    hash="cec5b3a6d881305e732d47c566b7a2e8ce9336cf",
                     operation="UPDATE",
                     pgid="pgtrigger_fixed_identity_4c8ed",
                     table="skills_version",
@@ -498,9 +685,9 @@ class Migration(migrations.Migration):
             trigger=pgtrigger.compiler.Trigger(
                 name="fixed_text",
                 sql=pgtrigger.compiler.UpsertTriggerSql(
-                    condition="WHEN (ROW(OLD.description, OLD.instructions, OLD.is_purged) IS DISTINCT FROM ROW(NEW.description, NEW.instructions, NEW.is_purged) AND NOT (NEW.is_purged AND NEW.description = '' AND NEW.instructions = ''))",
+                    condition="WHEN (ROW(OLD.description, OLD.instructions, OLD.paths, OLD.config, OLD.is_purged) IS DISTINCT FROM ROW(NEW.description, NEW.instructions, NEW.paths, NEW.config, NEW.is_purged) AND NOT (NEW.is_purged AND NEW.description = '' AND NEW.instructions = '' AND NEW.paths = '[]' AND NEW.config = '{}'))",
                     func="RAISE EXCEPTION 'pgtrigger: Cannot update rows from % table', TG_TABLE_NAME;",
-                    hash="8ac3a1f95ff72c1a9dcf0cb33a65733f1d06910e",
+                    hash="85a2de36297abfe5346ec2ce1ccddf9dc21ad467",
                     operation="UPDATE",
                     pgid="pgtrigger_fixed_text_4730f",
                     table="skills_version",
@@ -515,6 +702,10 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name="use",
             constraint=models.UniqueConstraint(fields=("key", "version"), name="skills_each_use_once"),
+        ),
+        migrations.AddConstraint(
+            model_name="suggestion",
+            constraint=models.UniqueConstraint(fields=("project", "name", "digest"), name="skills_suggested_once"),
         ),
         migrations.AddConstraint(
             model_name="file",

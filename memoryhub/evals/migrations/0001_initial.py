@@ -85,15 +85,27 @@ class Migration(migrations.Migration):
                 ("behaviour", models.JSONField(default=dict)),
                 ("input_price", models.DecimalField(decimal_places=4, max_digits=10, null=True)),
                 ("output_price", models.DecimalField(decimal_places=4, max_digits=10, null=True)),
-                ("baseline_prompt", models.TextField(blank=True)),
-                ("candidate_prompt", models.TextField(blank=True)),
+                ("calls_tools", models.BooleanField(default=False)),
+                ("imported_from", models.CharField(blank=True, max_length=64)),
                 ("repeats", models.PositiveSmallIntegerField(default=1)),
+                ("token_limit", models.PositiveBigIntegerField(null=True)),
+                ("trial_allowance", models.PositiveIntegerField(default=0)),
+                ("learning_digest", models.CharField(blank=True, max_length=64)),
                 ("has_unlisted_rulings", models.BooleanField(default=False)),
                 ("finished_at", models.DateTimeField(null=True)),
                 (
                     "endpoint",
                     models.ForeignKey(
                         null=True, on_delete=django.db.models.deletion.SET_NULL, related_name="+", to="llm.endpoint"
+                    ),
+                ),
+                (
+                    "lead",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="companions",
+                        to="evals.evaluation",
                     ),
                 ),
                 ("panel", models.ManyToManyField(related_name="evaluations", to="evals.edition")),
@@ -133,10 +145,12 @@ class Migration(migrations.Migration):
                 ("input", models.JSONField()),
                 ("expected", models.TextField(blank=True)),
                 ("checks", models.JSONField(default=list)),
+                ("environment", models.JSONField(default=dict)),
                 ("fingerprint", models.CharField(max_length=64)),
                 ("digest", models.CharField(max_length=64)),
                 ("run_hash", models.CharField(blank=True, max_length=64)),
                 ("subject_hash", models.CharField(blank=True, max_length=64)),
+                ("turn", models.PositiveIntegerField(null=True)),
                 ("vote_only", models.BooleanField()),
                 (
                     "outcome",
@@ -203,10 +217,34 @@ class Migration(migrations.Migration):
                 (
                     "evaluation",
                     models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE, related_name="cases", to="evals.evaluation"
+                        on_delete=django.db.models.deletion.CASCADE, related_name="frozen_cases", to="evals.evaluation"
                     ),
                 ),
             ],
+        ),
+        migrations.CreateModel(
+            name="FrozenComponent",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                (
+                    "arm",
+                    models.CharField(
+                        blank=True, choices=[("baseline", "Baseline"), ("candidate", "Candidate")], max_length=16
+                    ),
+                ),
+                ("name", models.CharField(max_length=64)),
+                ("version", models.PositiveIntegerField(null=True)),
+                ("content", models.JSONField()),
+                (
+                    "evaluation",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="components", to="evals.evaluation"
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["id"],
+            },
         ),
         migrations.CreateModel(
             name="Judge",
@@ -327,6 +365,7 @@ class Migration(migrations.Migration):
                 ("input", models.JSONField()),
                 ("expected", models.TextField(blank=True)),
                 ("checks", models.JSONField(default=list)),
+                ("environment", models.JSONField(default=dict)),
                 ("fingerprint", models.CharField(max_length=64)),
                 ("digest", models.CharField(max_length=64)),
                 ("run_hash", models.CharField(blank=True, max_length=64)),
@@ -377,7 +416,17 @@ class Migration(migrations.Migration):
                         max_length=16,
                     ),
                 ),
+                ("context", models.TextField(blank=True)),
+                ("experience", models.TextField(blank=True)),
+                ("awaits_recall", models.BooleanField(default=False)),
+                ("retrieval", models.JSONField(default=dict)),
+                ("request", models.CharField(blank=True, max_length=64)),
                 ("output", models.TextField(blank=True)),
+                ("steps", models.JSONField(default=list)),
+                ("is_traced", models.BooleanField(default=True)),
+                ("tries", models.PositiveSmallIntegerField(default=0)),
+                ("deeds", models.CharField(blank=True, max_length=64)),
+                ("marks", models.JSONField(default=dict)),
                 ("flaw", models.TextField(blank=True)),
                 ("grades", models.JSONField(default=list)),
                 ("input_tokens", models.PositiveIntegerField(null=True)),
@@ -470,11 +519,34 @@ class Migration(migrations.Migration):
                 "ordering": ["id"],
             },
         ),
+        migrations.CreateModel(
+            name="Artifact",
+            fields=[
+                ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now, editable=False)),
+                ("path", models.TextField()),
+                ("content", models.BinaryField()),
+                ("digest", models.CharField(max_length=64)),
+                (
+                    "trial",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="artifacts", to="evals.trial"
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["path"],
+            },
+        ),
         migrations.AddIndex(
             model_name="frozencase",
             index=models.Index(
                 condition=models.Q(("voted", ""), _negated=True), fields=["evaluation"], name="evals_voted"
             ),
+        ),
+        migrations.AddIndex(
+            model_name="frozencomponent",
+            index=models.Index(fields=["name", "version"], name="evals_component_copies"),
         ),
         migrations.AddConstraint(
             model_name="judge",

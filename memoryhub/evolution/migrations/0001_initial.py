@@ -291,6 +291,7 @@ class Migration(migrations.Migration):
             fields=[
                 ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now, editable=False)),
+                ("leased_until", models.DateTimeField(null=True)),
                 ("skill_name", models.CharField(blank=True, max_length=64)),
                 ("of_a_cluster", models.BooleanField()),
                 (
@@ -321,7 +322,6 @@ class Migration(migrations.Migration):
                 ),
                 ("message", models.TextField(blank=True)),
                 ("tokens", models.PositiveIntegerField(default=0)),
-                ("leased_until", models.DateTimeField(null=True)),
                 (
                     "asked_by",
                     models.ForeignKey(

@@ -34,8 +34,15 @@ class Migration(migrations.Migration):
                 ),
                 ("is_builtin", models.BooleanField(default=False, editable=False)),
                 (
+                    "is_runner",
+                    models.BooleanField(
+                        default=False, help_text="Your own agent, run by `mhub runner`. It has no address."
+                    ),
+                ),
+                (
                     "base_url",
                     models.CharField(
+                        blank=True,
                         help_text="Without /chat/completions.",
                         max_length=500,
                         validators=[memoryhub.llm.models.validate_base_url],
@@ -77,6 +84,14 @@ class Migration(migrations.Migration):
                         help_text="A JSON object that is merged into every request.",
                         validators=[memoryhub.llm.models.validate_extra_body],
                         verbose_name="extra body fields",
+                    ),
+                ),
+                (
+                    "calls_tools",
+                    models.BooleanField(
+                        default=True,
+                        help_text="Without this, a skill's other files are not offered to the model.",
+                        verbose_name="can call tools",
                     ),
                 ),
                 (

@@ -32,6 +32,21 @@ class Migration(migrations.Migration):
                 ),
                 ("thread", models.TextField(blank=True)),
                 ("key", models.TextField(blank=True)),
+                (
+                    "form",
+                    models.CharField(
+                        blank=True,
+                        choices=[
+                            ("example", "Example"),
+                            ("summary", "Summary"),
+                            ("lesson", "Lesson"),
+                            ("failure_cause", "Failure cause"),
+                            ("workflow", "Workflow"),
+                            ("tool_template", "Tool template"),
+                        ],
+                        max_length=16,
+                    ),
+                ),
                 ("content", models.TextField()),
                 ("conditions", models.TextField(blank=True)),
                 (
@@ -108,6 +123,8 @@ class Migration(migrations.Migration):
                 ("confirmed_at", models.DateTimeField(null=True)),
                 ("last_used_at", models.DateTimeField(null=True)),
                 ("doubts", models.PositiveIntegerField(default=0)),
+                ("helped", models.PositiveIntegerField(default=0)),
+                ("misled", models.PositiveIntegerField(default=0)),
                 (
                     "project",
                     models.ForeignKey(
@@ -218,6 +235,7 @@ class Migration(migrations.Migration):
             fields=[
                 ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now, editable=False)),
+                ("leased_until", models.DateTimeField(null=True)),
                 (
                     "status",
                     models.CharField(
@@ -228,7 +246,6 @@ class Migration(migrations.Migration):
                 ),
                 ("message", models.TextField(blank=True)),
                 ("steps_read", models.PositiveIntegerField(default=0)),
-                ("leased_until", models.DateTimeField(null=True)),
                 (
                     "endpoint",
                     models.ForeignKey(
@@ -349,6 +366,7 @@ class Migration(migrations.Migration):
                     "memory_ids",
                     django.contrib.postgres.fields.ArrayField(base_field=models.UUIDField(), default=list, size=None),
                 ),
+                ("is_credited", models.BooleanField(default=False)),
                 (
                     "project",
                     models.ForeignKey(

@@ -21,6 +21,7 @@ class Migration(migrations.Migration):
                 ("erased_by", models.TextField()),
                 ("counts", models.JSONField(default=dict)),
                 ("skills", models.JSONField(default=list)),
+                ("trail", models.JSONField(default=dict)),
                 ("audit_sequence", models.BigIntegerField()),
                 ("audit_hash", models.CharField(max_length=64)),
                 (
