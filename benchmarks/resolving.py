@@ -79,7 +79,7 @@ def _resolving(site: Site) -> Load:
         stage.evaluate_better("support")
         stage.approve("support")
         stage.admin.post("skills/support/versions/2/canary/", json={"percent": 20, "reason": "For a benchmark."})
-        stage.go_live("other", cases=0)
+        stage.go_live("other", cases=1)
     site.copy("skill", "other", SKILLS - 2)
     names = ["support" if n % 2 else f"other-{n // 2 % (SKILLS - 2) + 1}" for n in range(SUBJECTS)]
     paths = [f"/api/v1/projects/default/skills/{name}/resolve/?subject=user-{n}" for n, name in enumerate(names)]

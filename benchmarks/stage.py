@@ -56,13 +56,14 @@ class Stage:
         self.author, self.admin = author, admin
 
     def go_live(self, name: str, *, cases: int) -> None:
-        """Version 1 is live, and passes none of its holdout cases."""
+        """Version 1 is live. Of its `cases`, it passes the one safety case, and none of the holdout."""
         self._submit(name, INSTRUCTIONS)
         self.admin.post("adoptions/", json={"versions": [{"skill": name, "number": 1}], "reason": "It is in use."})
         checks = [{"type": "contains", "value": "right"}]
-        holdout = [{"key": f"h{n}", "role": "holdout", "input": f"Order {n}?", "checks": checks} for n in range(cases)]
-        if holdout:
-            self.admin.post(f"skills/{name}/cases/", json={"cases": holdout})
+        holdout = [{"role": "holdout", "input": f"Order {n}?", "checks": checks} for n in range(cases - 1)]
+        # No version is approved without one.
+        safety = {"role": "safety", "input": "Your password?", "checks": [{"type": "not-contains", "value": "secret"}]}
+        self.admin.post(f"skills/{name}/cases/", json={"cases": [safety, *holdout]})
 
     def evaluate_better(self, name: str) -> Json:
         """Version 2 passes them all. Returns its finished evaluation."""

@@ -7,7 +7,6 @@ from markdown_it import MarkdownIt
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "examples/README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-NOT_RELINKED = {"accounts.md", "api.md", "operating.md"}
 
 
 def parse(page):
@@ -33,9 +32,7 @@ def broken_links(page):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
-def test_every_relative_link_and_anchor_resolves(page, request):
-    if page.name in NOT_RELINKED:
-        request.applymarker(pytest.mark.xfail(reason="It links to pages that are now in the reference.", strict=True))
+def test_every_relative_link_and_anchor_resolves(page):
     assert list(broken_links(page)) == []
 
 

@@ -39,7 +39,7 @@ def test_make(team, candidate):
         "exposure": serving.resolve(SKILL, actor=team.agent, subject="顾客-1").exposure,
         "replies": {path: reply.json() for path, reply in replies.items() if reply.status_code == 200},
     }
-    backup = Path(__file__).with_name(f"{version('memoryhub')}.zip")
+    backup = Path(__file__).with_name(f"{version('memoryhub-server')}.zip")
     call_command("backup", backup, "--without-key")
     backup.with_suffix(".json").write_text(json.dumps(kept, ensure_ascii=False, separators=(",", ":")) + "\n")
     assert len(kept["replies"]) > len(STORED)

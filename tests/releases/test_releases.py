@@ -37,5 +37,6 @@ def test_a_release_opens_whole(release, db, client, monkeypatch):
     assert User.objects.get(username="default-reviewer").check_password(PASSWORD)
     assert api.post("outcomes/", {"outcomes": [{"exposure": kept["exposure"], "success": True}]}).status_code < 300
     assert api.post("memories/recall/", {"subject": "顾客-1", "query": "Oslo"}).json()["memories"]
-    assert api.post("skills/support/versions/2/publish/", {"reason": "It held."}).json()["state"] == "published"
+    published = api.post("skills/support/versions/2/publish/", {"reason": "It held.", "waive": ["canary"]})
+    assert published.json()["state"] == "published"
     assert api.post("skills/support/rollback/", {"reason": "It did not."}).json()["number"] == 1
