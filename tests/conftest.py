@@ -26,6 +26,13 @@ def pytest_configure():
         os.environ.setdefault("MEMORYHUB_MODEL_THREADS", "1")
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_collection_modifyitems(items):
+    """Left to the end, one long test would run while the other workers stand idle."""
+    yield
+    items.sort(key=lambda item: not item.get_closest_marker("long"))
+
+
 @pytest.fixture(scope="session")
 def corpus():
     """Public skills and case files, which are other people's and so are not kept in this repository."""

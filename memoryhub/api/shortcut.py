@@ -3,12 +3,12 @@
 It asks the same rules as the view does. Whatever it cannot answer goes on to the view, which alone words refusals.
 """
 
-import json
 import re
 from contextlib import suppress
 
 from django.http import HttpRequest, HttpResponse
 from django.urls import ResolverMatch
+from rest_framework.renderers import JSONRenderer
 
 from memoryhub.accounts.access import Actor
 from memoryhub.accounts.models import Project, Role, Scope, Token
@@ -54,7 +54,7 @@ def resolve_at_once(get_response: Handler) -> Handler:
                 if served := _resolve(request, *address.groups()):
                     request.resolver_match = route
                     reply = {name: getattr(served, name) for name in _REPLY}
-                    return HttpResponse(json.dumps(reply), content_type="application/json")
+                    return HttpResponse(JSONRenderer().render(reply), content_type=JSONRenderer.media_type)
         return get_response(request)
 
     return middleware

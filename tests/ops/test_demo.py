@@ -63,6 +63,7 @@ def token_statuses():
     return {token.status for token in Token.objects.all()}
 
 
+@pytest.mark.slow
 @pytest.mark.model
 def test_on_the_real_model_one_candidate_waits_one_fails_safety_and_a_canary_gets_traffic(
     load_demo, builtin_model_url, settings, client, monkeypatch

@@ -39,8 +39,10 @@ def steady(replies, known_ids):
     """Less what differs between any two requests: tokens, and the ids and times of what a POST has just made."""
 
     def scrub(method, status, text):
-        text = re.sub(r'(csrfmiddlewaretoken" value="|"exposure":"|"exported_at": "|testserver/me/)[^"]+', r"\1", text)
-        text = re.sub(r"As of [\d :-]+ UTC", "", text)
+        text = re.sub(
+            r'(csrfmiddlewaretoken" value="|"exposure":"|"exported_at": "|testserver/me/|/reset/mhr_)[^"]+', r"\1", text
+        )
+        text = re.sub(r"As of [\d :-]+ UTC|\d+\sminutes? ago", "", text)
         if method == "post" and status < 300:
             text = re.sub(r"\d{4}-\d\d-\d\dT[\d:.]+Z", "", text)
             text = re.sub(r"[0-9a-f-]{36}", lambda found: found[0] * (found[0] in known_ids), text)
@@ -88,6 +90,7 @@ def flippable(team):
     return fresh(version)
 
 
+@pytest.mark.long
 def test_no_route_changes_when_the_arms_are_flipped(team, flippable):
     blind = team.add("blind", Role.ADMIN)
     review = voting.start_review(flippable, actor=blind)
