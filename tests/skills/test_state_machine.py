@@ -5,6 +5,7 @@ from collections import Counter
 from contextlib import suppress
 from functools import partial
 
+import pytest
 from django.db import transaction
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
