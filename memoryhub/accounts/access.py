@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import Enum
 from uuid import UUID
 
-from memoryhub.accounts.models import Membership, Project, Role, Scope, User
+from memoryhub.accounts.models import SYSTEM_NAME, Membership, Project, Role, Scope, User
 from memoryhub.audit.models import Channel
 from memoryhub.errors import Forbidden, NotFound
 
@@ -80,7 +80,7 @@ class Actor:
             return str(self.user)
         if self.subject_id:
             return "The subject"
-        return "MemoryHub" if self.is_system else "Server console"
+        return SYSTEM_NAME if self.is_system else "Server console"
 
     @property
     def project_id(self) -> UUID:

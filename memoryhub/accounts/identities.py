@@ -12,7 +12,7 @@ from django.db import IntegrityError, transaction
 from memoryhub.accounts import invitations
 from memoryhub.accounts.access import Actor
 from memoryhub.accounts.groups import apply_groups
-from memoryhub.accounts.models import GroupRole, Identity, Role, User
+from memoryhub.accounts.models import GroupRole, Identity, Role, User, is_reserved, users_named
 from memoryhub.audit import chain
 from memoryhub.audit.models import Channel
 from memoryhub.errors import Conflict, Forbidden
@@ -80,8 +80,8 @@ def connect(user: User, claims: Claims) -> None:
 
 def _create_user(claims: Claims) -> User:
     name = claims.name
-    if namesake := User.objects.filter(username__iexact=name).first():
-        if settings.PASSWORDS and namesake.has_usable_password():
+    if (namesake := users_named(name).first()) or is_reserved(name):
+        if settings.PASSWORDS and namesake and namesake.has_usable_password():
             raise Conflict(
                 f"An account named “{name}” exists, and a name is no proof that it is yours. If it is, sign in with "
                 "its password and connect it under Your account. If not, ask for an invitation, choose another name, "

@@ -11,7 +11,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from memoryhub.accounts.access import Actor, Right
-from memoryhub.accounts.models import MACHINE_ROLES, Membership, Project, Role, User
+from memoryhub.accounts.models import MACHINE_ROLES, Membership, Project, Role, User, users_named
 from memoryhub.audit import chain
 from memoryhub.audit.models import Channel
 from memoryhub.errors import Conflict, Invalid, NotFound
@@ -24,7 +24,7 @@ def members(actor: Actor) -> QuerySet[Membership]:
 
 
 def find_member(username: str, *, actor: Actor) -> Membership:
-    if member := members(actor).filter(user__username__iexact=username).first():
+    if member := members(actor).filter(user__in=users_named(username)).first():
         return member
     raise NotFound(f"“{username}” is not a member of this project.")
 
@@ -33,7 +33,7 @@ def find_member(username: str, *, actor: Actor) -> Membership:
 def add_member(username: str, role: Role, *, actor: Actor, password: str = "") -> Membership:
     """Give an account a role here, and make the account first if the name is new."""
     _lock_members(actor)
-    user = User.objects.filter(username__iexact=User.normalize_username(username)).first()
+    user = users_named(username).first()
     if user is None:
         user = _create_user(username, password, is_machine=role in MACHINE_ROLES, actor=actor)
     elif user.memberships.filter(project=actor.project).exists():

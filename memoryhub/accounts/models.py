@@ -1,11 +1,15 @@
 import uuid
 
 from django.contrib.auth.models import AbstractUser
+from django.core.exceptions import ValidationError
 from django.db import models
 from django.db.models.functions import Lower
 from django.utils import timezone
 
 from memoryhub.records import Record
+
+# What the audit log calls the server itself.
+SYSTEM_NAME = "MemoryHub"
 
 
 class Role(models.TextChoices):
@@ -41,6 +45,23 @@ class User(AbstractUser):
 
     def __str__(self) -> str:
         return f"{self.username} (demo)" if self.is_demo else self.username
+
+    def clean(self) -> None:
+        super().clean()
+        if self._state.adding and is_reserved(self.username):
+            raise ValidationError(f"“{self.username}” cannot be an account's name. Choose another.")
+
+
+def is_reserved(username: str) -> bool:
+    # A client drops `.` and `..` from an address, so no admin could reach such a member to remove them.
+    return username in (".", "..") or username.lower() == SYSTEM_NAME.lower()
+
+
+def users_named(name: str) -> models.QuerySet[User]:
+    """One at most. `iexact` folds case upwards, unlike the constraint, and would take a dotless i for an i."""
+    return User.objects.alias(folded=Lower("username")).filter(
+        folded=Lower(models.Value(User.normalize_username(name)))
+    )
 
 
 class Project(Record):

@@ -6,8 +6,8 @@ from django.conf import settings
 from django.db import transaction
 
 from memoryhub.accounts.access import Actor, Right
-from memoryhub.accounts.members import add_member
-from memoryhub.accounts.models import Identity, Project, Role, User
+from memoryhub.accounts.members import add_member, lock_project
+from memoryhub.accounts.models import Identity, Project, Role, User, users_named
 from memoryhub.audit import chain
 from memoryhub.audit.models import Channel
 from memoryhub.errors import Conflict
@@ -45,10 +45,10 @@ def create_first_admin(username: str, password: str) -> User:
     project = ensure_project()
     with transaction.atomic():
         # Two visitors to a new server must not both become its admin.
-        Project.objects.select_for_update(no_key=True).get(id=project.id)
+        lock_project(project)
         if not needs_first_admin():
             raise Conflict("This server has an admin already. Sign in instead.")
-        if User.objects.filter(username__iexact=username).exists():
+        if users_named(username).exists():
             raise Conflict(f"The name “{username}” is taken. Choose another.")
         actor = replace(Actor.console(project), channel=Channel.WEB)
         return add_member(username, Role.ADMIN, password=password, actor=actor).user

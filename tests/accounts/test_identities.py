@@ -74,6 +74,7 @@ def test_a_name_or_another_issuer_s_subject_never_finds_an_account(mapped):
 
     each = [claims("staff"), claims("staff", subject="2"), claims("staff", issuer="https://other.example.org")]
     assert len({identities.sign_in(one) for one in each}) == 3
+    assert identities.sign_in(claims("staff", subject="3", name="MemoryHub")).username.startswith("MemoryHub-")
 
 
 def test_losing_the_last_admin_does_not_open_the_set_up_page(db):

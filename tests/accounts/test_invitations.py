@@ -52,7 +52,10 @@ def test_an_invitation_ends(team, url, client, ending):
     assert (sign_up(url).status_code, User.objects.filter(username="newcomer").exists()) == (404, False)
 
 
-@pytest.mark.parametrize(("name", "password"), [("Default-Admin", PASSWORD), ("new", "password"), ("a b", PASSWORD)])
+@pytest.mark.parametrize(
+    ("name", "password"),
+    [("Default-Admin", PASSWORD), ("new", "password"), *((name, PASSWORD) for name in ("a b", "..", "MemoryHub"))],
+)
 def test_a_refused_name_or_password_does_not_use_it_up(url, name, password):
     assert sign_up(url, name, password).status_code == 400
     assert sign_up(url).status_code == 302
@@ -88,3 +91,12 @@ def test_the_link_is_emailed_or_the_page_says_that_it_was_not(committing_team, s
     [letter] = mailoutbox
     assert (letter.to, page.context["url"] in letter.body) == (["new@example.org"], True)
     assert "It was also emailed" in page.text
+
+
+def test_a_newcomer_whose_name_is_a_colleague_s_in_capitals_is_never_taken_for_them(team, url):
+    lookalike, other = "default-adm\N{LATIN SMALL LETTER DOTLESS I}n", Team(team.model, "other")
+    assert sign_up(url, lookalike).status_code == 302
+
+    for name in (lookalike, "default-admin"):
+        assert members.find_member(name, actor=team.admin).user.username == name
+        assert members.add_member(name, "viewer", actor=other.admin).user.username == name

@@ -11,7 +11,7 @@ from django.shortcuts import redirect, render
 from django.urls import path, reverse
 
 from memoryhub.accounts import members, passwords, tasks
-from memoryhub.accounts.models import User
+from memoryhub.accounts.models import User, users_named
 from memoryhub.jobs import send_on_commit
 from memoryhub.web.pages import bind, form_page
 from memoryhub.web.screens.entrance import NewPasswordForm, let_in, open_page, ways_in
@@ -88,7 +88,7 @@ def forgotten(request: HttpRequest) -> HttpResponse:
     members.require_passwords()
 
     def perform(username: str) -> HttpResponse:
-        if settings.EMAIL_HOST and (user := passwords.reachable_by_email().filter(username__iexact=username).first()):
+        if settings.EMAIL_HOST and (user := (users_named(username) & passwords.reachable_by_email()).first()):
             send_on_commit(tasks.email_reset_link, user.id)
         messages.success(request, "If that account has an email address, a link is on its way. If not, ask an admin.")
         return redirect("sign-in")

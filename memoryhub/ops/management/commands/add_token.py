@@ -4,7 +4,7 @@ from django.core.management.base import CommandError, CommandParser
 
 from memoryhub.accounts import tokens
 from memoryhub.accounts.access import Actor
-from memoryhub.accounts.models import Membership, Scope
+from memoryhub.accounts.models import Membership, Scope, users_named
 from memoryhub.ops.management.base import RefusingCommand
 
 
@@ -17,7 +17,7 @@ class Command(RefusingCommand):
         parser.add_argument("--project", metavar="SLUG", help="By default, every project of the account.")
 
     def handle(self, *, name: str, scope: str, project: str | None, **_: Any) -> None:
-        memberships = Membership.objects.filter(user__username__iexact=name)
+        memberships = Membership.objects.filter(user__in=users_named(name))
         member = (memberships.filter(project__slug=project) if project else memberships).first()
         if member is None:
             raise CommandError(f"“{name}” is not a member of {project or 'any project'}. Use add_user first.")

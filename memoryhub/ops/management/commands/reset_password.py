@@ -4,7 +4,7 @@ from django.core.management.base import CommandParser
 
 from memoryhub.accounts import passwords
 from memoryhub.accounts.access import Actor
-from memoryhub.accounts.models import Membership
+from memoryhub.accounts.models import Membership, users_named
 from memoryhub.errors import NotFound
 from memoryhub.ops.management.base import RefusingCommand
 
@@ -16,6 +16,6 @@ class Command(RefusingCommand):
         parser.add_argument("name")
 
     def handle(self, *, name: str, **_: Any) -> None:
-        if (member := Membership.objects.filter(user__username__iexact=name).first()) is None:
+        if (member := Membership.objects.filter(user__in=users_named(name)).first()) is None:
             raise NotFound(f"No project has a member named “{name}”.")
         self.stdout.write(passwords.issue_link(member.user, actor=Actor.console(member.project)))
