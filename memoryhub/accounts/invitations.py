@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from django.conf import settings
 from django.db import IntegrityError, transaction
-from django.db.models import F, QuerySet
+from django.db.models import QuerySet
 from django.urls import reverse
 from django.utils import timezone
 
@@ -31,7 +31,9 @@ def invitations(actor: Actor) -> QuerySet[Invitation]:
 @transaction.atomic
 def invite(role: Role, *, actor: Actor, email: str = "", days: int = DAYS) -> tuple[Invitation, str]:
     """The invitation and its link, which cannot be had again. Where mail is set up, the link is also sent."""
-    actor.require(Right.GOVERN)
+    # As they stand under the lock: an admin who is being removed must not leave a link behind.
+    members.lock_project(actor.project)
+    Actor.of(actor.account, actor.project.slug, actor.channel, actor.scope).require(Right.GOVERN)
     secret = PREFIX + secrets.token_urlsafe(32)
     invitation = Invitation(
         project=actor.project,
@@ -63,11 +65,7 @@ def revoke(invitation: Invitation, *, actor: Actor) -> None:
 
 
 def find(secret: str) -> Invitation:
-    # An admin who has left must not be able to come back by a link that they kept.
-    backed = Invitation.objects.filter(
-        invited_by__memberships__project=F("project"), invited_by__memberships__role=Role.ADMIN
-    )
-    invitation = backed.select_related("project", "invited_by").filter(digest=digest_of(secret)).first()
+    invitation = Invitation.objects.select_related("project", "invited_by").filter(digest=digest_of(secret)).first()
     if invitation is None or invitation.status != "active":
         raise NotFound("This invitation is unknown, used, revoked or expired. Ask for a new one.")
     return invitation

@@ -83,6 +83,7 @@ def admit(
 def reassign(member: Membership, role: Role, *, actor: Actor, details: Mapping[str, Any] | None = None) -> None:
     before, member.role = member.role, role
     member.save(update_fields=["role"])
+    details = {**(details or {}), **_revoke_invitations(member)}
     chain.record(actor, "member.role", member, from_state=before, to_state=role, details=details)
 
 
@@ -91,7 +92,7 @@ def dismiss(member: Membership, *, actor: Actor, details: Mapping[str, Any] | No
     tokens = member.user.tokens.filter(revoked_at=None)
     is_last_project = member.user.memberships.count() == 1
     revoked = (tokens if is_last_project else tokens.filter(project=actor.project)).update(revoked_at=timezone.now())
-    details = {**(details or {}), "tokens_revoked": revoked}
+    details = {**(details or {}), "tokens_revoked": revoked, **_revoke_invitations(member)}
     chain.record(actor, "member.remove", member, from_state=member.role, details=details)
     member.delete()
 
@@ -117,6 +118,14 @@ def _lock_members(actor: Actor) -> None:
     actor.require(Right.GOVERN)
     # Two admins must not each remove the other.
     lock_project(actor.project)
+
+
+def _revoke_invitations(member: Membership) -> dict[str, int]:
+    """Someone who is no longer an admin must not get back in by a link that they kept. Returns details for the log."""
+    now = timezone.now()
+    unused = member.project.invitations.filter(invited_by=member.user, accepted_by=None, revoked_at=None)
+    revoked = unused.filter(expires_at__gt=now).update(revoked_at=now)
+    return {"invitations_revoked": revoked} if revoked else {}
 
 
 def _create_user(username: str, password: str, *, is_machine: bool, actor: Actor) -> User:

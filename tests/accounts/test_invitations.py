@@ -39,17 +39,24 @@ def test_an_invitation_lets_one_person_in_and_is_not_stored(team, url, client):
     assert Entry.objects.filter(action__startswith="invitation.").count() == 2
 
 
-@pytest.mark.parametrize("ending", ["expired", "revoked", "its sender is no admin now"])
+@pytest.mark.parametrize("ending", ["expired", "revoked", "its sender left", "its sender was demoted for a while"])
 def test_an_invitation_ends(team, url, client, ending):
     assert client.get(url).status_code == 200
     if ending == "expired":
         Invitation.objects.update(expires_at=timezone.now() - timedelta(seconds=1))
     elif ending == "revoked":
         team.api(team.admin).delete(f"invitations/{Invitation.objects.get().id}/")
+    elif ending == "its sender left":
+        members.remove_member(team.admin.user.memberships.get(), actor=team.add("successor", "admin"))
+        with pytest.raises(NotFound):
+            invitations.invite("admin", actor=team.admin)
     else:
-        members.change_role(team.admin.user.memberships.get(), "viewer", actor=team.add("successor", "admin"))
+        successor = team.add("successor", "admin")
+        for role in ("viewer", "admin"):
+            members.change_role(team.admin.user.memberships.get(), role, actor=successor)
 
     assert (sign_up(url).status_code, User.objects.filter(username="newcomer").exists()) == (404, False)
+    assert Invitation.objects.get().status != "active"
 
 
 @pytest.mark.parametrize(
