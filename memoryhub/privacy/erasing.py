@@ -1,5 +1,7 @@
 """Erase a subject, in one transaction, while other work goes on."""
 
+from collections.abc import Mapping
+from datetime import datetime
 from uuid import UUID
 
 from django.db import transaction
@@ -8,7 +10,7 @@ from django.utils import timezone
 
 from memoryhub.accounts.access import Actor, Right
 from memoryhub.accounts.erasures import ERASED, forget_replies, keep_out_writers
-from memoryhub.accounts.models import Tombstone
+from memoryhub.accounts.models import Project, Tombstone
 from memoryhub.audit import chain
 from memoryhub.campaigns import forgetting
 from memoryhub.errors import Invalid, NotFound
@@ -40,7 +42,7 @@ def erase(request: Request, *, actor: Actor, reason: str, receipt_id: UUID | Non
     lock_every_skill(actor.project)
     receipt.trail = {
         "subject_hash": extent.hash,
-        "found": sorted(map(str, extent.named)),
+        "found": sorted(map(str, extent.ids)),
         "spare": sorted(map(str, request.spare)),
         "tombstones": sorted(_leave_tombstones(extent)),
         "opted_out": actor.project.tombstones.get(hash=extent.hash).opted_out,
@@ -83,17 +85,21 @@ def find_receipt(receipt_id: UUID, *, actor: Actor) -> Erasure:
     raise NotFound("There is no such receipt.")
 
 
-def _leave_tombstones(extent: Extent) -> set[str]:
-    now = timezone.now()
-    ahead = extent.memories.filter(subject__hash=extent.hash, occurred_at__gt=now).values_list("occurred_at", flat=True)
-    keys = {extent.hash, *extent.run_hashes, *(moment_hash(extent.project.id, extent.hash, at) for at in ahead)}
+def put_tombstones(project: Project, moments: Mapping[str, datetime]) -> None:
     Tombstone.objects.bulk_create(
-        [Tombstone(project=extent.project, hash=key, erased_at=now) for key in keys],
+        [Tombstone(project=project, hash=key, erased_at=at) for key, at in moments.items()],
         update_conflicts=True,
         unique_fields=["project", "hash"],
         update_fields=["erased_at"],
         batch_size=1000,
     )
+
+
+def _leave_tombstones(extent: Extent) -> set[str]:
+    now = timezone.now()
+    ahead = extent.memories.filter(subject__hash=extent.hash, occurred_at__gt=now).values_list("occurred_at", flat=True)
+    keys = {extent.hash, *extent.run_hashes, *(moment_hash(extent.project.id, extent.hash, at) for at in ahead)}
+    put_tombstones(extent.project, dict.fromkeys(keys, now))
     if extent.subject and extent.subject.opted_out:
         extent.project.tombstones.filter(hash=extent.hash).update(opted_out=True)
     return keys

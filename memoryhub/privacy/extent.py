@@ -21,7 +21,6 @@ from memoryhub.memory.models import Alias, Clash, Memory, Recall, Revision, Subj
 from memoryhub.privacy.names import LEAST_NAME, Names, is_name
 from memoryhub.privacy.remarks import Remark, notes_with, remarks_with
 from memoryhub.privacy.traces import Others, Traces, is_distinctive, strings_in
-from memoryhub.records import Record
 from memoryhub.text.contacts import as_contact
 from memoryhub.trajectories.models import Trajectory
 from skills.models import File, Purpose, Skill, Suggestion, Use, Version
@@ -40,7 +39,7 @@ class Request:
     search: Collection[str] = field(default=(), repr=False)
     # Runs with no subject that were found, but are someone else's.
     spare: Collection[UUID] = ()
-    # For a replay, which has no search texts: the rows that they found.
+    # For a replay, which has no search texts and may lack what led to a row: the rows that were erased.
     found: Collection[UUID] = ()
 
 
@@ -61,9 +60,7 @@ class Extent:
         self._contacts = {*aliases, *(contact_hash(self.project.id, contact) for contact in contacts)}
         # An id such as "alice" or "guest" can stand in text that is about someone else.
         self._sure_names = [*self._search, *filter(is_distinctive, [self.name])]
-        self._spare, self._found = request.spare, request.found
-        # Every row that a search has found so far.
-        self.named = set[UUID]()
+        self._spare, self._found = request.spare, Q(id__in=request.found)
 
     @cached_property
     def runs_without_subject(self) -> QuerySet[Trajectory]:
@@ -74,7 +71,7 @@ class Extent:
         named = self._naming(runs, "external_id", "task", "feedback", "messages", contacts=False)
         served = Q(id_hash__in=self.project.recalls.filter(subject_hash=self.hash).values("run_hash"))
         sources = Q(id_hash__in=self.project.memories.filter(subject__hash=self.hash).values("run_hash"))
-        return runs.filter(mentioning | Q(id__in=named) | served | sources).defer("messages", "parts")
+        return runs.filter(mentioning | Q(id__in=named) | served | sources | self._found).defer("messages", "parts")
 
     @cached_property
     def run_hashes(self) -> list[str]:
@@ -91,7 +88,7 @@ class Extent:
         """Theirs, and those with no subject that came from their runs or name them."""
         unowned = self.project.memories.filter(subject=None)
         named = self._naming(unowned, "content", "conditions", "key", "thread", "revisions__content")
-        derived = Q(subject=None) & (Q(run_hash__in=self.run_hashes) | Q(id__in=named))
+        derived = Q(subject=None) & (Q(run_hash__in=self.run_hashes) | Q(id__in=named)) | self._found
         return self.project.memories.filter(derived | Q(subject=self.subject) if self.subject else derived)
 
     @property
@@ -110,7 +107,8 @@ class Extent:
     @cached_property
     def labelled_pairs(self) -> QuerySet[LabelledPair]:
         pairs = self.project.labelled_pairs.all()
-        return pairs.filter(id__in=self._naming(pairs, "source", "input", "first", "second", "expected", "rubric"))
+        named = self._naming(pairs, "source", "input", "first", "second", "expected", "rubric")
+        return pairs.filter(Q(id__in=named) | self._found)
 
     @cached_property
     def cards(self) -> QuerySet[Card]:
@@ -118,14 +116,16 @@ class Extent:
         taught = Q(origins__overlap=[self.hash, *self.run_hashes]) | Q(case__in=self.frozen_cases)
         ids = list(Contrast.objects.filter(taught, card__project=self.project).values_list("card", flat=True))
         named = self._naming(self.project.cards.all(), "cue", "lesson", "contrasts__difference")
-        return self.project.cards.filter(id__in=ids + named)
+        return self.project.cards.filter(Q(id__in=ids + named) | self._found)
 
     @cached_property
     def suggestions(self) -> QuerySet[Suggestion]:
         """Those that their runs support, or that quote them."""
         suggestions = self.project.suggestions.all()
         supported = list(suggestions.filter(runs__in=self.runs).values_list("id", flat=True))
-        return suggestions.filter(id__in=supported + self._quoting(suggestions, "id", "reason", "files"))
+        return suggestions.filter(
+            Q(id__in=supported + self._quoting(suggestions, "id", "reason", "files")) | self._found
+        )
 
     @cached_property
     def campaigns(self) -> QuerySet[Campaign]:
@@ -135,7 +135,7 @@ class Extent:
         ids = list(campaigns.filter(Q(stock__in=ran) | Q(batches__evaluation__in=ran)).values_list("id", flat=True))
         ids += self._quoting(Attempt.objects.filter(campaign__in=campaigns), "campaign", "hypothesis", "changes")
         ids += self._quoting(Memo.objects.filter(campaign__in=campaigns), "campaign", "request", "value")
-        return campaigns.filter(id__in=ids)
+        return campaigns.filter(Q(id__in=ids) | self._found)
 
     @property
     def drafted_versions(self) -> QuerySet[Version]:
@@ -189,6 +189,13 @@ class Extent:
             "audit_notes": self.notes.count(),
         }
 
+    @property
+    def ids(self) -> list[UUID]:
+        """What a replay is given as `found`."""
+        cases = (self.cases, self.frozen_cases, self.labelled_pairs)
+        each = (self.runs, self.memories, *cases, self.cards, self.suggestions, self.campaigns)
+        return [row_id for rows in each for row_id in rows.values_list("id", flat=True)]
+
     @cached_property
     def skills(self) -> list[dict[str, str]]:
         """Erasure changes no version. These are for a person to check, and perhaps to purge."""
@@ -218,7 +225,7 @@ class Extent:
         taught = self.project.cards.filter(contrasts__origins__overlap=[self.hash, *self.run_hashes])
         kin = Contrast.objects.filter(card__in=taught, kind=Kind.RUNS).values_list("origins", flat=True)
         lessons = Q(role=Role.SOURCE, run_hash__in=[key for origins in kin for key in origins])
-        return cases.filter(self._theirs | Q(id__in=named) | lessons)
+        return cases.filter(self._theirs | Q(id__in=named) | lessons | self._found)
 
     def _named_by_agents(self, cases: QuerySet[FrozenCase]) -> list[UUID]:
         """An agent that ran elsewhere had real tools, and may have met someone whom the case does not name."""
@@ -241,14 +248,10 @@ class Extent:
 
     def _naming(self, rows: QuerySet, *columns: str, contacts: bool = True) -> list[Any]:
         names = Names(self.project, self.hash, self._sure_names, self._contacts if contacts else ())
-        ids = (
-            list(rows.filter(id__in=self._found).values_list("id", flat=True)) if issubclass(rows.model, Record) else []
-        )
-        if likely := names.likely_in(*columns):
-            found = rows.filter(likely).values_list("id", *columns).iterator(chunk_size=50)
-            ids += [row_id for row_id, *texts in found if any(map(names.found_in, strings_in(texts)))]
-        self.named.update(row_id for row_id in ids if isinstance(row_id, UUID))
-        return ids
+        if not (likely := names.likely_in(*columns)):
+            return []
+        found = rows.filter(likely).values_list("id", *columns).iterator(chunk_size=50)
+        return [row_id for row_id, *texts in found if any(map(names.found_in, strings_in(texts)))]
 
     def _quoting_versions(self) -> Iterator[tuple[str, list[str]]]:
         for skill in self.project.skills.all():

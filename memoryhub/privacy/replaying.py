@@ -9,7 +9,8 @@ from uuid import UUID
 from django.db import transaction
 
 from memoryhub.accounts.access import Actor
-from memoryhub.accounts.models import Project, Tombstone
+from memoryhub.accounts.erasures import keep_out_writers
+from memoryhub.accounts.models import Project
 from memoryhub.errors import Invalid
 from memoryhub.privacy import erasing
 from memoryhub.privacy.extent import Request
@@ -47,21 +48,17 @@ def _replay(listed: Listed) -> bool:
     if project is None or Erasure.objects.filter(id=listed.id).exists():
         return False
     reason = f"Replayed after a restore. It was first done on {listed.at:%Y-%m-%d}."
+    keep_out_writers(project.id)
+    later = dict(project.tombstones.filter(erased_at__gt=listed.at).values_list("hash", "erased_at"))
     receipt = erasing.erase(listed.request, actor=Actor.console(project), reason=reason, receipt_id=listed.id)
     # As they were: of runs that this database never had too, and dated so as to keep out nothing that came since.
     keys = {*listed.tombstones, *receipt.trail["tombstones"]}
-    Tombstone.objects.bulk_create(
-        [Tombstone(project=project, hash=key, erased_at=listed.at) for key in keys],
-        update_conflicts=True,
-        unique_fields=["project", "hash"],
-        update_fields=["erased_at"],
-        batch_size=1000,
-    )
+    erasing.put_tombstones(project, {key: later.get(key, listed.at) for key in keys})
     if listed.opted_out:
         project.tombstones.filter(hash=listed.request.subject_hash).update(opted_out=True)
-    receipt.created_at, receipt.trail = (
-        listed.at,
-        receipt.trail | {"tombstones": sorted(keys), "opted_out": listed.opted_out},
-    )
+    # It is listed anew, and must then serve a backup that holds more than this one did.
+    found = {*map(str, listed.request.found), *receipt.trail["found"]}
+    receipt.trail |= {"found": sorted(found), "tombstones": sorted(keys), "opted_out": listed.opted_out}
+    receipt.created_at = listed.at
     receipt.save()
     return True

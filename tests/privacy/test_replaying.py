@@ -1,0 +1,45 @@
+from contextlib import contextmanager
+
+from django.db import transaction
+
+from memoryhub import ledger
+from memoryhub.accounts.models import Tombstone
+from memoryhub.memory import subjects
+from memoryhub.privacy import listing, replaying
+from memoryhub.trajectories.models import Trajectory
+from tests.privacy.test_erasing import ANN, erase, run_of, send
+
+
+@contextmanager
+def lost_in_a_restore():
+    """The database goes back to how it was, and the ledger stays."""
+    with transaction.atomic():
+        yield
+        listing.list_erasures()
+        transaction.set_rollback(True)
+
+
+def replay():
+    return replaying.replay([replaying.Listed.read(row) for row in ledger.read(listing.path())])
+
+
+def test_a_replay_erases_runs_that_were_found_by_an_address_which_the_backup_does_not_know(team):
+    texts = {"searched": "I am ann@example.com", "alias": "Call +1 415 555 0132", "other": "I am bob@example.com"}
+    send(team, *(run_of(None, text, name) for name, text in texts.items()))
+    with lost_in_a_restore():
+        subjects.describe(ANN, actor=team.agent, aliases=["+1 415 555 0132"])
+        erase(team, search=["ann@example.com"])
+        assert Trajectory.objects.get().external_id == "other"
+
+    assert (Trajectory.objects.count(), replay()) == (3, 1)
+
+    assert [run.external_id for run in Trajectory.objects.all()] == ["other"]
+
+
+def test_replaying_an_older_erasure_does_not_let_in_what_a_newer_one_keeps_out(team):
+    with lost_in_a_restore():
+        erase(team)
+    erase(team)
+    newer = Tombstone.objects.get().erased_at
+
+    assert (replay(), Tombstone.objects.get().erased_at) == (1, newer)
