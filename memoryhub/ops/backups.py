@@ -8,8 +8,9 @@ import os
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
@@ -18,6 +19,8 @@ from django.core.management import call_command
 from django.db import DatabaseError, connection, transaction
 from django.db.backends.utils import CursorWrapper
 from django.db.migrations.executor import MigrationExecutor
+from django.db.migrations.loader import MigrationLoader
+from django.db.migrations.recorder import MigrationRecorder
 from django.utils import timezone
 from django.utils.crypto import salted_hmac
 
@@ -56,6 +59,8 @@ def fingerprint(secret_key: str) -> str:
 
 def write(path: Path, secret_key: str, *, with_key: bool) -> Manifest:
     """It sees the database at one moment, and holds no writer up. A file is replaced only by a whole backup."""
+    if (path := path.resolve()).exists() and not path.is_file():
+        raise Invalid(f"{path} is a folder or a device. Name a file.")
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:  # noqa: PTH123
@@ -70,7 +75,8 @@ def write(path: Path, secret_key: str, *, with_key: bool) -> Manifest:
     except OSError as error:
         raise Invalid(f"Cannot write {path}: {error.strerror}.") from error
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):
+            draft.unlink()
     return manifest
 
 
@@ -135,14 +141,29 @@ def _dump(archive: zipfile.ZipFile, secret_key: str) -> Manifest:
             ):
                 file.writelines(copy)
             rows[table] = cursor.rowcount
-        applied = sorted(map(".".join, MigrationExecutor(connection).loader.applied_migrations))
+        applied = sorted(map(".".join, _applied()))
         head = str(Head.objects.first() or Head())
     made_at = timezone.now().isoformat(timespec="seconds")
     return Manifest(FORMAT, version("memoryhub-server"), made_at, applied, columns, rows, head, fingerprint(secret_key))
 
 
+def _applied() -> frozenset[tuple[str, str]]:
+    return frozenset(MigrationRecorder(connection).applied_migrations())
+
+
 def _tables() -> list[str]:
-    return sorted(set(connection.introspection.table_names()) - {"django_migrations"})
+    """Ours alone: the database may hold someone else's too, which are neither to be copied nor emptied."""
+    return sorted(_tables_after(_applied()).intersection(connection.introspection.table_names()))
+
+
+@cache
+def _tables_after(migrations: frozenset[tuple[str, str]]) -> frozenset[str]:
+    loader = MigrationLoader(connection)
+    squashed = {key for each in loader.disk_migrations.values() for key in each.replaces}
+    if unknown := migrations - loader.disk_migrations.keys() - squashed:
+        raise Conflict(f"The database has the migration {'.'.join(min(unknown))} of a later release. Upgrade first.")
+    state = loader.project_state([key for key in loader.applied_migrations if key in loader.graph])
+    return frozenset(model._meta.db_table for model in state.apps.get_models(include_auto_created=True))
 
 
 def _columns(cursor: CursorWrapper, table: str) -> list[str]:

@@ -1,4 +1,5 @@
 import json
+import os
 import zipfile
 
 import pytest
@@ -134,3 +135,28 @@ def test_a_backup_that_cannot_be_restored_changes_nothing(team, home):
         with pytest.raises(CommandError, match=why):
             call_command("restore", make())
         assert (User.objects.count(), (home / "secret_key").read_text()) == (0, "that of a new data folder")
+
+
+def test_someone_else_s_table_in_the_database_is_neither_copied_nor_emptied(team, home):
+    cursor = connection.cursor()
+    cursor.execute("CREATE TABLE audit_of_the_shop AS SELECT 'kept' AS word")
+    with zipfile.ZipFile(backup := back_up(home)) as archive:
+        copied = json.loads(archive.read("manifest.json"))["rows"]
+    cursor.execute("UPDATE audit_of_the_shop SET word = 'changed since'")
+    lose_everything(home)
+
+    call_command("restore", backup)
+
+    assert cursor.execute("SELECT word FROM audit_of_the_shop").fetchall() == [("changed since",)]
+    assert set(connection.introspection.table_names()) - set(copied) == {"audit_of_the_shop", "django_migrations"}
+
+
+def test_a_backup_replaces_only_a_file_and_leaves_no_table_out(db, home):
+    os.mkfifo(home / "pipe")
+    for target, why in [(home / "pipe", "Name a file"), (home / "secret_key" / "backup.zip", "Cannot write")]:
+        with pytest.raises(CommandError, match=why):
+            call_command("backup", target)
+
+    MigrationRecorder(connection).record_applied("skills", "0999_later")
+    with pytest.raises(CommandError, match="later release"):
+        back_up(home)
