@@ -25,13 +25,16 @@ def read(path: Path) -> Iterator[dict[str, Any]]:
 @contextmanager
 def held(path: Path) -> Iterator[None]:
     """Be the only one who is reading it in order to add to it. It is made if need be."""
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with FileLock(path.with_suffix(".lock")):
-        path.touch(mode=0o600)
-        # A last line with no end is an append that a crash cut short. It will be made again.
-        if (text := path.read_bytes()) and not text.endswith(b"\n"):
-            os.truncate(path, text.rfind(b"\n") + 1)
-        yield
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with FileLock(path.with_suffix(".lock")):
+            path.touch(mode=0o600)
+            # A last line with no end is an append that a crash cut short. It will be made again.
+            if (text := path.read_bytes()) and not text.endswith(b"\n"):
+                os.truncate(path, text.rfind(b"\n") + 1)
+            yield
+    except OSError as error:
+        raise Invalid(f"Cannot write {path}: {error.strerror}. Check MEMORYHUB_LEDGER.") from error
 
 
 def append(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:

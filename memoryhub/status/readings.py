@@ -75,7 +75,7 @@ def read_server() -> Server:
 def _newest_checkpoint() -> tuple[datetime | None, int]:
     try:
         kept = checkpoints.kept()
-    except (Invalid, OSError):
+    except Invalid:
         kept = []
     return (datetime.fromisoformat(kept[-1].at), kept[-1].sequence) if kept else (None, 0)
 

@@ -99,3 +99,12 @@ def test_an_append_that_a_crash_cut_short_is_made_again(signed):
         file.write('{"sequence": 5, "ha')
 
     assert [checkpoints.sign_head().sequence, checkpoints.verify().signed_up_to] == [5, 5]
+
+
+def test_a_ledger_that_cannot_be_written_is_named(team, settings, tmp_path):
+    (tmp_path / "file").touch()
+    settings.LEDGER = str(tmp_path / "file" / "ledger")
+    api = team.api(team.admin)
+
+    assert "Check MEMORYHUB_LEDGER" in api.get("audit/checkpoint/").json()["error"]["message"]
+    assert api.get("status/").status_code == 200
