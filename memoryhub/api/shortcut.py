@@ -53,8 +53,8 @@ def resolve_at_once(get_response: Handler) -> Handler:
             with suppress(Refusal):
                 if served := _resolve(request, *address.groups()):
                     request.resolver_match = route
-                    reply = {name: getattr(served, name) for name in _REPLY}
-                    return HttpResponse(JSONRenderer().render(reply), content_type=JSONRenderer.media_type)
+                    body = JSONRenderer().render({name: getattr(served, name) for name in _REPLY})
+                    return HttpResponse(body, JSONRenderer.media_type, headers={"Content-Length": len(body)})
         return get_response(request)
 
     return middleware

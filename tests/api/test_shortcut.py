@@ -26,6 +26,11 @@ def opened(reply, team):
     return body | {"exposure": replace(exposures.read(body["exposure"], team.project.id), at=0)}
 
 
+def headers(reply):
+    assert int(reply["Content-Length"]) == len(reply.content)
+    return {name: value for name, value in reply.items() if name not in ("Allow", "Content-Length", "X-Request-ID")}
+
+
 def test_it_gives_what_the_view_gives_from_one_query(team, candidate, django_assert_num_queries):
     canaries.start(team.approve(candidate), percent=50, actor=team.reviewer, reason="Try it.")
     api, arms = team.api(team.agent), set()
@@ -37,7 +42,8 @@ def test_it_gives_what_the_view_gives_from_one_query(team, candidate, django_ass
         with django_assert_num_queries(3):
             slow = through_the_view(api, RESOLVE, subject=subject)
         assert opened(quick, team) == opened(slow, team)
-        assert (quick["Cache-Control"], quick["Content-Type"]) == ("no-store", slow["Content-Type"])
+        assert headers(quick) == headers(slow)
+        assert quick.wsgi_request.resolver_match.view_name == slow.wsgi_request.resolver_match.view_name
         arms.add(opened(quick, team)["exposure"].arm)
 
     assert arms == {"live", "canary", "control"}
