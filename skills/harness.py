@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from uuid import UUID
 
-from django.db import connection
 from django.db.models import QuerySet
 
 from memoryhub.accounts.access import Actor, Right
@@ -11,6 +10,7 @@ from memoryhub.accounts.models import Project
 from memoryhub.errors import Conflict
 from memoryhub.harness.guard import Guard
 from memoryhub.harness.kinds import ENFORCED, Kind, Trigger
+from memoryhub.locks import lock_until_commit
 from memoryhub.text.terms import estimate_tokens
 from skills.models import UNDECIDED, Skill, State, Version
 from skills.policy import policy_of
@@ -102,8 +102,7 @@ def require_room(version: Version) -> None:
     if not cost_of(version).always:
         return
     # Two skills that each fit alone must not both go live. A rollback takes no such lock, and is never refused.
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT pg_advisory_xact_lock(hashtextextended(%s, 0))", [f"budget {version.skill.project_id}"])
+    lock_until_commit(f"budget {version.skill.project_id}")
     if why := over_budget(version):
         raise Conflict(why, code="over_budget")
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from uuid import UUID
 
-from django.db import connection, transaction
+from django.db import transaction
 from django.db.models import Q
 from django.utils import timezone
 
@@ -17,6 +17,7 @@ from memoryhub.accounts.erasures import Erased, keep_out_erasure
 from memoryhub.accounts.models import Project
 from memoryhub.audit import chain
 from memoryhub.errors import Invalid, NotFound
+from memoryhub.locks import lock_until_commit
 from memoryhub.text.digests import sha256_of
 from memoryhub.text.places import located
 from memoryhub.trajectories import storing
@@ -206,8 +207,7 @@ def _batches(runs: Iterable[Run], project: Project) -> Iterator[list[Run]]:
     first = list(itertools.islice(remaining, RUNS_AT_ONCE + 1))
     if len(first) > RUNS_AT_ONCE:
         # Rows are locked in order only within a batch, so two longer sends of the same runs could deadlock.
-        with connection.cursor() as cursor:
-            cursor.execute("SELECT pg_advisory_xact_lock(hashtextextended(%s, 0))", [f"runs of {project.id}"])
+        lock_until_commit(f"runs of {project.id}")
     remaining = itertools.chain(first, remaining)
     while batch := list(itertools.islice(remaining, RUNS_AT_ONCE)):
         yield batch

@@ -4,9 +4,8 @@ from collections.abc import Iterable
 from datetime import datetime
 from uuid import UUID
 
-from django.db import connection
-
 from memoryhub.accounts.models import StoredReply, Tombstone
+from memoryhub.locks import lock_until_commit
 
 # What stands in the place of erased text, in a row that has to stay.
 ERASED = "[erased]"
@@ -14,12 +13,12 @@ ERASED = "[erased]"
 
 def keep_out_erasure(project_id: UUID) -> None:
     """Call it first in a transaction that stores or copies personal data. Such transactions run side by side."""
-    _lock("pg_advisory_xact_lock_shared", project_id)
+    lock_until_commit(f"erasure in {project_id}", shared=True)
 
 
 def keep_out_writers(project_id: UUID) -> None:
     """Wait for those transactions to end, and hold back new ones until this one has."""
-    _lock("pg_advisory_xact_lock", project_id)
+    lock_until_commit(f"erasure in {project_id}")
 
 
 class Erased:
@@ -43,8 +42,3 @@ class Erased:
 def forget_replies(project_id: UUID) -> None:
     """Stored replies are sealed and cannot be searched, so all that may quote the project go."""
     StoredReply.objects.filter(quotes=project_id).update(quotes=None, sealed_body="")
-
-
-def _lock(function: str, project_id: UUID) -> None:
-    with connection.cursor() as cursor:
-        cursor.execute(f"SELECT {function}(%s)", [int.from_bytes(project_id.bytes[:8], signed=True)])

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from memoryhub.accounts.access import Actor, Right
 from memoryhub.records import Record
-from memoryhub.validation import validate
+from memoryhub.validation import assign
 
 Row = TypeVar("Row", bound=Record)
 
@@ -18,9 +18,6 @@ def change_settings(table: type[Row], values: Mapping[str, Any], *, actor: Actor
     """The row, and each change as "old → new". Call it inside the transaction that audits them."""
     actor.require(Right.GOVERN)
     row, _ = table._default_manager.select_for_update().get_or_create(project=actor.project)
-    before = {name: getattr(row, name) for name in setting_names(table)}
-    for name in before.keys() & values.keys():
-        setattr(row, name, values[name])
-    validate(row)
+    changes = assign(row, values, setting_names(table))
     row.save()
-    return row, {name: f"{old} → {new}" for name, old in before.items() if (new := getattr(row, name)) != old}
+    return row, changes

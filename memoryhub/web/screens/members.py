@@ -12,6 +12,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from memoryhub.accounts import members, tokens
 from memoryhub.accounts.access import Actor, Right
 from memoryhub.accounts.models import Role, Scope, User
+from memoryhub.web.forms import set_choices
 from memoryhub.web.links import link
 from memoryhub.web.pages import ProjectRequest, bind, form_page, go, paginate, project_page, show_list
 
@@ -60,7 +61,7 @@ class TokenForm(forms.Form):
         super().__init__(*args, **kwargs)
         self.initial = {"owner": actor.user}
         owners = Q(id=actor.id) | Q(is_machine=True) if actor.can(Right.GOVERN) else Q(id=actor.id)
-        self.fields["owner"].queryset = User.objects.filter(owners, memberships__project=actor.project)  # type: ignore[attr-defined]
+        set_choices(self.fields["owner"], User.objects.filter(owners, memberships__project=actor.project))
 
 
 @project_page
