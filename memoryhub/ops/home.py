@@ -55,6 +55,11 @@ class Home:
         """Where `serve` tells `manage` the built-in model's address, which is new at each start."""
         return self.run / "builtin_url"
 
+    @property
+    def site_url_file(self) -> Path:
+        """Where `serve` tells `manage` the site's address, for the links that a command prints or sends."""
+        return self.run / "site_url"
+
     def secret_key(self) -> str:
         with FileLock(self.run / "secret_key.lock"):
             if not self._key_file.exists():

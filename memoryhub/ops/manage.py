@@ -31,9 +31,10 @@ NEED_NO_TABLES = {
 
 def manage(home: Home, arguments: Sequence[str]) -> None:
     environment.fill_in(home)
-    if not os.environ.get("MEMORYHUB_BUILTIN_URL"):
-        with suppress(FileNotFoundError):
-            os.environ["MEMORYHUB_BUILTIN_URL"] = home.builtin_url_file.read_text()
+    for name, file in (("MEMORYHUB_BUILTIN_URL", home.builtin_url_file), ("MEMORYHUB_URL", home.site_url_file)):
+        if not os.environ.get(name):
+            with suppress(FileNotFoundError):
+                os.environ[name] = file.read_text()
 
     command = arguments[0] if arguments else "help"
     if command in NEED_NO_DATABASE or "--help" in arguments:

@@ -32,7 +32,7 @@ def serve(home: Home, port: int, *, when_ready: str) -> None:
         logger.info("Starting MemoryHub with the data in %s", home.path)
         environment.fill_in(home)
         environment.count_afresh(home, port)
-        os.environ.setdefault("MEMORYHUB_URL", url)
+        home.site_url_file.write_text(os.environ.setdefault("MEMORYHUB_URL", url))
         report = stack.enter_context(watchdog.watching())
         database = stack.enter_context(environment.database(home))
         children = Supervisor(home.run, report)

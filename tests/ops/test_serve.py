@@ -29,7 +29,7 @@ def test_a_stop_leaves_nothing_running_and_the_next_start_has_the_data_and_key(i
     (stack.folder / "skills").mkdir()
     (stack.folder / "skills" / "__init__.py").write_text("raise SystemExit('the wrong skills')")
     stack.start()
-    shell(stack, ADD_GROUP)
+    assert shell(stack, f"{ADD_GROUP}; from django.conf import settings; print(settings.SITE_URL)") == stack.url
     key_file = stack.home / "secret_key"
     key, processes = key_file.read_text(), stack.processes()
 
