@@ -23,7 +23,7 @@ from memoryhub.evals.models import Case
 from memoryhub.evals.specs import Role
 from memoryhub.evolution.asking import USUAL_REPLY_TOKENS
 from memoryhub.evolution.material import Material
-from memoryhub.evolution.proposing import starting_point
+from memoryhub.evolution.proposals import starting_point
 from memoryhub.harness.components import Component
 from memoryhub.harness.kinds import RUNNABLE, Kind
 from memoryhub.llm.endpoints import BUILTIN_NAME, chosen_endpoint

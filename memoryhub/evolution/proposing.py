@@ -15,12 +15,11 @@ from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet
 from django.db.models.functions import Now
 from django.template.defaultfilters import pluralize
 
-from memoryhub.accounts.access import Actor, Right
+from memoryhub.accounts.access import Actor
 from memoryhub.accounts.erasures import keep_out_erasure
 from memoryhub.accounts.models import Scope, User
-from memoryhub.audit import chain
 from memoryhub.audit.models import Channel, Entry
-from memoryhub.errors import OUR_FAULT, Conflict, Invalid, NotFound, Refusal
+from memoryhub.errors import OUR_FAULT, Conflict, Invalid, Refusal
 from memoryhub.evals import cases
 from memoryhub.evals.models import Suite
 from memoryhub.evals.specs import Role
@@ -29,14 +28,13 @@ from memoryhub.evolution.asking import Asker, OverBudget
 from memoryhub.evolution.corrections import case_of, correction_of
 from memoryhub.evolution.editing import NoChange
 from memoryhub.evolution.material import Material, orders_in
-from memoryhub.evolution.models import Card, Cause, Cluster, Contrast, Edit, Kind, Method, Progress, Proposal
+from memoryhub.evolution.models import Card, Cause, Contrast, Edit, Kind, Method, Progress, Proposal
+from memoryhub.evolution.proposals import starting_point
 from memoryhub.evolution.proposers import Change
 from memoryhub.llm import health
 from memoryhub.llm.chat import ATTEMPTS, CallFailed
-from memoryhub.llm.endpoints import find_endpoint
 from memoryhub.trajectories.models import Trajectory
 from skills import submissions
-from skills.bundles.manifest import is_valid_name
 from skills.lifecycle import lock_skill
 from skills.models import ON_ITS_WAY, Skill, State, Version
 
@@ -49,50 +47,6 @@ _MOST_SKIMMED = 2000
 _NOT_THE_SKILL_S = (Cause.STALE_MEMORY, Cause.POLICY)
 _NOT_AGAIN = (*ON_ITS_WAY, State.REJECTED, State.QUARANTINED)
 _LEASE = timedelta(minutes=2)
-
-
-def visible_proposals(actor: Actor) -> QuerySet[Proposal]:
-    actor.require(Right.READ_CASES)
-    return actor.project.proposals.select_related("version__skill", "asked_by").defer("version__instructions")
-
-
-def find_proposal(proposal_id: UUID, *, actor: Actor) -> Proposal:
-    if proposal := visible_proposals(actor).filter(id=proposal_id).first():
-        return proposal
-    raise NotFound("There is no such proposal.")
-
-
-@transaction.atomic
-def start(
-    *, actor: Actor, method: str, skill_name: str = "", cluster: Cluster | None = None, endpoint_name: str = ""
-) -> Proposal:
-    """Learn from a cluster's failures, or from all of a skill's. For a cluster, the skill may be a new one."""
-    actor.require(Right.AUTHOR)
-    skill = actor.project.skills.filter(name=skill_name).first()
-    if skill is None and cluster is None:
-        raise Invalid("Name a skill of this project, or a cluster.")
-    if (skill_name or method != Method.CARDS) and not is_valid_name(skill_name):
-        raise Invalid("Name the skill to change or to make, in lower-case letters, digits and single hyphens.")
-    if skill and method != Method.CARDS:
-        submissions.check_maker(skill.kind, actor, proposed=True)
-    if method == Method.REFLECTIVE and not endpoint_name:
-        raise Invalid("A reflective edit needs an endpoint.")
-    proposal = Proposal.objects.create(
-        project=actor.project,
-        skill_name=skill_name,
-        cluster=cluster,
-        of_a_cluster=cluster is not None,
-        method=method,
-        endpoint=find_endpoint(actor.project, endpoint_name) if endpoint_name else None,
-        asked_by=actor.account,
-    )
-    chain.record(actor, "proposal.start", proposal, details={"skill": skill_name, "method": method})
-    return proposal
-
-
-def starting_point(skill: Skill) -> Version | None:
-    """What is live, or else the newest version on its way."""
-    return skill.live or skill.versions.filter(state__in=ON_ITS_WAY).first()
 
 
 def waiting() -> QuerySet[Proposal]:

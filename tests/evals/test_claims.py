@@ -10,7 +10,7 @@ from memoryhub.errors import Conflict, Invalid
 from memoryhub.evals import claims
 from memoryhub.evals.judges import roster
 from memoryhub.evals.models import Arm, Artifact, Evaluation, Trial
-from memoryhub.evolution import proposing
+from memoryhub.evolution import proposals
 from memoryhub.llm import endpoints
 from memoryhub.privacy import erasing, purging
 from memoryhub.privacy.extent import Request
@@ -236,7 +236,7 @@ def test_only_an_evaluation_can_use_a_runner_and_only_a_runner_can_run_a_script(
     with pytest.raises(Invalid, match="is a runner"):
         roster.add_judge(name="judge", endpoint=NAME, actor=team.admin)
     with pytest.raises(Invalid, match="is a runner"):
-        proposing.start(actor=team.author, method="reflective", skill_name="tidy", endpoint_name=NAME)
+        proposals.start(actor=team.author, method="reflective", skill_name="tidy", endpoint_name=NAME)
     with pytest.raises(Conflict, match="never executes a script"):
         team.start(script)
     assert start(team, script).evaluation.is_on_a_runner

@@ -2,7 +2,7 @@ import itertools
 
 import pytest
 
-from memoryhub.evolution import clustering, proposing
+from memoryhub.evolution import clustering, proposals, proposing
 from memoryhub.trajectories import rules
 from memoryhub.trajectories.runs import parse_run
 from skills import outcomes
@@ -34,7 +34,7 @@ class Shop:
         return self.run(f"How long do {topic} take?", f"Our {topic} take 14 days.", **fields)
 
     def propose(self, method="lessons", *, by=None, skill_name=SKILL, **options):
-        proposal = proposing.start(actor=by or self.team.author, method=method, skill_name=skill_name, **options)
+        proposal = proposals.start(actor=by or self.team.author, method=method, skill_name=skill_name, **options)
         proposing.work(proposal.id)
         proposal.refresh_from_db()
         return proposal

@@ -4,7 +4,7 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from memoryhub.accounts.access import Actor
 from memoryhub.audit.models import Entry
 from memoryhub.errors import Conflict, Forbidden
-from memoryhub.evolution import autonomy, proposing
+from memoryhub.evolution import autonomy, proposals
 from memoryhub.harness.kinds import GUARDRAIL_KINDS, Kind
 from memoryhub.notices.models import Notice
 from memoryhub.privacy import erasing
@@ -55,7 +55,7 @@ def test_a_proposer_cannot_make_a_guardrail_or_knowledge_even_in_a_persons_name(
         submissions.submit(bundle(starter(kind)), actor=team.author, proposed=True)
     skill = draft(team, starter(kind)).skill
     with pytest.raises(Forbidden):
-        proposing.start(actor=team.author, method="lessons", skill_name=skill.name)
+        proposals.start(actor=team.author, method="lessons", skill_name=skill.name)
     with pytest.raises(Forbidden):
         autonomy.change_autonomy(skill, {"level": "L1", "method": "lessons"}, actor=team.reviewer)
 

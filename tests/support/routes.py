@@ -14,7 +14,7 @@ from memoryhub.accounts import groups, invitations, passwords
 from memoryhub.accounts.models import GroupRole, Invitation, Token
 from memoryhub.campaigns.models import Batch, Campaign
 from memoryhub.evals.models import Artifact, Case, Evaluation, FrozenCase, HeldUpload, Judge, Trial
-from memoryhub.evolution import cards, clustering, proposing
+from memoryhub.evolution import cards, clustering, proposals
 from memoryhub.evolution.contrasts import contrast_of
 from memoryhub.evolution.models import Card, Cluster, Proposal
 from memoryhub.memory import extraction, links
@@ -240,7 +240,7 @@ def furnish(team, actor):
     clustering.cluster_some(team.project)
     contrast = contrast_of(failed=Trajectory.objects.get(external_id="a-run"), difference="订单在路上。" * 20)
     cards.write_card(contrast, cue="unbroken" * 30, lesson="先查订单。" * 20, skill=team.skill, actor=team.author)
-    proposing.start(actor=team.author, method="cards", skill_name=team.skill.name)
+    proposals.start(actor=team.author, method="cards", skill_name=team.skill.name)
     _add_campaign(team)
     groups.map_group("客服-" + "unbroken" * 10, "viewer", actor=team.admin)
     _LINKS[team.project.id, "invitation"] = invitations.invite("viewer", actor=team.admin)[1].split("/")[-2]

@@ -10,7 +10,7 @@ from rest_framework.response import Response
 from memoryhub.accounts.access import Right
 from memoryhub.api.base import Resource
 from memoryhub.api.schema import filter_parameters
-from memoryhub.evolution import autonomy, clusters, evidence, proposing, tasks
+from memoryhub.evolution import autonomy, clusters, evidence, proposals, tasks
 from memoryhub.evolution.filters import ProposalFilter
 from memoryhub.evolution.models import Autonomy, Method, Proposal
 
@@ -79,14 +79,14 @@ class Proposals(Resource):
 
     @extend_schema(parameters=filter_parameters(ProposalFilter), responses=ProposalSerializer)
     def list(self, request: Request) -> Response:
-        return self.page(self.filtered(ProposalFilter, proposing.visible_proposals(self.actor)), ProposalSerializer)
+        return self.page(self.filtered(ProposalFilter, proposals.visible_proposals(self.actor)), ProposalSerializer)
 
     @extend_schema(request=ProposeSerializer, responses={202: ProposalSerializer})
     def create(self, request: Request) -> Response:
         """Diagnose failures, draft cards, and make a draft of them. The draft is yours, so you cannot approve it."""
         self.actor.require(Right.AUTHOR)
         body = self.body(ProposeSerializer)
-        proposal = proposing.start(
+        proposal = proposals.start(
             actor=self.actor,
             method=body["method"],
             skill_name=body["skill"],
@@ -97,7 +97,7 @@ class Proposals(Resource):
         return self.reply(proposal, ProposalSerializer, 202)
 
     def retrieve(self, request: Request) -> Response:
-        return self.reply(proposing.find_proposal(self.kwargs["id"], actor=self.actor))
+        return self.reply(proposals.find_proposal(self.kwargs["id"], actor=self.actor))
 
 
 class AutonomySerializer(serializers.ModelSerializer):

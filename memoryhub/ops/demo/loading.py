@@ -12,7 +12,7 @@ from memoryhub.errors import Conflict
 from memoryhub.evals import cases, evaluations
 from memoryhub.evals.models import Status
 from memoryhub.evals.specs import parse_case
-from memoryhub.evolution import proposing
+from memoryhub.evolution import proposals
 from memoryhub.evolution.models import Method, Progress, Proposal
 from memoryhub.llm import health
 from memoryhub.llm.endpoints import BUILTIN_NAME, find_endpoint
@@ -52,7 +52,7 @@ def learn() -> Proposal:
     """Have the worker draft a fix from the corrected runs, and wait for it."""
     author = cast.actor(cast.AUTHOR)
     proposal = author.project.proposals.filter(skill_name=shop.SKILL_NAME).last()
-    proposal = proposal or proposing.start(actor=author, method=Method.LESSONS, skill_name=shop.SKILL_NAME)
+    proposal = proposal or proposals.start(actor=author, method=Method.LESSONS, skill_name=shop.SKILL_NAME)
     while proposal.status == Progress.RUNNING:
         sleep(1)
         proposal.refresh_from_db()

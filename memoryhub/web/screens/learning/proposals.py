@@ -8,7 +8,7 @@ from django.http import HttpResponse
 
 from memoryhub.accounts.access import Right
 from memoryhub.accounts.models import Project
-from memoryhub.evolution import autonomy, clusters, proposing, tasks
+from memoryhub.evolution import autonomy, clusters, proposals, tasks
 from memoryhub.evolution.filters import ProposalFilter
 from memoryhub.evolution.models import Autonomy, Method, Progress
 from memoryhub.llm.endpoints import project_endpoints
@@ -44,7 +44,7 @@ class AutonomyForm(forms.ModelForm):
 
 @project_page
 def index(request: ProjectRequest) -> HttpResponse:
-    filters = ProposalFilter(request.GET, proposing.visible_proposals(request.actor))
+    filters = ProposalFilter(request.GET, proposals.visible_proposals(request.actor))
     page = paginate(request, filters.qs)
     is_changing = any(proposal.status == Progress.RUNNING for proposal in page)
     return show_list(
@@ -60,7 +60,7 @@ def propose(request: ProjectRequest, skill: Skill | None = None, cluster: UUID |
     form.fields["endpoint_name"].widget.choices = _endpoints(request.actor.project)
 
     def perform(**values: str) -> HttpResponse:
-        tasks.enqueue(proposing.start(actor=request.actor, cluster=found, **values).id)
+        tasks.enqueue(proposals.start(actor=request.actor, cluster=found, **values).id)
         return go(request, "proposals", say="Started.")
 
     return form_page(
