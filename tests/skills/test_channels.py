@@ -13,6 +13,7 @@ from django.test import Client
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
+from memoryhub import logs
 from memoryhub.accounts import members
 from memoryhub.accounts.models import Token
 from memoryhub.audit.models import Entry
@@ -129,6 +130,7 @@ def test_a_link_is_shown_once_and_audited(team):
 
 def test_a_failed_request_does_not_log_the_secret(live, url, caplog):
     client = Client(raise_request_exception=False, enforce_csrf_checks=True)
+    caplog.handler.setFormatter(logs.Plain())
 
     def outage(*_):
         raise ConnectionError

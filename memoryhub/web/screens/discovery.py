@@ -19,20 +19,15 @@ from skills import channels
 
 
 def linked(view: Callable[..., HttpResponseBase]) -> Callable[..., HttpResponseBase]:
-    @require_safe
-    def serve(request: HttpRequest, secret: str, **arguments: Any) -> HttpResponseBase:
-        try:
-            return view(tokens.follow_link(secret), **arguments)
-        except Refusal as refusal:
-            return refusal_response(request, refusal)
-
-    # Exempt, because the CSRF check would log the address of a POST before it could be masked.
+    # Exempt, so that a POST is told that it is not allowed, and not that it lacks a cookie.
     @csrf_exempt
+    @require_safe
     @wraps(view)
     def page(request: HttpRequest, secret: str, **arguments: Any) -> HttpResponseBase:
-        # Django logs this path when a request fails.
-        request.path = request.path.replace(secret, "[secret]")
-        response = serve(request, secret, **arguments)
+        try:
+            response = view(tokens.follow_link(secret), **arguments)
+        except Refusal as refusal:
+            response = refusal_response(request, refusal)
         response["X-Robots-Tag"] = "noindex"
         return response
 
