@@ -29,6 +29,7 @@ _TOKENS = [
     ("npm token", r"npm_", r"[A-Za-z0-9]{36}"),
     ("PyPI token", r"pypi-AgE", r"[\w-]{60,}"),
     ("MemoryHub token", r"mh_", r"[\w-]{43}"),
+    ("MemoryHub link", r"mh[ilr]_", r"[\w-]{43}"),  # An invitation, an install link or a password reset.
 ]
 _SHAPES = [(kind, re.compile(f"{prefix}({body})".encode())) for kind, prefix, body in _TOKENS]
 

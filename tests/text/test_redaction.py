@@ -17,6 +17,7 @@ PRIVATE = "PRIVATE " + "KEY-----"
 REDACTED = [
     (f"use {KEY}.", "use [secret]."),
     ("hf_" + RANDOM[:34], "[secret]"),
+    *((f"open /join/{kind}_{RANDOM[:43]}/", "open /join/[secret]/") for kind in ("mh", "mhi", "mhl", "mhr")),
     ("sk-" + "abcdefg1234567" * 2, "[secret]"),
     (f"Authorization: Bearer {RANDOM[:24]}", "Authorization: Bearer [secret]"),
     (f"Authorization: Basic {RANDOM[:22]}==", "Authorization: Basic [secret]"),
