@@ -35,7 +35,7 @@ def refuse_unusable(get_response: Handler) -> Handler:
     """Turn away what no view could take, before its body is read."""
 
     def middleware(request: HttpRequest) -> HttpResponse:
-        length = request.headers.get("Content-Length", "")
+        length = str(request.META.get("CONTENT_LENGTH", ""))
         if length.isdecimal() and int(length) > limits.UPLOAD_BYTES:
             return refusal_response(
                 request, TooLarge(f"An upload can be {limits.UPLOAD_BYTES // limits.MIB} MiB at most.")

@@ -4,8 +4,10 @@ from collections.abc import Iterable
 from typing import Any, cast
 
 import psycopg
-from django.db import connection
+from django.db import connections
 from django.db.models import QuerySet
+
+from memoryhub.database.base import DatabaseWrapper
 
 
 class Blank(str):
@@ -24,8 +26,8 @@ class Prepared:
 
     def __call__(self, **texts: str) -> Iterable[Any]:
         filled = [texts[each] if isinstance(each, Blank) else each for each in self._parameters]
-        connection.ensure_connection()
-        with connection.wrap_database_errors:
+        database = cast(DatabaseWrapper, connections[self._compiler.using])
+        with database.wrap_database_errors, database.borrowed() as connection:
             # Django's own cursor writes parameters into the text, and so cannot prepare.
-            rows = psycopg.Cursor(connection.connection).execute(self._sql, filled, prepare=True).fetchall()
+            rows = psycopg.Cursor(connection).execute(self._sql, filled, prepare=True).fetchall()
         return cast(Iterable[Any], self._compiler.apply_converters(rows, self._converters))

@@ -116,9 +116,16 @@ _libpq_options: dict[str, Any] = _database.get("OPTIONS", {})
 DATABASES = {
     "default": {
         **_database,
-        "CONN_HEALTH_CHECKS": True,
-        # Only `memoryhub.prepared` prepares, but psycopg ignores that while Django leaves the threshold unset.
-        "OPTIONS": {**_libpq_options, "prepare_threshold": 5, "pool": {"min_size": 1, "max_size": 16, "timeout": 10}},
+        "ENGINE": "memoryhub.database",
+        "OPTIONS": {
+            "keepalives_idle": 15,
+            "keepalives_interval": 5,
+            "keepalives_count": 3,
+            **_libpq_options,
+            # Only `memoryhub.prepared` prepares, but psycopg ignores that while Django leaves the threshold unset.
+            "prepare_threshold": 5,
+            "pool": {"min_size": 1, "max_size": 16, "timeout": 10},
+        },
     }
 }
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"

@@ -12,6 +12,7 @@ _ADMINS = frozenset({Role.ADMIN})
 _REVIEWERS = _ADMINS | {Role.REVIEWER}
 _AUTHORS = _REVIEWERS | {Role.AUTHOR}
 _PEOPLE = _AUTHORS | {Role.VIEWER}
+_WIDTH = {scope: width for width, scope in enumerate(Scope)}
 
 
 class Right(Enum):
@@ -102,7 +103,7 @@ class Actor:
         return self.role in right.roles
 
     def can(self, right: Right) -> bool:
-        return self.role_allows(right) and Scope.values.index(self.scope) >= Scope.values.index(right.scope)
+        return self.role_allows(right) and _WIDTH[self.scope] >= _WIDTH[right.scope]
 
     def require(self, right: Right) -> None:
         if not self.role_allows(right):

@@ -27,7 +27,12 @@ _REPLY = tuple(ServedSerializer().fields)
 
 _MEMBER = "skill__project__memberships"
 _TOKEN = f"{_MEMBER}__user__tokens"
-_TOKEN_FIELDS = ("id", "project_id", "scope", "expires_at", "revoked_at")
+# In the model's order, which `from_db` expects.
+_TOKEN_FIELDS = [
+    field.attname
+    for field in Token._meta.concrete_fields
+    if field.name in ("id", "project", "scope", "expires_at", "revoked_at")
+]
 _offers_to_a_token = Prepared(
     Version.objects.filter(
         state__in=serving.IN_SERVICE,
@@ -68,10 +73,10 @@ def _resolve(request: HttpRequest, slug: str, name: str) -> serving.Served | Non
     if not (rows := list(_offers_to_a_token(digest=digest_of(secret), slug=slug, name=name))):
         return None
     project_id, role, *fields = rows[0]
-    token = Token(**dict(zip(_TOKEN_FIELDS, fields, strict=False)))
+    token = Token.from_db(None, _TOKEN_FIELDS, fields[: len(_TOKEN_FIELDS)])
     if token.status != "active" or not token.works_in(project_id):
         return None
-    actor = Actor(Project(id=project_id), Channel.API, None, Role(role), Scope(token.scope))
+    actor = Actor(Project.from_db(None, ["id"], [project_id]), Channel.API, None, Role(role), Scope(token.scope))
     offers = [serving.Offer._make(row[-len(serving.OFFER_COLUMNS) :]) for row in rows]
     if served := next(serving.choose(offers, actor=actor, subject=request.GET.get("subject", "").strip()), None):
         limit_token(token.id, resolving=True)

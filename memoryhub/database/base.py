@@ -1,0 +1,45 @@
+"""Django's PostgreSQL backend, with a cheaper way to find that a pooled connection has died."""
+
+import select
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import psycopg
+from django.db.backends.postgresql import base
+
+
+class DatabaseWrapper(base.DatabaseWrapper):
+    """`CONN_HEALTH_CHECKS` costs each request a round trip, and after a restart it pauses at each dead connection."""
+
+    def get_new_connection(self, conn_params: dict[str, Any]) -> Any:
+        while not _is_alive(connection := super().get_new_connection(conn_params)):
+            connection.close()
+            if self.pool:
+                self.pool.putconn(connection)
+        return connection
+
+    @contextmanager
+    def borrowed(self) -> Iterator[psycopg.Connection]:
+        """This thread's connection, or else one from the pool, without the work of setting it up for the ORM."""
+        if self.connection or not self.pool:
+            self.ensure_connection()
+            yield self.connection
+            return
+        connection = self.get_new_connection({})
+        try:
+            yield connection
+        finally:
+            self.pool.putconn(connection)
+
+
+def _is_alive(connection: psycopg.Connection) -> bool:
+    """An idle connection has nothing to read, unless its server has hung up or its keepalives have gone unanswered."""
+    socket = select.poll()
+    socket.register(connection.fileno(), select.POLLIN)
+    try:
+        if socket.poll(0):
+            connection.execute("")
+    except psycopg.Error:
+        return False
+    return True
