@@ -13,4 +13,6 @@ MEMORY_BYTES = 16 * 1024
 IMPORT_ENTRIES = 20_000
 REPLY_BYTES = 4 * MIB
 NESTING = 64
+# In JSON that is parsed at once. An empty object takes 3 bytes to send, and 72 to hold.
+JSON_VALUES = 2_000_000
 REMARK_CHARACTERS = 4_000

@@ -10,9 +10,11 @@ from io import BytesIO
 from tarfile import TarInfo
 
 import django
+import pytest
 
 from memoryhub import limits
-from memoryhub.errors import Refusal
+from memoryhub.errors import Refusal, TooLarge
+from memoryhub.text.structured import load_json, load_yaml
 
 SPARE_BYTES = 400 * limits.MIB
 # Not a measure of speed: taking any of these in whole would need many times as much.
@@ -44,7 +46,6 @@ def attempts():
     from memoryhub.evals.specs import parse_case
     from memoryhub.memory.drafts import clean_content
     from memoryhub.memory.importing import read_drafts
-    from memoryhub.text.structured import load_json, load_yaml
     from memoryhub.text.workbooks import read_sheets
     from memoryhub.trajectories.formats.reading import read_runs
     from skills.bundles.archives import read_bundles
@@ -67,6 +68,8 @@ def attempts():
         "results": lambda: read_results(bomb),
         "an upload, once inflated": lambda: _inflated(gzip_of_zeros(), "gzip"),
         "a run": lambda: list(read_runs("a.json", json.dumps(run).encode())),
+        "values in a run": lambda: list(read_runs("a.json", b'{"messages": [' + b"{}," * 10_000_000 + b"{}]}")),
+        "values in JSON": lambda: load_json("[" + "{}," * 10_000_000 + "{}]"),
         "an entry": lambda: clean_content("x" * (limits.MEMORY_BYTES + 1)),
         "entries": lambda: read_drafts(b'{"content": "Likes tea"}\n' * 1_000_000, entry),
         "a batch": lambda: within_batch_limit([0] * (limits.BATCH_ITEMS + 1)),
@@ -99,3 +102,11 @@ def test_input_past_each_limit_is_refused_under_a_memory_cap():
     answers = json.loads(subprocess.check_output([sys.executable, "-c", program]))
 
     assert answers == dict.fromkeys(answers, "TooLarge")
+
+
+def test_commas_and_brackets_in_a_text_are_not_values(monkeypatch):
+    monkeypatch.setattr(limits, "JSON_VALUES", 2)
+
+    assert load_json(r'["a,b,[{", "\",,,"]') == ["a,b,[{", '",,,']
+    with pytest.raises(TooLarge, match="more than 2 values"):
+        load_json("[1, 2, 3]")

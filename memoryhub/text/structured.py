@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 import yaml
@@ -20,6 +21,7 @@ _VALUE_SIZE = 16
 
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?")
 _JSON_TOKEN = re.compile(r'(?P<text>"(?:[^"\\]++|\\.)*+")(?P<colon>\s*:)?|[\[\]{}]|[-+.\w]+')
+_JSON_TEXT_OR_VALUE = re.compile(r'"(?:[^"\\]++|\\.)*+"?|([,\[{])')
 _YAML_WORDS = {
     **dict.fromkeys(["", "~", "null", "Null", "NULL"]),
     **dict.fromkeys(["true", "True", "TRUE"], True),
@@ -34,6 +36,7 @@ _YAML_PARSER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 def load_json(text: str, *, first_line: int = 1) -> Any:
     """Parse JSON. `first_line` is where the text starts in its file."""
+    require_few_values(text)
     try:
         value = json.loads(text, object_pairs_hook=_object, parse_int=_number)
         require_storable(value)
@@ -45,6 +48,14 @@ def load_json(text: str, *, first_line: int = 1) -> Any:
         _raise_with_line(text, first_line)
         raise (error if isinstance(error, Refusal) else _too_deep()) from None
     return value
+
+
+def require_few_values(text: str) -> None:
+    """Count them in JSON, or in the start of some, before a parser makes them."""
+    if sum(map(text.count, ",[{")) > limits.JSON_VALUES:
+        values = (found for found in _JSON_TEXT_OR_VALUE.finditer(text) if found[1])
+        if any(islice(values, limits.JSON_VALUES, None)):
+            raise TooLarge(f"This JSON holds more than {limits.JSON_VALUES:,} values. Split it.")
 
 
 def load_yaml(text: str) -> Any:

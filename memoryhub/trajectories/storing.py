@@ -24,6 +24,8 @@ from memoryhub.trajectories.runs import Run, contradicts, merge, redact_run
 
 TITLE_CHARACTERS = 200
 OPENING_CHARACTERS = 1000
+# A statement's text is copied several times on its way to the database.
+ROWS_A_STATEMENT = 20
 # What a `Run` and its row hold under one name.
 _SHARED = (
     *("task", "messages", "format", "parts", "model", "input_tokens", "output_tokens", "cost", "latency_ms"),
@@ -85,7 +87,9 @@ def store(runs: Sequence[Run], project: Project, rules: Rules) -> list[Stored]:
             row.received_at = now
             decide_outcome(row, rules)
     columns = [field.name for field in Trajectory._meta.fields if not field.primary_key]
-    Trajectory.objects.bulk_create(rows.values(), update_conflicts=True, unique_fields=["id"], update_fields=columns)
+    Trajectory.objects.bulk_create(
+        rows.values(), ROWS_A_STATEMENT, update_conflicts=True, unique_fields=["id"], update_fields=columns
+    )
     return stored
 
 

@@ -11,6 +11,7 @@ from typing import Any
 from memoryhub import limits
 from memoryhub.errors import Invalid, TooLarge
 from memoryhub.text.decoding import decode_by_parts, unfenced
+from memoryhub.text.structured import require_few_values
 
 # A longer array or object is read one member at a time.
 LONG_CHARACTERS = limits.MIB
@@ -76,6 +77,8 @@ class _Cursor:
                 is_cut = self._is_near_the_end(error.pos) or error.msg.startswith("Unterminated")
                 if is_cut and unless_long and len(self._text) - self._at >= LONG_CHARACTERS:
                     return _TOO_LONG
+                if is_cut:
+                    require_few_values(self._text[self._at :])
                 if not (is_cut and self._read_more()):
                     raise self._fault(error.pos, error.msg.removesuffix(" at").removesuffix(" starting")) from None
             except RecursionError:
@@ -86,6 +89,7 @@ class _Cursor:
                 raise TooLarge(f"Line {self.line}: A number has too many digits. Put it in quotes.") from None
             else:
                 if not (self._is_near_the_end(end) and self._read_more()):
+                    require_few_values(self._text[self._at : end])
                     self._move_to(end)
                     return value
 

@@ -11,6 +11,7 @@ from typing import Any
 from memoryhub import limits
 from memoryhub.errors import Invalid, TooLarge
 from memoryhub.text.decoding import storable
+from memoryhub.text.structured import require_few_values
 
 MAX_COUNT = 2**31 - 1
 
@@ -36,6 +37,7 @@ def cleaned(value: Any, depth: int = 0) -> Any:
 def unpacked(value: Any) -> Any:
     """The JSON that a string holds, or else the value as it is."""
     if isinstance(value, str):
+        require_few_values(value)
         with suppress(ValueError, RecursionError):
             return cleaned(json.loads(value))
     return value

@@ -86,11 +86,11 @@ def _runs(data: bytes) -> Iterator[Run]:
                     raise Invalid(f"This is not a run. {_EXPECTED}")
     if skipped and not conversations:
         raise Invalid(f"{skipped}: This is not a run. {_EXPECTED}")
-    for trace_id, trace in traces.items():
-        yield otlp.read_trace(trace_id, trace)
-    for number, (key, conversation) in enumerate(conversations.items(), 1):
+    for trace_id in list(traces):
+        yield otlp.read_trace(trace_id, traces.pop(trace_id))
+    for number, key in enumerate(list(conversations), 1):
         with located(f"Conversation {number}"):
-            yield claude_code.read_conversation(key, conversation)
+            yield claude_code.read_conversation(key, conversations.pop(key))
     if messages:
         yield read_openai({"messages": messages})
 
