@@ -1,6 +1,7 @@
 """Queries on the path of every agent request, where building and planning one would cost more than running it."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any, cast
 
 import psycopg
@@ -23,11 +24,12 @@ class Prepared:
         self._compiler = rows.query.get_compiler(rows.db)
         self._sql, self._parameters = self._compiler.as_sql()
         self._converters = self._compiler.get_converters([column for column, *_ in self._compiler.select])
+        # Django's own cursor writes parameters into the text, and so cannot prepare. A kept one also keeps its loaders.
+        self._cursor_on = lru_cache(maxsize=32)(psycopg.Cursor)
 
     def __call__(self, **texts: str) -> Iterable[Any]:
         filled = [texts[each] if isinstance(each, Blank) else each for each in self._parameters]
         database = cast(DatabaseWrapper, connections[self._compiler.using])
         with database.wrap_database_errors, database.borrowed() as connection:
-            # Django's own cursor writes parameters into the text, and so cannot prepare.
-            rows = psycopg.Cursor(connection).execute(self._sql, filled, prepare=True).fetchall()
+            rows = self._cursor_on(connection).execute(self._sql, filled, prepare=True).fetchall()
         return cast(Iterable[Any], self._compiler.apply_converters(rows, self._converters))
