@@ -36,3 +36,13 @@ def test_the_queue_takes_as_many_queries_for_five_versions_as_for_one(team, cand
         team.evaluate(team.better(mark))
 
     assert queries() == few
+
+
+def test_an_empty_queue_refreshes_itself_only_in_the_demo_whose_drafts_are_on_their_way(team, live):
+    project, client = team.reviewer.project, team.web(team.reviewer)
+    assert 'hx-trigger="every 2s"' not in client.get(f"/p/{project.slug}/").text
+
+    project.is_demo = True
+    project.save()
+
+    assert 'hx-trigger="every 2s"' in client.get(f"/p/{project.slug}/").text
