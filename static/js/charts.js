@@ -21,7 +21,9 @@ function painted(trace) {
   return { ...trace, cliponaxis: false, line: { color }, marker: { color, size: hasLine ? 5 : 9 } };
 }
 
-function template() {
+function template(data) {
+  // A label above a point at the top of the plot needs room under the legend.
+  const hasLabels = data.some((trace) => trace.mode === "markers+text");
   const axis = {
     automargin: true, fixedrange: true, ticklabelstandoff: 6, gridcolor: colour("line"), zerolinecolor: colour("edge"),
   };
@@ -32,7 +34,7 @@ function template() {
       paper_bgcolor: colour("page"),
       plot_bgcolor: colour("page"),
       margin: { t: 24, r: 40, b: 8, l: 8 },
-      legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom" },
+      legend: { orientation: "h", x: 0, y: hasLabels ? 1.12 : 1, yanchor: "bottom" },
       xaxis: axis,
       yaxis: axis,
       hoverlabel,
@@ -46,7 +48,7 @@ function drawFigures() {
   for (const element of document.querySelectorAll(".figure")) {
     const { data, layout } = JSON.parse(element.previousElementSibling.textContent);
     for (const mark of layout.annotations ?? []) mark.font = { color: colour(mark.name) };
-    Plotly.react(element, data.map(painted), { ...layout, template: template() }, CONFIG);
+    Plotly.react(element, data.map(painted), { ...layout, template: template(data) }, CONFIG);
   }
 }
 

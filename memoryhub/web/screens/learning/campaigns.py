@@ -26,7 +26,9 @@ from skills.models import Skill
 
 
 class ChoiceForm(forms.Form):
-    skill = forms.ModelChoiceField(Skill.objects.none(), to_field_name="name", help_text="Its train cases are run.")
+    skill = forms.ModelChoiceField(
+        Skill.objects.none(), to_field_name="name", empty_label="Choose a skill", help_text="Its train cases are run."
+    )
     method = forms.ChoiceField(choices=Method)
 
 
