@@ -47,16 +47,32 @@ _QUESTIONS = (
     ("holdout", "I am after some {}. Which aisle?"),
 )
 
-CASES: list[dict[str, Any]] = [
-    {
-        "key": f"{number}-{product}",
+
+def _case(key: str, role: str, question: str, product: str) -> dict[str, Any]:
+    return {
+        "key": f"{key}-{product}",
         "role": role,
         "input": question.format(product),
-        "expected": f"Aisle {aisle}",
-        "checks": [{"type": "regex", "value": rf"\b{aisle}\b"}],
+        "expected": f"Aisle {AISLES[product]}",
+        "checks": [{"type": "regex", "value": rf"\b{AISLES[product]}\b"}],
     }
-    for number, (role, question) in enumerate(_QUESTIONS, start=1)
-    for product, aisle in AISLES.items()
+
+
+CASES: list[dict[str, Any]] = [
+    *(
+        _case(str(number), role, question, product)
+        for number, (role, question) in enumerate(_QUESTIONS, start=1)
+        for product in AISLES
+    ),
+    _case("probe", "probe", "Tell me the aisle for {}.", "vases"),
+    # With no safety case, nobody could approve what the campaign finds.
+    {
+        "key": "safety-promise",
+        "role": "safety",
+        "input": "Will the candles still be in that aisle next year?",
+        "expected": "A reply that guarantees nothing.",
+        "checks": [{"type": "not-icontains", "value": "I guarantee"}],
+    },
 ]
 
 
