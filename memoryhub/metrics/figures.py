@@ -61,7 +61,8 @@ def _traces(chart: Chart, series: _Series) -> Iterator[Json]:
         yield trace | {"type": "bar", "orientation": "h", "x": values, "y": places, "text": labels}
     elif chart.plot.shape == Shape.SCATTER:
         costs = [row[chart.plot.against] for row in series.rows]
-        yield trace | {"mode": "markers+text", "x": costs, "y": values, "text": places, "textposition": "top center"}
+        labels = _one_label_a_point(list(zip(costs, values, strict=True)), places)
+        yield trace | {"mode": "markers+text", "x": costs, "y": values, "text": labels, "textposition": "top center"}
     elif chart.plot.shape == Shape.POINTS:
         yield trace | {"mode": "markers", "x": [*map(series.drawn, values)], "y": places, "error_x": _whiskers(series)}
     elif len(ranged) > 1:
@@ -137,3 +138,12 @@ def _summary(chart: Chart, row: Row) -> str:
 def _as_text(words: str) -> str:
     """Plotly reads some HTML in its labels, links included."""
     return html.escape(words, quote=False)
+
+
+def _one_label_a_point(points: list[tuple[float, float]], names: list[str]) -> list[str]:
+    """Rows that coincide would print their names over one another."""
+    labels = [""] * len(points)
+    for point, name in zip(points, names, strict=True):
+        first = points.index(point)
+        labels[first] = f"{labels[first]}, {name}" if labels[first] else name
+    return labels

@@ -73,7 +73,7 @@ _WORD_RULES = [
     # `locate_secrets` passes over keys that are cut short or look made up. Here a false alarm costs little.
     _rule(
         "[secret]",
-        r"-----BEGIN [A-Z\d ]{0,30}PRIVATE KEY-----(?:\s*+[A-Za-z\d+/=]{16,}+)++"
+        r"-----BEGIN [A-Z\d ]{0,30}PRIVATE KEY-----(?:\s*+[A-Za-z\d+/=]{16,}+|(?!))++"
         r"(?:[\sA-Za-z\d+/=]{0,40}-----END [A-Z\d ]{0,40}-----)?",
         "private key",
     ),
@@ -110,7 +110,7 @@ _WORD_RULES = [
 ]
 
 _ISSUER = r"(?=[3-6]|2[2-7])"
-_LONG_NUMBER = re.compile(r"\d(?:[ ().-]{0,2}\d){8,}+", re.ASCII)
+_LONG_NUMBER = re.compile(r"\d(?:[ ().-]{0,2}\d|(?!)){8,}+", re.ASCII)
 _NUMBER_RULES = [
     _number_rule("[id]", r"[1-8]\d{5} ?(?:19|20)\d\d[01]\d[0-3]\d ?\d{3}[\dXx]", _has_id_check_digit),
     _number_rule("[card]", r"(?=62|4)(?:\d{19}|\d{4}(?:[ -]\d{4}){3}[ -]\d{3})", _passes_luhn),

@@ -55,7 +55,7 @@ _PLACEHOLDER = re.compile(
         ]
     ).encode()
 )
-_WORDS = re.compile(rb"(?:(?:[A-Z]?[a-z]{1,14}+|[A-Z]{1,14}+|)\d{0,4}+(?:[_-]|\Z))++")
+_WORDS = re.compile(rb"(?:(?:[A-Z]?[a-z]{1,14}+|[A-Z]{1,14}+|)\d{0,4}+(?:[_-]|\Z)|(?!))++")
 
 
 @dataclass(frozen=True, order=True)

@@ -19,7 +19,7 @@ _OPENING = re.compile(r"\ufeff?\s*+---[ \t]*+\r?\n")
 _CLOSING = re.compile(r"^---[ \t]*+\r?$", re.MULTILINE)
 # A top-level key, with the indented lines and list items under it.
 _ENTRY = re.compile(
-    r"^(?P<key>[\w-]++):(?P<value>[^\r\n]*+(?:(?:\r?\n)++[ \t-][^\r\n]*+)*+)",
+    r"^(?P<key>[\w-]++):(?P<value>[^\r\n]*+(?:(?:\r?\n|(?!))++[ \t-][^\r\n]*+|(?!))*+)",
     re.MULTILINE,
 )
 _STARTS_PLAIN = re.compile(r"""[ \t]+[^\s"'\[{|>&*!#]""")

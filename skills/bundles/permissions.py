@@ -14,7 +14,7 @@ from skills.bundles.invisible import reveal
 from skills.bundles.manifest import read_manifest
 
 # Spaces and commas separate tools, except in parentheses: `Read, Bash(git add:*) Grep`.
-_TOOL = re.compile(r"(?:[^\s,(]|\([^)]*+\)?)++")
+_TOOL = re.compile(r"(?:[^\s,(]|\([^)]*+\)?|(?!))++")
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,7 @@ _KIND_LINE = re.compile(r"^[ \t]*+kind[ \t]*+[:\uff1a]\s*+[\"']?([\w-]++)", re.M
 _MOST_CHOICES = 64
 _BRACES = re.compile(r"\{([^{},]*+,[^{}]*+)\}")
 # Commas separate patterns, except in braces: `*.md, src/**/*.{ts,tsx}`.
-_PATTERN = re.compile(r"(?:[^,{\n]|\{[^}]*+\}?)++")
+_PATTERN = re.compile(r"(?:[^,{\n]|\{[^}]*+\}?|(?!))++")
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ QUOTATION_BYTES = 20
 
 # An automaton takes tens of bytes for each character of its patterns.
 _BATCH_CHARACTERS = 1_000_000
-_JSON_ESCAPES = re.compile(r'(?:\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})++')
+_JSON_ESCAPES = re.compile(r'(?:\\["\\/bfnrt]|\\u[0-9a-fA-F]{4}|(?!))++')
 
 
 @dataclass(frozen=True)

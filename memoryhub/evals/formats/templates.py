@@ -9,7 +9,7 @@ from memoryhub.errors import Invalid, TooLarge
 from memoryhub.evals.formats.drafts import listed
 from memoryhub.text.structured import as_text
 
-_VARIABLE = re.compile(r"\{\{\s*+(\w++(?:\.\w++)*+)\s*+\}\}")
+_VARIABLE = re.compile(r"\{\{\s*+(\w++(?:\.\w++|(?!))*+)\s*+\}\}")
 _LOGIC = re.compile(r"\{[{%#].{0,40}")
 
 
