@@ -1,6 +1,7 @@
 import json
 import os
 import random
+import threading
 from datetime import timedelta
 
 import pytest
@@ -221,6 +222,10 @@ def test_an_endpoint_that_is_down_pauses_it_and_no_answered_trial_is_asked_again
     campaign = run(team, "lessons")
     assert (campaign.status, campaign.message) == ("paused", "The endpoint answered 401. Check its API key.")
     kept = Trial.objects.filter(evaluation__batch__campaign=campaign, tries__gt=0).exclude(status="pending").count()
+    # A halt does not wait for the calls under way, and those must not be counted below.
+    for thread in threading.enumerate():
+        if thread.name.startswith("call"):
+            thread.join(10)
 
     team.model.script = knows_topics
     team.model.calls.clear()

@@ -84,7 +84,7 @@ def visit(page, paths):
     return found
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_full_screens(busy_team, open_site):
     by_name, page = screens(busy_team), open_site(busy_team.admin)
     assert {"queue", "pair", "lock", "approve", "result", "rollback", "import-preview", "api-docs"} <= set(by_name)
