@@ -32,7 +32,7 @@ METRICS_TOKEN, A_MINUTE = "a-token-for-metrics", 100
 
 def compose(**variables):
     if not shutil.which("docker-compose"):
-        pytest.skip("Install docker-compose to run this test. It needs no Docker engine.")
+        pytest.skip("Install docker-compose 2 or newer to run this test. It needs no Docker engine.")
     command = [shutil.which("docker-compose"), "--file", FILE, "--env-file", "/dev/null", "config"]
     return subprocess.run(command, env=variables, capture_output=True, text=True)
 
