@@ -20,8 +20,9 @@ _MAX_ALIASED_SIZE = 16 * limits.MIB
 _VALUE_SIZE = 16
 
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?")
-_JSON_TOKEN = re.compile(r'(?P<text>"(?:[^"\\]++|\\.|(?!))*+")(?P<colon>\s*:)?|[\[\]{}]|[-+.\w]+')
-_JSON_TEXT_OR_VALUE = re.compile(r'"(?:[^"\\]++|\\.|(?!))*+"?|([,\[{])')
+_INSIDE_QUOTES = r'(?:[^"\\]++|\\.|(?!))*+'
+_JSON_TOKEN = re.compile(rf'(?P<text>"{_INSIDE_QUOTES}")(?P<colon>\s*:)?|[\[\]{{}}]|[-+.\w]+')
+_JSON_TEXT_OR_VALUE = re.compile(rf'"{_INSIDE_QUOTES}"?|([,\[{{])')
 _YAML_WORDS = {
     **dict.fromkeys(["", "~", "null", "Null", "NULL"]),
     **dict.fromkeys(["true", "True", "TRUE"], True),
