@@ -21,7 +21,7 @@ def group_roles(actor: Actor) -> QuerySet[GroupRole]:
 @transaction.atomic
 def map_group(group: str, role: Role, *, actor: Actor) -> GroupRole:
     """Set a group's role. It reaches each person at their next sign-in."""
-    members.lock_project(actor.project)
+    members.lock_members(actor)
     mapping = group_roles(actor).filter(group=group).first() or GroupRole(project=actor.project, group=group)
     before, mapping.role = mapping.role, role
     validate(mapping)
@@ -33,7 +33,7 @@ def map_group(group: str, role: Role, *, actor: Actor) -> GroupRole:
 
 @transaction.atomic
 def unmap_group(mapping: GroupRole, *, actor: Actor) -> None:
-    members.lock_project(actor.project)
+    members.lock_members(actor)
     if group_roles(actor).filter(id=mapping.id).delete()[0]:
         chain.record(actor, "group.unmap", mapping, from_state=mapping.role)
 

@@ -31,9 +31,7 @@ def invitations(actor: Actor) -> QuerySet[Invitation]:
 @transaction.atomic
 def invite(role: Role, *, actor: Actor, email: str = "", days: int = DAYS) -> tuple[Invitation, str]:
     """The invitation and its link, which cannot be had again. Where mail is set up, the link is also sent."""
-    # As they stand under the lock: an admin who is being removed must not leave a link behind.
-    members.lock_project(actor.project)
-    Actor.of(actor.account, actor.project.slug, actor.channel, actor.scope).require(Right.GOVERN)
+    members.lock_members(actor)
     secret = PREFIX + secrets.token_urlsafe(32)
     invitation = Invitation(
         project=actor.project,
@@ -54,7 +52,7 @@ def invite(role: Role, *, actor: Actor, email: str = "", days: int = DAYS) -> tu
 
 @transaction.atomic
 def revoke(invitation: Invitation, *, actor: Actor) -> None:
-    members.lock_project(actor.project)
+    members.lock_members(actor)
     invitation = invitations(actor).get(id=invitation.id)
     if invitation.accepted_by:
         raise Conflict(f"{invitation.accepted_by} has accepted it. Remove them under Members instead.")

@@ -32,7 +32,7 @@ def find_member(username: str, *, actor: Actor) -> Membership:
 @transaction.atomic
 def add_member(username: str, role: Role, *, actor: Actor, password: str = "") -> Membership:
     """Give an account a role here, and make the account first if the name is new."""
-    _lock_members(actor)
+    lock_members(actor)
     user = users_named(username).first()
     if user is None:
         user = _create_user(username, password, is_machine=role in MACHINE_ROLES, actor=actor)
@@ -48,7 +48,7 @@ def add_member(username: str, role: Role, *, actor: Actor, password: str = "") -
 
 @transaction.atomic
 def change_role(member: Membership, role: Role, *, actor: Actor) -> Membership:
-    _lock_members(actor)
+    lock_members(actor)
     member = find_member(member.user.username, actor=actor)
     _check_fit(member.user, role)
     if role != member.role:
@@ -62,7 +62,7 @@ def change_role(member: Membership, role: Role, *, actor: Actor) -> Membership:
 @transaction.atomic
 def remove_member(member: Membership, *, actor: Actor) -> None:
     """The account stays, since the record of what it did names it."""
-    _lock_members(actor)
+    lock_members(actor)
     member = find_member(member.user.username, actor=actor)
     _keep_an_admin(member)
     dismiss(member, actor=actor)
@@ -97,6 +97,17 @@ def dismiss(member: Membership, *, actor: Actor, details: Mapping[str, Any] | No
     member.delete()
 
 
+def lock_members(actor: Actor) -> None:
+    """Take the project's lock, as someone who is still an admin once they have it.
+
+    Two admins must not each remove the other, nor one who is being removed leave an account or a link behind.
+    """
+    actor.require(Right.GOVERN)
+    lock_project(actor.project)
+    if actor.user:
+        Actor.of(actor.user, actor.project.slug, actor.channel, actor.scope).require(Right.GOVERN)
+
+
 def lock_project(project: Project) -> None:
     Project.objects.select_for_update(no_key=True).get(id=project.id)
 
@@ -112,12 +123,6 @@ def require_good_password(password: str, user: User) -> None:
         validate_password(password, user)
     except ValidationError as error:
         raise Invalid(" ".join(error.messages)) from error
-
-
-def _lock_members(actor: Actor) -> None:
-    actor.require(Right.GOVERN)
-    # Two admins must not each remove the other.
-    lock_project(actor.project)
 
 
 def _revoke_invitations(member: Membership) -> dict[str, int]:

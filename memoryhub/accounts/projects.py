@@ -6,7 +6,7 @@ from django.conf import settings
 from django.db import transaction
 
 from memoryhub.accounts.access import Actor, Right
-from memoryhub.accounts.members import add_member, lock_project
+from memoryhub.accounts.members import add_member, admit, lock_project
 from memoryhub.accounts.models import Identity, Project, Role, User, users_named
 from memoryhub.audit import chain
 from memoryhub.audit.models import Channel
@@ -23,7 +23,7 @@ def create_project(slug: str, name: str, *, actor: Actor) -> Project:
     project, created = _get_or_create(Project(slug=slug, name=name), actor)
     if not created:
         raise Conflict(f"The address “{slug}” is taken. Choose another.")
-    add_member(actor.account.username, Role.ADMIN, actor=replace(actor, project=project))
+    admit(actor.account, Role.ADMIN, actor=replace(actor, project=project))
     return project
 
 

@@ -3,7 +3,7 @@ import pytest
 from memoryhub.accounts import members, projects
 from memoryhub.accounts.models import Membership, Role
 from memoryhub.audit.models import Entry
-from memoryhub.errors import Conflict, Invalid, Refusal
+from memoryhub.errors import Conflict, Forbidden, Invalid, Refusal
 from tests.support.team import PASSWORD, at_once
 
 
@@ -65,6 +65,15 @@ def test_two_admins_cannot_remove_each_other(committing_team):
 
     assert sum(isinstance(outcome, Refusal) for outcome in outcomes) == 1
     assert Membership.objects.filter(role=Role.ADMIN).count() == 1
+
+
+def test_an_admin_who_was_demoted_during_their_request_adds_nobody(team):
+    second = team.add("second", Role.ADMIN)
+    members.add_member("early", Role.ADMIN, password=PASSWORD, actor=second)
+    members.change_role(members.find_member("second", actor=team.admin), Role.VIEWER, actor=team.admin)
+
+    with pytest.raises(Forbidden):
+        members.add_member("late", Role.ADMIN, password=PASSWORD, actor=second)
 
 
 def test_only_one_of_two_first_visitors_becomes_the_admin(transactional_db):
