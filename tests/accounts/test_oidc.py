@@ -69,6 +69,8 @@ def test_people_sign_in_at_a_real_provider_and_their_groups_give_their_roles(com
         assert not User.objects.filter(username="bob").exists()
         secret = invitations.invite("author", actor=team.admin)[1].split("/")[-2]
         link = re.search(r'href="(/sign-in/oidc/[^"]*)"', bob.get(f"/invitation/{secret}/").text)[1]
+        bob.get(link, follow_redirects=False)
+        assert secret not in str(Session.objects.get(session_key=bob.cookies["sessionid"]).get_decoded())
         assert (provider.sign_in(bob, link, "bob").url.path, role_of("bob")) == ("/p/default/", "author")
 
     # The server does not know the quick hash that tests use.

@@ -3,6 +3,7 @@
 allauth runs the code flow, with its state and PKCE. Whose account it is, `accounts.identities` decides.
 """
 
+import json
 import logging
 from contextlib import suppress
 from datetime import timedelta
@@ -24,6 +25,7 @@ from django.utils.http import url_has_allowed_host_and_scheme
 from memoryhub.accounts import identities, invitations, passwords
 from memoryhub.accounts.models import User
 from memoryhub.errors import Forbidden, NotFound, Refusal
+from memoryhub.sealing import seal, unseal
 from memoryhub.web.pages import bind, form_page
 from memoryhub.web.screens.account import ProofForm
 from memoryhub.web.screens.entrance import let_in, limit_address, open_page
@@ -64,8 +66,9 @@ class Exchange(OpenIDConnectOAuth2Adapter):
     def complete_login(self, request: HttpRequest, *args: Any, **kwargs: Any) -> NoReturn:
         vouched = super().complete_login(request, *args, **kwargs).account.extra_data
         claims = identities.Claims.read(vouched.get("id_token", {}), vouched.get("userinfo", {}))
+        purpose = json.loads(unseal(request.session.pop(_PURPOSE, ""), purpose=_PURPOSE) or "{}")
         # Here, before allauth looks for accounts of its own.
-        raise ImmediateHttpResponse(_arrive(request, claims, **request.session.pop(_PURPOSE, {})))
+        raise ImmediateHttpResponse(_arrive(request, claims, **purpose))
 
 
 @open_page
@@ -105,7 +108,8 @@ def callback(request: HttpRequest, provider_id: str) -> HttpResponse:
 
 
 def _depart(request: HttpRequest, **purpose: str) -> HttpResponse:
-    request.session[_PURPOSE] = purpose
+    # Sealed, since it can hold an invitation's secret, and an abandoned sign-in leaves it in the database.
+    request.session[_PURPOSE] = seal(json.dumps(purpose), purpose=_PURPOSE)
     try:
         return cast(HttpResponse, get_adapter().get_provider(request, PROVIDER_ID).redirect(request, "login"))
     except (OSError, KeyError) as error:
