@@ -113,9 +113,13 @@ def assess_for_adoption(version: Version, *, actor: Actor) -> None:
 
 def cancel(assessment: Assessment, *, actor: Actor, reason: str = "") -> None:
     """Stop an evaluation. If it was gating, its version is a draft again."""
-    actor.require(Right.AUTHOR)
+    is_rerun = assessment.purpose == Purpose.RERUN
+    # Cancelling a safety rerun silences the alert that it might have raised.
+    actor.require(Right.REVIEW if is_rerun else Right.AUTHOR)
     with locked(assessment.version) as version:
         abandon(assessment, version, actor=actor, reason=reason)
+        if is_rerun:
+            chain.record(actor, "version.cancel_rerun", version, reason=reason)
 
 
 def abandon(assessment: Assessment, version: Version, *, actor: Actor, reason: str) -> None:

@@ -3,6 +3,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
+from memoryhub.audit.models import Entry
 from memoryhub.memory.models import Recall
 from memoryhub.notices.models import Kind, Notice
 from reviews import adoption
@@ -85,3 +86,14 @@ def test_a_runner_can_be_chosen_to_rerun_them(team, live):
     # No output of that day is this agent's, so it runs both arms.
     assert len(runners.run_all(team, lambda task: {"output": "Gladly."})) == 2
     assert team.work(started).cases.get().outcome == "both_fail"
+
+
+def test_only_a_reviewer_can_cancel_one_and_the_log_says_so(team, live):
+    reruns.run_soon(actor=team.author)
+    [started] = reruns.start_due()
+    path, pages = f"evaluations/{started.pk}/", map(team.web, (team.author, team.reviewer))
+
+    assert ["Cancel the run" in page.get(f"/p/default/{path}").text for page in pages] == [False, True]
+    assert team.api(team.author).post(f"{path}cancel/").status_code == 403
+    assert team.api(team.reviewer).post(f"{path}cancel/").json()["status"] == "cancelled"
+    assert Entry.objects.get(action="version.cancel_rerun").actor_id == team.reviewer.id
