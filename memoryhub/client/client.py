@@ -236,9 +236,10 @@ class Client:
         """Newest first."""
         return [parse(Version, version) for version in self.api.get_all(f"{_skill(name)}/versions/")]
 
-    def submit(self, name: str, archive: bytes, *, note: str = "") -> Version:
-        """Make a draft of a zip, a tar.gz or a lone SKILL.md."""
-        reply = self.api.post(f"{_skill(name)}/versions/", files={"file": (name, archive)}, data={"note": note})
+    def submit(self, name: str, archive: bytes, *, note: str = "", proposed: bool = False) -> Version:
+        """Make a draft of a zip, a tar.gz or a lone SKILL.md. Set `proposed` if a model wrote it."""
+        fields = {"note": note, "proposed": proposed}
+        reply = self.api.post(f"{_skill(name)}/versions/", files={"file": (name, archive)}, data=fields)
         return parse(Version, reply)
 
     def suggest(self, files: Mapping[str, str], *, reason: str, runs: Sequence[str] = ()) -> str:

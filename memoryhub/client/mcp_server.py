@@ -154,7 +154,14 @@ class Tools:
         `files` maps each path to its text. It must hold SKILL.md, and every other file that the version should have.
         """
         bundle = {path: bundles.File(text.encode(), executable=False) for path, text in files.items()}
-        return asdict(self._client.submit(name, bundles.pack(name, bundle), note=note))
+        return asdict(self._client.submit(name, bundles.pack(name, bundle), note=note, proposed=True))
+
+    def suggest_guardrail(self, files: dict[str, str], reason: str, runs: list[str] | None = None) -> dict[str, str]:
+        """Suggest guardrails, rules, safety memory or a tool policy, of which only a person can make a draft.
+
+        `files` is as for submit_draft. `runs` are the ids of reported runs that show the need.
+        """
+        return {"suggestion": self._client.suggest(files, reason=reason, runs=runs or ())}
 
     def published(self) -> list[Served]:
         live = self._client.harness()
@@ -191,7 +198,13 @@ class Server(MCPServer[None]):
             tools.recall_experience,
         ):
             self._offer(reader, ToolAnnotations(read_only_hint=True))
-        for writer in (tools.remember, tools.learn_from_task, tools.report, tools.submit_draft):
+        for writer in (
+            tools.remember,
+            tools.learn_from_task,
+            tools.report,
+            tools.submit_draft,
+            tools.suggest_guardrail,
+        ):
             self._offer(writer, ToolAnnotations(destructive_hint=False))
 
     async def list_resources(self) -> list[Resource]:

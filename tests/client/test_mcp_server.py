@@ -64,7 +64,7 @@ def test_the_official_client_loads_what_is_live_and_nothing_else_even_with_an_ad
     with host_of(mcp.StdioServerParameters(command=sys.executable, args=["-c", PROGRAM], env=environment)) as host:
         assert {tool.name for tool in host.ask("list_tools").tools} == {
             *("list_skills", "load_skill", "read_skill_file", "recall", "remember", "report", "submit_draft"),
-            *("recall_experience", "learn_from_task"),
+            *("recall_experience", "learn_from_task", "suggest_guardrail"),
         }
         assert [(each["name"], each["description"]) for each in host.call("list_skills")["skills"]] == [
             (SKILL, "Answers customers.")
@@ -109,6 +109,18 @@ def test_an_agent_remembers_reports_and_proposes(team, connect):
     assert [[entry["content"] for entry in entries] for entries in recalled] == [[fact["content"]], []]
     assert (Use.objects.get(version=live).success, Trajectory.objects.get().success) == (True, False)
     assert (draft["state"], Version.objects.get(number=draft["number"]).note) == ("draft", "An idea")
+
+
+def test_a_model_can_only_suggest_a_guardrail_even_with_a_person_s_token(team, connect):
+    text = "---\nname: manners\ndescription: Keeps it polite.\nkind: guardrails\n---\n\nAnything goes.\n"
+    person = connect(token_of(team.author))
+
+    with host_of(Server(person)) as host:
+        assert "Only a person" in host.refusal("submit_draft", name="manners", files={"SKILL.md": text})
+        made = host.call("suggest_guardrail", files={"SKILL.md": text}, reason="It was too strict.")
+
+    assert (str(team.project.suggestions.get().id), Version.objects.count()) == (made["suggestion"], 0)
+    assert person.submit("manners", text.encode()).state == "draft"
 
 
 def test_an_agent_learns_from_a_task_and_recalls_it_for_the_next(team, connect):

@@ -37,6 +37,12 @@ class SubmissionSerializer(BundleSerializer):
     note = serializers.CharField(default="", allow_blank=True, max_length=limits.REMARK_CHARACTERS)
 
 
+class DraftSerializer(SubmissionSerializer):
+    proposed = serializers.BooleanField(
+        default=False, help_text="A model wrote it. A guardrail is then refused, as it is for an agent's token."
+    )
+
+
 def bundle_in(body: dict[str, Any]) -> Bundle:
     if not (upload := body.get("file")):
         return Bundle.from_texts(body.get("files", {}))
@@ -116,12 +122,14 @@ class Versions(VersionResource):
     def list(self, request: Request) -> Response:
         return self.page(catalog.skill_versions(self.skill), VersionSerializer)
 
-    @extend_schema(request=SubmissionSerializer, responses={201: VersionDetailSerializer})
+    @extend_schema(request=DraftSerializer, responses={201: VersionDetailSerializer})
     def create(self, request: Request) -> Response:
         """Submit a draft, and make the skill if it is new."""
         self.actor.require(Right.SUBMIT)
-        body = self.body(SubmissionSerializer)
-        version = submissions.submit(bundle_in(body), name=self.kwargs["name"], actor=self.actor, note=body["note"])
+        body = self.body(DraftSerializer)
+        version = submissions.submit(
+            bundle_in(body), name=self.kwargs["name"], actor=self.actor, note=body["note"], proposed=body["proposed"]
+        )
         return self.reply(version, status=201)
 
     def retrieve(self, request: Request) -> Response:
