@@ -1,7 +1,6 @@
 """Find what a repository gives its agents, and make a bundle of each part."""
 
 import hashlib
-import json
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -14,6 +13,7 @@ from memoryhub import limits
 from memoryhub.errors import Invalid, Refusal, TooLarge
 from memoryhub.harness.kinds import Kind, Trigger
 from memoryhub.text.decoding import decode
+from memoryhub.text.structured import load_json
 from skills.bundles import frontmatter
 from skills.bundles.archives import bundle_in, group_by_skill
 from skills.bundles.bundle import SKILL_MD, Bundle, quoted
@@ -145,8 +145,8 @@ def _wrapper(members: list[Member]) -> str:
 
 def _pulled(ledger: bytes) -> dict[str, str]:
     try:
-        return {path: digest for entry in json.loads(ledger).values() for path, digest in entry["files"].items()}
-    except (AttributeError, LookupError, RecursionError, TypeError, ValueError):
+        return {path: digest for entry in load_json(decode(ledger)).values() for path, digest in entry["files"].items()}
+    except (AttributeError, LookupError, Refusal, TypeError):
         return {}
 
 

@@ -1,9 +1,7 @@
 """What `promptfoo eval --output` writes: a result for each test, under each prompt and provider."""
 
-import json
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +9,7 @@ from memoryhub.evals.formats.results import Result, Results
 from memoryhub.evals.formats.work import read_work
 from memoryhub.text.places import located
 from memoryhub.text.structured import as_text
-from memoryhub.trajectories.formats.fields import cleaned, count, first, flag, mapping
+from memoryhub.trajectories.formats.fields import count, first, flag, mapping, unpacked
 
 # Its `failureReason` when the provider failed, and not an assertion.
 _ERROR = 2
@@ -66,9 +64,7 @@ def _variables(variables: dict[str, Any]) -> str:
 
 def _prompt(record: dict[str, Any]) -> object:
     raw = as_text(mapping(record.get("prompt"), "prompt").get("raw"))
-    with suppress(ValueError, RecursionError):
-        return cleaned(json.loads(raw)) if raw.lstrip().startswith("[") else raw
-    return raw
+    return unpacked(raw) if raw.lstrip().startswith("[") else raw
 
 
 def _labels(record: dict[str, Any]) -> tuple[str, str]:
