@@ -41,7 +41,7 @@ x-memoryhub: &memoryhub
     PGPASSWORD: ${POSTGRES_PASSWORD:?put a long random value in .env}
   # The data folder is not shared: it holds each container's own heartbeat and request counts.
   volumes:
-    # Audit checkpoints and the list of erasures, which must outlast the database.
+    # Audit checkpoints and the lists that a restore replays, which must outlast the database.
     - ledger:/var/lib/memoryhub/ledger
     # The built-in embedder is downloaded into it, once for all.
     - model:/home/memoryhub/.cache

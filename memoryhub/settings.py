@@ -34,7 +34,7 @@ ASSETS = PACKAGE if (PACKAGE / "templates").is_dir() else PACKAGE.parent
 SECRET_KEY = os.environ.get("MEMORYHUB_SECRET_KEY", "")
 DEBUG = os.environ.get("MEMORYHUB_DEBUG") == "1"
 ALLOWED_HOSTS = ["127.0.0.1", "localhost", "[::1]", *os.environ.get("MEMORYHUB_HOSTS", "").replace(",", " ").split()]
-# Audit checkpoints and the list of erasures, which must outlast the database.
+# Audit checkpoints and the lists that a restore replays, which must outlast the database.
 LEDGER = os.environ.get("MEMORYHUB_LEDGER") or str(Path(os.environ.get("MEMORYHUB_HOME", "")) / "ledger")
 BUILTIN_MODEL_URL = os.environ.get("MEMORYHUB_BUILTIN_URL", "http://127.0.0.1:8001/v1")
 RUN_FOLDER = str(Path(os.environ.get("MEMORYHUB_HOME", "")) / "run")
@@ -166,6 +166,7 @@ CELERY_BEAT_SCHEDULE = {
     },
     "sign-checkpoint": {"task": "memoryhub.audit.tasks.sign_checkpoint", "schedule": 600, "options": {"expires": 600}},
     "list-erasures": {"task": "memoryhub.privacy.tasks.list_erasures", "schedule": 60, "options": {"expires": 60}},
+    "list-withdrawals": {"task": "memoryhub.ops.tasks.list_withdrawals", "schedule": 60, "options": {"expires": 60}},
     "forget-notices": {"task": "memoryhub.notices.tasks.forget_old", "schedule": 3600},
     "forget-sessions": {"task": "memoryhub.accounts.tasks.forget_sessions", "schedule": 3600},
     "forget-uploads": {"task": "memoryhub.web.tasks.forget_uploads", "schedule": 3600},

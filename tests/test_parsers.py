@@ -22,6 +22,7 @@ from memoryhub.evals.specs import parse_case
 from memoryhub.evolution.experience import _entries
 from memoryhub.harness.shapes import EXAMPLES, BadShape, check_config
 from memoryhub.memory.importing import read_drafts
+from memoryhub.ops.withdrawals import Withdrawal
 from memoryhub.privacy.replaying import Listed
 from memoryhub.text.decoding import decode, require_storable
 from memoryhub.text.periods import period_in
@@ -113,6 +114,11 @@ DOCUMENTS = {
         of_an_object(Listed.read),
         {"id": ID, "project": ID, "at": "2026-01-01T00:00:00+00:00", "subject_hash": "", "opted_out": False}
         | {"found": [ID], "spare": [], "tombstones": ["a"]},
+    ),
+    "a listed withdrawal": (
+        of_an_object(Withdrawal.read),
+        {"at": "2026-01-01T00:00:00+00:00", "project": ID, "action": "member.role", "object": ID}
+        | {"to_state": "viewer", "instead": ""},
     ),
     **{kind.value: (partial(check_config, kind), yaml.safe_load(text)) for kind, text in EXAMPLES.items()},
 }

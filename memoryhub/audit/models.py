@@ -60,7 +60,10 @@ class Entry(models.Model):
 
     class Meta:
         ordering = ["-sequence"]
-        indexes = [models.Index(fields=["project_id", "-sequence"], name="audit_entry_by_project")]
+        indexes = [
+            models.Index(fields=["project_id", "-sequence"], name="audit_entry_by_project"),
+            models.Index(fields=["action", "at"], name="audit_entry_by_action"),
+        ]
         triggers = [
             pgtrigger.Protect(name="append_only", operation=pgtrigger.Update | pgtrigger.Delete),
             _refuse_truncate(),

@@ -7,6 +7,8 @@ from django.conf import settings
 from memoryhub import ledger
 from memoryhub.privacy.models import Erasure
 
+NAME = "erasures.jsonl"
+
 
 def list_erasures() -> None:
     """Add those that the list lacks."""
@@ -23,4 +25,4 @@ def list_erasures() -> None:
 
 
 def path() -> Path:
-    return Path(settings.LEDGER) / "erasures.jsonl"
+    return Path(settings.LEDGER) / NAME

@@ -12,10 +12,11 @@ from memoryhub.accounts.models import User
 from memoryhub.audit import checkpoints
 from memoryhub.audit.models import Entry
 from memoryhub.memory.models import Memory
+from memoryhub.ops import ledgers
 from memoryhub.privacy import erasing, listing
 from memoryhub.privacy.extent import Request
 from memoryhub.trajectories.runs import parse_run
-from skills import outcomes
+from skills import outcomes, releases
 from tests.memory.writes import write
 from tests.support.database import empty_database, whole_database
 from tests.support.routes import furnish
@@ -90,13 +91,28 @@ def test_a_restore_replays_later_erasures(team, home):
     lose_everything(home)
 
     call_command("restore", backup)
-    call_command("replay_erasures", listing.path())
+    call_command("replay_ledger", listing.path().parent)
 
     assert not any(word in row for row in whole_database() for word in ("walnuts", "Zebulon", "customer-70413"))
     assert (Memory.objects.get().content, team.project.erasures.count()) == ("Lives in Oslo", 1)
     assert outcomes.take_runs([parse_run(run)], actor=team.agent).erased == 1
     assert checkpoints.verify().holds
     assert len(list(checkpoints.path().parent.glob("checkpoints-before-*"))) == 1
+
+
+def test_a_restore_into_a_new_folder_replays_the_old_folder_s_withdrawals(team, candidate, home, settings, capsys):
+    team.publish(candidate)
+    api, backup = team.api(team.agent), back_up(home)
+    releases.roll_back(team.skill, actor=team.reviewer, reason="Worse.")
+    ledgers.list_withdrawals()
+    lose_everything(home)
+    old, settings.LEDGER = settings.LEDGER, str(home / "new ledger")
+
+    call_command("restore", backup, "--ledger", old)
+
+    assert "Withdrawals replayed: 1." in capsys.readouterr().out
+    assert api.get("skills/support/resolve/").json()["version"] == 1
+    assert checkpoints.verify().holds
 
 
 def test_a_backup_from_before_a_migration_is_brought_forward(team, home):

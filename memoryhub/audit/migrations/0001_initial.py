@@ -81,6 +81,10 @@ class Migration(migrations.Migration):
             model_name="entry",
             index=models.Index(fields=["project_id", "-sequence"], name="audit_entry_by_project"),
         ),
+        migrations.AddIndex(
+            model_name="entry",
+            index=models.Index(fields=["action", "at"], name="audit_entry_by_action"),
+        ),
         pgtrigger.migrations.AddTrigger(
             model_name="entry",
             trigger=pgtrigger.compiler.Trigger(

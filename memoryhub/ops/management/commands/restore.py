@@ -5,40 +5,39 @@ from django.conf import settings
 from django.core.management.base import CommandParser
 from django.db import transaction
 
-from memoryhub import ledger
 from memoryhub.audit import checkpoints
 from memoryhub.errors import Conflict
-from memoryhub.ops import backups
+from memoryhub.ops import backups, ledgers
 from memoryhub.ops.home import Home
 from memoryhub.ops.management.base import RefusingCommand
-from memoryhub.privacy import listing, replaying
+
+_NO_LEDGER = (
+    "No ledger lists anything to replay, so whatever was erased, revoked or rolled back since the backup is back. "
+    "If you have the old ledger, run `manage replay_ledger FOLDER`."
+)
 
 
 class Command(RefusingCommand):
-    help = "Fill an empty installation from a backup, and erase again whoever was erased since."
+    help = "Fill an empty installation from a backup, and erase or withdraw again whatever was since."
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("file", type=Path)
-        parser.add_argument("--erasures", type=Path, help="the old installation's ledger/erasures.jsonl")
+        parser.add_argument("--ledger", type=Path, help="the old installation's ledger, a folder")
 
-    def handle(self, *, file: Path, erasures: Path | None, **_: Any) -> None:
-        lists = [path for path in (listing.path(),) if path.exists()] + ([erasures] if erasures else [])
-        later = [replaying.Listed.read(row) for path in lists for row in ledger.read(path)]
+    def handle(self, *, file: Path, ledger: Path | None, **_: Any) -> None:
+        own = [Path(settings.LEDGER)] if ledgers.is_ledger(Path(settings.LEDGER)) else []
+        backlog = ledgers.Backlog.read([*own, *([ledger] if ledger else [])])
         home = Home.from_environment()
         with backups.opened(file) as backup:
             new_key = _key_to_adopt(backup, home)
             with transaction.atomic():
                 backup.restore()
                 settings.SECRET_KEY = new_key or settings.SECRET_KEY
-                replayed = replaying.replay(later)
+                replayed = backlog.replay()
                 if new_key:
                     home.replace_secret_key(new_key)
         self.stdout.write(f"Restored {backup.manifest.summary}.")
-        self.stdout.write(
-            f"Erasures replayed: {replayed}."
-            if lists
-            else "No list of erasures was found. If anyone was erased since the backup, run `manage replay_erasures`."
-        )
+        self.stdout.write(replayed if ledger or backlog.erasures or backlog.withdrawals else _NO_LEDGER)
         if aside := checkpoints.set_aside_if_belied():
             self.stdout.write(f"The checkpoints are of another or a longer chain, and were moved to {aside}.")
         if new_key:

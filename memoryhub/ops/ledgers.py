@@ -1,0 +1,78 @@
+"""Keep the ledger's list of withdrawals, and read from a ledger all that a restore must replay."""
+
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+from typing import Any, Self
+
+from django.conf import settings
+from django.db.models import F
+
+from memoryhub import ledger
+from memoryhub.audit.models import Entry
+from memoryhub.errors import Invalid
+from memoryhub.ops import withdrawals
+from memoryhub.ops.withdrawals import Withdrawal
+from memoryhub.privacy import listing, replaying
+
+_WITHDRAWALS = "withdrawals.jsonl"
+# An entry bears the time of the machine that wrote it, so a later one can seem this much earlier.
+_SKEW = timedelta(hours=1)
+
+
+def list_withdrawals() -> None:
+    """Add those that the list lacks."""
+    with ledger.held(path := Path(settings.LEDGER) / _WITHDRAWALS):
+        listed = set(map(Withdrawal.read, ledger.read(path)))
+        entries = Entry.objects.filter(action__in=withdrawals.STEPS).order_by("sequence")
+        if listed:
+            entries = entries.filter(at__gt=max(each.at for each in listed) - _SKEW)
+        rows = map(_row, entries.annotate(details=F("note__details_json")).iterator())
+        ledger.append(path, (row for row in rows if Withdrawal.read(row) not in listed))
+
+
+def _row(entry: Any) -> dict[str, Any]:
+    return {
+        "format": 1,
+        "at": entry.at.isoformat(),
+        "project": str(entry.project_id),
+        "action": entry.action,
+        "object": str(entry.object_id),
+        "to_state": entry.to_state,
+        "instead": json.loads(entry.details or "{}").get("rolled_back_to", ""),
+    }
+
+
+@dataclass(frozen=True)
+class Backlog:
+    """What some ledgers list. It is read whole first, so that a damaged one changes nothing."""
+
+    erasures: list[replaying.Listed]
+    withdrawals: list[Withdrawal]
+
+    @classmethod
+    def read(cls, folders: Iterable[Path]) -> Self:
+        folders = list(folders)
+        if strangers := [folder for folder in folders if not is_ledger(folder)]:
+            raise Invalid(f"{strangers[0]} is no ledger. Name the folder that holds {listing.NAME} and {_WITHDRAWALS}.")
+        return cls(
+            list(map(replaying.Listed.read, _rows(folders, listing.NAME))),
+            list(map(Withdrawal.read, _rows(folders, _WITHDRAWALS))),
+        )
+
+    def replay(self) -> str:
+        """Returns what was done, in words."""
+        erased, withdrawn = replaying.replay(self.erasures), withdrawals.replay(self.withdrawals)
+        return f"Erasures replayed: {erased}. Withdrawals replayed: {withdrawn}."
+
+
+def is_ledger(folder: Path) -> bool:
+    return any((folder / name).exists() for name in (listing.NAME, _WITHDRAWALS))
+
+
+def _rows(folders: Iterable[Path], name: str) -> Iterator[dict[str, Any]]:
+    for folder in folders:
+        if (folder / name).exists():
+            yield from ledger.read(folder / name)
