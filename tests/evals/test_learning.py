@@ -48,6 +48,23 @@ def test_an_architecture_is_gated_on_what_it_learnt_from_train_cases(team, versi
     assert (trial.experience, trial.retrieval["entries"]) == ("", [{"turn": 4, "form": "example", "score": 1}])
 
 
+def test_a_reviewer_sees_what_each_arm_recalled(team, version):
+    add_cases(team, version, *(riddle(topic, "train") for topic in TOPICS), riddle("vole", "holdout"))
+    evaluation = team.work(team.start(version))
+    team.vote(version)
+
+    [case] = team.api(team.reviewer).get(f"evaluations/{evaluation.id}/cases/").json()["results"]
+    page = team.web(team.reviewer).get(f"/p/default/evaluations/{evaluation.id}/cases/{case['id']}/").text
+
+    note = {"case": "train-vole-", "form": "example", "score": 1}
+    assert {trial["arm"]: trial["recalled"] for trial in case["trials"]} == {"baseline": [], "candidate": [note]}
+    assert (page.count("Recalled"), "Recalled 1 of 6 notes" in page, "train vole → code-elov" in page) == (
+        1,
+        True,
+        True,
+    )
+
+
 def test_memory_is_frozen_on_the_cases_under_test(team, version):
     twins = [riddle("otter", role, wording) for role in ("holdout", "probe", "safety") for wording in "ab"]
     # A train case with the input of one under test would hand it the answer.

@@ -28,14 +28,21 @@ class ArtifactSerializer(serializers.Serializer):
     path = serializers.CharField()
 
 
+class RecalledNoteSerializer(serializers.Serializer):
+    case = serializers.CharField(source="case.key", help_text="The train case that it was made of.")
+    form = serializers.CharField()
+    score = serializers.FloatField()
+
+
 class TrialSerializer(serializers.ModelSerializer):
+    recalled = RecalledNoteSerializer(many=True, help_text="What its arm's memory architecture gave it.")
     files = ArtifactSerializer(many=True)
     reading = serializers.CharField(help_text="Such as “Never loaded” or “Loaded but not followed”. Empty if unknown.")
 
     class Meta:
         model = Trial
         fields = ["arm", "repeat", "status", "output", "flaw", "grades", "input_tokens", "output_tokens", "latency_ms"]
-        fields += ["steps", "is_traced", "files", "marks", "reading"]
+        fields += ["steps", "is_traced", "files", "marks", "reading", "recalled"]
 
 
 class RulingSerializer(serializers.Serializer):

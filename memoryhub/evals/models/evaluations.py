@@ -1,3 +1,4 @@
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -188,6 +189,19 @@ class TrialStatus(models.TextChoices):
 GRADED = (TrialStatus.PASSED, TrialStatus.FAILED, TrialStatus.ANSWERED)
 
 
+@dataclass(frozen=True)
+class Recalled:
+    """A note that a trial was given, by the learning case that it was made of."""
+
+    case: FrozenCase
+    form: str
+    score: float
+
+    @property
+    def form_in_words(self) -> str:
+        return self.form.replace("_", " ")
+
+
 class Trial(Call):
     """One run of one case on one arm. Pending trials are the work list."""
 
@@ -246,6 +260,14 @@ class Trial(Call):
     def files(self) -> list["Artifact"]:
         """Each one's content is read only when it is asked for."""
         return list(self.artifacts.defer("content")) if self.deeds else []
+
+    @property
+    def recalled(self) -> list[Recalled]:
+        """What its arm's memory gave it, but for the notes of cases that were erased since."""
+        notes = self.retrieval.get("entries", ())
+        learnt = FrozenCase.objects.filter(evaluation=self.evaluation_id, turn__in=[note["turn"] for note in notes])
+        cases = {case.turn: case for case in learnt.exclude(digest="")}
+        return [Recalled(cases[note["turn"]], note["form"], note["score"]) for note in notes if note["turn"] in cases]
 
     @property
     def reading(self) -> str:
