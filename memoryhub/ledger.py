@@ -12,11 +12,13 @@ from filelock import FileLock
 from memoryhub.errors import Invalid
 
 
-def read(path: Path) -> Iterator[dict[str, Any]]:
+def read(path: Path, *, after_a_crash: bool = False) -> Iterator[dict[str, Any]]:
+    """With `after_a_crash`, a last line that an append left unfinished is passed over."""
     try:
         with path.open(encoding="utf-8-sig") as lines:
             for number, line in enumerate(lines, 1):
-                if line.strip():
+                is_torn = after_a_crash and not line.endswith(("\n", "}"))
+                if line.strip() and not is_torn:
                     yield _object_in(line, f"Line {number} of {path}")
     except (OSError, UnicodeDecodeError) as error:
         raise Invalid(f"Cannot read {path}: {getattr(error, 'strerror', 'it is not UTF-8')}.") from error

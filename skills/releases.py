@@ -59,6 +59,16 @@ def roll_back(
     return _as_it_stands(earlier)
 
 
+def serve_again(version: Version, *, actor: Actor, reason: str) -> None:
+    """The half of a rollback that a restore still lacks when the version that was quarantined is not in its backup."""
+    with locked(version) as version:
+        check(version, Action.RESTORE, actor)
+        if live := version.skill.live:
+            move(live, Action.DEPRECATE, actor=actor, reason=reason)
+        move(version, Action.RESTORE, actor=actor, reason=reason)
+        canaries.stop_if_due(version.skill_id)
+
+
 def withdraw(version: Version, action: Action, *, actor: Actor, reason: str, **fields: Any) -> None:
     """Take a step that ends in quarantine, and fill the gap if it leaves one. Hold the skill's lock."""
     was_live = version.state == State.PUBLISHED

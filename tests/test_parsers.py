@@ -118,7 +118,7 @@ DOCUMENTS = {
     "a listed withdrawal": (
         of_an_object(Withdrawal.read),
         {"at": "2026-01-01T00:00:00+00:00", "project": ID, "action": "member.role", "object": ID}
-        | {"to_state": "viewer", "instead": ""},
+        | {"to_state": "viewer"},
     ),
     **{kind.value: (partial(check_config, kind), yaml.safe_load(text)) for kind, text in EXAMPLES.items()},
 }

@@ -62,9 +62,9 @@ class Actor:
         return cls(member.project, channel, user, Role(member.role), scope)
 
     @classmethod
-    def console(cls, project: Project) -> "Actor":
+    def console(cls, project: Project, channel: Channel = Channel.CONSOLE) -> "Actor":
         """Whoever runs a management command. They hold the database, so they count as an admin."""
-        return cls(project, Channel.CONSOLE, user=None, role=Role.ADMIN)
+        return cls(project, channel, user=None, role=Role.ADMIN)
 
     @classmethod
     def system(cls, project: Project, channel: Channel = Channel.WORKER) -> "Actor":

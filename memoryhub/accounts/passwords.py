@@ -55,6 +55,13 @@ def issue_link(user: User, *, actor: Actor) -> str:
     return url
 
 
+@transaction.atomic
+def end_link(link: ResetLink, *, actor: Actor) -> None:
+    actor.require(Right.GOVERN)
+    _record(actor, "password.unlink", link, link.user)
+    link.delete()
+
+
 def reachable_by_email() -> QuerySet[User]:
     return User.objects.filter(is_machine=False, is_active=True).exclude(email="")
 

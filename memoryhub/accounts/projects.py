@@ -50,7 +50,7 @@ def create_first_admin(username: str, password: str) -> User:
             raise Conflict("This server has an admin already. Sign in instead.")
         if users_named(username).exists():
             raise Conflict(f"The name “{username}” is taken. Choose another.")
-        actor = replace(Actor.console(project), channel=Channel.WEB)
+        actor = Actor.console(project, Channel.WEB)
         return add_member(username, Role.ADMIN, password=password, actor=actor).user
 
 

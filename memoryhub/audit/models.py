@@ -21,6 +21,7 @@ class Channel(models.TextChoices):
     WORKER = "worker"
     DEMO = "demo", "Demo script"
     LINK = "link", "A subject's link"
+    REPLAY = "replay", "Replay after a restore"
 
 
 class Head(models.Model):

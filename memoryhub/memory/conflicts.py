@@ -48,6 +48,7 @@ def resolve(
         if (current := find_conflict(clash.id, actor=actor)).resolution == resolution:
             return current
         raise Conflict("This conflict was resolved, or one of its entries no longer stands.")
+    before = newer.status
     if resolution == Resolution.KEEP_OLDER:
         newer.state, newer.state_reason = Status.REVOKED, f"{actor.name} kept {older} instead."
     else:
@@ -64,5 +65,7 @@ def resolve(
     clash.newer, clash.older, clash.resolution = newer, older, resolution
     clash.save(update_fields=["resolution"])
     details = {"newer": str(newer), "older": str(older)}
+    if resolution == Resolution.KEEP_OLDER:
+        chain.record(actor, "memory.revoke", newer, from_state=before, to_state=Status.REVOKED)
     chain.record(actor, "memory.resolve", clash, to_state=resolution, reason=reason, details=details)
     return clash

@@ -1,6 +1,5 @@
 """Keep the ledger's list of withdrawals, and read from a ledger all that a restore must replay."""
 
-import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import timedelta
@@ -8,12 +7,13 @@ from pathlib import Path
 from typing import Any, Self
 
 from django.conf import settings
-from django.db.models import F
+from django.utils import timezone
 
 from memoryhub import ledger
 from memoryhub.audit.models import Entry
 from memoryhub.errors import Invalid
 from memoryhub.ops import withdrawals
+from memoryhub.ops.withdrawal_steps import STEPS
 from memoryhub.ops.withdrawals import Withdrawal
 from memoryhub.privacy import listing, replaying
 
@@ -24,25 +24,15 @@ _SKEW = timedelta(hours=1)
 
 def list_withdrawals() -> None:
     """Add those that the list lacks."""
+    now = timezone.now()
     with ledger.held(path := Path(settings.LEDGER) / _WITHDRAWALS):
         listed = set(map(Withdrawal.read, ledger.read(path)))
-        entries = Entry.objects.filter(action__in=withdrawals.STEPS).order_by("sequence")
-        if listed:
-            entries = entries.filter(at__gt=max(each.at for each in listed) - _SKEW)
-        rows = map(_row, entries.annotate(details=F("note__details_json")).iterator())
-        ledger.append(path, (row for row in rows if Withdrawal.read(row) not in listed))
-
-
-def _row(entry: Any) -> dict[str, Any]:
-    return {
-        "format": 1,
-        "at": entry.at.isoformat(),
-        "project": str(entry.project_id),
-        "action": entry.action,
-        "object": str(entry.object_id),
-        "to_state": entry.to_state,
-        "instead": json.loads(entry.details or "{}").get("rolled_back_to", ""),
-    }
+        entries = Entry.objects.filter(action__in=STEPS).order_by("sequence").defer("text")
+        # One that is dated in the future says nothing of how far the list has got.
+        if past := [each.at for each in listed if each.at <= now]:
+            entries = entries.filter(at__gt=max(past) - _SKEW)
+        found = map(Withdrawal.of, entries.iterator())
+        ledger.append(path, (each.as_row() for each in found if each not in listed))
 
 
 @dataclass(frozen=True)
@@ -65,7 +55,7 @@ class Backlog:
     def replay(self) -> str:
         """Returns what was done, in words."""
         erased, withdrawn = replaying.replay(self.erasures), withdrawals.replay(self.withdrawals)
-        return f"Erasures replayed: {erased}. Withdrawals replayed: {withdrawn}."
+        return f"Erasures replayed: {erased}. Other changes replayed: {withdrawn}."
 
 
 def is_ledger(folder: Path) -> bool:
@@ -75,4 +65,4 @@ def is_ledger(folder: Path) -> bool:
 def _rows(folders: Iterable[Path], name: str) -> Iterator[dict[str, Any]]:
     for folder in folders:
         if (folder / name).exists():
-            yield from ledger.read(folder / name)
+            yield from ledger.read(folder / name, after_a_crash=True)

@@ -11,6 +11,7 @@ from django.db import transaction
 from memoryhub.accounts.access import Actor
 from memoryhub.accounts.erasures import keep_out_writers
 from memoryhub.accounts.models import Project
+from memoryhub.audit.models import Channel
 from memoryhub.errors import Invalid
 from memoryhub.privacy import erasing
 from memoryhub.privacy.extent import Request
@@ -50,7 +51,8 @@ def _replay(listed: Listed) -> bool:
     reason = f"Replayed after a restore. It was first done on {listed.at:%Y-%m-%d}."
     keep_out_writers(project.id)
     later = dict(project.tombstones.filter(erased_at__gt=listed.at).values_list("hash", "erased_at"))
-    receipt = erasing.erase(listed.request, actor=Actor.console(project), reason=reason, receipt_id=listed.id)
+    actor = Actor.console(project, Channel.REPLAY)
+    receipt = erasing.erase(listed.request, actor=actor, reason=reason, receipt_id=listed.id)
     # As they were: of runs that this database never had too, and dated so as to keep out nothing that came since.
     keys = {*listed.tombstones, *receipt.trail["tombstones"]}
     erasing.put_tombstones(project, {key: later.get(key, listed.at) for key in keys})

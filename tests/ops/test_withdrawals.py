@@ -1,15 +1,18 @@
 from contextlib import contextmanager
+from datetime import timedelta
 
 import pytest
 from django.conf import settings
 from django.core.management import CommandError, call_command
 from django.db import transaction
+from django.utils import timezone
 
 from memoryhub import ledger
-from memoryhub.accounts import groups, invitations, members, tokens
+from memoryhub.accounts import groups, invitations, members, passwords, tokens
 from memoryhub.accounts.models import Scope, User
 from memoryhub.audit.models import Entry
-from memoryhub.memory import deleting, editing, links, subjects
+from memoryhub.memory import conflicts, deleting, editing, links, subjects
+from memoryhub.memory.models import Clash
 from memoryhub.ops import tasks
 from memoryhub.privacy import purging
 from reviews import decisions
@@ -43,6 +46,10 @@ def roles(team):
     return dict(team.project.memberships.values_list("user__username", "role"))
 
 
+def set_role(team, role):
+    members.change_role(members.find_member(team.reviewer.name, actor=team.admin), role, actor=team.admin)
+
+
 def test_a_rollback_serves_the_same_version_again(team, candidate):
     team.publish(candidate)
     team.release(team.better("third"))
@@ -52,6 +59,30 @@ def test_a_rollback_serves_the_same_version_again(team, candidate):
 
     assert states(team) == ["published", "deprecated", "quarantined"]
     assert team.api(team.agent).get("skills/support/resolve/").json()["version"] == 1
+
+
+def test_a_rollback_that_passed_over_the_backup_s_live_version_does_so_again_but_only_once(team, candidate):
+    team.publish(candidate)
+
+    with lost_and_replayed():
+        team.release(team.better("third"))
+        releases.roll_back(team.skill, actor=team.reviewer, reason="Both are worse.", to=1)
+
+    assert states(team) == ["published", "deprecated"]
+    team.release(team.better("mended"))
+    replay()
+    assert states(team) == ["deprecated", "deprecated", "published"]
+
+
+def test_a_canary_that_was_started_since_the_restore_goes_on(team, candidate):
+    approved = team.approve(candidate)
+    with lost_and_replayed():
+        canaries.stop(canaries.start(approved, actor=team.reviewer, percent=5), actor=team.reviewer)
+    canaries.start(approved, actor=team.reviewer, percent=5)
+
+    replay()
+
+    assert states(team) == ["published", "canary"]
 
 
 def test_a_version_that_did_harm_after_the_backup_can_no_longer_be_published(team, candidate):
@@ -94,12 +125,23 @@ def test_purged_and_deleted_text_goes_again_and_is_not_in_the_ledger(team, tmp_p
     assert recalled(team, "Where do I live?") == ["Lives in Oslo"]
 
 
-def test_a_subject_stays_opted_out_and_their_withdrawn_link_stays_shut(team):
+def test_the_loser_of_a_conflict_is_revoked_again(team):
+    older, newer = (write(team, f"Lives in {town}", core=True) for town in ("Oslo", "Bergen"))
+    clash, _ = Clash.objects.get_or_create(older=older, newer=newer)
+
+    with lost_and_replayed():
+        conflicts.resolve(clash, "keep_older", actor=team.admin)
+
+    assert recalled(team, "Where do I live?") == ["Lives in Oslo"]
+
+
+@pytest.mark.parametrize("end", [links.withdraw_link, links.issue_link])
+def test_a_subject_stays_opted_out_and_their_ended_link_stays_shut(team, end):
     subject = write(team, "Lives in Oslo").subject
     links.issue_link(subject, actor=team.admin)
 
     with lost_and_replayed():
-        links.withdraw_link(subject, actor=team.admin)
+        end(subject, actor=team.admin)
         subjects.describe("ann", actor=team.agent, opted_out=True)
 
     subject.refresh_from_db()
@@ -116,13 +158,17 @@ def test_access_that_was_taken_away_stays_away_and_none_is_granted(team):
     leaked, link, _ = issue("leaked"), issue("link", is_link=True), issue("kept")
     (_, used), (withdrawn, _) = (invitations.invite("admin", actor=team.admin) for _ in range(2))
     mapping, before = groups.map_group("staff", "admin", actor=team.admin), roles(team)
+    groups.map_group("owners", "admin", actor=team.admin)
+    reset = passwords.issue_link(team.viewer.user, actor=team.admin).split("/")[-2]
 
     with lost_and_replayed():
         tokens.revoke_token(leaked, actor=team.admin)
         tokens.revoke_token(link, actor=team.admin)
         invitations.accept(used.split("/")[-2], User.objects.create(username="newcomer"))
         invitations.revoke(withdrawn, actor=team.admin)
+        passwords.reset(reset, "another long password")
         groups.unmap_group(mapping, actor=team.admin)
+        groups.map_group("owners", "viewer", actor=team.admin)
         members.change_role(member(team.viewer), "admin", actor=team.admin)
         members.change_role(member(team.reviewer), "author", actor=team.admin)
         members.change_role(member(team.author), "viewer", actor=team.admin)
@@ -132,19 +178,53 @@ def test_access_that_was_taken_away_stays_away_and_none_is_granted(team):
     assert roles(team) == before | {team.reviewer.name: "author"}
     assert [token.name for token in team.agent.user.tokens.filter(revoked_at=None)] == ["kept"]
     assert [each.status for each in team.project.invitations.all()] == ["revoked", "revoked"]
-    assert not team.project.group_roles.exists()
+    assert list(team.project.group_roles.values_list("group", "role")) == [("owners", "viewer")]
+    assert not team.viewer.user.reset_links.exists()
+
+
+def test_a_demotion_that_was_undone_is_not_replayed(team):
+    with lost_and_replayed():
+        set_role(team, "viewer")
+        set_role(team, "reviewer")
+
+    assert roles(team)[team.reviewer.name] == "reviewer"
+
+
+def test_a_fuller_ledger_counts_after_one_that_a_crash_cut_short(team, tmp_path):
+    with transaction.atomic():
+        set_role(team, "author")
+        set_role(team, "viewer")
+        tasks.list_withdrawals()
+        transaction.set_rollback(True)
+    whole = (path := tmp_path / "ledger/withdrawals.jsonl").read_text()
+
+    for text, role in [(whole[:-20], "author"), (whole, "viewer")]:
+        path.write_text(text)
+        replay()
+        assert roles(team)[team.reviewer.name] == role
+
+
+def test_a_clock_that_is_ahead_hides_no_later_withdrawal(team, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        tomorrow = timezone.now() + timedelta(days=1)
+        patch.setattr(timezone, "now", lambda: tomorrow)
+        set_role(team, "author")
+    tasks.list_withdrawals()
+    set_role(team, "viewer")
+    tasks.list_withdrawals()
+
+    assert [row["to_state"] for row in ledger.read(tmp_path / "ledger/withdrawals.jsonl")] == ["author", "viewer"]
 
 
 def test_what_the_database_knows_of_is_listed_once_and_not_replayed(team, tmp_path):
-    member = members.find_member(team.reviewer.name, actor=team.admin)
-    members.change_role(member, "viewer", actor=team.admin)
+    set_role(team, "viewer")
     tasks.list_withdrawals()
-    members.change_role(member, "reviewer", actor=team.admin)
     tasks.list_withdrawals()
+    set_role(team, "reviewer")
 
     replay()
 
-    assert [row["to_state"] for row in ledger.read(tmp_path / "ledger/withdrawals.jsonl")] == ["viewer", "reviewer"]
+    assert [row["to_state"] for row in ledger.read(tmp_path / "ledger/withdrawals.jsonl")] == ["viewer"]
     assert roles(team)[team.reviewer.name] == "reviewer"
 
 

@@ -28,6 +28,7 @@ class Migration(migrations.Migration):
                             ("worker", "Worker"),
                             ("demo", "Demo script"),
                             ("link", "A subject's link"),
+                            ("replay", "Replay after a restore"),
                         ],
                         max_length=16,
                     ),

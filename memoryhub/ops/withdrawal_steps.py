@@ -1,0 +1,141 @@
+"""Which audited actions take something away, and how each is done again. None grants access or approves a version."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from uuid import UUID
+
+from django.db import transaction
+
+from memoryhub.accounts import groups, invitations, members, passwords, tokens
+from memoryhub.accounts.access import Actor
+from memoryhub.accounts.models import PERSON_ROLES, ResetLink, Role, Token
+from memoryhub.errors import Conflict
+from memoryhub.memory import deleting, editing, links, subjects
+from memoryhub.privacy import purging
+from reviews import decisions
+from skills import canaries, releases
+from skills.lifecycle import Action, is_allowed
+from skills.models import Version
+
+_REASON = "Replayed after a restore."
+
+# The state that each object was left in, by its id.
+Targets = Mapping[UUID, str]
+Take = Callable[[Targets, Actor], None]
+
+
+@dataclass(frozen=True)
+class Step:
+    take: Take
+    # The actions by which someone decides otherwise. Most steps are final.
+    overruled_by: tuple[str, ...] = ()
+
+
+def _revoke_tokens(targets: Targets, actor: Actor) -> None:
+    for token in Token.objects.filter(id__in=targets):
+        tokens.revoke_token(token, actor=actor)
+
+
+def _revoke_invitations(targets: Targets, actor: Actor) -> None:
+    for invitation in actor.project.invitations.filter(id__in=targets, accepted_by=None):
+        invitations.revoke(invitation, actor=actor)
+
+
+def _end_reset_links(targets: Targets, actor: Actor) -> None:
+    for link in ResetLink.objects.filter(id__in=targets):
+        passwords.end_link(link, actor=actor)
+
+
+@transaction.atomic
+def _remove_members(targets: Targets, actor: Actor) -> None:
+    """Even the only admin: whoever took their place is lost with the database, and the console can add them."""
+    members.lock_members(actor)
+    for member in actor.project.memberships.filter(id__in=targets):
+        members.dismiss(member, actor=actor)
+
+
+@transaction.atomic
+def _lower_members(targets: Targets, actor: Actor) -> None:
+    members.lock_members(actor)
+    for member in actor.project.memberships.filter(id__in=targets):
+        if _is_lower(role := targets[member.id], than=member.role):
+            members.reassign(member, Role(role), actor=actor)
+
+
+def _lower_groups(targets: Targets, actor: Actor) -> None:
+    for mapping in actor.project.group_roles.filter(id__in=targets):
+        if _is_lower(role := targets[mapping.id], than=mapping.role):
+            groups.map_group(mapping.group, Role(role), actor=actor)
+
+
+def _is_lower(role: str, *, than: str) -> bool:
+    ranks = [each for each, _ in PERSON_ROLES]
+    return than in ranks and role in ranks[: ranks.index(than)]
+
+
+def _unmap_groups(targets: Targets, actor: Actor) -> None:
+    for mapping in actor.project.group_roles.filter(id__in=targets):
+        groups.unmap_group(mapping, actor=actor)
+
+
+def _on_versions(transition: Callable[..., object]) -> Take:
+    def take(targets: Targets, actor: Actor) -> None:
+        for version_id in targets:
+            for version in Version.objects.filter(id=version_id, skill__project=actor.project):
+                # The backup may hold it in a state from which there is nothing to take away.
+                with suppress(Conflict):
+                    transition(version, actor=actor, reason=_REASON)
+
+    return take
+
+
+def _quarantine(version: Version, *, actor: Actor, reason: str) -> None:
+    """One that the backup holds from before it was served is rejected."""
+    transition = releases.quarantine if is_allowed(version, Action.QUARANTINE, actor) else decisions.reject
+    transition(version, actor=actor, reason=reason)
+
+
+def _on_memories(change: Callable[..., object]) -> Take:
+    def take(targets: Targets, actor: Actor) -> None:
+        if found := list(actor.project.memories.filter(id__in=targets)):
+            change(found, actor=actor, reason=_REASON)
+
+    return take
+
+
+def _opt_out(targets: Targets, actor: Actor) -> None:
+    for subject in actor.project.subjects.filter(id__in=targets):
+        subjects.describe(subject.external_id, actor=actor, opted_out=True)
+
+
+def _withdraw_links(targets: Targets, actor: Actor) -> None:
+    for subject in actor.project.subjects.filter(id__in=targets):
+        links.withdraw_link(subject, actor=actor)
+
+
+STEPS = {
+    "token.revoke": Step(_revoke_tokens),
+    "link.revoke": Step(_revoke_tokens),
+    "invitation.revoke": Step(_revoke_invitations),
+    # A link that works once must not work again.
+    "invitation.accept": Step(_revoke_invitations),
+    "password.reset": Step(_end_reset_links),
+    "member.remove": Step(_remove_members),
+    "member.role": Step(_lower_members, overruled_by=("member.role",)),
+    "group.map": Step(_lower_groups, overruled_by=("group.map",)),
+    "group.unmap": Step(_unmap_groups),
+    "version.quarantine": Step(_on_versions(_quarantine)),
+    "version.condemn": Step(_on_versions(_quarantine)),
+    # A rollback can pass over the version that the backup has live.
+    "version.restore": Step(_on_versions(releases.serve_again), overruled_by=("version.publish", "version.restore")),
+    "version.reject": Step(_on_versions(decisions.reject)),
+    "version.stop": Step(_on_versions(canaries.stop), overruled_by=("version.canary",)),
+    "version.purge": Step(_on_versions(purging.purge)),
+    "memory.delete": Step(_on_memories(deleting.delete)),
+    "memory.revoke": Step(_on_memories(editing.revoke), overruled_by=("memory.confirm",)),
+    "subject.opt_out": Step(_opt_out, overruled_by=("subject.opt_in",)),
+    # A new link ends the one before it.
+    "subject.link": Step(_withdraw_links, overruled_by=("subject.link",)),
+    "subject.unlink": Step(_withdraw_links, overruled_by=("subject.link",)),
+}
