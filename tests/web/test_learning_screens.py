@@ -1,3 +1,6 @@
+import re
+
+from django.core.files.uploadedfile import SimpleUploadedFile
 from playwright.sync_api import expect
 
 from memoryhub.evolution import proposing
@@ -41,3 +44,18 @@ def test_a_diagnosis_and_a_card_are_written_in_forms(team, live):
     assert "A failure alone is no contrast" in web.post(address, words).text
     web.post(address, words | {"successful": successful.id, "skill": "support"})
     assert Card.objects.get().contrasts.get().successful == successful
+
+
+def test_the_sample_card_imports_once_its_runs_exist_and_is_refused_on_the_form_until_then(team, live):
+    shop, web, address = Shop(team), team.web(team.author), "/p/default/learning/cards/import/"
+    sample = re.findall(r"(?s)<pre.*?>(.*)</pre>", web.get(address).text)[0].replace("returns", "support")
+
+    def send():
+        return web.post(address, {"file": SimpleUploadedFile("EXPERIENCE.md", sample.encode())}, follow=True)
+
+    refused = send()
+    assert (refused.status_code, "No card was imported. Line 3" in refused.text) == (400, True)
+
+    shop.run("Refund me", id="chat-1")
+    shop.run("Refund me", id="chat-2", success=True)
+    assert "1 new" in send().text

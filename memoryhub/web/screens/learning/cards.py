@@ -12,6 +12,7 @@ from django.shortcuts import render
 
 from memoryhub.accounts.access import Right
 from memoryhub.downloads import download
+from memoryhub.errors import Invalid
 from memoryhub.evolution import cards, contrasts, experience
 from memoryhub.evolution.corrections import correction_of
 from memoryhub.evolution.diagnosis import skills_of
@@ -25,6 +26,7 @@ from reviews.blinding import Reader
 from skills.models import Skill, Version
 
 CONTRASTS_SHOWN = 5
+REFUSALS_SHOWN = 10
 
 
 class WordsForm(forms.Form):
@@ -146,14 +148,19 @@ def upload(request: ProjectRequest) -> HttpResponse:
 
     def perform(file: UploadedFile) -> HttpResponse:
         taken = experience.import_cards(file.read(), actor=request.actor)
-        for refusal in taken.refused[:10]:
+        refusals = taken.refused[:REFUSALS_SHOWN]
+        if not (taken.created or taken.merged):
+            raise Invalid(" ".join(["No card was imported.", *refusals]))
+        for refusal in refusals:
             messages.warning(request, refusal)
         return go(
             request, "cards", say=f"{taken.created} new, {taken.merged} known already, {len(taken.refused)} refused."
         )
 
-    back = link(request.actor.project, "cards")
-    return form_page(request, bind(ExperienceForm, request), perform, title="Import cards", button="Import", back=back)
+    form, back = bind(ExperienceForm, request), link(request.actor.project, "cards")
+    return form_page(
+        request, form, perform, template="learning/import_cards.html", title="Import cards", button="Import", back=back
+    )
 
 
 @project_page
