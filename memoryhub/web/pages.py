@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial, wraps
 from typing import Any, TypeVar, cast
+from urllib.parse import urlencode
 
 from django import forms
 from django.contrib import messages
@@ -74,6 +75,16 @@ def project_context(request: HttpRequest) -> dict[str, Any]:
 def show_list(request: ProjectRequest, template: str, context: Mapping[str, Any]) -> HttpResponse:
     """The page, or only its `results` when htmx asks."""
     return render(request, f"{template}#results" if request.htmx else template, context)
+
+
+def preview_again(request: HttpRequest, form: forms.BaseForm) -> HttpResponse | None:
+    """A redirect to a new preview, if one was asked for or the posted settings are not those in the query string."""
+    chosen = {name: request.POST[name] for name in form.fields if name in request.POST}
+    if "update" not in request.POST:
+        if all(value == request.GET.get(name, "") for name, value in chosen.items()):
+            return None
+        messages.warning(request, "The settings changed, so nothing is imported yet. Check this preview first.")
+    return HttpResponseRedirect(f"{request.path}?{urlencode(chosen)}")
 
 
 def paginate(request: HttpRequest, rows: Any) -> Page:

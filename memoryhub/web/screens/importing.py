@@ -15,7 +15,7 @@ from memoryhub.evals.checks import CHECK_TYPES, is_vote_only
 from memoryhub.evals.formats.reading import EXPECTED_AS, ImportOptions, UnknownColumns, read_cases
 from memoryhub.web.forms import set_choices
 from memoryhub.web.links import link
-from memoryhub.web.pages import ProjectRequest, bind, form_page, go, project_page, show_list
+from memoryhub.web.pages import ProjectRequest, bind, form_page, go, preview_again, project_page, show_list
 from memoryhub.web.screens.cases import ROLE_HINTS
 from skills.models import Skill
 
@@ -104,6 +104,8 @@ def preview(request: ProjectRequest, skill: Skill, upload_id: UUID) -> HttpRespo
     request.actor.require(Right.AUTHOR)
     held = get_object_or_404(uploads.own_uploads(skill.suite, request.actor), id=upload_id)
     form = MappingForm(request.GET, actor=request.actor)
+    if again := preview_again(request, form):
+        return again
     context: dict[str, Any] = {"skill": skill, "upload": held, "form": form}
     reading = None
     try:

@@ -18,7 +18,7 @@ from memoryhub.evals import uploads
 from memoryhub.evals.formats.work import ProducedFile
 from memoryhub.evals.imports import Upload
 from memoryhub.web.links import link
-from memoryhub.web.pages import ProjectRequest, bind, form_page, go, project_page, show_list
+from memoryhub.web.pages import ProjectRequest, bind, form_page, go, preview_again, project_page, show_list
 from memoryhub.web.screens import endpoints
 from reviews import dealing, evidence, importing, voting
 from reviews.blinding import Reader
@@ -96,6 +96,8 @@ def preview(
     held = [get_object_or_404(mine, id=each) for each in (upload_id, baseline_id) if each]
     importing.check_import(version, request.actor)
     form = ArmsForm(request.GET)
+    if again := preview_again(request, form):
+        return again
     is_valid, chosen = form.is_valid(), form.cleaned_data
     files = (bytes(held[0].content), bytes(held[1].content) if baseline_id else None)
     upload = Upload(*files, baseline=chosen.get("baseline", ""), candidate=chosen.get("candidate", ""))
