@@ -73,6 +73,36 @@ def test_a_check_s_fault_is_shown_at_that_check(team, admin):
     assert (reply.status_code, "must be" in reply.text, team.skill.suite.cases.count()) == (400, True, 0)
 
 
+def test_a_setting_that_was_not_previewed_is_shown_first_and_not_dropped(team, admin):
+    team.draft("Text")
+    sheet = SimpleUploadedFile("cases.csv", b"question,answer\nHow long?,30 days\n")
+    preview, chosen = admin.post(f"{SKILL}cases/import/", {"file": sheet}).url, {"expected_as": "contains", "role": ""}
+
+    again = admin.post(preview, chosen).url
+    assert all(words in admin.get(again).text for words in ("nothing is imported yet", "Contains “30 days”"))
+    assert admin.post(again, chosen | {"update": ""}).url == again
+    assert not Case.objects.exists()
+
+    admin.post(again, chosen)
+    assert [check["type"] for check in Case.objects.get().checks] == ["contains"]
+
+
+def test_a_submitter_is_not_told_to_vote(team, candidate, admin):
+    own = team.draft(f"{candidate.instructions} Be kind.", by=team.admin)
+    team.evaluate(own)
+
+    assert "waits for your blind votes" in admin.get(f"{SKILL}versions/{candidate.number}/").text
+    assert "waits for blind votes" in admin.get(f"{SKILL}versions/{own.number}/").text
+
+
+@pytest.mark.parametrize("page", ["", "evaluate/"])
+def test_only_another_reviewer_is_offered_to_import_results(team, admin, page):
+    team.draft("Text", by=team.admin)
+    address, offer = f"{SKILL}versions/1/{page}", f"{SKILL}versions/1/results/"
+
+    assert [offer in web.get(address).text for web in (team.web(team.reviewer), admin)] == [True, False]
+
+
 def test_several_files_upload_at_once(admin):
     uploads = [SimpleUploadedFile("SKILL.md", skill_md("Text", name).encode()) for name in ("one", "two")]
 

@@ -36,6 +36,8 @@ def test_a_canary_is_started_ramped_and_published_with_the_waiver(team, candidat
 
     expect(page.get_by_text("support v2 is published.")).to_be_visible()
     assert fresh(candidate).rollout.percent == 25
+    follow(page, "Ended at 25%")
+    expect(page.get_by_role("heading", level=1)).to_contain_text("Ended")
 
 
 def test_runs_are_uploaded_marked_by_keyboard_and_made_into_a_case(team, live, open_site, tmp_path):

@@ -17,7 +17,7 @@ from memoryhub.evolution.evidence import evidence_for, proposal_of
 from memoryhub.web.forms import remark
 from memoryhub.web.links import link
 from memoryhub.web.pages import ProjectRequest, bind, form_page, go, project_page
-from memoryhub.web.screens.steps import ApproveForm
+from memoryhub.web.screens.steps import ApproveForm, may_import_results
 from reviews import adoption, comments, decisions, evidence, texts, voting
 from reviews.blinding import Reader
 from reviews.queue import Step, queue
@@ -55,6 +55,7 @@ def detail(request: ProjectRequest, version: Version) -> HttpResponse:
         "over_budget": over_budget(version),
         "comment_form": CommentForm(),
         "may": {action.value: is_allowed(version, action, request.actor) for action in Action},
+        "may_import": may_import_results(request, version),
         **_next_step(request, version),
         **_results(reader, version),
     }
