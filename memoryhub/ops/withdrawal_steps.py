@@ -28,7 +28,7 @@ Take = Callable[[Targets, Actor], None]
 @dataclass(frozen=True)
 class Step:
     take: Take
-    # The actions by which someone decides otherwise. Most steps are final.
+    # The other actions by which someone decides otherwise.
     overruled_by: tuple[str, ...] = ()
 
 
@@ -122,13 +122,13 @@ STEPS = {
     "invitation.accept": Step(_revoke_invitations),
     "password.reset": Step(_end_reset_links),
     "member.remove": Step(_remove_members),
-    "member.role": Step(_lower_members, overruled_by=("member.role",)),
-    "group.map": Step(_lower_groups, overruled_by=("group.map",)),
+    "member.role": Step(_lower_members),
+    "group.map": Step(_lower_groups),
     "group.unmap": Step(_unmap_groups),
     "version.quarantine": Step(_on_versions(_quarantine)),
     "version.condemn": Step(_on_versions(_quarantine)),
     # A rollback can pass over the version that the backup has live.
-    "version.restore": Step(_on_versions(releases.serve_again), overruled_by=("version.publish", "version.restore")),
+    "version.restore": Step(_on_versions(releases.serve_again), overruled_by=("version.publish",)),
     "version.reject": Step(_on_versions(decisions.reject)),
     "version.stop": Step(_on_versions(canaries.stop), overruled_by=("version.canary",)),
     "version.purge": Step(_on_versions(purging.purge)),
@@ -136,6 +136,6 @@ STEPS = {
     "memory.revoke": Step(_on_memories(editing.revoke), overruled_by=("memory.confirm",)),
     "subject.opt_out": Step(_opt_out, overruled_by=("subject.opt_in",)),
     # A new link ends the one before it.
-    "subject.link": Step(_withdraw_links, overruled_by=("subject.link",)),
+    "subject.link": Step(_withdraw_links),
     "subject.unlink": Step(_withdraw_links, overruled_by=("subject.link",)),
 }

@@ -45,23 +45,21 @@ class Withdrawal:
 def replay(withdrawals: Iterable[Withdrawal]) -> int:
     """Returns how many changes that took. It is safe to do twice."""
     latest = {(each.action, each.object_id): each for each in sorted(withdrawals, key=lambda each: each.at)}
-    due = sorted((each for each in latest.values() if not _is_overruled(each)), key=lambda each: each.at)
+    due = sorted((each for each in latest.values() if not _is_settled(each)), key=lambda each: each.at)
     changes = Entry.objects.filter(channel=Channel.REPLAY)
     before = changes.count()
     for (project_id, action), alike in groupby(due, key=lambda each: (each.project_id, each.action)):
         if project := Project.objects.filter(id=project_id).first():
-            STEPS[action].take(
-                {each.object_id: each.to_state for each in alike}, Actor.console(project, Channel.REPLAY)
-            )
+            targets = {each.object_id: each.to_state for each in alike}
+            STEPS[action].take(targets, Actor.console(project, Channel.REPLAY))
     return changes.count() - before
 
 
-def _is_overruled(listed: Withdrawal) -> bool:
-    """Whether the log has a later decision, made before the backup or since the restore. A replay is none."""
-    actions = STEPS[listed.action].overruled_by
+def _is_settled(listed: Withdrawal) -> bool:
+    """Whether the log has this very step or a later decision, from before the backup or since. A replay is neither."""
+    actions = [listed.action, *STEPS[listed.action].overruled_by]
     later = Entry.objects.filter(action__in=actions, at__gte=listed.at).exclude(channel=Channel.REPLAY)
     if listed.action == "version.restore":
-        return later.filter(
-            object_id__in=Version.objects.filter(skill__versions=listed.object_id).values("id")
-        ).exists()
+        siblings = Version.objects.filter(skill__versions=listed.object_id)
+        return later.filter(object_id__in=siblings.values("id")).exists()
     return later.filter(object_id=listed.object_id).exists()

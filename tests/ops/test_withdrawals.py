@@ -217,15 +217,17 @@ def test_a_clock_that_is_ahead_hides_no_later_withdrawal(team, tmp_path, monkeyp
 
 
 def test_what_the_database_knows_of_is_listed_once_and_not_replayed(team, tmp_path):
+    passwords.reset(passwords.issue_link(team.viewer.user, actor=team.admin).split("/")[-2], "another long password")
     set_role(team, "viewer")
     tasks.list_withdrawals()
     tasks.list_withdrawals()
     set_role(team, "reviewer")
+    before = sorted(whole_database())
 
     replay()
 
-    assert [row["to_state"] for row in ledger.read(tmp_path / "ledger/withdrawals.jsonl")] == ["viewer"]
-    assert roles(team)[team.reviewer.name] == "reviewer"
+    listed = [row["action"] for row in ledger.read(tmp_path / "ledger/withdrawals.jsonl")]
+    assert (listed, sorted(whole_database())) == (["password.reset", "member.role"], before)
 
 
 def test_a_folder_that_is_no_ledger_is_refused(db, tmp_path):
