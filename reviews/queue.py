@@ -77,7 +77,7 @@ def queue(actor: Actor, where: models.Q | None = None) -> list[Item]:
         if version.assessment_id in approved:
             return Step.WAIT, "You approved it, and the policy asks for another approver."
         if version.assessment_id in locked:
-            return Step.DECIDE, "Your votes are locked. Approve or reject it."
+            return Step.DECIDE, "Your votes are locked. Read its gates, and decide."
         return Step.COMPARE, "No gate failed. Compare its outputs blind."
 
     return [Item(version, *next_step(version)) for version in versions]
