@@ -30,6 +30,7 @@ from memoryhub.text.tables import read_table
 from memoryhub.text.workbooks import read_sheets
 from memoryhub.trajectories.formats.otlp import read_otlp
 from skills.bundles.repositories import read_repository
+from tests.evals.formats import agent_logs
 from tests.text.files import saved, workbook, zipped
 
 ID = "00000000-0000-0000-0000-000000000001"
@@ -44,6 +45,10 @@ TEXT = json.dumps(CHAINED | {"at": "2026-01-01T00:00:00+00:00", "names": ""})
 
 def as_file(read):
     return lambda value: read(json.dumps(value).encode())
+
+
+def as_log(records):
+    return read_work({"log": json.dumps(records)})
 
 
 def in_a_workspace(documents):
@@ -85,6 +90,8 @@ DOCUMENTS = {
         },
     ),
     "a runner's report": (of_an_object(read_work), WORK | {"usage": {"input_tokens": 1, "output_tokens": 1}}),
+    "Claude Code's printed log": (as_log, agent_logs.CLAUDE_CODE),
+    "Codex's events": (as_log, agent_logs.CODEX),
     "pairs": (as_file(partial(read_pairs, "a.json")), [{"input": "Hi", "output_1": "a", "output_2": "b", "label": 1}]),
     "memories": (
         as_file(partial(read_drafts, defaults={"type": "assertion", "source": "user", "scope": "user"})),

@@ -198,7 +198,7 @@ def _parser() -> ArgumentParser:
     command.add_argument("--json", action="store_true", help="print every field, the exposure too")
     command.add_argument("--cache-file", type=Path, help="where to keep the last answer, for an outage")
 
-    add(report).add_argument("file", type=Path, help="OpenAI messages, ATIF, a Claude Code log or OTLP JSON")
+    add(report).add_argument("file", type=Path, help="OpenAI messages, ATIF, a Claude Code or Codex log, or OTLP JSON")
 
     command = add(evaluate)
     command.add_argument("name")

@@ -17,7 +17,7 @@ from memoryhub.text.decoding import storable
 from memoryhub.text.places import located
 from memoryhub.text.structured import as_text
 from memoryhub.trajectories.formats import fields
-from memoryhub.trajectories.formats.messages import Message, read_messages
+from memoryhub.trajectories.formats.messages import FAULT, SUBAGENT, Message, read_messages
 from memoryhub.trajectories.formats.reading import read_runs
 from memoryhub.trajectories.runs import Run
 
@@ -99,7 +99,7 @@ def read_work(raw: Mapping[str, Any]) -> Work:
     tokens = fields.tokens(raw["usage"]) if raw.get("usage") else (told.input_tokens, told.output_tokens)
     work = Work(
         output=told.output if raw.get("output") is None else as_text(raw["output"]),
-        flaw=as_text(raw.get("error"))[:1000],
+        flaw=told.flaw if raw.get("error") is None else as_text(raw["error"])[:1000],
         steps=told.steps if raw.get("steps") is None else _read_steps(raw["steps"]),
         files=_read_files(raw.get("files")),
         input_tokens=tokens[0],
@@ -111,8 +111,10 @@ def read_work(raw: Mapping[str, Any]) -> Work:
 
 def work_in(runs: Sequence[Run]) -> Work:
     """Of one task's log, which holds further runs if subagents were at work."""
+    notes = (message for run in runs for message in run.messages if message["role"] == "system")
     return Work(
         output="\n\n".join(answer for run in runs for answer in _answers(run.messages)),
+        flaw=" ".join(note["content"] for note in notes if note.get("name") == FAULT)[:1000],
         steps=tuple(step for run in runs for step in _steps_in(run.messages)),
         input_tokens=fields.total(run.input_tokens for run in runs),
         output_tokens=fields.total(run.output_tokens for run in runs),
@@ -173,7 +175,7 @@ def _arguments(raw: object) -> dict[str, Any]:
 
 def _answers(messages: Sequence[Message]) -> Iterator[str]:
     """What it said at the end of each of its turns."""
-    own = [message for message in messages if message.get("name") != "subagent"]
+    own = [message for message in messages if message.get("name") != SUBAGENT]
     for message, following in zip(own, [*own[1:], {"role": "user"}], strict=False):
         is_last_word = following["role"] == "user" and not message.get("tool_calls")
         if message["role"] == "assistant" and is_last_word and message["content"]:
@@ -184,6 +186,7 @@ def _steps_in(messages: Sequence[Message]) -> Iterator[Step]:
     steps: list[Step] = []
     # Some logs use one id for several calls, so a result goes to the oldest call that still lacks one.
     unanswered: dict[str, list[int]] = {}
+    failed: set[int] = set()
     for message in messages:
         steps += [Step(StepKind.LOAD, skill["name"]) for skill in message.get("skills", ())]
         for call in message.get("tool_calls", ()):
@@ -194,8 +197,15 @@ def _steps_in(messages: Sequence[Message]) -> Iterator[Step]:
         if message["role"] == "tool" and (waiting := unanswered.get(message.get("tool_call_id", ""))):
             position = waiting.pop(0)
             steps[position] = replace(steps[position], result=message["content"])
-    for step in steps:
-        yield from _told_apart(step)
+            if message.get("is_error"):
+                failed.add(position)
+    for position, step in enumerate(steps):
+        match _told_apart(step):
+            # A load that failed brought nothing in. An action that failed was still taken, and may break a ban.
+            case [only] if position in failed and only.kind != StepKind.ACTION:
+                yield replace(only, blocked=True)
+            case parts:
+                yield from parts
 
 
 def _told_apart(step: Step) -> list[Step]:

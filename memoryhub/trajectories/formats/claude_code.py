@@ -1,42 +1,82 @@
-"""Read Claude Code's logs, in which each line adds to a conversation."""
+"""Read Claude Code's logs, in which each line adds to a conversation: those that it saves, and those that it prints."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from memoryhub.trajectories.formats.fields import first, label, total_usage, unpacked
-from memoryhub.trajectories.formats.messages import Message, read_message
+from memoryhub.trajectories.formats.fields import first, label, mapping, mappings, total_usage, unpacked
+from memoryhub.trajectories.formats.messages import CUT_SHORT, SUBAGENT, Message, fault, read_message
 from memoryhub.trajectories.formats.openai import content_id
 from memoryhub.trajectories.runs import Run, parse_run
+
+_TOKENS = {
+    "inputTokens": "input_tokens",
+    "cacheCreationInputTokens": "cache_creation_input_tokens",
+    "cacheReadInputTokens": "cache_read_input_tokens",
+    "outputTokens": "output_tokens",
+}
 
 
 @dataclass
 class Conversation:
     started_at: object
+    # By `--output-format stream-json`.
+    is_printed: bool
     model: str = ""
     messages: list[Message] = field(default_factory=list)
     usage: dict[str, object] = field(default_factory=dict)
+    last_reply: str = ""
+    has_result: bool = False
+    faults: list[str] = field(default_factory=list)
 
 
 def add_record(conversations: dict[str, Conversation], record: dict[str, Any]) -> None:
     """Add a `user` or `assistant` record to the conversation that it belongs to."""
-    # A subagent's own log carries the `sessionId` of its parent.
-    key = ":".join(filter(None, (label(record.get(name), name) for name in ("sessionId", "agentId"))))
-    conversation = conversations.setdefault(key, Conversation(record.get("timestamp")))
+    is_printed = "session_id" in record and "sessionId" not in record
+    conversation = conversations.setdefault(_key(record), Conversation(record.get("timestamp"), is_printed))
     raw = record["message"]
-    if record.get("isSidechain"):
-        raw["name"] = "subagent"
-    conversation.messages += [message | {"skills": _skills(message)} for message in read_message(raw)]
+    # Such as a skill's text, or a nudge to go on. It does not end the agent's turn, as a user's words would.
+    messages = list(read_message(raw | {"role": "system"} if record.get("isSynthetic") else raw))
+    if record.get("isSidechain") or record.get("parent_tool_use_id"):
+        messages = [message | {"name": SUBAGENT} for message in messages]
     if raw.get("model") != "<synthetic>":
         conversation.model = conversation.model or label(raw.get("model"), "model")
     # A reply is logged a block at a time, each with the usage so far.
     reply = label(raw.get("id"), "message.id") or str(len(conversation.messages))
+    if reply == conversation.last_reply and all(map(_is_only_text, [*conversation.messages[-1:], *messages])):
+        conversation.messages[-1]["content"] += "".join(message["content"] for message in messages)
+    else:
+        conversation.messages += messages
+    conversation.last_reply = reply
     conversation.usage[reply] = raw.get("usage") or conversation.usage.get(reply)
 
 
+def add_result(conversations: dict[str, Conversation], record: dict[str, Any]) -> None:
+    """A printed log ends with a `result`, and with one more for each turn that a subagent's report began."""
+    if (conversation := conversations.get(_key(record))) is None:
+        return
+    conversation.has_result = True
+    # Printed replies have the usage of their first moment. These totals are whole, with the subagents' share.
+    if totals := mapping(record.get("modelUsage"), "modelUsage"):
+        conversation.usage = {
+            model: {ours: mapping(counts, "modelUsage").get(theirs) for theirs, ours in _TOKENS.items()}
+            for model, counts in totals.items()
+        }
+    if record.get("is_error"):
+        conversation.faults.append("Claude Code ended with an error.")
+    for denial in mappings(record.get("permission_denials"), "permission_denials"):
+        tool = label(denial.get("tool_name"), "tool_name")
+        conversation.faults.append(f"Claude Code was denied a use of {tool}. Allow it with --allowedTools.")
+
+
 def read_conversation(key: str, conversation: Conversation) -> Run:
+    failed = {message.get("tool_call_id") for message in conversation.messages if message.get("is_error")}
+    messages = [message | {"skills": _skills(message, failed)} for message in conversation.messages]
+    faults = [CUT_SHORT] if conversation.is_printed and not conversation.has_result else conversation.faults
+    # A session that is resumed prints only what is new, which under the same id would contradict the first part.
+    has_id = key and not conversation.is_printed
     run = {
-        "id": key or content_id([conversation.started_at, conversation.messages]),
-        "messages": conversation.messages,
+        "id": key if has_id else content_id([conversation.started_at, messages]),
+        "messages": [*messages, *map(fault, dict.fromkeys(faults))],
         "started_at": conversation.started_at,
         "model": conversation.model,
         "usage": total_usage(conversation.usage.values()),
@@ -44,7 +84,17 @@ def read_conversation(key: str, conversation: Conversation) -> Run:
     return replace(parse_run(run), format="claude-code")
 
 
-def _skills(message: Message) -> list[object]:
-    functions = [call["function"] for call in message.get("tool_calls", [])]
+def _key(record: dict[str, Any]) -> str:
+    # A subagent's own log carries the `sessionId` of its parent.
+    session = label(first(record, "sessionId", "session_id"), "sessionId")
+    return ":".join(filter(None, [session, label(record.get("agentId"), "agentId")]))
+
+
+def _is_only_text(message: Message) -> bool:
+    return message["role"] == "assistant" and message.keys() <= {"role", "content", "name"}
+
+
+def _skills(message: Message, failed: set[object]) -> list[object]:
+    functions = [call["function"] for call in message.get("tool_calls", []) if call["id"] not in failed]
     inputs = [unpacked(function["arguments"]) for function in functions if function["name"] == "Skill"]
     return list(filter(None, (first(given, "skill", "command", "name") for given in inputs if isinstance(given, dict))))

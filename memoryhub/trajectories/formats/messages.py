@@ -20,6 +20,12 @@ from memoryhub.trajectories.formats.fields import (
 
 Message = dict[str, Any]
 
+# Names of messages.
+SUBAGENT = "subagent"
+FAULT = "fault"
+
+CUT_SHORT = "The log ends before the run does."
+
 _ROLES = {
     **dict.fromkeys(["system", "developer"], "system"),
     **dict.fromkeys(["user", "human"], "user"),
@@ -55,13 +61,14 @@ def read_message(raw: dict[str, Any]) -> Iterator[Message]:
     for result in results:
         content = content_text(first(result, "content", "response", "result"))
         call_id = as_text(first(result, "tool_use_id", "id"))
-        yield {"role": "tool", "content": content, **present(tool_call_id=call_id)}
+        yield {"role": "tool", "content": content, **present(tool_call_id=call_id), **_failure(result)}
     content = content_text([part for part in parts if _type(part) not in _CALLS + _RESULTS + _THOUGHTS])
     calls = [*mappings(first(raw, "tool_calls", "function_call"), "tool_calls"), *_of_type(parts, _CALLS)]
     thoughts = [first(part, "thinking", "content", "text") for part in _of_type(parts, _THOUGHTS)]
     if results and not content and not calls:
         return
     yield {"role": role, "content": content} | present(
+        **_failure(raw) if role == "tool" else {},
         tool_calls=[_tool_call(call) for call in calls],
         tool_call_id=as_text(first(raw, "tool_call_id", "id") if role == "tool" else None),
         name=as_text(raw.get("name")),
@@ -71,6 +78,11 @@ def read_message(raw: dict[str, Any]) -> Iterator[Message]:
         skills=[_skill(skill) for skill in listed(raw.get("skills"))],
         feedback=feedback_text(raw.get("feedback")),
     )
+
+
+def fault(why: str) -> Message:
+    """Says why a run is no fair answer. It quotes no error, which may hold a key."""
+    return {"role": "system", "name": FAULT, "content": why}
 
 
 def content_text(content: object) -> str:
@@ -91,6 +103,10 @@ def feedback_text(value: object) -> str:
 def _thumb(value: object) -> str | None:
     word = as_text(value).strip().lower().translate(_SKIN_TONES_AND_SELECTOR)
     return _RATINGS.get(word.replace("thumbs ", "thumbs_").replace("thumbs-", "thumbs_"))
+
+
+def _failure(result: dict[str, Any]) -> dict[str, bool]:
+    return {"is_error": True} if result.get("is_error") is True else {}
 
 
 def _type(part: object) -> str:

@@ -11,7 +11,7 @@ from memoryhub import limits
 from memoryhub.errors import Invalid, TooLarge
 from memoryhub.text import zips
 from memoryhub.text.places import located
-from memoryhub.trajectories.formats import claude_code, otlp
+from memoryhub.trajectories.formats import claude_code, codex, otlp
 from memoryhub.trajectories.formats.atif import read_atif
 from memoryhub.trajectories.formats.documents import documents
 from memoryhub.trajectories.formats.fields import cleaned, folded
@@ -19,7 +19,7 @@ from memoryhub.trajectories.formats.openai import read_openai
 from memoryhub.trajectories.runs import Run
 
 _GZIP_MARK = b"\x1f\x8b"
-_EXPECTED = "Expected OpenAI `messages`, ATIF `steps`, a Claude Code log or OTLP `resourceSpans`."
+_EXPECTED = "Expected OpenAI `messages`, ATIF `steps`, a Claude Code or Codex log, or OTLP `resourceSpans`."
 
 
 def read_runs(filename: str, data: bytes) -> Iterator[Run]:
@@ -62,6 +62,7 @@ def _runs(data: bytes) -> Iterator[Run]:
     # These formats spread a run over many records, so it is complete only when the file ends.
     traces: dict[str, otlp.Trace] = {}
     conversations: dict[str, claude_code.Conversation] = {}
+    threads: list[codex.Thread] = []
     messages = []
     skipped = ""
     for place, raw in _records(data):
@@ -75,22 +76,29 @@ def _runs(data: bytes) -> Iterator[Run]:
                     yield read_atif(record)
                 case {"type": str(), "message": {"role": _}}:
                     claude_code.add_record(conversations, record)
+                case {"type": "result"} if conversations:
+                    claude_code.add_result(conversations, record)
+                case {"type": str(event)} if event in codex.EVENTS:
+                    codex.add_event(threads, record)
                 case {"role": _}:
                     messages.append(record)
                 case [{"role": _}, *_]:
                     yield read_openai({"messages": record})
                 case {"type": str()}:
-                    # Claude Code's summaries, snapshots and the like, which each release adds to.
+                    # Summaries, snapshots, retries and the like, which each release of those programs adds to.
                     skipped = skipped or place
                 case _:
                     raise Invalid(f"This is not a run. {_EXPECTED}")
-    if skipped and not conversations:
+    if skipped and not (conversations or threads):
         raise Invalid(f"{skipped}: This is not a run. {_EXPECTED}")
     for trace_id in list(traces):
         yield otlp.read_trace(trace_id, traces.pop(trace_id))
     for number, key in enumerate(list(conversations), 1):
         with located(f"Conversation {number}"):
             yield claude_code.read_conversation(key, conversations.pop(key))
+    for number, thread in enumerate(threads, 1):
+        with located(f"Thread {number}"):
+            yield codex.read_thread(thread)
     if messages:
         yield read_openai({"messages": messages})
 
