@@ -7,9 +7,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from memoryhub.client import git
+from memoryhub.client import git, layouts
 from memoryhub.client.bundles import SKILL_MD, Bundle, File, is_skill_md
 from memoryhub.client.errors import MemoryHubError
+from memoryhub.client.ledger import LEDGER, digests, read_ledger
 
 # The server drops these from an upload, so they are no part of a digest.
 _CLUTTER = re.compile(r"(^|/)(\.git|\.DS_Store|__MACOSX|\._[^/]*)(/|$)")
@@ -28,7 +29,7 @@ def find_skills(root: Path) -> dict[str, Path]:
     manifests |= {link: link / SKILL_MD for link in links if link.resolve() not in manifests}
     found: dict[str, Path] = {}
     for folder, manifest in sorted(manifests.items()):
-        if manifests.keys().isdisjoint(folder.parents):
+        if manifests.keys().isdisjoint(folder.parents) and (folder == root or not _is_pulled_copy(folder)):
             name = _name_in(manifest)
             if found.setdefault(name, folder) != folder:
                 raise MemoryHubError(f"{found[name]} and {folder} are both named “{name}”. Rename one.")
@@ -80,6 +81,16 @@ def inside(folder: Path, path: str) -> Path:
 def _refuse_links(place: Path) -> None:
     if link := next((each for each in (place, *place.parents) if each.is_symlink()), None):
         raise MemoryHubError(f"{link} is a link, which a skill cannot hold. Put a copy in its place.")
+
+
+def _is_pulled_copy(folder: Path) -> bool:
+    """Whether it is the second copy of a skill, which a pull wrote for Codex and nobody has changed."""
+    if not folder.parent.match(layouts.CODEX_SKILLS) or folder.is_symlink():
+        return False
+    repository, prefix = folder.parents[2], f"{layouts.CODEX_SKILLS}/{folder.name}/"
+    entry = read_ledger(repository / LEDGER).get(folder.name)
+    files = read(repository, (prefix + path for path in list_paths(folder)))
+    return entry is not None and digests(files).items() <= entry.files.items()
 
 
 def _name_in(manifest: Path) -> str:

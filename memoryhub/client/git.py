@@ -9,7 +9,9 @@ from memoryhub.client.errors import MemoryHubError
 
 def is_in_repository(folder: Path) -> bool:
     # Git is not asked: if it were missing or refused the repository, ignored files would be taken for the skill's.
-    return any((each / ".git").exists() for each in (folder, *folder.parents))
+    marks = (each / ".git" for each in (folder, *folder.parents))
+    # An empty folder of that name is none. Codex's sandbox leaves them behind, even in /tmp.
+    return any(mark.exists() and not _is_empty_folder(mark) for mark in marks)
 
 
 def unignored_paths(folder: Path) -> set[str]:
@@ -26,6 +28,13 @@ def provenance(folder: Path) -> str:
     commit = next(line.split()[-1] for line in lines if line.startswith("# branch.oid "))
     is_dirty = any(not line.startswith("#") for line in lines)
     return f"git commit {commit}, {'dirty' if is_dirty else 'clean'} tree"
+
+
+def _is_empty_folder(place: Path) -> bool:
+    try:
+        return not any(place.iterdir())
+    except OSError:
+        return False
 
 
 def _git(folder: Path, *arguments: str) -> str:

@@ -1,6 +1,5 @@
-"""Keep a folder in step with the live harness. A ledger there tells our files from the user's own."""
+"""Keep a folder in step with the live harness."""
 
-import hashlib
 import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -10,23 +9,14 @@ from memoryhub.client import bundles, folders, layouts
 from memoryhub.client.bundles import Bundle
 from memoryhub.client.client import Client
 from memoryhub.client.errors import MemoryHubError
+from memoryhub.client.ledger import LEDGER, Entry, digests, read_ledger
 from memoryhub.client.results import Served
-
-LEDGER = ".memoryhub.json"
 
 
 class Pulled(NamedTuple):
     name: str
     what: str
     is_refused: bool = False
-
-
-class Entry(NamedTuple):
-    """What was written of one component: the version's digest, and each file's."""
-
-    digest: str
-    for_clients: bool
-    files: dict[str, str]
 
 
 def pull_all(client: Client, root: Path, *, for_clients: bool = False, force: bool = False) -> Iterator[Pulled]:
@@ -48,7 +38,7 @@ def pull_all(client: Client, root: Path, *, for_clients: bool = False, force: bo
 class _Mirror:
     def __init__(self, client: Client, root: Path, *, for_clients: bool, force: bool) -> None:
         self.client, self.root, self.for_clients, self.force = client, root, for_clients, force
-        self.ledger = _read_ledger(folders.inside(root, LEDGER))
+        self.ledger = read_ledger(folders.inside(root, LEDGER))
         if any(entry.for_clients != for_clients for entry in self.ledger.values()):
             raise MemoryHubError(f"{root} was pulled {'without' if for_clients else 'with'} --clients. Do the same.")
         self.skills = folders.find_skills(root) if root.exists() and not for_clients else {}
@@ -60,12 +50,12 @@ class _Mirror:
         if self.for_clients and not layouts.is_read_by_clients(component):
             return Pulled(name, f"{label} left out: agent clients do not apply the kind {component.kind}")
         entry = self.ledger.get(name)
-        if entry and entry.digest == component.digest and _digests(self._on_disk(entry.files)) == entry.files:
+        if entry and entry.digest == component.digest and digests(self._on_disk(entry.files)) == entry.files:
             return Pulled(name, f"{label} unchanged")
         incoming = self._files_of(component)
         if changed := self._replace(name, incoming):
             return Pulled(name, f"{label} not written: {changed} has local changes. Push them, or use --force.", True)
-        self.ledger[name] = Entry(component.digest, self.for_clients, _digests(incoming))
+        self.ledger[name] = Entry(component.digest, self.for_clients, digests(incoming))
         return Pulled(name, f"{label} written")
 
     def remove(self, name: str) -> Pulled:
@@ -103,15 +93,17 @@ class _Mirror:
             return {}
         bundle = bundles.unpack(self.client.download(component.name, component.version))
         if self.for_clients:
-            return layouts.files_of(component, bundle)
+            # Codex's folder is often a link to Claude Code's, and then needs no copy.
+            copy = self.root / layouts.CODEX_SKILLS / component.name
+            return layouts.files_of(component, bundle, with_codex=copy.resolve() == copy)
         folder = self.skills.get(component.name) or self.root / component.name
         return {f"{folder.relative_to(self.root).as_posix()}/{path}": file for path, file in bundle.items()}
 
     def _replace(self, name: str, incoming: Bundle) -> str:
         """Replace what was written of a component, or else name a file of the user's that is in the way."""
         ours = self.ledger[name].files if name in self.ledger else {}
-        local, wanted = self._on_disk({*ours, *incoming}), _digests(incoming)
-        changed = [path for path, digest in _digests(local).items() if digest not in (ours.get(path), wanted.get(path))]
+        local, wanted = self._on_disk({*ours, *incoming}), digests(incoming)
+        changed = [path for path, digest in digests(local).items() if digest not in (ours.get(path), wanted.get(path))]
         if changed and not self.force:
             return min(changed)
         folders.rewrite(self.root, local, incoming)
@@ -119,15 +111,3 @@ class _Mirror:
 
     def _on_disk(self, paths: Iterable[str]) -> Bundle:
         return folders.read(self.root, (path for path in paths if folders.inside(self.root, path).exists()))
-
-
-def _digests(files: Bundle) -> dict[str, str]:
-    return {path: hashlib.sha256(file.data).hexdigest() for path, file in files.items()}
-
-
-def _read_ledger(place: Path) -> dict[str, Entry]:
-    try:
-        entries = json.loads(place.read_bytes()) if place.exists() else {}
-        return {name: Entry(each["digest"], each["for_clients"], dict(each["files"])) for name, each in entries.items()}
-    except (AttributeError, LookupError, TypeError, ValueError):
-        raise MemoryHubError(f"{place} cannot be read. Restore it, or delete it and pull with --force.") from None

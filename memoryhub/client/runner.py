@@ -148,7 +148,7 @@ class _Runner:
             failure = self._execute(workspace, self.args.timeout or claim["timeout"], lost)
             latency = {"latency_ms": round((time.monotonic() - started) * 1000)}
             work = _work_in(workspace, stdout_is_log=self.args.stdout_is_log) | latency
-            if failure and (said := _text_of(workspace.stderr)):
+            if failure and (said := _error_in(work.get("log") or "") or _text_of(workspace.stderr)):
                 # Only here: it may hold a key, which is not for those who read results.
                 _tell(f"The command said: {said[-500:]!r}")
             return work | ({"error": failure} if failure else {})
@@ -206,6 +206,7 @@ def _work_in(workspace: Workspace, *, stdout_is_log: bool) -> dict[str, Any]:
     printed, log, report = map(_text_of, (workspace.stdout, workspace.log, workspace.report))
     if printed is None or log is None or report is None:
         return {"error": "Its output, log or report is too large, or is not a plain file."}
+    printed, log = map(workspace.with_relative_paths, (printed, log))
     work = {"log": printed} if stdout_is_log else {"output": printed.strip() or None, "log": log}
     try:
         reported = json.loads(report or "{}")
@@ -214,6 +215,20 @@ def _work_in(workspace: Workspace, *, stdout_is_log: bool) -> dict[str, Any]:
     except (ValueError, AttributeError, RecursionError):
         return {"error": "Its report is not a JSON object of plain text and numbers."}
     return work | {"files": files}
+
+
+def _error_in(log: str) -> str:
+    """Claude Code and Codex say what went wrong on their log's last line, and not on standard error."""
+    with suppress(ValueError, RecursionError):
+        match json.loads(log.rstrip().rpartition("\n")[2]):
+            case (
+                {"is_error": True, "result": str(said)}
+                | {"errors": [str(said), *_]}
+                | {"error": str(said) | {"message": str(said)}}
+                | {"type": "error", "message": str(said)}
+            ):
+                return said
+    return ""
 
 
 def _text_of(place: Path) -> str | None:

@@ -2,11 +2,14 @@
 
 import json
 import os
+import re
 import stat
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from memoryhub.client import layouts
+from memoryhub.client.bundles import SKILL_MD
 from memoryhub.client.folders import inside
 from memoryhub.harness.components import Component, file_as_json, file_from_json
 from memoryhub.harness.kinds import ON_DEMAND, RUNNABLE, Kind, Trigger
@@ -15,7 +18,6 @@ from memoryhub.harness.kinds import ON_DEMAND, RUNNABLE, Kind, Trigger
 MOST_FILES = 50
 FILE_BYTES = 16 * 1024 * 1024
 
-_SKILL_FOLDERS = (".claude/skills", ".agents/skills")
 _STANDING_FILES = ("AGENTS.md", "CLAUDE.md")
 # The harness would show a blind reviewer the arm. The rest is nobody's work.
 _NOT_PRODUCED = {".claude", ".agents", ".codex", ".memoryhub", ".git", ".venv", "__pycache__", "node_modules"}
@@ -26,8 +28,9 @@ class Workspace:
 
     def __init__(self, root: Path, task: Mapping[str, Any]) -> None:
         self.root = root.resolve()
-        self.folder = self.root / "work"
+        self.folder, self._scratch = self.root / "work", self.root / "tmp"
         self.folder.mkdir()
+        self._scratch.mkdir()
         self.prompt, self.stdout, self.stderr = (self.root / name for name in ("prompt", "stdout", "stderr"))
         self.task, self.report, self.log = (self.root / name for name in ("task.json", "report.json", "log"))
         self.prompt.write_bytes(task["prompt"].encode())
@@ -44,7 +47,13 @@ class Workspace:
     @property
     def variables(self) -> dict[str, str]:
         places = {"TASK": self.task, "REPORT": self.report, "LOG": self.log}
-        return {f"MEMORYHUB_{name}": str(place) for name, place in places.items()} | {"PWD": str(self.folder)}
+        ours = {f"MEMORYHUB_{name}": str(place) for name, place in places.items()}
+        return ours | {"PWD": str(self.folder), "TMPDIR": str(self._scratch)}
+
+    def with_relative_paths(self, text: str) -> str:
+        """The folder's name is new for each trial. No check could name it, and equal deeds would look different."""
+        folder = re.escape(str(self.folder))
+        return re.sub(rf"{folder}(?![\w-])", ".", re.sub(rf"{folder}/(?=[\w.])", "", text))
 
     def produced(self) -> tuple[dict[str, Any], list[str]]:
         """The files that are new or changed, as JSON, and the paths of those that had to be left out."""
@@ -70,14 +79,18 @@ class Workspace:
         if component.kind in RUNNABLE:
             folders: tuple[str, ...] = (".memoryhub/scripts",)
         elif component.kind in ON_DEMAND or (component.trigger == Trigger.REQUEST and not component.config):
-            folders = _SKILL_FOLDERS
+            folders = (layouts.CLAUDE_SKILLS, layouts.CODEX_SKILLS)
         else:
             return
-        for path, content in component.files.items():
+        files = {
+            path: layouts.loadable(content, component) if path == SKILL_MD else content
+            for path, content in component.files.items()
+        }
+        for path, content in files.items():
             for folder in folders:
                 self._write(f"{folder}/{component.name}/{path}", content, executable=path in component.executable)
-        if component.kind == Kind.SUBAGENT and "SKILL.md" in component.files:
-            self._write(f".claude/agents/{component.name}.md", component.files["SKILL.md"])
+        if component.kind == Kind.SUBAGENT and SKILL_MD in files:
+            self._write(f".claude/agents/{component.name}.md", files[SKILL_MD])
 
     def _write(self, path: str, content: bytes, *, executable: bool = False) -> None:
         place = inside(self.folder, path)

@@ -75,11 +75,13 @@ def test_agent_clients_get_their_files_and_the_users_own_are_left_as_they_were(t
     assert files.keys() - own.keys() == {
         *(".memoryhub.json", "CLAUDE.md", ".claude/rules/sql.md", ".cursor/rules/sql.mdc"),
         *(".claude/agents/checker.md", ".claude/skills/deploy/SKILL.md"),
+        *(".agents/skills/deploy/SKILL.md", ".agents/skills/deploy/agents/openai.yaml"),
     }
     assert files["AGENTS.md"].startswith("My own words.\n")
     assert "\nBe warm.\n" in files["AGENTS.md"]
     assert "\n@AGENTS.md\n" in files["CLAUDE.md"]
     assert "disable-model-invocation: true" in files[".claude/skills/deploy/SKILL.md"]
+    assert "allow_implicit_invocation: false" in files[".agents/skills/deploy/agents/openai.yaml"]
     mhub("pull", "--all", "--clients", tmp_path)
     assert tree(tmp_path) == files
 
@@ -97,6 +99,23 @@ def test_agent_clients_get_their_files_and_the_users_own_are_left_as_they_were(t
         withdraw(team, version)
     assert mhub("pull", "--all", "--clients", tmp_path).code == 0
     assert tree(tmp_path) == own | {".memoryhub.json": "{}\n"}
+
+
+def test_the_copy_for_codex_is_no_second_skill_until_it_is_changed(team, mhub, tmp_path):
+    adopted(team, component_md("refunds"))
+    mhub("pull", "--all", "--clients", tmp_path)
+    assert mhub("push", tmp_path).out == "refunds v1 unchanged (published)\n"
+
+    (tmp_path / ".agents/skills/refunds/notes.md").write_text("Mine.")
+    assert "are both named" in mhub("push", tmp_path).err
+
+
+def test_a_link_from_codexs_folder_to_claude_codes_needs_no_copy(team, mhub, tmp_path):
+    adopted(team, component_md("refunds"))
+    (tmp_path / ".agents").symlink_to(".claude")
+
+    assert mhub("pull", "--all", "--clients", tmp_path).code == 0
+    assert (tmp_path / ".agents/skills/refunds/SKILL.md").exists()
 
 
 def test_importing_a_folder_sends_only_what_is_for_agents(team, mhub, relay, tmp_path):

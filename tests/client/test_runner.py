@@ -195,6 +195,24 @@ def test_only_the_tool_policy_lets_a_script_run(team, scripts, ran):
     assert any(line.startswith("allowed-tools") for line in said) == (scripts is None)
 
 
+@pytest.mark.parametrize(
+    "ending",
+    [
+        {"type": "result", "is_error": True, "result": "No such key"},
+        {"type": "result", "is_error": True, "errors": ["No such key"]},
+        {"type": "turn.failed", "error": {"message": "No such key"}},
+    ],
+)
+def test_the_error_that_ends_a_log_is_told_only_on_the_runners_machine(team, capsys, monkeypatch, ending):
+    monkeypatch.setattr(claims, "MOST_TRIES", 1)
+    running = start(team, add(team, team.draft("New"), case("h0", "holdout")))
+
+    run(*shell(f"echo A warning >&2; echo {shlex.quote(json.dumps(ending))}; exit 1"), options=["--stdout-is-log"])
+
+    assert "No such key" in capsys.readouterr().err
+    assert {each.flaw for each in running.evaluation.trials.all()} == {"The command exited with status 1."}
+
+
 def test_a_printed_log_gives_the_answer_the_steps_and_the_usage(team, tmp_path):
     def said(*blocks):
         usage = {"input_tokens": 10, "output_tokens": 2}
@@ -207,7 +225,7 @@ def test_a_printed_log_gives_the_answer_the_steps_and_the_usage(team, tmp_path):
         {"type": "system", "subtype": "init"},
         said({"type": "text", "text": "Let me look."}),
         said(call("Skill", skill="support"), call("Read", file_path="/x/.claude/skills/support/notes.md")),
-        said(call("Bash", command="date")),
+        said(call("Bash", command="date -r FOLDER/a.txt")),
         {
             "type": "user",
             "message": {
@@ -221,7 +239,7 @@ def test_a_printed_log_gives_the_answer_the_steps_and_the_usage(team, tmp_path):
     (log := tmp_path / "log.jsonl").write_text("\n".join(map(json.dumps, records)))
     running = start(team, add(team, team.draft("New"), case("h0", "holdout")))
 
-    run("cat", log, options=["--stdout-is-log"])
+    run(*shell(f'sed "s|FOLDER|$PWD|" {log}'), options=["--stdout-is-log"])
 
     trial = running.evaluation.trials.get(arm=Arm.CANDIDATE)
     assert (trial.output, trial.input_tokens, trial.marks["loaded"]) == ("right", 10, True)
@@ -230,3 +248,4 @@ def test_a_printed_log_gives_the_answer_the_steps_and_the_usage(team, tmp_path):
         ("read", "support/notes.md", ""),
         ("action", "Bash", "Monday"),
     ]
+    assert trial.path[-1].arguments == {"command": "date -r a.txt"}
