@@ -84,12 +84,11 @@ def _pack(name: str, version_id: UUID) -> bytes:
 
 
 def _loadable(name: str, bundle: Bundle) -> bytes:
-    """Clients silently skip a SKILL.md that has no name or is not UTF-8. Any other is served byte for byte."""
+    """Clients silently skip a SKILL.md that has no name or is not plain UTF-8. Any other is served byte for byte."""
     text, front = bundle.skill_md, frontmatter.split(bundle.skill_md)
     if front and "name" not in read_manifest(bundle).fields:
         return f"{front.opening}name: {json.dumps(name)}\n{text.removeprefix(front.opening)}".encode()
-    stored = bundle.files[SKILL_MD]
-    return stored if stored.decode("utf-8-sig", errors="replace") == text else text.encode()
+    return text.encode()
 
 
 def _shortened(description: str) -> str:

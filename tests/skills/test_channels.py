@@ -162,6 +162,7 @@ def test_the_skills_command_installs_and_follows_a_rollback(skills_cli, committi
     team.better("draft")
     adopt(team, "nameless", b"---\ndescription: Has no name.\n---\nText")
     adopt(team, "wide", skill_md("退货", "wide").encode("utf-16"))
+    adopt(team, "marked", skill_md("Text", "marked").encode("utf-8-sig"))
     adopt(team, "wordy", f"---\nname: wordy\ndescription: {'a😀' * 500}\n---\nText".encode())
     url = team.api(team.author).post("install-links/", {"name": "Test"}).json()["url"]
 
@@ -171,7 +172,8 @@ def test_the_skills_command_installs_and_follows_a_rollback(skills_cli, committi
 
     skills_cli("add", url.replace("http://testserver", live_server.url), "--agent", "codex", "--yes")
 
-    assert sorted(path.name for path in installed.iterdir()) == ["nameless", SKILL, "wide", "wordy"]
+    assert sorted(path.name for path in installed.iterdir()) == ["marked", "nameless", SKILL, "wide", "wordy"]
+    assert (installed / "marked/SKILL.md").read_bytes() == skill_md("Text", "marked").encode()
     assert files() == {"SKILL.md": second.bundle().skill_md, "references/退货 1.md": "三十天"}
 
     releases.roll_back(team.skill, actor=team.reviewer, reason="Worse.")

@@ -60,7 +60,9 @@ class RunsSerializer(serializers.Serializer):
     trajectories = serializers.ListField(
         required=False, help_text="Each is {id, messages, subject?, task?, success?, feedback?, exposure?, …}."
     )
-    file = serializers.FileField(required=False, help_text="OpenAI messages, ATIF, a Claude Code log or OTLP JSON.")
+    file = serializers.FileField(
+        required=False, help_text="OpenAI messages, ATIF, OTLP, or a Claude Code or Codex log."
+    )
 
 
 class IntakeSerializer(serializers.Serializer):

@@ -25,6 +25,8 @@ class Conversation:
     messages: list[Message] = field(default_factory=list)
     usage: dict[str, object] = field(default_factory=dict)
     last_reply: str = ""
+    # Further blocks of text, by the place of their message. Joining each as it came would take quadratic time.
+    sequels: dict[int, list[str]] = field(default_factory=dict)
     has_result: bool = False
     faults: list[str] = field(default_factory=list)
 
@@ -43,7 +45,8 @@ def add_record(conversations: dict[str, Conversation], record: dict[str, Any]) -
     # A reply is logged a block at a time, each with the usage so far.
     reply = label(raw.get("id"), "message.id") or str(len(conversation.messages))
     if reply == conversation.last_reply and all(map(_is_only_text, [*conversation.messages[-1:], *messages])):
-        conversation.messages[-1]["content"] += "".join(message["content"] for message in messages)
+        sequel = conversation.sequels.setdefault(len(conversation.messages) - 1, [])
+        sequel += [message["content"] for message in messages]
     else:
         conversation.messages += messages
     conversation.last_reply = reply
@@ -69,6 +72,8 @@ def add_result(conversations: dict[str, Conversation], record: dict[str, Any]) -
 
 
 def read_conversation(key: str, conversation: Conversation) -> Run:
+    for place, texts in conversation.sequels.items():
+        conversation.messages[place]["content"] += "".join(texts)
     failed = {message.get("tool_call_id") for message in conversation.messages if message.get("is_error")}
     messages = [message | {"skills": _skills(message, failed)} for message in conversation.messages]
     faults = [CUT_SHORT] if conversation.is_printed and not conversation.has_result else conversation.faults

@@ -30,7 +30,7 @@ from skills.models import Skill
 
 class LogsForm(forms.Form):
     uploads = ManyFiles(
-        label="Files", help_text="OpenAI messages as JSON or JSONL, ATIF, Claude Code logs, or OTLP JSON."
+        label="Files", help_text="OpenAI messages as JSON or JSONL, ATIF, Claude Code or Codex logs, or OTLP JSON."
     )
 
 
