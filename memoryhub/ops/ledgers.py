@@ -10,7 +10,7 @@ from django.conf import settings
 from django.utils import timezone
 
 from memoryhub import ledger
-from memoryhub.audit.models import Entry
+from memoryhub.audit.models import Channel, Entry
 from memoryhub.errors import Invalid
 from memoryhub.ops import withdrawals
 from memoryhub.ops.withdrawal_steps import STEPS
@@ -22,16 +22,16 @@ _WITHDRAWALS = "withdrawals.jsonl"
 _SKEW = timedelta(hours=1)
 
 
-def list_withdrawals() -> None:
-    """Add those that the list lacks."""
+def list_withdrawals(also: Iterable[Withdrawal] = ()) -> None:
+    """Add those that the list lacks. A replay's own entries stay out: they bear a later time than what they redo."""
     now = timezone.now()
     with ledger.held(path := Path(settings.LEDGER) / _WITHDRAWALS):
         listed = set(map(Withdrawal.read, ledger.read(path)))
-        entries = Entry.objects.filter(action__in=STEPS).order_by("sequence").defer("text")
+        entries = Entry.objects.filter(action__in=STEPS).exclude(channel=Channel.REPLAY).order_by("sequence")
         # One that is dated in the future says nothing of how far the list has got.
         if past := [each.at for each in listed if each.at <= now]:
             entries = entries.filter(at__gt=max(past) - _SKEW)
-        found = map(Withdrawal.of, entries.iterator())
+        found = dict.fromkeys([*map(Withdrawal.of, entries.defer("text").iterator()), *also])
         ledger.append(path, (each.as_row() for each in found if each not in listed))
 
 
@@ -55,6 +55,8 @@ class Backlog:
     def replay(self) -> str:
         """Returns what was done, in words."""
         erased, withdrawn = replaying.replay(self.erasures), withdrawals.replay(self.withdrawals)
+        # So that this installation's own ledger will do for the same backup next time.
+        list_withdrawals(also=self.withdrawals)
         return f"Erasures replayed: {erased}. Other changes replayed: {withdrawn}."
 
 

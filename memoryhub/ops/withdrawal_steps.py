@@ -129,7 +129,7 @@ STEPS = {
     "version.condemn": Step(_on_versions(_quarantine)),
     # A rollback can pass over the version that the backup has live.
     "version.restore": Step(_on_versions(releases.serve_again), overruled_by=("version.publish",)),
-    "version.reject": Step(_on_versions(decisions.reject)),
+    "version.reject": Step(_on_versions(decisions.reject), overruled_by=("version.approve",)),
     "version.stop": Step(_on_versions(canaries.stop), overruled_by=("version.canary",)),
     "version.purge": Step(_on_versions(purging.purge)),
     "memory.delete": Step(_on_memories(deleting.delete)),

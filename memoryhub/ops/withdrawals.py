@@ -44,7 +44,7 @@ class Withdrawal:
 
 def replay(withdrawals: Iterable[Withdrawal]) -> int:
     """Returns how many changes that took. It is safe to do twice."""
-    latest = {(each.action, each.object_id): each for each in sorted(withdrawals, key=lambda each: each.at)}
+    latest = {_matter(each): each for each in sorted(withdrawals, key=lambda each: each.at)}
     due = sorted((each for each in latest.values() if not _is_settled(each)), key=lambda each: each.at)
     changes = Entry.objects.filter(channel=Channel.REPLAY)
     before = changes.count()
@@ -53,6 +53,13 @@ def replay(withdrawals: Iterable[Withdrawal]) -> int:
             targets = {each.object_id: each.to_state for each in alike}
             STEPS[action].take(targets, Actor.console(project, Channel.REPLAY))
     return changes.count() - before
+
+
+def _matter(listed: Withdrawal) -> tuple[str, UUID]:
+    """What it decides, of which only the last word counts. Serving a version again decides for its whole skill."""
+    if listed.action == "version.restore" and (version := Version.objects.filter(id=listed.object_id).first()):
+        return listed.action, version.skill_id
+    return listed.action, listed.object_id
 
 
 def _is_settled(listed: Withdrawal) -> bool:

@@ -110,6 +110,7 @@ def test_a_restore_into_a_new_folder_replays_the_old_folder_s_withdrawals(team, 
 
     call_command("restore", backup, "--ledger", old)
 
+    assert "version.quarantine" in (home / "new ledger/withdrawals.jsonl").read_text()
     assert "Other changes replayed: 2." in capsys.readouterr().out
     assert api.get("skills/support/resolve/").json()["version"] == 1
     assert checkpoints.verify().holds

@@ -30,6 +30,7 @@ def lost_and_replayed():
         transaction.set_rollback(True)
     replay()
     head = Entry.objects.first()
+    tasks.list_withdrawals()
     replay()
     assert Entry.objects.first() == head
 
@@ -72,6 +73,30 @@ def test_a_rollback_that_passed_over_the_backup_s_live_version_does_so_again_but
     team.release(team.better("mended"))
     replay()
     assert states(team) == ["deprecated", "deprecated", "published"]
+
+
+def test_of_several_rollbacks_only_the_last_is_served(team, candidate):
+    team.publish(candidate)
+    team.release(team.better("third"))
+
+    with lost_and_replayed():
+        for earlier in (2, 1):
+            team.release(team.better(f"worse than {earlier}"))
+            releases.roll_back(team.skill, actor=team.reviewer, reason="Worse.", to=earlier)
+
+    assert states(team) == ["published", "deprecated", "deprecated"]
+
+
+def test_a_version_that_was_approved_since_the_restore_is_not_rejected(team, candidate):
+    with transaction.atomic():
+        decisions.reject(candidate, actor=team.reviewer, reason="Unsure.")
+        tasks.list_withdrawals()
+        transaction.set_rollback(True)
+    team.approve(candidate)
+
+    replay()
+
+    assert states(team) == ["published", "approved"]
 
 
 def test_a_canary_that_was_started_since_the_restore_goes_on(team, candidate):
@@ -223,10 +248,10 @@ def test_what_the_database_knows_of_is_listed_once_and_not_replayed(team, tmp_pa
     tasks.list_withdrawals()
     set_role(team, "reviewer")
     before = sorted(whole_database())
+    listed = [row["action"] for row in ledger.read(tmp_path / "ledger/withdrawals.jsonl")]
 
     replay()
 
-    listed = [row["action"] for row in ledger.read(tmp_path / "ledger/withdrawals.jsonl")]
     assert (listed, sorted(whole_database())) == (["password.reset", "member.role"], before)
 
 
