@@ -14,6 +14,7 @@ CLAUDE_SKILLS = ".claude/skills"
 CODEX_SKILLS = ".agents/skills"
 
 _CODEX_MANUAL = {"agents/openai.yaml": File(b"policy:\n  allow_implicit_invocation: false\n", executable=False)}
+_DESCRIPTION = re.compile(r"^description *:.*\n(?:(?:[ \t].*)?\r?\n)*", re.MULTILINE)
 _BEGIN = "<!-- memoryhub:begin (`mhub pull` rewrites this part) -->"
 _END = "<!-- memoryhub:end -->"
 _OURS = re.compile(r"(?P<gap>(?:\r?\n){0,2})<!-- memoryhub:begin.*<!-- memoryhub:end -->\r?\n?", re.DOTALL)
@@ -52,9 +53,11 @@ def loadable(skill_md: bytes, component: Component) -> bytes:
     try:
         text = skill_md.decode("utf-16" if skill_md[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig")
     except UnicodeDecodeError:
-        # Only the server can tell its encoding, so it is written anew from what the server read.
-        description = json.dumps(component.description, ensure_ascii=False)
-        text = f"---\ndescription: {description}\n---\n\n{component.instructions}\n"
+        # Only the server can tell its encoding, so its words are those that the server read. Its settings stay.
+        front = skill_md.decode(errors="replace").partition("\n")[2].partition("\n---")[0]
+        description = f"description: {json.dumps(component.description, ensure_ascii=False)}\n"
+        fields = _DESCRIPTION.sub(lambda _: description, f"{front}\n")
+        text = f"---\n{fields}---\n\n{component.instructions}\n"
     return _with_field(text.encode(), "name", json.dumps(component.name))
 
 

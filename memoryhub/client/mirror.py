@@ -38,7 +38,8 @@ def pull_all(client: Client, root: Path, *, for_clients: bool = False, force: bo
 class _Mirror:
     def __init__(self, client: Client, root: Path, *, for_clients: bool, force: bool) -> None:
         self.client, self.root, self.for_clients, self.force = client, root, for_clients, force
-        self.ledger = read_ledger(folders.inside(root, LEDGER))
+        listed = read_ledger(folders.inside(root, LEDGER))
+        self.ledger = {name: self._without_linked_copy(name, entry) for name, entry in listed.items()}
         if any(entry.for_clients != for_clients for entry in self.ledger.values()):
             raise MemoryHubError(f"{root} was pulled {'without' if for_clients else 'with'} --clients. Do the same.")
         self.skills = folders.find_skills(root) if root.exists() and not for_clients else {}
@@ -93,11 +94,25 @@ class _Mirror:
             return {}
         bundle = bundles.unpack(self.client.download(component.name, component.version))
         if self.for_clients:
-            # Codex's folder is often a link to Claude Code's, and then needs no copy.
-            copy = self.root / layouts.CODEX_SKILLS / component.name
-            return layouts.files_of(component, bundle, with_codex=copy.resolve() == copy)
+            return layouts.files_of(component, bundle, with_codex=self._may_copy(component.name))
         folder = self.skills.get(component.name) or self.root / component.name
         return {f"{folder.relative_to(self.root).as_posix()}/{path}": file for path, file in bundle.items()}
+
+    def _may_copy(self, name: str) -> bool:
+        """Codex's folder is often a link to Claude Code's, or holds the user's own source of the skill."""
+        ours = self.ledger[name].files if name in self.ledger else {}
+        is_ours = any(path.startswith(layouts.CODEX_SKILLS) for path in ours)
+        return not self._is_linked(name) and (is_ours or not (self.root / layouts.CODEX_SKILLS / name).exists())
+
+    def _without_linked_copy(self, name: str, entry: Entry) -> Entry:
+        if not (entry.for_clients and self._is_linked(name)):
+            return entry
+        kept = {path: digest for path, digest in entry.files.items() if not path.startswith(layouts.CODEX_SKILLS)}
+        return entry._replace(files=kept)
+
+    def _is_linked(self, name: str) -> bool:
+        copy = self.root / layouts.CODEX_SKILLS / name
+        return copy.resolve() != copy
 
     def _replace(self, name: str, incoming: Bundle) -> str:
         """Replace what was written of a component, or else name a file of the user's that is in the way."""

@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 
 from memoryhub.client import APIError, UnreachableError
@@ -116,6 +118,24 @@ def test_a_link_from_codexs_folder_to_claude_codes_needs_no_copy(team, mhub, tmp
 
     assert mhub("pull", "--all", "--clients", tmp_path).code == 0
     assert (tmp_path / ".agents/skills/refunds/SKILL.md").exists()
+
+
+@pytest.mark.parametrize("is_link", [True, False])
+def test_a_withdrawal_arrives_and_spares_what_is_the_user_s_in_codexs_folder(team, mhub, tmp_path, is_link):
+    adopted(team, text := component_md("refunds"))
+    source = tmp_path / ".agents/skills/refunds/SKILL.md"
+    if is_link:
+        mhub("pull", "--all", "--clients", tmp_path)
+        shutil.rmtree(tmp_path / ".agents")
+        (tmp_path / ".agents").symlink_to(".claude")
+    else:
+        source.parent.mkdir(parents=True)
+        source.write_text(text)
+        mhub("pull", "--all", "--clients", tmp_path)
+    releases.quarantine(team.project.skills.get().live, actor=team.reviewer, reason="Bad.")
+
+    assert mhub("pull", "--all", "--clients", tmp_path).code == 0
+    assert ((tmp_path / ".claude/skills/refunds").exists(), source.exists()) == (False, not is_link)
 
 
 def test_importing_a_folder_sends_only_what_is_for_agents(team, mhub, relay, tmp_path):

@@ -30,6 +30,14 @@ def test_agent_programs_get_a_manifest_in_plain_utf8_with_a_name(tmp_path, encod
     assert [*(file.data for file in pulled.values()), *map(Path.read_bytes, laid_out)] == [NAMED.encode()] * 4
 
 
+def test_a_subagent_in_a_legacy_encoding_keeps_its_limits():
+    stored = "---\nname: a\ndescription: >\n  退货\n\n  规则\ntools: Read\n---\n退货".encode("gbk")
+
+    written = layouts.loadable(stored, Component("a", description="退货 规则", instructions="退货"))
+
+    assert written.decode() == '---\nname: a\ndescription: "退货 规则"\ntools: Read\n---\n\n退货\n'
+
+
 @pytest.mark.parametrize("fields", ["{name: a, description: b}", "  name: a\n  description: b", "'name': a"])
 def test_frontmatter_in_another_style_is_left_as_it_is(fields):
     stored = f"---\n{fields}\n---\nCheck.".encode()
