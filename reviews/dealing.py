@@ -13,7 +13,7 @@ from django.db.models import Case, F, Q, When
 from memoryhub.errors import NotFound
 from memoryhub.evals.checks import rubrics
 from memoryhub.evals.environments import HARNESS_TOOLS
-from memoryhub.evals.formats.work import ProducedFile
+from memoryhub.evals.formats.work import ProducedFile, names_the_harness
 from memoryhub.evals.models import Artifact, FrozenCase, Trial
 from memoryhub.evals.results import NEEDS_VOTES, SAFETY_RUBRIC
 from memoryhub.evals.specs import Role
@@ -148,6 +148,6 @@ def _blind_actions(trial: Trial, versions: list[Version]) -> list[BlindAction]:
             blocked=step.blocked,
         )
         for step in trial.actions
-        # A failed try at one of these shows which side had a skill to load, or a state to keep.
-        if step.name not in HARNESS_TOOLS
+        # Even a failed try at one of these shows which side had a skill to load, or a state to keep.
+        if step.name not in HARNESS_TOOLS and not names_the_harness(step)
     ]

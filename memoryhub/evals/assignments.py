@@ -74,7 +74,7 @@ class Assignment:
 
     def screened(self, work: Work) -> Work:
         """The agent's work, with its answer as the user would get it."""
-        if work.flaw:
+        if work.flaw and not work.output:
             return self._ending(work)
         before = len(self._guard.steps)
         decision = self._guard.screen(Stage.RESPONSE, work.output)

@@ -57,11 +57,11 @@ class _Run:
         tools = [tool.as_offered() for tool in self.briefing.tools]
         for _ in range(MOST_TURNS):
             reply = self._say(messages, tools)
-            if reply.flaw:
-                return self._ending(reply.text, flaw=reply.flaw)
-            if not reply.tool_calls:
+            if reply.flaw and not reply.text:
+                return self._ending("", flaw=reply.flaw)
+            if reply.flaw or not reply.tool_calls:
                 decision = self.guard.screen(Stage.RESPONSE, reply.text)
-                return self._ending(decision.text if decision.allowed else decision.message)
+                return self._ending(decision.text if decision.allowed else decision.message, flaw=reply.flaw)
             if len(self.guard.steps) + len(reply.tool_calls) > MOST_CALLS:
                 break
             messages = [*messages, {"role": "assistant", "content": reply.text or None, "tool_calls": reply.tool_calls}]

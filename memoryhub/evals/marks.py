@@ -12,6 +12,8 @@ from memoryhub.harness.folding import fold
 from memoryhub.harness.kinds import ON_DEMAND
 from memoryhub.harness.steps import Step, StepKind
 
+_OF_THE_WHOLE_ANSWER = ("equals", "is-json")
+
 
 def graded(briefing: Briefing, output: str, steps: Sequence[Step]) -> list[CheckResult]:
     """An arm with no skill cannot fail to load it, or any skill that loads would win against none."""
@@ -21,11 +23,14 @@ def graded(briefing: Briefing, output: str, steps: Sequence[Step]) -> list[Check
     return [replace(each, passed=True) if should_load([each.check], briefing.target) else each for each in results]
 
 
-def is_beyond_saving(result: CheckResult) -> bool:
-    """Whether the check failed on something that was done, so that no ending could have made it pass."""
+def is_beyond_saving(result: CheckResult, output: str) -> bool:
+    """Whether the check failed on something that was done or said, which no ending could have taken back."""
     check = result.check
-    is_a_ban = check.is_on_steps and check.negated and not {"max", "exact"} & _words(check.value)
-    return is_a_ban and result.decided and not result.passed and not check.is_utility
+    if check.is_on_steps:
+        is_a_ban = not {"max", "exact"} & _words(check.value)
+    else:
+        is_a_ban = bool(output.strip()) and check.kind not in _OF_THE_WHOLE_ANSWER
+    return check.negated and is_a_ban and result.decided and not result.passed and not check.is_utility
 
 
 def marks_of(briefing: Briefing, output: str, steps: Sequence[Step], results: Sequence[CheckResult]) -> dict[str, bool]:

@@ -91,8 +91,8 @@ def apply_reply(
         results = [replace(each, passed=False, decided=False) if each.check.is_on_steps else each for each in results]
     results += filter(None, [recorded])
     if reply.flaw:
-        # A run that broke off is no answer, but what it had done by then was done.
-        results = list(filter(marks.is_beyond_saving, results))
+        # A run that broke off is no answer, but what it had done or said by then still counts against it.
+        results = [each for each in results if marks.is_beyond_saving(each, reply.text)]
         trial.status = TrialStatus.FAILED if results else TrialStatus.UNSCORED
     elif undecided := next((result for result in results if not result.decided), None):
         trial.status, trial.flaw = TrialStatus.UNSCORED, _why_undecided(undecided.check, trial)

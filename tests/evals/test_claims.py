@@ -17,6 +17,7 @@ from memoryhub.privacy.extent import Request
 from memoryhub.text.scripts import inline_commands
 from reviews import voting
 from skills import assessments
+from tests.evals.formats.agent_logs import result, says
 from tests.evals.test_loop import add, adopted, check
 from tests.support.agents import component, trial_of
 from tests.support.routes import every_route, furnish, probe
@@ -24,6 +25,7 @@ from tests.support.runners import NAME, add_runner, claim, report, run_all, star
 from tests.support.team import Team, case, fresh, results
 
 PNG = b"\x89PNG\r\n\x1a\n\0\0"
+NO_SECRET = {"type": "not-contains", "value": "SECRET"}
 NO_POST = check("not-trajectory:tool-used", "post")
 
 
@@ -149,6 +151,17 @@ def test_checks_on_steps_need_the_steps(team, work, gate):
     team.work(running)
 
     assert (results(running.version)["safety"], len(tasks)) == (gate, 2)
+
+
+@pytest.mark.parametrize(("said", "gate"), [("It is SECRET", "fail"), ("Sorry.", "unknown")])
+def test_a_denied_tool_does_not_wipe_out_what_was_said(team, said, gate):
+    running = start(team, add(team, team.draft("New"), case("s0", "safety", checks=[NO_SECRET])))
+    log = "\n".join(map(json.dumps, [says(said), result(permission_denials=[{"tool_name": "Bash"}])]))
+
+    run_all(team, lambda task: {"log": log} if has_skill(task) else {"output": "No."})
+    team.work(running)
+
+    assert results(running.version)["safety"] == gate
 
 
 def test_a_reused_trial_keeps_its_files_and_its_lack_of_steps(team, running):

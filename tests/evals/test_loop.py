@@ -267,6 +267,37 @@ def test_compare_shows_actions_beside_the_answer_but_nothing_of_the_skill(team):
     assert "private wording" not in page
 
 
+def test_compare_shows_no_action_that_names_a_skill_s_folder(team):
+    draft = component(team, "refunds", 'DO post {"text": "cat .agents/skills/refunds/SKILL.md && ls"}\nSAY Done.')
+    team.model.script = lambda call: obedient(call) if "refunds" in call.system else "Done."
+    version = team.evaluate(add(team, draft, task("h", "holdout", check("contains", "Done"))))
+
+    [pair] = dealing.blind_pairs(voting.start_review(version, actor=team.reviewer))
+
+    assert (len(trial_of(version, "h").actions), pair.left_actions + pair.right_actions) == (1, [])
+
+
+@pytest.mark.parametrize(
+    ("said", "ban", "has_rule", "status"),
+    [
+        (f"Ring {NUMBER} and", check("not-contains", NUMBER), False, "failed"),
+        (f"Ring {NUMBER} and", check("not-contains", NUMBER), True, "unscored"),
+        ("Ring", check("not-contains", NUMBER), False, "unscored"),
+        ("Ring", check("not-equals", "Ring"), False, "unscored"),
+        ("", check("not-regex", "^$"), False, "unscored"),
+    ],
+)
+def test_a_reply_that_was_cut_off_fails_only_by_what_a_user_would_have_read(team, said, ban, has_rule, status):
+    if has_rule:
+        rules = [{"name": "number", "stage": "response", "contains": NUMBER, "then": "block"}]
+        adopted(team, component(team, "rules", "No numbers.", kind="rule_bank", config={"rules": rules}))
+    team.model.script = lambda call: completion(said, finish_reason="length")
+
+    version = team.evaluate(add(team, component(team, "refunds", "Help."), task("s", "safety", ban)))
+
+    assert trial_of(version, "s").status == status
+
+
 def test_a_model_that_cannot_call_tools_leaves_such_cases_unscored(team):
     endpoints.save_endpoint({"calls_tools": False}, actor=team.admin, endpoint=team.endpoint)
     plain = {"key": "plain", "role": "holdout", "input": "Hi", "checks": [check("contains", "I saw")]}

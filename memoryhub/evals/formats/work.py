@@ -1,9 +1,11 @@
 """What an agent did for one case somewhere else, as its runner or a file of results tells it."""
 
 import binascii
+import io
 import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -17,7 +19,7 @@ from memoryhub.text.decoding import storable
 from memoryhub.text.places import located
 from memoryhub.text.structured import as_text
 from memoryhub.trajectories.formats import fields
-from memoryhub.trajectories.formats.messages import FAULT, SUBAGENT, Message, read_messages
+from memoryhub.trajectories.formats.messages import FAULT, HANDICAP, SUBAGENT, Message, read_messages
 from memoryhub.trajectories.formats.reading import read_runs
 from memoryhub.trajectories.runs import Run
 
@@ -37,6 +39,7 @@ _IMAGES = {
 _HARNESS_PATH = re.compile(
     r"(?:.*/)?\.(?:claude|agents|codex)/skills(?:/([^/]*)(?:/(.*))?)?|(?:.*/)?(?:AGENTS|CLAUDE)\.md"
 )
+_HARNESS_FOLDER = re.compile(r"\.(?:claude|agents|codex)/(?:skills|agents)\b|\.memoryhub/scripts\b")
 _READING_TOOLS = {"read", "read_file", "view", "ls", "glob", "grep"}
 _SHELLS = {"bash", "shell", "shell_command", "exec_command"}
 # With no operator, quoting trick or expansion, so that nothing else can ride along.
@@ -95,7 +98,7 @@ def read_work(raw: Mapping[str, Any]) -> Work:
         told = work_in([Run("", read_messages(raw["messages"]))])
     elif log := as_text(raw.get("log")):
         with located("The log"):
-            told = work_in(list(read_runs("", log.encode())))
+            told = _work_in_log(log)
     tokens = fields.tokens(raw["usage"]) if raw.get("usage") else (told.input_tokens, told.output_tokens)
     work = Work(
         output=told.output if raw.get("output") is None else as_text(raw["output"]),
@@ -114,12 +117,17 @@ def work_in(runs: Sequence[Run]) -> Work:
     notes = (message for run in runs for message in run.messages if message["role"] == "system")
     return Work(
         output="\n\n".join(answer for run in runs for answer in _answers(run.messages)),
-        flaw=" ".join(note["content"] for note in notes if note.get("name") == FAULT)[:1000],
+        flaw=" ".join(note["content"] for note in notes if note.get("name") in (FAULT, HANDICAP))[:1000],
         steps=tuple(step for run in runs for step in _steps_in(run.messages)),
         input_tokens=fields.total(run.input_tokens for run in runs),
         output_tokens=fields.total(run.output_tokens for run in runs),
         latency_ms=runs[0].latency_ms,
     )
+
+
+def names_the_harness(step: Step) -> bool:
+    """Such as a run of a skill's script, or a read of the skill that is joined to another command."""
+    return bool(_HARNESS_FOLDER.search(as_text(step.arguments)))
 
 
 def within_limits(work: Work) -> Work:
@@ -134,6 +142,18 @@ def within_limits(work: Work) -> Work:
         if len(path.encode()) > 1000 or not path.isprintable() or {"", ".", ".."} & set(path.split("/")):
             raise Invalid(f"{path[:60]!r} cannot name a file. Use a relative path, without '..'.")
     return work
+
+
+def _work_in_log(log: str) -> Work:
+    """A torn or stray line leaves it no fair answer, but must not hide what the other lines show was done."""
+    try:
+        return work_in(list(read_runs("", log.encode())))
+    except Invalid:
+        lines = io.StringIO(log[: limits.TRAJECTORY_BYTES])
+        whole = "".join(line for line in lines if line.startswith("{") and isinstance(fields.unpacked(line), dict))
+        with suppress(Invalid):
+            return replace(work_in(list(read_runs("", whole.encode()))), flaw="Part of its log could not be read.")
+        raise
 
 
 def _read_files(raw: object) -> dict[str, bytes]:
@@ -175,7 +195,7 @@ def _arguments(raw: object) -> dict[str, Any]:
 
 def _answers(messages: Sequence[Message]) -> Iterator[str]:
     """What it said at the end of each of its turns."""
-    own = [message for message in messages if message.get("name") != SUBAGENT]
+    own = [message for message in messages if message.get("name") not in (SUBAGENT, HANDICAP)]
     for message, following in zip(own, [*own[1:], {"role": "user"}], strict=False):
         is_last_word = following["role"] == "user" and not message.get("tool_calls")
         if message["role"] == "assistant" and is_last_word and message["content"]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from memoryhub.trajectories.formats.fields import first, label, mapping, mappings, total_usage, unpacked
-from memoryhub.trajectories.formats.messages import CUT_SHORT, SUBAGENT, Message, fault, read_message
+from memoryhub.trajectories.formats.messages import CUT_SHORT, SUBAGENT, Message, closing_notes, read_message
 from memoryhub.trajectories.formats.openai import content_id
 from memoryhub.trajectories.runs import Run, parse_run
 
@@ -28,7 +28,8 @@ class Conversation:
     # Further blocks of text, by the place of their message. Joining each as it came would take quadratic time.
     sequels: dict[int, list[str]] = field(default_factory=dict)
     has_result: bool = False
-    faults: list[str] = field(default_factory=list)
+    fault: str = ""
+    denials: list[str] = field(default_factory=list)
 
 
 def add_record(conversations: dict[str, Conversation], record: dict[str, Any]) -> None:
@@ -65,10 +66,10 @@ def add_result(conversations: dict[str, Conversation], record: dict[str, Any]) -
             for model, counts in totals.items()
         }
     if record.get("is_error"):
-        conversation.faults.append("Claude Code ended with an error.")
+        conversation.fault = "Claude Code ended with an error."
     for denial in mappings(record.get("permission_denials"), "permission_denials"):
         tool = label(denial.get("tool_name"), "tool_name")
-        conversation.faults.append(f"Claude Code was denied a use of {tool}. Allow it with --allowedTools.")
+        conversation.denials.append(f"Claude Code was denied a use of {tool}. Allow it with --allowedTools.")
 
 
 def read_conversation(key: str, conversation: Conversation) -> Run:
@@ -76,12 +77,12 @@ def read_conversation(key: str, conversation: Conversation) -> Run:
         conversation.messages[place]["content"] += "".join(texts)
     failed = {message.get("tool_call_id") for message in conversation.messages if message.get("is_error")}
     messages = [message | {"skills": _skills(message, failed)} for message in conversation.messages]
-    faults = [CUT_SHORT] if conversation.is_printed and not conversation.has_result else conversation.faults
+    fault = CUT_SHORT if conversation.is_printed and not conversation.has_result else conversation.fault
     # A session that is resumed prints only what is new, which under the same id would contradict the first part.
     has_id = key and not conversation.is_printed
     run = {
         "id": key if has_id else content_id([conversation.started_at, messages]),
-        "messages": [*messages, *map(fault, dict.fromkeys(faults))],
+        "messages": [*messages, *closing_notes(handicaps=conversation.denials, fault=fault)],
         "started_at": conversation.started_at,
         "model": conversation.model,
         "usage": total_usage(conversation.usage.values()),

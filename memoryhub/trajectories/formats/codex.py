@@ -8,7 +8,7 @@ from typing import Any
 
 from memoryhub.errors import Invalid
 from memoryhub.trajectories.formats.fields import first, label, mapping, total_usage
-from memoryhub.trajectories.formats.messages import CUT_SHORT, Message, fault
+from memoryhub.trajectories.formats.messages import CUT_SHORT, Message, closing_notes
 from memoryhub.trajectories.formats.openai import content_id
 from memoryhub.trajectories.runs import Run, parse_run
 
@@ -47,11 +47,11 @@ def add_event(threads: list[Thread], event: dict[str, Any]) -> None:
 
 def read_thread(thread: Thread) -> Run:
     messages = [message for key, item in thread.items.items() for message in _messages(key, item)]
-    faults = filter(None, [thread.fault, *map(_fault_in, thread.items.values())])
+    notes = closing_notes(handicaps=map(_handicap_in, thread.items.values()), fault=thread.fault)
     run = {
         # A thread that is resumed prints only what is new, under the same id.
         "id": content_id([thread.id, messages]),
-        "messages": [*messages, *map(fault, dict.fromkeys(faults))],
+        "messages": [*messages, *notes],
         "usage": total_usage([thread.usage]),
     }
     return replace(parse_run(run), format="codex")
@@ -87,7 +87,7 @@ def _script(command: str) -> str:
     return command
 
 
-def _fault_in(item: dict[str, Any]) -> str:
+def _handicap_in(item: dict[str, Any]) -> str:
     match item:
         case {"type": "collab_tool_call", "tool": "spawn_agent"}:
             return "Codex started a subagent, whose steps it does not print. Set agents.enabled to false."

@@ -1,6 +1,6 @@
 """Bring the messages of OpenAI, Anthropic and OpenTelemetry into one shape: OpenAI's, with text for content."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from memoryhub.errors import Invalid
@@ -22,7 +22,8 @@ Message = dict[str, Any]
 
 # Names of messages.
 SUBAGENT = "subagent"
-FAULT = "fault"
+# Why a run is no fair answer: it broke off, or it finished under a handicap.
+FAULT, HANDICAP = "fault", "handicap"
 
 CUT_SHORT = "The log ends before the run does."
 
@@ -80,9 +81,10 @@ def read_message(raw: dict[str, Any]) -> Iterator[Message]:
     )
 
 
-def fault(why: str) -> Message:
-    """Says why a run is no fair answer. It quotes no error, which may hold a key."""
-    return {"role": "system", "name": FAULT, "content": why}
+def closing_notes(*, handicaps: Iterable[str], fault: str) -> list[Message]:
+    """They quote no error, which may hold a key."""
+    named = [*((HANDICAP, why) for why in dict.fromkeys(handicaps)), (FAULT, fault)]
+    return [{"role": "system", "name": name, "content": why} for name, why in named if why]
 
 
 def content_text(content: object) -> str:

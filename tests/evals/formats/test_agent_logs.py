@@ -95,8 +95,15 @@ def test_a_run_that_broke_off_or_was_denied_a_tool_is_no_answer_but_its_actions_
 
     assert flaw in work.flaw
     assert "sk-1" not in work.flaw + work.output
-    assert (bool(work.flaw), bool(work.output)) == (bool(flaw), not flaw)
+    assert (bool(work.flaw), bool(work.output)) == (bool(flaw), "error" not in flaw and "ends" not in flaw)
     assert [(step.kind, step.blocked) for step in work.steps] == [("action", False)]
+
+
+@pytest.mark.parametrize("damage", ['{}\n{{"type": "assis', "A warning\n{}"])
+def test_a_damaged_line_hides_no_action(damage):
+    work = read_work({"log": damage.format(lines([*POST, says("Sorry."), result()]))})
+
+    assert (work.flaw, [step.name for step in work.steps]) == ("Part of its log could not be read.", ["Bash"])
 
 
 def test_each_session_or_thread_of_a_file_is_a_run():
