@@ -1,5 +1,7 @@
 """Why a request was refused, in words that a person can act on."""
 
+from collections.abc import Callable
+
 # What a job says when it has met a bug.
 OUR_FAULT = "MemoryHub hit an error of its own. The worker's log has the details."
 
@@ -49,3 +51,12 @@ class TooLarge(Refusal):
 
     code = "too_large"
     status = 413
+
+
+def passes(check: Callable[[], object]) -> bool:
+    """Whether a check that refuses would let it through, for a page that offers only what can be done."""
+    try:
+        check()
+    except Refusal:
+        return False
+    return True

@@ -4,7 +4,7 @@ from django.db import transaction
 
 from memoryhub.accounts.access import Actor, Right
 from memoryhub.accounts.erasures import keep_out_erasure
-from memoryhub.errors import Conflict, Forbidden, Invalid
+from memoryhub.errors import Conflict, Forbidden, Invalid, passes
 from memoryhub.evals import cases, imports
 from memoryhub.evals.imports import Matching, Upload
 from memoryhub.evals.specs import Role
@@ -26,6 +26,10 @@ def check_import(version: Version, actor: Actor) -> None:
     check(version, Action.EVALUATE, actor)
     if endpoint := policy_of(actor.project).endpoint:
         raise Conflict(f"The policy lets only “{endpoint}” gate, so results from elsewhere cannot.")
+
+
+def may_import(version: Version, actor: Actor) -> bool:
+    return passes(lambda: check_import(version, actor))
 
 
 def preview(version: Version, upload: Upload, *, actor: Actor, create_as: Role | None = None) -> Matching:

@@ -13,7 +13,7 @@ from django.utils import timezone
 from memoryhub.accounts.access import Actor, Right
 from memoryhub.accounts.models import Project
 from memoryhub.audit import chain
-from memoryhub.errors import Conflict, Forbidden, Invalid, Refusal
+from memoryhub.errors import Conflict, Forbidden, Invalid, passes
 from skills import announcements
 from skills.models import SERVABLE, UNDECIDED, Skill, State, Version
 from skills.staleness import circumstances_of, present_circumstances, why_stale
@@ -122,11 +122,7 @@ def check(version: Version, action: Action, actor: Actor) -> None:
 
 
 def is_allowed(version: Version, action: Action, actor: Actor) -> bool:
-    try:
-        check(version, action, actor)
-    except Refusal:
-        return False
-    return True
+    return passes(lambda: check(version, action, actor))
 
 
 def move(

@@ -17,8 +17,8 @@ from memoryhub.evolution.evidence import evidence_for, proposal_of
 from memoryhub.web.forms import remark
 from memoryhub.web.links import link
 from memoryhub.web.pages import ProjectRequest, bind, form_page, go, project_page
-from memoryhub.web.screens.steps import ApproveForm, may_import_results
-from reviews import adoption, comments, decisions, evidence, texts, voting
+from memoryhub.web.screens.steps import ApproveForm
+from reviews import adoption, comments, decisions, evidence, importing, texts, voting
 from reviews.blinding import Reader
 from reviews.queue import Step, queue
 from skills import gates
@@ -38,6 +38,7 @@ class CommentForm(forms.Form):
 @project_page
 def detail(request: ProjectRequest, version: Version) -> HttpResponse:
     reader, proposal = Reader(request.actor), proposal_of(version)
+    may = {action.value: is_allowed(version, action, request.actor) for action in Action}
     context = {
         "version": version,
         "proposal": proposal,
@@ -54,8 +55,8 @@ def detail(request: ProjectRequest, version: Version) -> HttpResponse:
         "comments": comments.visible_comments(reader, version),
         "over_budget": over_budget(version),
         "comment_form": CommentForm(),
-        "may": {action.value: is_allowed(version, action, request.actor) for action in Action},
-        "may_import": may_import_results(request, version),
+        "may": may,
+        "may_import": may[Action.EVALUATE] and importing.may_import(version, request.actor),
         **_next_step(request, version),
         **_results(reader, version),
     }

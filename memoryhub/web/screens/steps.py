@@ -8,7 +8,6 @@ from django import forms
 from django.http import HttpResponse
 
 from memoryhub.accounts.access import Right
-from memoryhub.errors import Refusal
 from memoryhub.evals.cases import count_by_role
 from memoryhub.evals.models import Evaluation
 from memoryhub.llm.endpoints import BUILTIN_NAME
@@ -159,14 +158,6 @@ def approve(request: ProjectRequest, version: Version) -> HttpResponse:
     return form_page(request, form, perform, title=f"Approve {version}", button="Approve", back=back)
 
 
-def may_import_results(request: ProjectRequest, version: Version) -> bool:
-    try:
-        importing.check_import(version, request.actor)
-    except Refusal:
-        return False
-    return True
-
-
 @project_page
 def evaluate(request: ProjectRequest, version: Version) -> HttpResponse:
     lifecycle.check(version, Action.EVALUATE, request.actor)
@@ -185,7 +176,7 @@ def evaluate(request: ProjectRequest, version: Version) -> HttpResponse:
         back=link(request.actor.project, "version", version),
         version=version,
         case_counts=count_by_role(version.skill.suite),
-        may_import=may_import_results(request, version),
+        may_import=importing.may_import(version, request.actor),
     )
 
 
