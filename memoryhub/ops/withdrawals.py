@@ -44,8 +44,10 @@ class Withdrawal:
 
 def replay(withdrawals: Iterable[Withdrawal]) -> int:
     """Returns how many changes that took. It is safe to do twice."""
-    latest = {_matter(each): each for each in sorted(withdrawals, key=lambda each: each.at)}
-    due = sorted((each for each in latest.values() if not _is_settled(each)), key=lambda each: each.at)
+    # Only the last word on a matter counts.
+    latest = {(each.action, _decided_for(each)): each for each in sorted(withdrawals, key=lambda each: each.at)}
+    unsettled = (each for (_, objects), each in latest.items() if not _is_settled(each, objects))
+    due = sorted(unsettled, key=lambda each: each.at)
     changes = Entry.objects.filter(channel=Channel.REPLAY)
     before = changes.count()
     for (project_id, action), alike in groupby(due, key=lambda each: (each.project_id, each.action)):
@@ -55,18 +57,16 @@ def replay(withdrawals: Iterable[Withdrawal]) -> int:
     return changes.count() - before
 
 
-def _matter(listed: Withdrawal) -> tuple[str, UUID]:
-    """What it decides, of which only the last word counts. Serving a version again decides for its whole skill."""
-    if listed.action == "version.restore" and (version := Version.objects.filter(id=listed.object_id).first()):
-        return listed.action, version.skill_id
-    return listed.action, listed.object_id
+def _decided_for(listed: Withdrawal) -> frozenset[UUID]:
+    """Its object. Serving a version again decides for every version of the skill."""
+    if listed.action != "version.restore":
+        return frozenset([listed.object_id])
+    siblings = Version.objects.filter(skill__versions=listed.object_id).values_list("id", flat=True)
+    return frozenset([listed.object_id, *siblings])
 
 
-def _is_settled(listed: Withdrawal) -> bool:
+def _is_settled(listed: Withdrawal, objects: frozenset[UUID]) -> bool:
     """Whether the log has this very step or a later decision, from before the backup or since. A replay is neither."""
     actions = [listed.action, *STEPS[listed.action].overruled_by]
-    later = Entry.objects.filter(action__in=actions, at__gte=listed.at).exclude(channel=Channel.REPLAY)
-    if listed.action == "version.restore":
-        siblings = Version.objects.filter(skill__versions=listed.object_id)
-        return later.filter(object_id__in=siblings.values("id")).exists()
-    return later.filter(object_id=listed.object_id).exists()
+    later = Entry.objects.filter(object_id__in=objects, action__in=actions, at__gte=listed.at)
+    return later.exclude(channel=Channel.REPLAY).exists()

@@ -264,9 +264,10 @@ class Trial(Call):
     @property
     def recalled(self) -> list[Recalled]:
         """What its arm's memory gave it, but for the notes of cases that were erased since."""
-        notes = self.retrieval.get("entries", ())
-        learnt = FrozenCase.objects.filter(evaluation=self.evaluation_id, turn__in=[note["turn"] for note in notes])
-        cases = {case.turn: case for case in learnt.exclude(digest="")}
+        if not (notes := self.retrieval.get("entries")):
+            return []
+        learnt = self.evaluation.learning_cases.filter(turn__in=[note["turn"] for note in notes])
+        cases = {case.turn: case for case in learnt}
         return [Recalled(cases[note["turn"]], note["form"], note["score"]) for note in notes if note["turn"] in cases]
 
     @property
