@@ -88,9 +88,10 @@ def _is_pulled_copy(folder: Path) -> bool:
     if not folder.parent.match(layouts.CODEX_SKILLS) or folder.is_symlink():
         return False
     repository, prefix = folder.parents[2], f"{layouts.CODEX_SKILLS}/{folder.name}/"
-    entry = read_ledger(repository / LEDGER).get(folder.name)
+    if (entry := read_ledger(repository / LEDGER).get(folder.name)) is None:
+        return False
     files = read(repository, (prefix + path for path in list_paths(folder)))
-    return entry is not None and digests(files).items() <= entry.files.items()
+    return digests(files).items() <= entry.files.items()
 
 
 def _name_in(manifest: Path) -> str:

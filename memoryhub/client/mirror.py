@@ -100,8 +100,7 @@ class _Mirror:
 
     def _may_copy(self, name: str) -> bool:
         """Codex's folder is often a link to Claude Code's, or holds the user's own source of the skill."""
-        ours = self.ledger[name].files if name in self.ledger else {}
-        is_ours = any(path.startswith(layouts.CODEX_SKILLS) for path in ours)
+        is_ours = any(path.startswith(layouts.CODEX_SKILLS) for path in self._written(name))
         return not self._is_linked(name) and (is_ours or not (self.root / layouts.CODEX_SKILLS / name).exists())
 
     def _without_linked_copy(self, name: str, entry: Entry) -> Entry:
@@ -116,13 +115,16 @@ class _Mirror:
 
     def _replace(self, name: str, incoming: Bundle) -> str:
         """Replace what was written of a component, or else name a file of the user's that is in the way."""
-        ours = self.ledger[name].files if name in self.ledger else {}
+        ours = self._written(name)
         local, wanted = self._on_disk({*ours, *incoming}), digests(incoming)
         changed = [path for path, digest in digests(local).items() if digest not in (ours.get(path), wanted.get(path))]
         if changed and not self.force:
             return min(changed)
         folders.rewrite(self.root, local, incoming)
         return ""
+
+    def _written(self, name: str) -> dict[str, str]:
+        return self.ledger[name].files if name in self.ledger else {}
 
     def _on_disk(self, paths: Iterable[str]) -> Bundle:
         return folders.read(self.root, (path for path in paths if folders.inside(self.root, path).exists()))
