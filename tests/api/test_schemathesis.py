@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 
 import pytest
 import schemathesis
-from django.db import connection, transaction
+from django.db import connection
 from django.test import Client
 from django.urls import resolve
 from drf_spectacular.generators import SchemaGenerator
@@ -19,6 +19,7 @@ from schemathesis.specs.openapi import checks
 
 from memoryhub.wsgi import application
 from reviews import voting
+from tests.support.database import undone
 from tests.support.routes import every_route, furnish
 
 EXAMPLES = int(os.environ.get("MEMORYHUB_FUZZ_EXAMPLES", 8))
@@ -127,8 +128,7 @@ def send(case, headers):
     # A made-up token would get nothing but 401.
     case.headers = {**case.headers, **headers}
     # Rolled back, so no address that it makes up is ever stored and called.
-    with transaction.atomic():
+    with undone():
         response = case.call()
-        transaction.set_rollback(True)
     case.validate_response(response, checks=CHECKS)
     return response.status_code

@@ -2,7 +2,6 @@ import threading
 from datetime import timedelta
 
 import pytest
-from django.db import transaction
 from django.db.models import F
 from django.utils import timezone
 from django.utils.http import http_date
@@ -11,6 +10,7 @@ from memoryhub.notices import dispatch, posting, tasks, webhooks
 from memoryhub.notices.models import Delivery, Kind, Notice
 from memoryhub.notices.results import Result
 from tests.notices.samples import announce
+from tests.support.database import undone
 from tests.support.team import at_once
 
 
@@ -35,9 +35,8 @@ def queued(team, receiver):
 
 def test_a_change_that_is_rolled_back_sends_nothing(team, receiver):
     hook_up(team, receiver.url)
-    with transaction.atomic():
+    with undone():
         announce(team, text="undone")
-        transaction.set_rollback(True)
     kept = announce(team, text="kept")
     assert attempt().notice == Notice.objects.get() == kept
     assert len(receiver.requests) == 1

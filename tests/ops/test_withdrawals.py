@@ -4,7 +4,6 @@ from datetime import timedelta
 import pytest
 from django.conf import settings
 from django.core.management import CommandError, call_command
-from django.db import transaction
 from django.utils import timezone
 
 from memoryhub import ledger
@@ -18,16 +17,15 @@ from memoryhub.privacy import purging
 from reviews import decisions
 from skills import canaries, releases
 from tests.memory.writes import recalled, write
-from tests.support.database import whole_database
+from tests.support.database import undone, whole_database
 
 
 @contextmanager
 def lost_and_replayed():
     """The database goes back to how it was, and the ledger stays."""
-    with transaction.atomic():
+    with undone():
         yield
         tasks.list_withdrawals()
-        transaction.set_rollback(True)
     replay()
     head = Entry.objects.first()
     tasks.list_withdrawals()
@@ -88,10 +86,9 @@ def test_of_several_rollbacks_only_the_last_is_served(team, candidate):
 
 
 def test_a_version_that_was_approved_since_the_restore_is_not_rejected(team, candidate):
-    with transaction.atomic():
+    with undone():
         decisions.reject(candidate, actor=team.reviewer, reason="Unsure.")
         tasks.list_withdrawals()
-        transaction.set_rollback(True)
     team.approve(candidate)
 
     replay()
@@ -216,11 +213,10 @@ def test_a_demotion_that_was_undone_is_not_replayed(team):
 
 
 def test_a_fuller_ledger_counts_after_one_that_a_crash_cut_short(team, tmp_path):
-    with transaction.atomic():
+    with undone():
         set_role(team, "author")
         set_role(team, "viewer")
         tasks.list_withdrawals()
-        transaction.set_rollback(True)
     whole = (path := tmp_path / "ledger/withdrawals.jsonl").read_text()
 
     for text, role in [(whole[:-20], "author"), (whole, "viewer")]:

@@ -1,22 +1,20 @@
 from contextlib import contextmanager
 
-from django.db import transaction
-
 from memoryhub import ledger
 from memoryhub.accounts.models import Tombstone
 from memoryhub.memory import subjects
 from memoryhub.privacy import listing, replaying
 from memoryhub.trajectories.models import Trajectory
 from tests.privacy.test_erasing import ANN, erase, run_of, send
+from tests.support.database import undone
 
 
 @contextmanager
 def lost_in_a_restore():
     """The database goes back to how it was, and the ledger stays."""
-    with transaction.atomic():
+    with undone():
         yield
         listing.list_erasures()
-        transaction.set_rollback(True)
 
 
 def replay():

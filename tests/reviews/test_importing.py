@@ -5,7 +5,6 @@ import zipfile
 
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
-from django.db import transaction
 
 from memoryhub.accounts.models import Role, Scope
 from memoryhub.errors import Conflict, Invalid
@@ -16,6 +15,7 @@ from reviews import importing, voting
 from skills import gates, policy
 from skills.verdicts import facts_of, gates_of
 from tests.evals.test_loop import check
+from tests.support.database import undone
 from tests.support.team import case, fresh, results
 
 V1 = "skills/support/versions/1/"
@@ -77,12 +77,11 @@ def test_no_tau_bench_trial_is_a_gain_over_another_and_one_arm_alone_is_none(tea
         *itertools.permutations([f"trial {number}" for number in range(4)], 2),
         ("", "trial 0"),
     ]:
-        with transaction.atomic():
+        with undone():
             upload = Upload(data, baseline=baseline, candidate=candidate)
             importing.import_results(version, upload, actor=team.admin, create_as="holdout")
             assessment = fresh(version).evidence
             found.append((gates.shows_gain(gates_of(assessment)), facts_of(assessment).holdout))
-            transaction.set_rollback(True)
 
     assert [(is_gain, tally.n) for is_gain, tally in found] == [(False, 50)] * 12 + [(False, 0)]
     assert round(min(tally.p for _, tally in found[:12]), 3) == 0.387

@@ -1,5 +1,5 @@
 import pytest
-from django.db import IntegrityError, transaction
+from django.db import IntegrityError
 
 from memoryhub.accounts.models import Role
 from memoryhub.audit.models import Entry
@@ -9,6 +9,7 @@ from skills import canaries, gates, lifecycle, policy, releases
 from skills.lifecycle import Action
 from skills.models import State, Version
 from skills.staleness import why_stale
+from tests.support.database import undone
 from tests.support.team import at_once, case, fresh
 
 PEOPLE = {"author", "reviewer", "admin"}
@@ -74,12 +75,11 @@ def test_every_state_action_and_role(team, live, standing, subtests):
 
     for action, (roles, moves) in RULES.items():
         for role, api in clients.items():
-            with subtests.test(action=action, role=role), transaction.atomic():
+            with subtests.test(action=action, role=role), undone():
                 newest = Entry.objects.first().sequence
                 reply = api.post(paths.get(action, f"skills/support/versions/{version.number}/{action}/"), body)
                 logged = Entry.objects.filter(sequence__gt=newest, object_id=version.id).first()
                 state = fresh(version).state
-                transaction.set_rollback(True)
 
                 if role in roles and standing in moves:
                     assert (reply.status_code // 100, state) == (2, moves[standing])

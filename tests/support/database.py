@@ -23,6 +23,14 @@ def past_the_triggers():
         cursor.execute("SET LOCAL session_replication_role = origin")
 
 
+@contextmanager
+def undone():
+    """Whatever is done inside is rolled back."""
+    with transaction.atomic():
+        yield
+        transaction.set_rollback(True)
+
+
 def empty_database():
     """Much cheaper than Django's flush, which makes new files for every table and index, and then every permission."""
     with past_the_triggers() as cursor:

@@ -7,7 +7,6 @@ import itertools
 from dataclasses import dataclass
 from uuid import UUID
 
-from django.db import transaction
 from django.urls import URLResolver, get_resolver, reverse
 
 from memoryhub.accounts import groups, invitations, passwords
@@ -34,6 +33,7 @@ from tests.memory.writes import write
 from tests.notices.samples import add_webhook
 from tests.skills.components import POLICY, bundle
 from tests.support import campaigns
+from tests.support.database import undone
 
 _RESOURCES = {
     "campaigns": Campaign,
@@ -94,10 +94,9 @@ def _is_one_more_mismatch(filled, homes):
 
 def fetch(client, method, path, data=None):
     """The status and the text of a reply. Whatever the request changed is undone."""
-    with transaction.atomic():
+    with undone():
         response = getattr(client, method)(path, data)
         body = b"".join(response.streaming_content) if response.streaming else response.content
-        transaction.set_rollback(True)
     client.cookies.pop("messages", None)
     return response.status_code, f"{response.get('Location', '')}\n{body.decode(errors='replace')}"
 
