@@ -8,9 +8,10 @@ from rest_framework.test import APIClient
 
 from memoryhub import limits
 from memoryhub.accounts.models import Role, StoredReply
+from memoryhub.evals.models import Trial
 from reviews import voting
 from reviews.models import Comment
-from tests.support.routes import every_route, fetch, furnish, probe
+from tests.support.routes import add_produced_file, every_route, fetch, furnish, probe
 from tests.support.team import Team, at_once, skill_md
 
 COMMENTS = "skills/support/versions/1/comments/"
@@ -63,6 +64,9 @@ def test_another_project_s_admin_finds_nothing_here(team, routes):
 @pytest.mark.long
 def test_each_role_reaches_only_what_it_should(team, candidate):
     furnish(team, team.author)
+    # Pairs and sides are dealt at random, so every trial needs a file for each voter to find one in the same place.
+    for trial in Trial.objects.filter(artifacts=None):
+        add_produced_file(trial)
     team.api(team.author)
     for voter in (team.reviewer, team.admin):
         voting.look_early(candidate, actor=voter)
@@ -82,12 +86,12 @@ def test_each_role_reaches_only_what_it_should(team, candidate):
     def named(role, *words):
         return {name for name, _ in reach[role] if any(word in name for word in words)}
 
-    # Each voter is dealt their own order and sides, so only by chance does one address hold a file for both.
-    assert reach["viewer"] < reach["author"] < reach["reviewer"] < reach["admin"] | {("pair-file", "get")}
+    assert reach["viewer"] < reach["author"] < reach["reviewer"] < reach["admin"]
     for words, least, below in [
         (("memor", "subject", "conflict", "eras", "webhook", "-member", "-endpoint", "purge"), "admin", "reviewer"),
         (("invit", "group", "reset"), "admin", "reviewer"),
         (("review", "compare", "look-early", "rollback", "reject", "holdout"), "reviewer", "author"),
+        (("pair-file",), "reviewer", "author"),
         (("trajector", "cluster", "card", "campaign", "attempt", "batch", "upload"), "author", "viewer"),
     ]:
         assert named(least, *words) - LISTS_FOR_ALL

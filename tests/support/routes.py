@@ -195,12 +195,10 @@ def _values(team, route, parameter):
     raise AssertionError(f"Say which values the parameter {parameter!r} of the route {route} takes.")
 
 
-def _add_produced_file():
-    """To a holdout trial of the newest evaluation that has one, with that case's text in it."""
-    trials = Trial.objects.order_by("-evaluation__created_at", "id")
-    trial = trials.filter(case__role="holdout").exclude(output="").first() or trials.first()
+def add_produced_file(trial):
+    """One that has the text of the trial's case in it."""
     Artifact.objects.create(trial=trial, path="答案.txt", content=f"{trial.case.text} {trial.output}".encode())
-    trials.filter(case=trial.case).update(deeds="wrote a file")
+    Trial.objects.filter(case=trial.case).update(deeds="wrote a file")
 
 
 def _add_campaign(team):
@@ -217,7 +215,8 @@ def furnish(team, actor):
     erasing.erase(Request(subject="gone"), actor=team.admin, reason="They asked.")
     content = "question,answer\n退货期限是多久？,30 天\nHow much is shipping?,$5\n".encode()
     HeldUpload.objects.create(suite=team.skill.suite, owner=actor.user, filename="cases.csv", content=content)
-    _add_produced_file()
+    trials = Trial.objects.order_by("-evaluation__created_at", "id")
+    add_produced_file(trials.filter(case__role="holdout").exclude(output="").first() or trials.first())
     add_webhook(team)
     ensure_judge(team)
     call = {"id": "1", "function": {"name": "find_order", "arguments": '{"order": "W0012345"}'}}
