@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 from django.test import TransactionTestCase
+from hypothesis import HealthCheck
+from hypothesis import settings as property_settings
 
 from tests.support.database import empty_database
 
@@ -19,6 +21,11 @@ pytest_plugins = [
 
 
 def pytest_configure():
+    # Every property test draws the same examples on each run, and none is timed.
+    property_settings.register_profile(
+        "seeded", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow]
+    )
+    property_settings.load_profile("seeded")
     # Less often than by default: Django's queries make many objects that die young.
     gc.set_threshold(50_000, 20, 20)
     if os.environ.get("PYTEST_XDIST_WORKER"):

@@ -168,7 +168,6 @@ scalars = st.sampled_from([None, True, 0, -1, 1.5, 10**30, float("nan"), "", " "
 junk = st.recursive(
     scalars, lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.just("a"), inner), max_leaves=3
 )
-seeded = settings(max_examples=60, derandomize=True, deadline=None)
 
 
 def places_in(value, path=()):
@@ -190,7 +189,7 @@ def test_any_value_anywhere_in_a_document_is_read_or_refused(name):
     read, sample = DOCUMENTS[name]
     read(sample)
 
-    @seeded
+    @settings(max_examples=60)
     @given(st.sampled_from(list(places_in(sample))), junk)
     def reads_or_refuses(path, value):
         with suppress(Refusal, BadShape):
@@ -204,7 +203,7 @@ def test_a_file_with_any_stretch_replaced_is_read_or_refused(name):
     read, sample = FILES[name]
     read(sample)
 
-    @seeded
+    @settings(max_examples=60)
     @given(
         st.integers(0, len(sample)),
         st.integers(0, 8),

@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from memoryhub import limits
@@ -93,7 +93,6 @@ def test_a_check_survives_a_form_and_a_dict(type, value):
     assert parse_check(original.as_dict()) == original
 
 
-@settings(derandomize=True, deadline=None)
 @given(st.lists(st.text('a ,"[]\n\r\u2028').filter(str.strip), min_size=1))
 def test_any_list_survives_a_form(texts):
     original = check("contains-any", texts)

@@ -63,7 +63,7 @@ _values = st.recursive(
 )
 
 
-@settings(derandomize=True, max_examples=200, deadline=None)
+@settings(max_examples=200)
 @given(_values, _values)
 def test_any_body_is_garbled_or_storable(content, finish_reason):
     choice = {"message": {"content": content}, "finish_reason": finish_reason}

@@ -158,10 +158,10 @@ def test_no_order_of_steps_breaks_the_rules(team):
             assert states.count("canary") <= states.count("published") <= 1
             reached.update(states)
 
-    options = {"derandomize": True, "deadline": None, "suppress_health_check": list(HealthCheck)}
+    search = settings(max_examples=6, stateful_step_count=25, suppress_health_check=list(HealthCheck))
     for history in ((), ("publish", "canary"), ("publish", "publish", "roll back")):
         Lifecycle.history = history
-        run_state_machine_as_test(Lifecycle, settings=settings(max_examples=6, stateful_step_count=25, **options))
+        run_state_machine_as_test(Lifecycle, settings=search)
 
     # A search that never got far would prove nothing.
     assert {"approved", "canary", "published", "deprecated", "quarantined", "rejected", "rolled back"} <= set(reached)

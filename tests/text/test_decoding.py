@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from memoryhub.errors import Invalid, TooLarge
@@ -58,7 +58,6 @@ def test_what_would_be_garbled_is_refused(data, cause):
         decode(data)
 
 
-@settings(derandomize=True, deadline=None)
 @given(st.binary())
 def test_any_bytes_give_storable_text_or_a_refusal(data):
     try:

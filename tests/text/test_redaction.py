@@ -3,7 +3,7 @@ import random
 import string
 
 import pytest
-from hypothesis import given, seed, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from memoryhub.errors import Invalid
@@ -125,8 +125,7 @@ VALUES = st.recursive(
 )
 
 
-@seed(1)
-@settings(max_examples=300, deadline=None, database=None)
+@settings(max_examples=300)
 @given(VALUES)
 def test_redacting_twice_changes_nothing_more(value):
     once = Redactor([r"EMP\d+"]).value(value)

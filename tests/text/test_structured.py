@@ -75,7 +75,7 @@ def test_an_alias_bomb_is_refused():
 
 
 @pytest.mark.parametrize("load", [load_json, load_yaml])
-@settings(derandomize=True, deadline=None, max_examples=300)
+@settings(max_examples=300)
 @given(st.lists(st.sampled_from([*'[]{}:,-&*!|>"\\ \n#%?a1.e²', "<<", "NaN", "---", "\\u0000"])).map("".join))
 def test_any_text_gives_plain_values_or_a_refusal(load, text):
     try:

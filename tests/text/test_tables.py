@@ -1,7 +1,7 @@
 import csv
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from memoryhub.errors import Invalid, TooLarge
@@ -96,7 +96,6 @@ def test_numbers_and_ordinary_text_are_written_as_they_are():
     assert written == '\ufeff"a","b","c","d"\r\n-1,"42","x;=1",""\r\n'
 
 
-@settings(derandomize=True, deadline=None)
 @given(st.lists(st.text("'=-0.1 \t\r\n\",;|aé退\ufeff\u2028"), min_size=1, max_size=5))
 def test_written_text_reads_back_unchanged(texts):
     data = "".join(csv_lines(["n", "text"], enumerate(texts))).encode()

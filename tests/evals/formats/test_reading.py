@@ -170,7 +170,7 @@ DOCUMENTS = st.recursive(
 )
 
 
-@settings(derandomize=True, deadline=None, max_examples=300)
+@settings(max_examples=300)
 @given(
     st.sampled_from(["a.csv", "a.jsonl", "a.json", "a.yaml", "a.xlsx", ""]),
     st.binary() | st.lists(st.sampled_from(PIECES)).map(b"".join),
@@ -179,7 +179,7 @@ def test_any_bytes_are_read_or_refused(filename, data):
     assert is_read_or_refused(filename, data)
 
 
-@settings(derandomize=True, deadline=None, max_examples=200)
+@settings(max_examples=200)
 @given(DOCUMENTS)
 def test_any_value_anywhere_in_a_document_is_read_or_refused(value):
     test = {"vars": {"input": "a"}}

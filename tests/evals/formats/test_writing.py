@@ -1,7 +1,7 @@
 from dataclasses import replace
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from memoryhub.errors import Invalid
@@ -43,7 +43,6 @@ def round_trip(cases, format):
 
 
 @pytest.mark.parametrize("format", ["csv", "jsonl"])
-@settings(derandomize=True, deadline=None)
 @given(st.lists(CASES, min_size=1, max_size=4, unique_by=lambda case: case.key))
 def test_an_export_reads_back_unchanged(format, cases):
     assert round_trip(cases, format) == cases

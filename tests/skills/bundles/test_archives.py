@@ -229,7 +229,7 @@ def test_a_download_depends_on_neither_order_nor_time():
     assert {info.date_time for info in zipfile.ZipFile(io.BytesIO(data)).infolist()} == {(1980, 1, 1, 0, 0, 0)}
 
 
-@settings(max_examples=400, derandomize=True, deadline=None)
+@settings(max_examples=400)
 @given(
     archive=st.sampled_from([zip_of(FILES), tar_of(FILES), tar_of(under("退/", FILES), "w")[:5120]]),
     edits=st.lists(st.tuples(st.integers(0, 5120), st.integers(0, 255)), min_size=1, max_size=4),

@@ -130,7 +130,7 @@ def test_input_that_is_quadratic_to_match_still_shows_every_line():
 texts = st.lists(st.text("ab 退.", max_size=5), max_size=15)
 
 
-@settings(max_examples=200, derandomize=True, deadline=None)
+@settings(max_examples=200)
 @given(old=texts, new=texts, steps=st.sampled_from([0, 30, diff.MAX_STEPS]))
 def test_applying_the_diff_gives_the_new_text_however_soon_the_budget_ends(old, new, steps):
     with patch.object(diff, "MAX_STEPS", steps):

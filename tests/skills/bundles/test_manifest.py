@@ -178,7 +178,7 @@ PIECES += [
 ]
 
 
-@settings(max_examples=500, derandomize=True, deadline=None)
+@settings(max_examples=500)
 @given(st.lists(st.sampled_from(PIECES), max_size=12).map("".join))
 def test_any_frontmatter_gives_a_manifest_that_can_be_stored(frontmatter):
     manifest = read_manifest(skill(frontmatter))

@@ -7,7 +7,7 @@ import zipfile
 from contextlib import suppress
 
 import pytest
-from hypothesis import given, seed, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from memoryhub import limits
@@ -169,8 +169,7 @@ JUNK = st.recursive(
 )
 
 
-@seed(1)
-@settings(max_examples=400, deadline=None, database=None)
+@settings(max_examples=400)
 @given(st.sampled_from([TRIALS, [ATIF], CLAUDE_CODE, [request(*SPANS)]]), st.integers(0, 999), JUNK)
 def test_a_damaged_file_gives_storable_runs_or_a_refusal(records, position, junk):
     records = copy.deepcopy(records)
