@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 from django.db.models import Count, F, Q, Sum
+from django.template.defaultfilters import pluralize
 
 from memoryhub import stats
 from memoryhub.errors import NotFound
@@ -80,8 +81,12 @@ def _in_words(rollout: Rollout, subjects: int) -> tuple[str, str]:
             "This does not show that it is better, or rule out a smaller or a rarer harm.",
         )
     if not subjects:
-        return "Nothing is known yet: no outcome has arrived.", "Silence is not safety. Agents must report outcomes."
+        return (
+            "It ended with no outcome." if rollout.ended_at else "Nothing is known yet: no outcome has arrived.",
+            "Silence is not safety. Agents must report outcomes.",
+        )
+    so_far = "" if rollout.ended_at else " so far"
     return (
-        f"No harm has been shown so far, over {subjects:,} subjects.",
+        f"No harm has been shown{so_far}, over {subjects:,} {pluralize(subjects, 'subject,subjects')}.",
         f"Nor has safety: {new} could still be worse than {old} by over {margin}. That can take thousands of subjects.",
     )

@@ -23,7 +23,10 @@ HELLO = {"role": "user", "content": "Hello"}
 
 @pytest.fixture
 def canary(team, candidate):
-    return team.once(lambda: canaries.start(team.approve(candidate), actor=team.reviewer, percent=50))
+    version = team.once(lambda: canaries.start(team.approve(candidate), actor=team.reviewer, percent=50))
+    # One random salt in a thousand splits the subjects so unevenly that an arm seems not to report.
+    Rollout.objects.update(salt="fixed")
+    return fresh(version)
 
 
 def resolve(team, subject=""):
@@ -137,6 +140,22 @@ def test_no_traffic_never_reads_as_safe_and_expiry_does_not_promote(team, canary
     tasks.stop_due_canaries()
 
     assert (fresh(canary).state, fresh(canary).state_reason) == ("approved", "Its time ran out.")
+
+
+@pytest.mark.parametrize(
+    ("subjects", "running", "ended"),
+    [
+        (0, "Nothing is known yet: no outcome has arrived.", "It ended with no outcome."),
+        (1, "No harm has been shown so far, over 1 subject.", "No harm has been shown, over 1 subject."),
+    ],
+)
+def test_a_canary_that_has_ended_promises_no_more(team, canary, subjects, running, ended):
+    report(team, *(Report(resolve(team, subject).exposure, success=True) for subject in SUBJECTS[:subjects]))
+    assert reading(canary).known == running
+
+    canaries.stop(canary, actor=team.reviewer)
+
+    assert reading(canary).known == ended
 
 
 def test_a_safe_canary_waits_for_a_person_and_then_needs_no_waiver(team, canary):
