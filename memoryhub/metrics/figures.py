@@ -3,6 +3,7 @@
 import html
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 
 from memoryhub.metrics.charts import Chart, Column, Row, Shape, Unit
@@ -14,6 +15,7 @@ _TICKS = {Unit.SHARE: ".0%", Unit.MONEY: ".3~g"}
 # A bar's axis reaches at least this far. Otherwise the longest bar would fill the chart, even one that reads “0 h”.
 _LEAST_REACH = {Unit.SHARE: 1, Unit.HOURS: 1}
 _DAY_MS = 86_400_000
+_LEAST_MARGIN = timedelta(minutes=2)
 
 
 @dataclass(frozen=True)
@@ -93,10 +95,12 @@ def _axes(chart: Chart, unit: Unit) -> Json:
     values: Json = {"type": "linear", "rangemode": "tozero", "tickformat": _TICKS.get(unit, ",~g")}
     if chart.plot.shape == Shape.LINES:
         time: Json = {"type": "date", "showgrid": False, "nticks": 4, "tickangle": 0}
+        first, last = (chart.rows[end][chart.columns[0].name] for end in (0, -1))
+        # Left alone, Plotly puts ticks between the days of a short range, and between the seconds of one batch.
         if chart.columns[0].unit == Unit.DAY:
-            # Left alone, Plotly puts ticks between the days of a short range.
-            days = (chart.rows[-1]["day"] - chart.rows[0]["day"]).days
-            time |= {"tickformat": "%-d %b", "dtick": (days // 5 + 1) * _DAY_MS}
+            time |= {"tickformat": "%-d %b", "dtick": ((last - first).days // 5 + 1) * _DAY_MS}
+        elif last - first < _LEAST_MARGIN:
+            time["range"] = [(first - _LEAST_MARGIN).isoformat(), (last + _LEAST_MARGIN).isoformat()]
         if unit == Unit.SHARE and all(row[name] is None for row in chart.rows for name in chart.plot.values):
             values["range"] = [0, 1]  # With nothing to draw, Plotly's own would reach 400%.
         return {"xaxis": time, "yaxis": values, "height": 240}

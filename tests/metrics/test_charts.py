@@ -1,6 +1,6 @@
 """Each figure, against numbers that can be worked out by hand."""
 
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 
 import pytest
 from django.db import connection
@@ -209,6 +209,18 @@ def test_a_canary_s_arms_accumulate_apart(rollout):
         ("Canary", 10, 5, 0.5),
     ]
     assert columns(rates, "low", "high")[2] == pytest.approx((0.2366, 0.7634), abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("later", "reach"), [(timedelta(milliseconds=3), timedelta(minutes=4, milliseconds=3)), (timedelta(hours=1), None)]
+)
+def test_only_outcomes_that_came_together_get_a_wider_time_axis(rollout, later, reach):
+    observe(rollout, march(1), on_canary=True, subjects=4, failures=3)
+    observe(rollout, march(1) + later, on_canary=False, subjects=5, failures=0)
+
+    ends = figure(failure_rates(rollout))["layout"]["xaxis"].get("range")
+
+    assert (ends and datetime.fromisoformat(ends[1]) - datetime.fromisoformat(ends[0])) == reach
 
 
 def test_a_canary_s_chart_exports(team, rollout):
