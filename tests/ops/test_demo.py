@@ -1,5 +1,6 @@
 import io
 from itertools import count
+from types import SimpleNamespace
 
 import pytest
 from django.core.management import call_command
@@ -70,6 +71,8 @@ def test_on_the_real_model_one_candidate_waits_one_fails_safety_and_a_canary_get
 ):
     settings.BUILTIN_MODEL_URL = builtin_model_url
     monkeypatch.setattr(traffic, "CUSTOMERS", 30)
+    # With so few customers, a random salt can leave the canary with none.
+    monkeypatch.setattr(canaries, "secrets", SimpleNamespace(token_hex=lambda _: "fixed"))
 
     output = load_demo()
 
