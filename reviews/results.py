@@ -13,7 +13,7 @@ from memoryhub.evals.models import Artifact, FrozenCase, Outcome, Status, Suite
 from memoryhub.evals.reported_work import ProducedFile
 from memoryhub.evals.results import measures
 from memoryhub.evals.results import totals as results_totals
-from memoryhub.evals.results.totals import Doubt, Tally, tallies
+from memoryhub.evals.results.totals import Doubt, TagTally, Tally, tallies, tallies_by_tag
 from memoryhub.evals.specs import Role
 from memoryhub.lib.errors import NotFound
 from reviews.blinding import Reader
@@ -110,6 +110,16 @@ def cases(reader: Reader, evaluation: Evaluation) -> Cases:
             visible = visible.exclude(paired)
             held_for.append(other)
     return Cases(visible, held_for)
+
+
+def by_tag(reader: Reader, evaluation: Evaluation) -> list[TagTally] | None:
+    """The results by tag, of only the cases that the reader may see: a tag says what a holdout case is about.
+
+    None while results are hidden, and for a reader who may see no case.
+    """
+    if not _shows_results(reader, evaluation) or not reader.actor.can(Right.READ_CASES):
+        return None
+    return tallies_by_tag(cases(reader, evaluation).visible)
 
 
 @dataclass(frozen=True)

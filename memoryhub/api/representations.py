@@ -124,6 +124,15 @@ class TallySerializer(serializers.Serializer):
     interval = serializers.ListField(child=serializers.FloatField(), allow_null=True, help_text="Tango's, at 95%.")
 
 
+class TagTallySerializer(TallySerializer):
+    """How the candidate did on the cases with one tag."""
+
+    tag = serializers.CharField(help_text="Empty for the cases that have none.")
+
+    def to_representation(self, row: Any) -> dict[str, Any]:
+        return {"tag": row.tag, **TallySerializer(row.tally).data}
+
+
 class TrialCountsSerializer(serializers.Serializer):
     failed = serializers.IntegerField()
     runs = serializers.IntegerField(source="scored")
@@ -191,6 +200,9 @@ class EvaluationDetailSerializer(EvaluationSerializer):
 
     progress = ProgressSerializer()
     panel = SeatSerializer(many=True)
+    advice = serializers.BooleanField(
+        source="experiment.is_advice", help_text="Judges that are not calibrated graded its rubrics. Only in a dry run."
+    )
     gates = GateSerializer(many=True, allow_null=True)
     holdout = TallySerializer(source="totals.holdout", default=None, allow_null=True)
     safety = TallySerializer(source="totals.safety", default=None, allow_null=True)
@@ -198,6 +210,7 @@ class EvaluationDetailSerializer(EvaluationSerializer):
     target = TallySerializer(source="totals.source", default=None, allow_null=True)
     train = TallySerializer(source="totals.train", default=None, allow_null=True)
     votes = TallySerializer(source="totals.votes", default=None, allow_null=True)
+    by_tag = TagTallySerializer(many=True, allow_null=True, help_text="Of the cases that you may see.")
     run_again = DoubtSerializer(many=True, allow_null=True, help_text="Cases that the candidate failed, worst first.")
     baseline_usage = UsageSerializer(source="totals.baseline_usage", default=None, allow_null=True)
     candidate_usage = UsageSerializer(source="totals.candidate_usage", default=None, allow_null=True)
@@ -212,6 +225,7 @@ class EvaluationDetailSerializer(EvaluationSerializer):
                 "panel": panels.judges_of(evaluation.experiment),
                 "gates": results.gates(reader, evaluation),
                 "run_again": results.doubts(reader, evaluation),
+                "by_tag": results.by_tag(reader, evaluation),
                 "totals": results.totals(reader, evaluation),
             }
         )

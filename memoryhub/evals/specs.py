@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -9,7 +10,7 @@ from typing import Any
 
 from memoryhub.evals import environments
 from memoryhub.evals.checks.actions import FIT_SCHEMA
-from memoryhub.evals.checks.check_types import Check, parse_check
+from memoryhub.evals.checks.check_types import Check, list_of_texts, parse_check
 from memoryhub.evals.conversations import Input, as_messages, parse_input, text_of
 from memoryhub.evals.environments import Environment, parse_environment
 from memoryhub.harness.folding import fold
@@ -22,7 +23,10 @@ from memoryhub.lib.files.structured import as_text
 from memoryhub.lib.text.schemas import require_schema
 
 KEY_LENGTH = 100
-FIELDS = ("key", "role", "input", "expected", "checks", *environments.FIELDS)
+TAG_LENGTH = 100
+MOST_TAGS = 20
+_BETWEEN_TAGS = re.compile(r"[,;|\r\n，；、]")
+FIELDS = ("key", "role", "input", "expected", "checks", "tags", *environments.FIELDS)
 # Compiling a thousand large regexes or schemas would take minutes.
 _PARSING_SECONDS = 5
 
@@ -43,6 +47,9 @@ class CaseSpec:
     expected: str = ""
     checks: tuple[Check, ...] = ()
     environment: Environment = field(default_factory=Environment)
+    tags: tuple[str, ...] = ()
+    # It says nothing of tags, so keeps those of the case that it replaces.
+    keeps_tags: bool = field(default=False, compare=False)
     # Its ID in the file that it was read from, by which an edited file finds it again.
     label: str = field(default="", compare=False)
 
@@ -58,12 +65,13 @@ class CaseSpec:
             "input": self.input,
             "expected": self.expected,
             "checks": [check.as_dict() for check in self.checks],
+            **({"tags": list(self.tags)} if self.tags else {}),
             **self.environment.as_dict(),
         }
 
 
 def parse_case(raw: object) -> CaseSpec:
-    """Validate `{key?, role?, input, expected?, checks?, tools?, files?, clean?}` and return it as a case."""
+    """Validate `{key?, role?, input, expected?, checks?, tags?, tools?, files?, clean?}` and return it as a case."""
     if not isinstance(raw, dict):
         raise Invalid('A case must be an object, such as {"input": "Can I return this?"}.')
     require_storable(raw)
@@ -83,7 +91,27 @@ def parse_case(raw: object) -> CaseSpec:
         expected=as_text(raw.get("expected")),
         checks=checks,
         environment=environment,
+        tags=parse_tags(raw.get("tags")),
+        keeps_tags=raw.get("tags") is None,
     )
+
+
+def parse_tags(raw: object) -> tuple[str, ...]:
+    """Read a list of tags, or one text with commas. Tags that differ only in letter case or spacing are one."""
+    if isinstance(raw, str):
+        raw = [] if raw.strip() == "[]" else list_of_texts(raw) or raw
+    items = raw if isinstance(raw, list) else [raw]
+    if any(isinstance(item, dict | list) for item in items):
+        raise Invalid('Tags must be a list of texts, such as ["refunds", "vip"].')
+    tags: dict[str, str] = {}
+    for part in (part for item in items for part in _BETWEEN_TAGS.split(as_text(item))):
+        if len(tag := " ".join(part.split())) > TAG_LENGTH:
+            raise Invalid(f"A tag may have at most {TAG_LENGTH} characters. Shorten {tag[:30]!r}….")
+        if fold(tag):
+            tags.setdefault(fold(tag), tag)
+        if len(tags) > MOST_TAGS:
+            raise Invalid(f"A case may have at most {MOST_TAGS} tags. Remove some.")
+    return tuple(tags.values())
 
 
 def fingerprint(input: Input, files: Mapping[str, bytes] | None = None) -> str:

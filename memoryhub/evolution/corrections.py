@@ -2,15 +2,18 @@
 
 import json
 import re
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 from memoryhub.evals.cases import from_runs
 from memoryhub.evals.checks.check_types import RUBRIC
 from memoryhub.evals.specs import CaseSpec, Role, fingerprint, parse_case
+from memoryhub.evolution.guesses import is_guess
 from memoryhub.lib.digests import sha256_of
 from memoryhub.lib.redaction.personal_details import MARKER
 from memoryhub.lib.text.prompt_injection import looks_like_injection
 from memoryhub.lib.text.terms import key_terms, sentences, terms
+from memoryhub.runs.formats.messages import Message
 from memoryhub.runs.models import Run
 
 LONGEST = 1000
@@ -21,6 +24,7 @@ _RATING = re.compile(r"\A(?:thumbs_(?:up|down)|rating [^:]*)(?:: |\Z)")
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
 _WORD = re.compile(r"[A-Za-z]{3,}")
 _DENIED = re.compile(r"(?i)(?:\b(?:not|never|without|stop|avoid|cannot)\b|\bno |n['’]t|[不别勿没])[^,.;!?，。；！？]*")
+_DEMAND = re.compile(r"(?i)\b(?:should|must|always|never|instead|do not|don['’]t)\b|应该|应当|必须|不要|不能")
 _FILLER = frozenset(terms("actually correct incorrect instead now really right said say sorry true wrong"))
 
 
@@ -37,33 +41,63 @@ class Correction:
 
 
 def correction_of(run: Run, given: str = "") -> Correction | None:
-    """Find the right answer in a failed run's feedback, or in the `given` text.
+    """Find the right answer in the `given` text, or else in a failed run's note or feedback.
 
-    It keeps the sentences that are on the topic, less prompt injections and those with something redacted.
+    It keeps the sentences that are on the topic, less guesses, prompt injections and those with something redacted.
     """
     if run.success is not False:
         return None
-    steps = list(enumerate(run.messages, start=1))
-    comments = [(len(steps), given or run.feedback), *((number, step.get("feedback", "")) for number, step in steps)]
-    for last, comment in [each for each in comments if each[1]][:_MOST_COMMENTS]:
-        answers = [number for number, step in steps[:last] if step["role"] == "assistant" and step["content"]]
-        questions = [
-            number for number, step in steps[: max(answers, default=0)] if step["role"] == "user" and step["content"]
-        ]
-        if not questions:
-            continue
-        exchange = " ".join(run.messages[number - 1]["content"] for number in (questions[-1], answers[-1]))
-        said = set(terms(exchange))
-        kept = [
-            sentence
-            for sentence in sentences(_RATING.sub("", comment))
-            if (given or said.intersection(key_terms(sentence)))
-            and not looks_like_injection(sentence)
-            and not MARKER.search(sentence)
-        ]
-        text = " ".join(kept)
-        if 0 < len(text) <= LONGEST and not looks_like_injection(text) and not said.issuperset(key_terms(text)):
-            return Correction(text, questions[-1], answers[-1], _telling(text, exchange))
+    own = _in_note(run) or _in_feedback(run)
+    if not given or (own and own.text == given):
+        return own
+    turns = _turns(run.messages)
+    return _correcting(run, turns[-1], sentences(_RATING.sub("", given))) if turns else None
+
+
+def _in_note(run: Run) -> Correction | None:
+    """A note is on the whole run, so it corrects the answer that it shares most words with."""
+    if not run.note or not (turns := _turns(run.messages)):
+        return None
+    said = {turn: set(terms(_exchange(run, turn))) for turn in turns}
+    topic, meant = set().union(*said.values()) - _FILLER, set(key_terms(run.note))
+    kept = [each for each in sentences(run.note) if topic.intersection(key_terms(each)) or _DEMAND.search(each)]
+    found = _correcting(run, max(reversed(turns), key=lambda turn: len(meant & said[turn])), kept)
+    # It is written about the answer, so a new word in it need not be one that the answer should have had.
+    return found and replace(found, telling=tuple(word for word in found.telling if word[0].isdigit()))
+
+
+def _in_feedback(run: Run) -> Correction | None:
+    on_steps = ((number, step.get("feedback", "")) for number, step in enumerate(run.messages, start=1))
+    comments = [each for each in [(len(run.messages), run.feedback), *on_steps] if each[1]]
+    for last, comment in comments[:_MOST_COMMENTS]:
+        for turn in _turns(run.messages[:last])[-1:]:
+            said = set(terms(_exchange(run, turn)))
+            kept = [each for each in sentences(_RATING.sub("", comment)) if said.intersection(key_terms(each))]
+            if found := _correcting(run, turn, kept):
+                return found
+    return None
+
+
+def _turns(messages: list[Message]) -> list[tuple[int, int]]:
+    """The step of each answer, after that of the last thing that the user said before it."""
+    turns, asked_at = [], 0
+    for number, step in enumerate(messages, start=1):
+        if step["content"] and step["role"] == "user":
+            asked_at = number
+        elif step["content"] and step["role"] == "assistant" and asked_at:
+            turns.append((asked_at, number))
+    return turns
+
+
+def _exchange(run: Run, turn: tuple[int, int]) -> str:
+    return " ".join(run.messages[number - 1]["content"] for number in turn)
+
+
+def _correcting(run: Run, turn: tuple[int, int], said: Iterable[str]) -> Correction | None:
+    text = " ".join(each for each in said if not (looks_like_injection(each) or MARKER.search(each) or is_guess(each)))
+    exchange = _exchange(run, turn)
+    if 0 < len(text) <= LONGEST and not looks_like_injection(text) and not set(key_terms(text)) <= set(terms(exchange)):
+        return Correction(text, *turn, _telling(text, exchange))
     return None
 
 

@@ -105,7 +105,7 @@ class ProposerInput:
 def injections_in(run: Run) -> list[str]:
     """The sentences of a run's users, tools and feedback that look like a prompt injection."""
     texts = [step["content"] for step in run.messages if step["role"] in ("user", "tool")]
-    texts += [run.feedback, *(step.get("feedback", "") for step in run.messages)]
+    texts += [run.feedback, run.note, *(step.get("feedback", "") for step in run.messages)]
     # An injection that is broken over lines is in no one sentence.
     found = ([*filter(looks_like_injection, sentences(text))] or [text] for text in texts if looks_like_injection(text))
     return list(dict.fromkeys(text[:300] for injections in found for text in injections))

@@ -44,6 +44,7 @@ class Cause(models.TextChoices):
     STALE_MEMORY = "stale_memory", "A memory was stale"
     TOOL = "tool", "A tool failed"
     POLICY = "policy", "A policy stood in the way"
+    UNKNOWN = "unknown", "The cause is not known"
 
 
 class Maker(models.TextChoices):
@@ -69,13 +70,22 @@ class Diagnosis(Record):
         return f"diagnosis of {self.run}"
 
 
+def up_to_date_diagnoses() -> models.QuerySet[Diagnosis]:
+    """People's diagnoses, and the others unless their run was given a note, attached or detached since."""
+    return Diagnosis.objects.filter(
+        models.Q(made_by=Maker.PERSON)
+        | models.Q(run__revised_at=None)
+        | models.Q(created_at__gte=models.F("run__revised_at"))
+    )
+
+
 class Card(Record):
     """A lesson, when it applies, and the contrasts that taught it."""
 
     project = models.ForeignKey(Project, on_delete=models.PROTECT, related_name="cards")
     skill = models.ForeignKey(Skill, null=True, blank=True, on_delete=models.PROTECT, related_name="cards")
     cue = models.TextField(max_length=500, help_text="When it applies.")
-    lesson = models.TextField(max_length=1000, help_text="What to do. Mark a guess at the reason as a guess.")
+    lesson = models.TextField(max_length=1000, help_text="What to do.")
     # A hash of what the lesson says, by which another wording of it is found.
     gist = models.CharField(max_length=64, db_index=True)
     stands_alone = models.BooleanField(default=False, help_text="The lesson can be read without its cue.")

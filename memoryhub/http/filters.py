@@ -1,5 +1,6 @@
 """Search and filter lists, for pages and the API alike."""
 
+import json
 import re
 from decimal import Decimal
 from typing import Any
@@ -22,11 +23,17 @@ from memoryhub.memory.models import SHARED, Alias, Scope, Source, Status, Type, 
 from memoryhub.runs.browsing import readable_by
 from memoryhub.runs.formats.fields import unpacked
 from memoryhub.runs.storing import id_hash, session_hash
+from skills.production.attaching import runs_of_skill, runs_without_skill
 
 
 class CaseFilter(django_filters.FilterSet):
     q = django_filters.CharFilter(label="Search", method="search")
     role = django_filters.ChoiceFilter(label="Role", choices=ROLE_CHOICES, empty_label="Any")
+    tag = django_filters.CharFilter(label="Tag", method="by_tag")
+
+    def by_tag(self, cases: QuerySet, _name: str, tag: str) -> QuerySet:
+        # In its quotes, so that it matches a whole tag, in any letter case.
+        return cases.filter(tags__icontains=json.dumps(" ".join(tag.split()), ensure_ascii=False))
 
     def search(self, cases: QuerySet, _name: str, text: str) -> QuerySet:
         return cases.filter(Q(key__icontains=text) | Q(input__icontains=text) | Q(expected__icontains=text))
@@ -117,6 +124,10 @@ class RunFilter(django_filters.FilterSet):
     q = django_filters.CharFilter(label="Search", method="search")
     skill = django_filters.CharFilter(label="Skill", method="by_skill")
     version = django_filters.NumberFilter(label="Version", method="by_version", decimal_places=0, min_value=1)
+    has_skill = django_filters.ChoiceFilter(
+        label="Has a skill", choices=[("true", "Yes"), ("false", "No")], empty_label="Any", method="by_having_a_skill"
+    )
+    batch = django_filters.UUIDFilter(label="Attached in batch", field_name="attachments__batch")
     outcome = django_filters.ChoiceFilter(
         label="Outcome",
         choices=[(name, name.capitalize()) for name in _OUTCOMES],
@@ -146,12 +157,20 @@ class RunFilter(django_filters.FilterSet):
         self.actor, self.project = actor, actor.project
 
     def search(self, runs: QuerySet, _name: str, text: str) -> QuerySet:
-        words = Q(task__icontains=text) | Q(feedback__icontains=text) | Q(messages__icontains=text)
+        words = (
+            Q(task__icontains=text)
+            | Q(feedback__icontains=text)
+            | Q(note__icontains=text)
+            | Q(messages__icontains=text)
+        )
         return runs.filter(Q(id_hash=id_hash(self.project, text)) | (words & readable_by(self.actor)))
 
     def by_skill(self, runs: QuerySet, _name: str, skill: str) -> QuerySet:
-        used = self.project.runs.filter(uses__version__skill__name=skill)
-        return runs.filter(Q(skill_names__contains=[skill]) | Q(id__in=used.values("id")))
+        return runs.filter(runs_of_skill(skill))
+
+    def by_having_a_skill(self, runs: QuerySet, _name: str, answer: str) -> QuerySet:
+        bare = Q(id__in=self.project.runs.filter(runs_without_skill()).values("id"))
+        return runs.filter(~bare if answer == "true" else bare)
 
     def by_version(self, runs: QuerySet, _name: str, number: Decimal) -> QuerySet:
         # In one `filter`, so that both hold for the same use.
@@ -163,7 +182,7 @@ class RunFilter(django_filters.FilterSet):
         return runs.filter(_OUTCOMES[outcome])
 
     def by_session(self, runs: QuerySet, _name: str, session_id: str) -> QuerySet:
-        return runs.filter(session_hash=session_hash(self.project.id, session_id))
+        return runs.filter(readable_by(self.actor), session_hash=session_hash(self.project.id, session_id))
 
     def by_tag(self, runs: QuerySet, _name: str, tag: str) -> QuerySet:
         return runs.filter(readable_by(self.actor), tags__contains=[tag])
@@ -176,7 +195,7 @@ class RunFilter(django_filters.FilterSet):
     def by_score(self, runs: QuerySet, _name: str, comparison: str) -> QuerySet:
         ((name, sign, number),) = _SCORE.findall(comparison)
         score = Func(F("scores"), Value(name.strip()), function="jsonb_extract_path_text", output_field=TextField())
-        return runs.filter(_COMPARISONS[sign](Cast(score, FloatField()), float(number)))
+        return runs.filter(readable_by(self.actor), _COMPARISONS[sign](Cast(score, FloatField()), float(number)))
 
     def by_subject(self, runs: QuerySet, _name: str, subject: str) -> QuerySet:
         return runs.filter(subject_hash=subject_hash(self.project.id, subject))

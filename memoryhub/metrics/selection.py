@@ -14,6 +14,7 @@ from memoryhub.metrics.charts import Source
 from memoryhub.runs.models import Run
 from reviews.blinding import Reader
 from skills.models import Evaluation, Purpose, Skill, Use, Version
+from skills.production.attaching import runs_of_skill
 
 DEFAULT_DAYS, MOST_DAYS = 30, 3660
 _DAY = timedelta(days=1)
@@ -90,9 +91,7 @@ class Selection:
         runs = self.reader.actor.project.runs.filter(self.during("started_at")).order_by()
         uses = Use.objects.filter(run=OuterRef("id"))
         if self.skill:
-            # A run may name the skill with no version, as Claude Code's logs do.
-            names_it = Q(skill_names__contains=[self.skill.name])
-            runs = runs.filter(names_it | Exists(uses.filter(version__skill=self.skill)))
+            runs = runs.filter(runs_of_skill(self.skill.name))
         # A version can be under blind review again after a canary.
         return runs.exclude(Exists(uses.filter(version__in=self.reader.hidden)))
 

@@ -9,6 +9,7 @@ from django.template.defaultfilters import pluralize
 
 from memoryhub.metrics.charts import Chart, Column, Headline, Plot, Row, Shape, Unit, interval_columns, rate_cells
 from memoryhub.metrics.selection import Selection
+from memoryhub.runs.costs import known_cost
 from skills.models import Canary, State
 
 _DAY = Column("day", "Day", Unit.DAY)
@@ -53,7 +54,7 @@ def tokens(selection: Selection) -> Chart:
 
 
 def cost(selection: Selection) -> Chart:
-    return _expense(selection, "Cost", F("cost"), Unit.MONEY)
+    return _expense(selection, "Cost", known_cost(selection.reader.actor.project), Unit.MONEY)
 
 
 def latency(selection: Selection) -> Chart:

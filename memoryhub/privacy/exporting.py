@@ -49,7 +49,7 @@ def _document(subject: Subject, memories: list[Memory], actor: Actor) -> dict[st
     if actor.can(Right.READ_CASES):
         # Runs hold prompts and tool results, so a person decides what of them to pass on.
         runs = subject.project.runs.filter(readable_by(actor), subject_hash=subject.hash).defer("parts")
-        shown = ("external_id", "started_at", "feedback", "messages", *ANNOTATIONS)
+        shown = ("external_id", "started_at", "feedback", "note", "messages", *ANNOTATIONS)
         document["trajectories"] = [pick(run, *shown) for run in runs.order_by("started_at")]
     return document
 

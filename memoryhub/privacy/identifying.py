@@ -165,7 +165,7 @@ def strings_in(value: Any, *, with_keys: bool = False) -> Iterator[str]:
 def _identifying_phrases(memories: QuerySet[Memory], runs: QuerySet[Run]) -> Iterator[str]:
     for text in strings_in(list(Revision.objects.filter(memory__in=memories).values_list("content", "conditions"))):
         yield from chain(_whole_and_codes(text), _turns_of_phrase(text))
-    for *facts, messages in runs.values_list("external_id", "task", "feedback", "messages").iterator(chunk_size=50):
+    for *facts, messages in runs.values_list("external_id", "task", "feedback", "note", "messages").iterator(50):
         for text in strings_in([facts, [message for message in messages if message["role"] != "system"]]):
             yield from _whole_and_codes(text)
         for message in messages:

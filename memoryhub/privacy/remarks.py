@@ -16,6 +16,7 @@ from memoryhub.evals.models import JudgeVersion
 from memoryhub.evolution.models import Card, Diagnosis
 from memoryhub.notices.models import Notice
 from memoryhub.privacy.identifying import Identifiers
+from memoryhub.runs.models import Run
 from reviews import audit_log
 from reviews.blinding import Reader
 from reviews.models import Approval, Comment
@@ -41,6 +42,7 @@ COLUMNS = (
     Column("Comment", Comment, "text", "version__skill__project", "version"),
     Column("Reason for archiving a card", Card, "archived", "project"),
     Column("Diagnosis", Diagnosis, "explanation", "run__project", may_quote_the_holdout=True),
+    Column("Note on a run", Run, "note", "project", may_quote_the_holdout=True),
     Column("Notice", Notice, "text", "project"),
     Column("A judge's instructions", JudgeVersion, "instructions", "judge__project", may_quote_the_holdout=True),
 )

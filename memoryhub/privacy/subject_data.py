@@ -88,7 +88,7 @@ class SubjectData:
         runs = self.project.runs.filter(subject_hash="")
         # For an address that only such runs mention, `find` gives the address's own hash.
         mentioning = Q(mentions__overlap=[*self._contacts, self.hash])
-        named = self._naming(runs, "external_id", "task", "feedback", "messages", *ANNOTATIONS, contacts=False)
+        named = self._naming(runs, "external_id", "task", "feedback", "note", "messages", *ANNOTATIONS, contacts=False)
         named += [run for text in self._sure_names for run in Mentions(self.project.id).runs_that_held(text, runs)]
         served = Q(id_hash__in=self.project.recalls.filter(subject_hash=self.hash).values("run_hash"))
         sources = Q(id_hash__in=self.project.memories.filter(subject__hash=self.hash).values("run_hash"))
@@ -254,7 +254,7 @@ class SubjectData:
         return shown if shown and subject_hash(self.project.id, shown) == self.hash else ""
 
     def _made_of_them(self, cases: QuerySet[Row]) -> QuerySet[Row]:
-        named = self._naming(cases.filter(subject_hash=""), "key", "input", "expected", "checks", "environment")
+        named = self._naming(cases.filter(subject_hash=""), "key", "input", "expected", "checks", "environment", "tags")
         # A card that two runs taught is the rubric of the failed one's source case, whoever's that is.
         taught = self.project.cards.filter(contrasts__origins__overlap=[self.hash, *self.run_hashes])
         kin = Contrast.objects.filter(card__in=taught, kind=Kind.RUNS).values_list("origins", flat=True)

@@ -6,6 +6,7 @@ from django.db.models import Q, QuerySet
 
 from memoryhub.accounts.access import Actor, Right
 from memoryhub.lib.errors import Forbidden, NotFound
+from memoryhub.runs.costs import known_cost
 from memoryhub.runs.models import Run, Source
 from memoryhub.runs.rules import rules_of
 
@@ -13,7 +14,8 @@ from memoryhub.runs.rules import rules_of
 def visible_runs(actor: Actor) -> QuerySet[Run]:
     """The project's runs, less their large fields. Pass each that is shown through `without_text`."""
     actor.require(Right.READ_CASES)
-    return actor.project.runs.defer("messages", "parts", "metadata")
+    runs = actor.project.runs.defer("messages", "parts", "metadata")
+    return runs.annotate(known_cost=known_cost(actor.project))  # type: ignore[no-redef]
 
 
 def readable_by(actor: Actor) -> Q:
@@ -25,7 +27,7 @@ def without_text(run: Run, actor: Actor) -> Run:
     """Blank a held-aside run's text if the actor may not read it, so that a list can still count it."""
     if run.is_held_aside and readable_by(actor):
         run.title, run.task, run.opening, run.feedback = "Held aside for the holdout", "", "", ""
-        run.tags = []
+        run.note, run.session_id, run.tags, run.scores = "", "", [], {}
     return run
 
 

@@ -55,7 +55,7 @@ class Mentions:
         """The ids of the runs in which some of the text was redacted, and the rest of it is still there."""
         wanted = {self.hash(link): link for link in links(words_in(text))}
         rows = runs.filter(mentions__overlap=list(wanted)).order_by()
-        columns = ("id", "mentions", "task", "feedback", "messages", *ANNOTATIONS)
+        columns = ("id", "mentions", "task", "feedback", "note", "messages", *ANNOTATIONS)
         for run_id, hashes, *texts in rows.values_list(*columns).iterator(50):
             rest = {wanted[key] for key in wanted.keys() - hashes}
             if not rest or rest <= links(words_in(json.dumps(texts, ensure_ascii=False))):

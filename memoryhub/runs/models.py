@@ -7,10 +7,12 @@ from memoryhub.runs.formats.annotations import ANNOTATIONS
 from memoryhub.runs.formats.reported import ReportedRun
 
 OPENING_CHARACTERS = 1000
+# A note can become a card's lesson, which is no longer.
+NOTE_CHARACTERS = 1000
 # What a `ReportedRun` and its row hold under one name.
 AS_REPORTED = (
     *("task", "messages", "format", "parts", "model", "input_tokens", "output_tokens", "cost", "latency_ms"),
-    *("feedback", "safety_incident", *ANNOTATIONS),
+    *("feedback", "note", "safety_incident", *ANNOTATIONS),
 )
 
 
@@ -55,6 +57,8 @@ class Run(Record):
     scores = models.JSONField(default=dict)
 
     started_at = models.DateTimeField()
+    # False if it came in a file that gave no time. `started_at` is then when it was uploaded.
+    is_dated = models.BooleanField(default=True)
     received_at = models.DateTimeField(help_text="When it last grew.")
     model = models.TextField(blank=True)
     input_tokens = models.PositiveIntegerField(null=True)
@@ -67,6 +71,13 @@ class Run(Record):
     reported_success = models.BooleanField(null=True)
     success = models.BooleanField(null=True)
     source = models.CharField(max_length=16, choices=Source, blank=True)
+    # What the person who marked it said.
+    note = models.TextField(blank=True)
+    # When it was last given a note, attached or detached. What a rule or a model made of it earlier is out of date.
+    revised_at = models.DateTimeField(null=True)
+
+    # Set by `browsing.visible_runs`.
+    known_cost: float | None
 
     class Meta:
         ordering = ["-started_at", "id"]
@@ -85,6 +96,14 @@ class Run(Record):
     @property
     def outcome(self) -> str:
         return {True: "success", False: "failure", None: "unknown"}[self.success]
+
+    @property
+    def cost_is_estimated(self) -> bool:
+        return self.cost is None and self.known_cost is not None
+
+    @property
+    def attached_to(self) -> list[str]:
+        return sorted(each.skill.name for each in self.attachments.all())
 
     def as_reported(self, run_id: str = "", subject: str = "") -> ReportedRun:
         """What the row holds, in the shape of a send. The id and the subject are not stored as they were sent."""

@@ -71,7 +71,9 @@ class RunRedactor:
     def _contacts(self, raw: ReportedRun, redacted: ReportedRun) -> set[str]:
         pairs = zip(raw.messages, redacted.messages, strict=False)
         changed = [message for message, after in pairs if message != after and _HELD_MORE.search(str(after))]
-        text = json.dumps([raw.subject, raw.task, raw.feedback, *annotations_of(raw), changed], ensure_ascii=False)
+        text = json.dumps(
+            [raw.subject, raw.task, raw.feedback, raw.note, *annotations_of(raw), changed], ensure_ascii=False
+        )
         return {contact_hash(self._project_id, contact) for contact in contacts_in(text)}
 
 
@@ -84,6 +86,7 @@ def redacted_again(stored: ReportedRun, details: PersonalDetails) -> ReportedRun
 def without_labelled(run: ReportedRun, details: PersonalDetails) -> ReportedRun:
     """Add the names, addresses and birth dates that a run labels to `details`, and take them out of their fields."""
     feedback = take_details(run.feedback, details)
+    run = replace(run, note=take_details(run.note, details))
     run = replace(run, metadata=take_details(run.metadata, details), tags=take_details(run.tags, details))
     if not run.parts:
         messages = _without_labelled(run.messages, details)
@@ -106,6 +109,7 @@ def redact_run(run: ReportedRun, redactor: Redactor, details: PersonalDetails | 
     feedback = content.value(run.feedback)
     run = replace(
         run,
+        note=content.value(run.note),
         metadata=content.value(run.metadata),
         tags=sorted(set(map(content.text, run.tags))),
         session_id=content.text(run.session_id),

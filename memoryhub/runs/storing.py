@@ -21,10 +21,10 @@ from memoryhub.lib.budgets import check_time
 from memoryhub.lib.errors import Conflict, TooLarge
 from memoryhub.lib.redaction.labels import take_details
 from memoryhub.lib.redaction.personal_details import PersonalDetails
-from memoryhub.runs.formats.reported import ReportedRun, annotations_of
+from memoryhub.runs.formats.reported import Exported, ReportedRun, annotations_of
 from memoryhub.runs.mentions import Mentions, is_detail
 from memoryhub.runs.merging import contradicts, merge
-from memoryhub.runs.models import AS_REPORTED, OPENING_CHARACTERS, Rules, Run
+from memoryhub.runs.models import AS_REPORTED, OPENING_CHARACTERS, Rules, Run, Source
 from memoryhub.runs.redacting import RedactedRun, redacted_again
 from memoryhub.runs.rules import decide_outcome, redactor_for
 
@@ -104,6 +104,16 @@ def merge_into(row: Run, send: RedactedRun, rules: Rules) -> Change:
     return "created" if is_new else "extended"
 
 
+def restore(row: Run, exported: Exported, rules: Rules, *, may_mark: bool) -> None:
+    """Give a new row the outcome that it had where it was exported, unsaved. Only a reviewer brings marks along."""
+    row.is_held_aside |= exported.is_held_aside
+    if exported.source == Source.PERSON and not may_mark:
+        row.reported_success = exported.success
+    elif exported.source:
+        row.success, row.source = exported.success, exported.source
+    decide_outcome(row, rules)
+
+
 def save(rows: Iterable[Run]) -> None:
     """Write the rows that sends were merged into."""
     columns = [field.name for field in Run._meta.fields if not field.primary_key]
@@ -112,15 +122,16 @@ def save(rows: Iterable[Run]) -> None:
     )
 
 
-def add_feedback(row: Run, feedback: str, rules: Rules, aliases: Collection[str]) -> None:
-    """Redact late feedback with all that the run has revealed, and the run with what the feedback reveals."""
+def redact_addition(row: Run, text: str, rules: Rules, aliases: Collection[str]) -> str:
+    """Return late feedback or a note, redacted with all that the run has revealed. Redact the run with it, unsaved."""
     mentions = Mentions(row.project_id)
     details = mentions.details(row.mentions, aliases)
-    feedback = take_details(feedback, details)
+    text = take_details(text, details)
     if details.keys or not any(map(is_detail, row.mentions)):
         _redact_again(row, details)
-    row.feedback = redactor_for(rules).hiding(details).value(feedback)
+    text = redactor_for(rules).hiding(details).value(text)
     row.mentions = sorted({*row.mentions, *mentions.hashes(details)})
+    return text
 
 
 def redact_stored(project: Project) -> int:

@@ -1,3 +1,4 @@
+from skills.models.attachments import Attachment
 from skills.models.evaluations import DECIDING, MOST_REPEATS, Evaluation, Policy, Purpose, RerunSchedule, policy_of
 from skills.models.suggestions import Fate, Suggestion
 from skills.models.traffic import Canary, Observation, ServedAs, Use, Verdict

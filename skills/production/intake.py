@@ -1,6 +1,6 @@
 """Take in runs, in one pass: read, redact, store, attribute each to the versions that it used, and count."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -22,8 +22,9 @@ from memoryhub.runs.models import Rules, Run
 from memoryhub.runs.redacting import RunRedactor
 from memoryhub.runs.rules import rules_of
 from memoryhub.runs.spooling import RUNS_AT_ONCE, spooled
-from skills.models import Use, Version
-from skills.production import uses
+from skills.models import Skill, Use, Version
+from skills.production import attaching, uses
+from skills.production.attaching import Attached
 from skills.production.outcomes import Report, aliases_by_subject, amend, use_of
 from skills.production.uses import Result
 from skills.serving import exposures
@@ -40,6 +41,8 @@ class Intake:
     conflicts: int = 0
     erased: int = 0
     ignored: list[str] = field(default_factory=list, hash=False)
+    # If a skill was named for them.
+    attachment: Attached | None = None
 
 
 class _Taken(NamedTuple):
@@ -50,14 +53,26 @@ class _Taken(NamedTuple):
 
 @transaction.atomic
 @budget()
-def take_runs(runs: Iterable[ReportedRun], *, actor: Actor, from_file: bool = False) -> Intake:
-    """Redact, store and count reported runs, all or none. They are read in batches, so no large file is held whole."""
+def take_runs(
+    runs: Iterable[ReportedRun],
+    *,
+    actor: Actor,
+    from_file: bool = False,
+    skill: Skill | None = None,
+    version: int | None = None,
+) -> Intake:
+    """Redact, store and count reported runs, all or none. They are read in batches, so no large file is held whole.
+
+    With `skill`, and perhaps its `version`, they are attached to it, also those that were stored before.
+    """
     actor.require(Right.REPORT)
+    if version is not None and skill is None:
+        raise Invalid("Name the skill that this is a version of.")
     with spooled(runs) as (heads, batches):
         is_short = len(heads) <= RUNS_AT_ONCE
         lock_against_erasure(actor.project_id, of=_subjects_of(heads, actor.project_id) if is_short else None)
         with storing.claimed((head.id for head in heads), actor.project):
-            return _take_batches(batches, actor.project, from_file=from_file)
+            return _take_batches(batches, actor, from_file=from_file, skill=skill, version=version)
 
 
 @budget()
@@ -77,8 +92,11 @@ def take_traces(traces: Sequence[Trace], *, actor: Actor) -> tuple[list[tuple[Tr
     return first[0] + second[0], first[1] + second[1]
 
 
-def _take_batches(batches: Iterable[list[ReportedRun]], project: Project, *, from_file: bool) -> Intake:
-    rules, served = rules_of(project), _ever_served(project)
+def _take_batches(
+    batches: Iterable[list[ReportedRun]], actor: Actor, *, from_file: bool, skill: Skill | None, version: int | None
+) -> Intake:
+    project = actor.project
+    rules, served, to_attach = rules_of(project), _ever_served(project), defaultdict[str, set[UUID]](set)
     changes, results, ignored = Counter[str](), [], set[str]()
     for batch in batches:
         check_time()
@@ -92,6 +110,12 @@ def _take_batches(batches: Iterable[list[ReportedRun]], project: Project, *, fro
         rows, redactor, taken = storing.rows_for(sends, project), RunRedactor(project.id, rules), []
         for send, row, aliases in zip(sends, rows, _aliases_of(sends, rows, given, project), strict=True):
             change = storing.merge_into(row, redactor.redact(send, row, aliases), rules)
+            if change == "created":
+                row.is_dated = send.started_at is not None or not from_file
+                storing.restore(row, send.exported, rules, may_mark=actor.can(Right.REVIEW))
+            if change != "conflict":
+                for name in [skill.name] if skill else send.exported.attached_to:
+                    to_attach[name].add(row.id)
             taken.append(_Taken(row, send.exposures, change))
         storing.save(rows)
 
@@ -105,6 +129,14 @@ def _take_batches(batches: Iterable[list[ReportedRun]], project: Project, *, fro
         results += uses.results_of(each.run for each in taken if each.change in ("extended", "conflict"))
         changes.update([each.change for each in taken], erased=len(batch) - len(taken))
     uses.record(results)
+
+    # Attach them last, so that a version which a run reported itself comes first.
+    known = list(project.skills.filter(name__in=to_attach))
+    attached = {each: attaching.attach_locked(list(to_attach[each.name]), each, version) for each in known}
+    for each, done in attached.items():
+        attaching.audit(done, each, version, actor=actor)
+    if len(known) < len(to_attach):
+        ignored.add("attached_to (no such skill)")
     return Intake(
         created=changes["created"],
         extended=changes["extended"],
@@ -112,6 +144,7 @@ def _take_batches(batches: Iterable[list[ReportedRun]], project: Project, *, fro
         conflicts=changes["conflict"],
         erased=changes["erased"],
         ignored=ignored_names(ignored),
+        attachment=attached.get(skill, Attached()) if skill else None,
     )
 
 

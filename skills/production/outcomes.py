@@ -21,7 +21,7 @@ from memoryhub.lib.errors import Invalid, NotFound, located
 from memoryhub.memory.models import Alias
 from memoryhub.runs import storing
 from memoryhub.runs.browsing import lock_run
-from memoryhub.runs.models import Rules, Run, Source
+from memoryhub.runs.models import NOTE_CHARACTERS, Rules, Run, Source
 from memoryhub.runs.rules import decide_outcome, rules_of
 from skills.models import Use
 from skills.production import uses
@@ -81,14 +81,26 @@ def take_reports(reports: Sequence[Report], *, actor: Actor) -> set[str]:
 
 
 @transaction.atomic
-def mark(run: Run, success: bool, *, actor: Actor) -> Run:
-    """Record a reviewer's word on whether a run succeeded. It outranks the agent's and the rules'."""
+def mark(run: Run, success: bool, *, actor: Actor, note: str | None = None) -> Run:
+    """Record a reviewer's word on whether a run succeeded. It outranks the agent's and the rules'.
+
+    With no `note`, an earlier one stays for as long as the outcome does.
+    """
     actor.require(Right.REVIEW)
+    if note and len(note) > NOTE_CHARACTERS:
+        raise Invalid(f"A note can have {NOTE_CHARACTERS:,} characters at most. Shorten it.")
     lock_against_erasure(actor.project_id)
     run = lock_run(run.id, actor.project_id)
+    if note is None:
+        note = run.note if success == run.success else ""
+    if note.strip() != run.note:
+        aliases = aliases_by_subject(actor.project, [run.subject_hash])[run.subject_hash]
+        run.note = storing.redact_addition(run, note.strip(), rules_of(actor.project), aliases)
+        run.revised_at = timezone.now()
     before, run.success, run.source = run.outcome, success, Source.PERSON
-    run.save(update_fields=["success", "source"])
+    run.save()
     uses.record(uses.results_of([run]))
+    # Not the note: authors read the log, and the run may be held aside.
     chain.record(actor, "trajectory.mark", run, from_state=before, to_state=run.outcome)
     return run
 
@@ -146,7 +158,7 @@ def amend(run: Run, report: Report, rules: Rules, aliases: Collection[str]) -> N
         run.reported_success = report.success
     run.safety_incident |= report.safety_incident
     if report.feedback:
-        storing.add_feedback(run, report.feedback, rules, aliases)
+        run.feedback = storing.redact_addition(run, report.feedback, rules, aliases)
     decide_outcome(run, rules)
     run.save(update_fields=None if report.feedback else ["reported_success", "safety_incident", "success", "source"])
 

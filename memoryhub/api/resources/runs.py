@@ -6,6 +6,7 @@ from itertools import islice
 from typing import IO, Any
 
 from django.db.models import QuerySet
+from django.http.response import HttpResponseBase
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.parsers import JSONParser, MultiPartParser
@@ -15,25 +16,28 @@ from rest_framework.response import Response
 from memoryhub.accounts.access import Right
 from memoryhub.api.base import Resource, parse_batch, within_batch_limit
 from memoryhub.api.resources.skills.cases import CaseSerializer
-from memoryhub.api.schema import detail_route, filter_parameters, list_route
+from memoryhub.api.schema import ANY_FILE, detail_route, filter_parameters, list_route
 from memoryhub.evals.cases import from_runs, suites
 from memoryhub.evals.specs import parse_case
+from memoryhub.http.downloads import download
 from memoryhub.http.filters import RunFilter
-from memoryhub.lib.errors import Invalid
+from memoryhub.lib.errors import Invalid, NotFound
 from memoryhub.runs import browsing, rules
 from memoryhub.runs.formats.documents import documents
-from memoryhub.runs.formats.fields import cleaned
+from memoryhub.runs.formats.fields import MAX_COUNT, cleaned
 from memoryhub.runs.formats.messages import feedback_text
 from memoryhub.runs.formats.reading import read_runs
 from memoryhub.runs.formats.reported import ReportedRun, parse_run
 from memoryhub.runs.models import Rules, Run
-from skills.production import outcomes
+from skills.production import attaching, exporting, outcomes
 from skills.production.intake import take_runs
 from skills.versions.browsing import find_skill
 
 
 class RunSerializer(serializers.ModelSerializer):
     outcome_source = serializers.CharField(source="source")
+    cost = serializers.FloatField(source="known_cost", allow_null=True)
+    cost_is_estimated = serializers.BooleanField(help_text="It comes from the tokens and the price of the model.")
 
     class Meta:
         model = Run
@@ -41,6 +45,7 @@ class RunSerializer(serializers.ModelSerializer):
             *("id", "external_id", "subject", "task", "title", "success", "outcome_source", "safety_incident"),
             *("feedback", "step_count", "skill_names", "started_at", "model", "input_tokens", "output_tokens"),
             *("cost", "latency_ms", "format", "is_held_aside", "tags", "session_id", "scores"),
+            *("cost_is_estimated", "note"),
         ]
 
 
@@ -52,12 +57,23 @@ class RunUseSerializer(serializers.Serializer):
 
 class RunDetailSerializer(RunSerializer):
     uses = RunUseSerializer(many=True)
+    attached_to = serializers.ListField(child=serializers.CharField())
 
     class Meta(RunSerializer.Meta):
-        fields = [*RunSerializer.Meta.fields, "uses", "metadata", "messages"]
+        fields = [*RunSerializer.Meta.fields, "uses", "attached_to", "metadata", "messages"]
 
 
-class RunsSerializer(serializers.Serializer):
+def _version_field() -> serializers.IntegerField:
+    text = "The version to attach them to. By default, the one that was live when each run began."
+    return serializers.IntegerField(required=False, min_value=1, max_value=MAX_COUNT, help_text=text)
+
+
+class TargetSerializer(serializers.Serializer):
+    skill = serializers.CharField(required=False, help_text="The skill to attach the runs to.")
+    version = _version_field()
+
+
+class RunsSerializer(TargetSerializer):
     """Runs to store. Give `trajectories` as JSON, or `file` as multipart."""
 
     trajectories = serializers.ListField(
@@ -68,6 +84,32 @@ class RunsSerializer(serializers.Serializer):
     )
 
 
+class DetachSerializer(serializers.Serializer):
+    """Choose the runs by `trajectories`, by the list's filters in the query string, or with `all`."""
+
+    skill = serializers.CharField()
+    trajectories = serializers.ListField(child=serializers.UUIDField(), required=False, allow_empty=False)
+    all = serializers.BooleanField(default=False, help_text="Every run of the project.")
+
+    def validate_trajectories(self, ids: Any) -> Any:
+        return within_batch_limit(ids)
+
+
+class AttachSerializer(DetachSerializer):
+    version = _version_field()
+
+
+class AttachedSerializer(serializers.Serializer):
+    attached = serializers.IntegerField()
+    without_version = serializers.IntegerField(help_text="Of those: their time is unknown, or no version was live.")
+    unchanged = serializers.IntegerField(help_text="Attached already, or they reported a version of the skill.")
+    batch = serializers.UUIDField(allow_null=True, help_text="As a filter, it finds these runs, to detach them.")
+
+
+class DetachedSerializer(serializers.Serializer):
+    detached = serializers.IntegerField()
+
+
 class IntakeSerializer(serializers.Serializer):
     created = serializers.IntegerField()
     extended = serializers.IntegerField()
@@ -75,10 +117,17 @@ class IntakeSerializer(serializers.Serializer):
     conflicts = serializers.IntegerField(help_text="Left out, because a run with other messages has their id.")
     erased = serializers.IntegerField(help_text="Left out, because they date from before their subject's erasure.")
     ignored = serializers.ListField(child=serializers.CharField(), help_text="Fields that were sent and not kept.")
+    attachment = AttachedSerializer(required=False, help_text="Only if `skill` was given.")
+
+    def to_representation(self, intake: Any) -> dict[str, Any]:
+        return {name: value for name, value in super().to_representation(intake).items() if value is not None}
 
 
 class MarkSerializer(serializers.Serializer):
     success = serializers.BooleanField()
+    note = serializers.CharField(
+        required=False, allow_blank=True, help_text="On a failure, what the agent should have done. Learning uses it."
+    )
 
 
 class CaseFromRunSerializer(serializers.Serializer):
@@ -88,6 +137,7 @@ class CaseFromRunSerializer(serializers.Serializer):
     key = serializers.CharField(required=False)
     expected = serializers.CharField(required=False)
     checks = serializers.ListField(required=False)
+    tags = serializers.ListField(required=False)
     tools = serializers.ListField(required=False, help_text="By default, those that the run went on to call.")
 
 
@@ -106,22 +156,49 @@ class Runs(Resource):
 
     parser_classes = [LogParser, MultiPartParser]
     serializer_class = RunDetailSerializer
-    textless_actions = ("create",)
+    textless_actions = ("create", "attach", "detach")
 
     @extend_schema(parameters=filter_parameters(RunFilter), responses=RunSerializer)
     def list(self, request: Request) -> Response:
-        return self._listed(self.filtered(RunFilter, browsing.visible_runs(self.actor), actor=self.actor))
+        return self._listed(self._matching())
 
-    @extend_schema(request=RunsSerializer, responses={201: IntakeSerializer})
+    @extend_schema(request=RunsSerializer, parameters=[TargetSerializer], responses={201: IntakeSerializer})
     def create(self, request: Request) -> Response:
         """Redact and store runs, all or none. Sending one again is harmless, and more messages extend it."""
         self.actor.require(Right.REPORT)
-        body = self.body(RunsSerializer)
-        intake = take_runs(_runs(body), actor=self.actor, from_file="file" in body)
+        body = self.query(TargetSerializer) | self.body(RunsSerializer)
+        skill = find_skill(body["skill"], actor=self.actor) if "skill" in body else None
+        version, from_file = body.get("version"), "file" in body
+        intake = take_runs(_runs(body), actor=self.actor, from_file=from_file, skill=skill, version=version)
         return self.reply(replace(intake, ignored=self.ignore(intake.ignored)), IntakeSerializer, 201)
 
     def retrieve(self, request: Request) -> Response:
         return self.reply(self._run())
+
+    @list_route("get", parameters=filter_parameters(RunFilter), responses=ANY_FILE)
+    def export(self, request: Request) -> HttpResponseBase:
+        """Download the runs as JSONL that can be uploaded again. `Runs-Left-Out` counts those held aside from you."""
+        runs = self._matching()
+        response = download(f"{self.actor.project.slug}-runs.jsonl", exporting.export_runs(runs, actor=self.actor))
+        response["Runs-Left-Out"] = exporting.count_left_out(runs, actor=self.actor)
+        return response
+
+    @list_route("post", request=AttachSerializer, parameters=filter_parameters(RunFilter), responses=AttachedSerializer)
+    def attach(self, request: Request) -> Response:
+        """Attach runs to a skill, as observations that no canary counts."""
+        self.actor.require(Right.AUTHOR)
+        body = self.body(AttachSerializer)
+        skill = find_skill(body["skill"], actor=self.actor)
+        done = attaching.attach(self._chosen(body), skill, actor=self.actor, version=body.get("version"))
+        return self.reply(done, AttachedSerializer)
+
+    @list_route("post", request=DetachSerializer, parameters=filter_parameters(RunFilter), responses=DetachedSerializer)
+    def detach(self, request: Request) -> Response:
+        """Take back the attachment of runs to a skill."""
+        self.actor.require(Right.AUTHOR)
+        body = self.body(DetachSerializer)
+        count = attaching.detach(self._chosen(body), find_skill(body["skill"], actor=self.actor), actor=self.actor)
+        return self.reply({"detached": count}, DetachedSerializer)
 
     @list_route("get", "to-mark", responses=RunSerializer(many=True))
     def to_mark(self, request: Request) -> Response:
@@ -131,7 +208,8 @@ class Runs(Resource):
     @detail_route("post", request=MarkSerializer)
     def mark(self, request: Request) -> Response:
         """Mark a run as a success or a failure. This outranks the agent's report and the rules."""
-        return self.reply(outcomes.mark(self._run(), **self.body(MarkSerializer), actor=self.actor))
+        outcomes.mark(self._run(), **self.body(MarkSerializer), actor=self.actor)
+        return self.reply(self._run())
 
     @detail_route("post", request=CaseFromRunSerializer, responses={201: CaseSerializer})
     def case(self, request: Request) -> Response:
@@ -141,6 +219,22 @@ class Runs(Resource):
         step = body.pop("step")
         spec = parse_case({"input": from_runs.input_up_to(run, step), **from_runs.environment_after(run, step), **body})
         return self.reply(suites.add_case(skill.suite, spec, actor=self.actor, made_from=run), CaseSerializer, 201)
+
+    def _matching(self) -> QuerySet[Run]:
+        return self.filtered(RunFilter, browsing.visible_runs(self.actor), actor=self.actor)
+
+    def _chosen(self, body: dict[str, Any]) -> QuerySet[Run]:
+        """A misspelt filter must not choose more runs than were meant."""
+        given = self.request.query_params
+        if unknown := sorted(given.keys() - RunFilter.base_filters.keys()):
+            raise Invalid(f"There is no filter {unknown[0][:60]!r}. Use {', '.join(RunFilter.base_filters)}.")
+        if "trajectories" not in body:
+            if not body["all"] and not any(value.strip() for value in given.dict().values() if isinstance(value, str)):
+                raise Invalid("Choose the runs: give `trajectories`, a filter in the query string, or `all`.")
+            return self._matching()
+        if self.actor.project.runs.filter(id__in=body["trajectories"]).count() < len(set(body["trajectories"])):
+            raise NotFound("One of these runs is not in this project. Nothing was changed.")
+        return self._matching().filter(id__in=body["trajectories"])
 
     def _listed(self, runs: QuerySet[Run]) -> Response:
         return self.page(runs, RunSerializer, each=lambda run: browsing.without_text(run, self.actor))

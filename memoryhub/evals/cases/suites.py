@@ -32,6 +32,7 @@ _CONTENT_FIELDS = [
     "expected",
     "checks",
     "environment",
+    "tags",
     "fingerprint",
     "digest",
     "bundled_digest",
@@ -132,7 +133,7 @@ def plan_cases(
         old = existing.by_key.get(spec.key)
         if old and old.role not in editable_roles(actor):
             raise Invalid(f"The key “{spec.key}” belongs to a case that only reviewers edit. Choose another.")
-        case = _build(suite, spec, chosen)
+        case = _build(suite, spec, chosen, old)
         case.sheet, case.label = (edit.name, spec.label) if edit.name or not old else (old.sheet, old.label)
         existing.place(case, old, plan)
     unchecked = [case.id for case in plan.updated if not case.checks]
@@ -189,7 +190,7 @@ def save_bundled_cases(suite: Suite, specs: Sequence[CaseSpec], *, actor: Actor)
             old = existing.by_key.get(spec.key)
             if old and (old.digest, old.role) != (old.bundled_digest, Role.TRAIN):
                 continue  # A person has edited or pinned it, or wrote their own.
-            case = _build(suite, spec, Role.TRAIN)
+            case = _build(suite, spec, Role.TRAIN, old)
             case.bundled_digest = case.digest
             try:
                 existing.place(case, old, plan)
@@ -250,7 +251,7 @@ class _StoredCases:
                 raise Invalid(f"“{case.key}” came inside a bundle, so it cannot be holdout. Pin it as a probe.")
             if case.fingerprint == old.fingerprint:
                 case.created_at = old.created_at
-            is_same = (case.digest, case.role) == (old.digest, old.role)
+            is_same = (case.digest, case.role, case.tags) == (old.digest, old.role, old.tags)
             (plan.unchanged if is_same else plan.updated).append(case)
             del self.by_input[old.fingerprint][old.key]
         self.by_key[case.key] = case
@@ -283,7 +284,7 @@ def _right_to_edit(role: Role) -> Right:
     return Right.REVIEW if role in PROTECTED else Right.AUTHOR
 
 
-def _build(suite: Suite, spec: CaseSpec, role: Role) -> Case:
+def _build(suite: Suite, spec: CaseSpec, role: Role, old: Case | None) -> Case:
     checks, environment = [check.as_dict() for check in spec.checks], spec.environment.as_dict()
     return Case(
         suite=suite,
@@ -293,6 +294,7 @@ def _build(suite: Suite, spec: CaseSpec, role: Role) -> Case:
         expected=spec.expected,
         checks=checks,
         environment=environment,
+        tags=old.tags if old and spec.keeps_tags else list(spec.tags),
         fingerprint=spec.fingerprint,
         digest=_digest([spec.input, spec.expected, checks, *([environment] if environment else [])]),
         created_at=timezone.now(),

@@ -58,6 +58,7 @@ def create_experiment(
     started_by: User | None,
     reuse: Sequence[Experiment] = (),
     panel: Sequence[JudgeVersion] = (),
+    advisers: Sequence[JudgeVersion] = (),
     lead: Experiment | None = None,
     afresh: Collection[Arm] = (),
     recalled: Mapping[tuple[str, Arm], str] | None = None,
@@ -70,7 +71,8 @@ def create_experiment(
     One that `reuse` has answered is not asked again, but on the arms named in `afresh`. `recalled` is what memory
     gives each case, by its key and the arm. An arm with a memory architecture learns from `learning`, in order, but
     from no case under test. By default those are the lead's learning cases, or the suite's train cases. `reached`
-    are the skills of the cases from other suites, unless both harnesses have them anyway.
+    are the skills of the cases from other suites, unless both harnesses have them anyway. If there is no `panel`,
+    `advisers` grade in its place, and the results are advice that must not gate.
     """
     experiment = Experiment(
         suite=suite,
@@ -85,15 +87,16 @@ def create_experiment(
         experiment.endpoint, experiment.endpoint_name = endpoint, endpoint.name
         experiment.behaviour, experiment.calls_tools = endpoint.behaviour, endpoint.calls_tools
         experiment.input_price, experiment.output_price = endpoint.input_price, endpoint.output_price
-    frozen = [_freeze(case, experiment, has_panel=bool(panel)) for case in cases]
+    frozen = [_freeze(case, experiment, has_panel=bool(panel or advisers)) for case in cases]
     lessons = []
     if endpoint and frozen and repeats and any(map(architecture_in, harnesses.values())):
         default = lead.learning_cases if lead else suite.cases.filter(role=Role.TRAIN)
         lessons = _freeze_learning(default if learning is None else learning, experiment, tested=frozen)
     is_judged = any(case.judged for case in frozen)
     experiment.has_unlisted_calls = is_judged or (confirms_losses and bool(frozen))
+    experiment.is_advice = is_judged and not panel
     experiment.save()
-    experiment.panel.set(panel if is_judged else ())
+    experiment.panel.set((panel or advisers) if is_judged else ())
     experiment.reuses.set(reuse)
     FrozenComponent.objects.bulk_create(_freeze_harnesses(harnesses, reached, experiment))
     FrozenCase.objects.bulk_create([*lessons, *frozen], batch_size=500)
@@ -182,7 +185,7 @@ def erase_cases(cases: QuerySet[FrozenCase]) -> None:
     Artifact.objects.filter(trial__in=trials).delete()
     judge_calls.withdraw(JudgeCall.objects.filter(case__in=cases))
     blanks = dict.fromkeys(("expected", "fingerprint", "digest", "run_hash", "subject_hash"), "")
-    cases.update(key=ERASED, input=ERASED, checks=[], environment={}, **blanks)
+    cases.update(key=ERASED, input=ERASED, checks=[], environment={}, tags=[], **blanks)
 
 
 @dataclass(frozen=True)
@@ -263,6 +266,7 @@ def _freeze(case: Case | FrozenCase, experiment: Experiment, *, has_panel: bool)
         expected=case.expected,
         checks=case.checks,
         environment=case.environment,
+        tags=case.tags,
         fingerprint=case.fingerprint,
         digest=case.digest,
         run_hash=case.run_hash,

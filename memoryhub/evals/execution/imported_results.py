@@ -133,7 +133,9 @@ def missing_cases(suite: Suite, gating: Iterable[Case], upload: Upload) -> list[
     for result in (*upload.arms[Arm.CANDIDATE], *upload.arms[Arm.BASELINE]):
         if result.inputs and not index.find(result):
             with located(result.place):
-                spec = parse_case({"key": result.key, "input": result.inputs[0], "expected": result.expected})
+                spec = parse_case(
+                    {"key": result.key, "input": result.inputs[0], "expected": result.expected, "tags": [*result.tags]}
+                )
             specs.setdefault(spec.key, spec)
     return list(specs.values())
 

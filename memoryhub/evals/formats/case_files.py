@@ -20,7 +20,7 @@ from memoryhub.evals.formats.inputs import json_in
 from memoryhub.evals.formats.promptfoo.config import read_promptfoo_config
 from memoryhub.evals.formats.promptfoo.table import is_promptfoo_table, read_promptfoo_table
 from memoryhub.evals.formats.records import Record, read_records, read_skill_creator_evals
-from memoryhub.evals.specs import CaseSpec, parse_case
+from memoryhub.evals.specs import CaseSpec, parse_case, parse_tags
 from memoryhub.harness.folding import fold
 from memoryhub.lib import limits
 from memoryhub.lib.budgets import budget, check_time
@@ -221,20 +221,28 @@ def _accepted_answers(reference: str) -> list[str]:
 def _distinct(parsed: Iterator[tuple[Draft, CaseSpec]], warnings: list[str]) -> list[CaseSpec]:
     """Merge repeats, and give each case that is left a key of its own."""
     by_key: dict[str, tuple[str, CaseSpec]] = {}
-    place_of_content: dict[str, str] = {}
+    key_of_content: dict[str, str] = {}
     place_of_input: dict[str, str] = {}
     for draft, case in parsed:
         content = hashlib.sha256(_content(case).encode()).hexdigest()
         input = case.fingerprint
         if as_text(draft.fields.get("key")).strip():
-            is_repeat = case.key in by_key and by_key[case.key][1] == case
+            repeated = case.key if case.key in by_key and _content(by_key[case.key][1]) == _content(case) else None
         else:
-            is_repeat = content in place_of_content
+            repeated = key_of_content.get(content)
             # Every file counts 1, 2, 3, so a label alone would make two files overwrite each other.
             key = f"{label}-{input[:12]}" if (label := _slug(draft.label)) else case.key
             case = replace(case, key=f"{key}-{content[:8]}" if key in by_key else key, label=label)
-        if is_repeat:
-            warnings.append(f"{draft.place} repeats {place_of_content[content].lower()}, and was merged with it.")
+        if repeated:
+            place, kept = by_key[repeated]
+            with located(draft.place):
+                by_key[repeated] = (
+                    place,
+                    replace(
+                        kept, tags=parse_tags([*kept.tags, *case.tags]), keeps_tags=kept.keeps_tags and case.keeps_tags
+                    ),
+                )
+            warnings.append(f"{draft.place} repeats {place.lower()}, and was merged with it.")
             continue
         if case.key in by_key:
             first = by_key[case.key][0].lower()
@@ -242,13 +250,13 @@ def _distinct(parsed: Iterator[tuple[Draft, CaseSpec]], warnings: list[str]) -> 
         if input in place_of_input:
             warnings.append(f"{draft.place} has the same input as {place_of_input[input].lower()}. Both were kept.")
         by_key[case.key] = draft.place, case
-        place_of_content.setdefault(content, draft.place)
+        key_of_content.setdefault(content, case.key)
         place_of_input.setdefault(input, draft.place)
     return [case for _, case in by_key.values()]
 
 
 def _content(case: CaseSpec) -> str:
-    return json.dumps(case.as_dict() | {"key": None}, sort_keys=True, ensure_ascii=False)
+    return json.dumps(replace(case, tags=()).as_dict() | {"key": None}, sort_keys=True, ensure_ascii=False)
 
 
 def _slug(label: str) -> str:
@@ -257,7 +265,7 @@ def _slug(label: str) -> str:
 
 
 # Messages have a column of their own, so that an input that only looks like them stays text.
-_HEADER = ("key", "role", "input", "messages", "expected", "checks", "tools", "files", "clean")
+_HEADER = ("key", "role", "input", "messages", "expected", "checks", "tools", "files", "clean", "tags")
 
 
 def write_cases(cases: Iterable[CaseSpec], format: str) -> Iterator[str]:
@@ -265,12 +273,12 @@ def write_cases(cases: Iterable[CaseSpec], format: str) -> Iterator[str]:
     if format == "csv":
         return csv_lines(_HEADER, map(_row, cases))
     if format == "jsonl":
-        return (json.dumps(case.as_dict(), ensure_ascii=False) + "\n" for case in cases)
+        return (json.dumps(case.as_dict() | {"tags": case.tags}, ensure_ascii=False) + "\n" for case in cases)
     raise Invalid(f"Cases can be exported as csv or jsonl, not as {format[:60]!r}.")
 
 
 def _row(case: CaseSpec) -> list[str]:
-    fields = case.as_dict()
+    fields = case.as_dict() | {"tags": ", ".join(case.tags)}
     if not isinstance(case.input, str):
         fields["messages"] = fields.pop("input")
     return [as_text(fields.get(name) or None) for name in _HEADER]

@@ -31,6 +31,7 @@ EXPECTED = (
     *REFERENCE,
     *("label", "target", "targets", "output", "response", "completion", "intent", "回答", "输出", "标签", "outputs"),
 )
+TAGS = ("tags", "tag", "category", "categories", "subcategory", "分类", "类别", "标签")
 ID = ("id", "caseid", "testid", "编号")
 # How other tools, and people, name what an answer must satisfy.
 _CHECK = re.compile(
@@ -40,7 +41,7 @@ _CHECK = re.compile(
     r"|.*(?:rubric|criteri|assertion|断言|评分标准|评分要点|检查项|验收|必须|禁止|不得|不应|不能|期望|预期)"
 )
 _YES, _NO = ("true", "yes", "1", "1.0", "是"), ("false", "no", "0", "0.0", "否")
-_KNOWN = {*INPUT, *EXPECTED, *ID, "key", "role", "messages", "checks", "shouldtrigger"}
+_KNOWN = {*INPUT, *EXPECTED, *ID, *TAGS, "key", "role", "messages", "checks", "shouldtrigger"}
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,7 @@ from memoryhub.evals.formats.drafts import ColumnMap, Draft, Source, listed
 from memoryhub.evals.formats.inputs import CONTEXT, conversation_in, input_of, json_in, names_an_answer
 from memoryhub.evals.formats.other_assertions import answer_and_demands, checks_among, demands_among, items_of
 from memoryhub.evals.formats.promptfoo_assertions import from_shorthand
+from memoryhub.evals.formats.tags import tag_columns, tags_in
 from memoryhub.harness.folding import fold
 from memoryhub.lib.errors import Invalid, located
 from memoryhub.lib.files.structured import as_text, load_json
@@ -49,7 +50,8 @@ def read_records(format: str, columns: list[str], records: list[Record], options
     # DeepEval's `context` is what a retriever should find, not what the model is given.
     if "input" in layout and not (options.input_column or find(free, "key", "retrievalcontext", "actualoutput")):
         layout["context"] = _context_column(free, records, input, warnings)
-    if unused := [column for column in columns if column not in layout.values() and not names_a_check(column)]:
+    read = {*layout.values(), *tag_columns(free)}
+    if unused := [column for column in columns if column not in read and not names_a_check(column)]:
         warnings.append(f"These columns were not imported: {listed(unused)}.")
     if tool := _dataset_tool(columns):
         format, records = f"{tool} {format}", list(_active_items(records, input, expected, warnings))
@@ -129,6 +131,7 @@ def _draft(
         fields["clean"] = yes_or_no(fields.get("clean"), "clean")
         fields["expected"], demands = answer_and_demands(fields.get("expected"), warnings)
         others = {column: value for column, value in record.items() if column not in layout.values()}
+        fields["tags"] = tags_in(others, place, warnings)
         # Under names of their own, so that none takes the place of a column.
         others |= {f"{name}_" if name in others else name: value for name, value in demands.items()}
         if isinstance(fields["checks"], dict) and "type" not in fields["checks"]:
@@ -184,7 +187,7 @@ def read_skill_creator_evals(columns: list[str], records: list[Record], beside: 
     warnings = []
     reference = find(columns, *REFERENCE)
     others = [name for name in columns if plain_name(name) not in _FIELDS and name != reference]
-    if unused := [name for name in others if not names_a_check(name)]:
+    if unused := [name for name in others if not names_a_check(name) and name not in tag_columns(others)]:
         warnings.append(f"These fields were not imported: {listed(unused)}.")
     return Source("skill-creator evals", (_draft_of_eval(*record, beside, warnings) for record in records), warnings)
 
@@ -202,5 +205,6 @@ def _draft_of_eval(place: str, entry: dict[str, Any], beside: Mapping[str, bytes
         "files": files,
         "expected": entry.get(find(entry, *REFERENCE) or ""),
         "checks": checks,
+        "tags": tags_in(others, place, warnings),
     }
     return Draft(place, fields, label=as_text(entry.get("name") or entry.get("id")), demands=demands_among(others))

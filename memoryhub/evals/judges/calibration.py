@@ -133,8 +133,13 @@ def standing_of(judge_version: JudgeVersion, closed: QuerySet[Experiment]) -> St
 
 def panel_of(project: Project, closed: QuerySet[Experiment]) -> list[JudgeVersion]:
     """The project's judges that agree with people well enough to count toward gates now."""
+    return [judge_version for judge_version in askable_judges(project) if standing_of(judge_version, closed).counts]
+
+
+def askable_judges(project: Project) -> list[JudgeVersion]:
+    """The project's judges that are switched on and can be asked, calibrated or not."""
     judge_versions = [judge.judge_version for judge in project.judges.filter(is_recorded=False, is_enabled=True)]
-    return [judge_version for judge_version in judge_versions if standing_of(judge_version, closed).counts]
+    return [judge_version for judge_version in judge_versions if judge_version.is_intact]
 
 
 def queue_calibration(judge_versions: QuerySet[JudgeVersion]) -> None:

@@ -108,8 +108,10 @@ def verdict_of(answers: Iterable[tuple[bool, str]]) -> Verdict:
 
 
 def _judge_calls_for(experiment: Experiment, judge_version: JudgeVersion) -> Iterator[JudgeCall]:
-    """What the judge has answered before, in any evaluation, is not asked again."""
+    """What the judge has answered before, in any evaluation, is not asked again. But advice stays advice."""
     answered = judge_version.judge_calls.exclude(request="").exclude(answer__in=(Answer.PENDING, Answer.UNSCORED))
+    if not experiment.is_advice:
+        answered = answered.exclude(experiment__is_advice=True)
     earlier = dict(answered.values_list("request", "answer"))
     listed = set(experiment.judge_calls.filter(judge_version=judge_version).values_list("case", "trial"))
     for case in experiment.cases.exclude(judged="").order_by("id").prefetch_related("trials").iterator(chunk_size=200):

@@ -37,8 +37,9 @@ class CaseContent(Record):
     checks = models.JSONField(default=list)
     # Its tools, its files and whether it is clean, as far as it has them.
     environment = models.JSONField(default=dict)
+    tags = models.JSONField(default=list)
     fingerprint = models.CharField(max_length=64)
-    # Of all that the case says, but for its key and its role.
+    # Of all that the case says, but for its key, role and tags.
     digest = models.CharField(max_length=64)
     # Of the run that it was made from, and that run's subject. Erasure finds it by these after the run has gone.
     run_hash = models.CharField(max_length=64, blank=True)
@@ -53,7 +54,7 @@ class CaseContent(Record):
     @property
     def spec(self) -> CaseSpec:
         checks, environment = tuple(map(parse_check, self.checks)), parse_environment(self.environment)
-        return CaseSpec(self.key, Role(self.role), self.input, self.expected, checks, environment)
+        return CaseSpec(self.key, Role(self.role), self.input, self.expected, checks, environment, tuple(self.tags))
 
     @property
     def text(self) -> str:

@@ -81,6 +81,8 @@ class Experiment(Job):
     panel: "models.ManyToManyField[JudgeVersion, Any]" = models.ManyToManyField(
         "JudgeVersion", related_name="experiments"
     )
+    # None did, so the panel is of judges that are not calibrated. Only a dry run has such a one.
+    is_advice = models.BooleanField(default=False)
     # Questions to judges and later looks can be listed only once the outputs before them are in.
     has_unlisted_calls = models.BooleanField(default=False)
     finished_at = models.DateTimeField(null=True)

@@ -12,6 +12,7 @@ from memoryhub.evals.confirming import Finding, TrialCounts
 from memoryhub.evals.models import Arm, Experiment, FrozenCase, Outcome
 from memoryhub.evals.results.outcomes import confirmed_outcome
 from memoryhub.evals.specs import Role
+from memoryhub.harness.folding import fold
 from memoryhub.lib import stats
 from memoryhub.llm.models import Endpoint
 
@@ -150,6 +151,23 @@ def tallies(experiment: Experiment) -> dict[Role, Tally]:
     for role, outcome, count in experiment.cases.values_list("role", "outcome").annotate(Count("id")):
         counts[role][outcome] = count
     return {role: Tally(**counts[role]) for role in Role}
+
+
+@dataclass(frozen=True)
+class TagTally:
+    # Empty for the cases that have no tag.
+    tag: str
+    tally: Tally
+
+
+def tallies_by_tag(cases: QuerySet[FrozenCase]) -> list[TagTally]:
+    """Count the cases' outcomes under each of their tags, with most losses first. Empty if none has a tag."""
+    outcomes, spellings = defaultdict(list), dict[str, str]()
+    for tags, outcome in cases.values_list("tags", "outcome"):
+        for tag in tags or [""]:
+            outcomes[spellings.setdefault(fold(tag), tag)].append(outcome)
+    rows = [TagTally(tag, Tally.of(each)) for tag, each in outcomes.items()] if any(outcomes) else []
+    return sorted(rows, key=lambda row: (not row.tag, -row.tally.loss, fold(row.tag)))
 
 
 def usage(experiment: Experiment, arm: Arm) -> Usage:

@@ -30,7 +30,7 @@ def contrast_of(
 ) -> Contrast:
     """Build a card's unsaved evidence from a failed and a successful run, a corrected failure, or a case.
 
-    With a failed run alone, `difference` or else the run's feedback is its correction.
+    With a failed run alone, `difference` or else the run's note or feedback is its correction.
     """
     difference = without_secrets(difference.strip())
     if case and not (failed or successful):
@@ -77,14 +77,12 @@ def find_case(case_id: UUID, *, actor: Actor) -> FrozenCase:
     raise NotFound("This project has no such case.")
 
 
-def tools_apart(failed: Run, successful: Run) -> tuple[list[str], list[str]]:
-    """The tools that only the successful run called, and those that only the failed one did."""
-    good, bad = tools_of(successful), tools_of(failed)
-    return [name for name in good if name not in bad], [name for name in bad if name not in good]
-
-
 def _in_tools(failed: Run, successful: Run) -> str:
-    sides = zip(("successful", "failed"), tools_apart(failed, successful), strict=True)
+    good, bad = tools_of(successful), tools_of(failed)
+    sides = [
+        ("successful", [name for name in good if name not in bad]),
+        ("failed", [name for name in bad if name not in good]),
+    ]
     found = [f"Only the {side} run called {', '.join(names)}." for side, names in sides if names]
     return " ".join(found)[:2000] or "They called the same tools."
 

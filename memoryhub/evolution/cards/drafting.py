@@ -1,13 +1,13 @@
-"""Draft a card from a failure: from its correction, or from how a successful run of a like task differed."""
+"""Draft a card from a failure: from its correction, or from what a model finds in a successful run of a like task."""
 
 import re
 from contextlib import suppress
 from functools import partial
 
-from django.utils.text import Truncator, get_text_list
+from django.utils.text import Truncator
 
 from memoryhub.accounts.access import Actor
-from memoryhub.evolution.cards.contrasts import contrast_of, successes_like, tools_apart
+from memoryhub.evolution.cards.contrasts import contrast_of, successes_like
 from memoryhub.evolution.cards.library import write_card
 from memoryhub.evolution.clusters.grouping import term_vectors
 from memoryhub.evolution.corrections import correction_of
@@ -22,19 +22,21 @@ from skills.models import Skill
 
 PROMPT = (
     "Two runs of like tasks are given: one failed and one succeeded. Say what the difference teaches, in words that "
-    "hold for other users too: `cue`, when it applies; `lesson`, what to do, with any guess at the reason marked as a "
-    "guess; and `difference`, how the two runs differed. If it teaches nothing, give an empty `lesson`."
+    "hold for other users too: `cue`, when it applies; `lesson`, what to do; and `difference`, how the two runs "
+    "differed. Do not guess: unless the runs show that this decided the outcome, give an empty `lesson`."
 )
 _CUE_CHARACTERS = 200
 _SAME_WORDS = 0.6
 # A correction shorter than this, such as "No, 45 days", needs its question.
 _WHOLE_STATEMENT = re.compile(r"(?i)\A(?!(?:no|it|that|they)\b)(?:\S+\s+){3}|[\u4e00-\u9fff]{6}")
 _OF_ONE_USER = re.compile(r"[\w-]*\d[\w-]{3,}|[\w-]{3,}\d[\w-]*", re.ASCII)
-_TOOL_NAME = re.compile(r"[\w.-]{1,64}", re.ASCII)
 
 
 def draft_card(run: Run, material: ProposerInput, asker: Asker | None, *, skill: Skill | None, actor: Actor) -> None:
-    """Write a card from a failed run, unless it has no contrast, or its contrast teaches nothing."""
+    """Write a card from a failed run, unless it has no contrast, or its contrast teaches nothing.
+
+    Two runs differ in many ways, and no rule can tell which one mattered. So only a model compares them.
+    """
     write = partial(write_card, skill=skill, actor=actor)
     with suppress(Invalid, NotFound):
         if correction := correction_of(run):
@@ -43,12 +45,10 @@ def draft_card(run: Run, material: ProposerInput, asker: Asker | None, *, skill:
                 stands_alone = bool(_WHOLE_STATEMENT.search(correction.text))
                 contrast = contrast_of(failed=run)
                 write(contrast, cue=cue, lesson=correction.text, stands_alone=stands_alone, made_by=Maker.RULE)
-        elif successful := _closest_success(run, material):
-            cue, lesson, difference = (
-                _by_model(run, successful, material, asker) if asker else _by_rule(run, successful, material)
-            )
+        elif asker and (successful := _closest_success(run, material)):
+            cue, lesson, difference = _by_model(run, successful, material, asker)
             contrast = contrast_of(failed=run, successful=successful, difference=difference)
-            write(contrast, cue=cue, lesson=lesson, made_by=Maker.MODEL if asker else Maker.RULE)
+            write(contrast, cue=cue, lesson=lesson, made_by=Maker.MODEL)
 
 
 def without_injections(text: str) -> str:
@@ -81,21 +81,10 @@ def cue_for(request: str, material: ProposerInput) -> str:
     return Truncator(cue).chars(_CUE_CHARACTERS)
 
 
-def _by_rule(failed: Run, successful: Run, material: ProposerInput) -> tuple[str, str, str]:
-    """Only for one and the same task: between two tasks, other tools may simply have been needed."""
-    if failed.task_hash != successful.task_hash:
-        return "", "", ""
-    use, avoid = (
-        [f"`{name}`" for name in names if _TOOL_NAME.fullmatch(name)] for names in tools_apart(failed, successful)
-    )
-    advice = [f"Consider calling {get_text_list([*use], 'and')}."] if use else []
-    advice += [f"Check that {get_text_list([*avoid], 'or')} is called for before using it."] if avoid else []
-    lesson = " ".join([*advice, "That this decides the outcome is a guess."]) if advice else ""
-    return cue_for(failed.opening, material), lesson, ""
-
-
 def _by_model(failed: Run, successful: Run, material: ProposerInput, asker: Asker) -> tuple[str, str, str]:
-    answer = asker.ask(PROMPT, {"failed": material.transcript(failed), "successful": material.transcript(successful)})
+    runs = {"failed": failed, "successful": successful}
+    notes = {f"note_on_{side}": material.screened(run.note)[:1000] for side, run in runs.items() if run.note}
+    answer = asker.ask(PROMPT, {side: material.transcript(run) for side, run in runs.items()} | notes)
     cue, lesson, difference = (text_at(answer, name) for name in ("cue", "lesson", "difference"))
     if injections_in(failed) or injections_in(successful):
         cue, lesson = without_injections(cue), without_injections(lesson)  # The model may have obeyed them.

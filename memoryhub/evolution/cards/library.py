@@ -18,6 +18,7 @@ from memoryhub.accounts.subjects import lock_against_erasure
 from memoryhub.audit import chain
 from memoryhub.db.records import validate
 from memoryhub.evolution.clusters import assigning, grouping
+from memoryhub.evolution.guesses import is_guess
 from memoryhub.evolution.models import Card, Contrast, Maker
 from memoryhub.harness.folding import fold
 from memoryhub.lib.errors import Conflict, Invalid, NotFound
@@ -173,6 +174,10 @@ def _word(card: Card, changes: Mapping[str, str]) -> None:
     for name in {"cue", "lesson"}.intersection(changes):
         setattr(card, name, without_secrets(" ".join(changes[name].split())))
     validate(card, only=["cue", "lesson"])
+    if is_guess(card.lesson):
+        raise Invalid(
+            "This lesson calls itself a guess, and an agent would follow it as a rule. Say only what is known."
+        )
     lesson = fold(card.lesson)
     meaning = key_terms(lesson), len(_NEGATION.findall(lesson)), _TURNING.findall(lesson)
     card.gist = hashlib.sha256(repr(meaning).encode()).hexdigest()

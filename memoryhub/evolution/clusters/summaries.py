@@ -1,5 +1,6 @@
 """Clusters as people see them: ranked by what there is to gain, and a source of holdout cases."""
 
+from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
@@ -13,12 +14,12 @@ from memoryhub.accounts.access import Actor, Right
 from memoryhub.evals.cases import suites
 from memoryhub.evals.specs import Role
 from memoryhub.evolution.corrections import case_of, correction_of
-from memoryhub.evolution.models import Cause, Cluster, Diagnosis, Member
+from memoryhub.evolution.models import Cause, Cluster, Member, up_to_date_diagnoses
 from memoryhub.lib import limits
 from memoryhub.lib.errors import Conflict, Invalid, NotFound, TooLarge
 from memoryhub.runs.browsing import visible_runs
 from memoryhub.runs.models import Run
-from skills.models import Skill, Use
+from skills.models import Attachment, Skill, Use
 
 WEEK = timedelta(days=7)
 # With fewer outcomes than this in either week, a change of rate is mostly noise.
@@ -100,15 +101,17 @@ def runs_of(cluster: Cluster, actor: Actor) -> QuerySet[Run]:
 
 def causes_in(cluster: Cluster) -> list[tuple[str, str, int]]:
     """The commonest diagnoses of a cluster's failures, each as (cause, component, number of runs)."""
-    found = Diagnosis.objects.filter(run__member__cluster=cluster, run__success=False, run__is_held_aside=False)
+    found = up_to_date_diagnoses().filter(run__member__cluster=cluster, run__success=False, run__is_held_aside=False)
     counts = found.values_list("cause", "component").annotate(runs=Count("id")).order_by("-runs", "cause", "component")
     return [(Cause(cause).label, component, runs) for cause, component, runs in counts[:10]]
 
 
 def usual_skill(cluster: Cluster) -> str:
-    """The name of the skill that most of a cluster's runs used, or ""."""
+    """The name of the skill that most of a cluster's runs used or were attached to, or ""."""
     uses = Use.objects.filter(run__member__cluster=cluster).values_list("version__skill__name")
-    return next((name for name, _ in uses.annotate(runs=Count("id")).order_by("-runs")[:1]), "")
+    attached = Attachment.objects.filter(run__member__cluster=cluster, use=None).values_list("skill__name")
+    counts = sum((Counter(dict(rows.annotate(Count("id")))) for rows in (uses, attached)), Counter[str]())
+    return max(counts, key=counts.__getitem__, default="")
 
 
 def make_holdout(cluster: Cluster, skill: Skill, count: int, *, actor: Actor) -> int:
@@ -121,8 +124,12 @@ def make_holdout(cluster: Cluster, skill: Skill, count: int, *, actor: Actor) ->
     has_no_twin = [~Exists(seen.filter(Q((column, OuterRef(column))))) for column in ("task_hash", "opening")]
     unseen = actor.project.runs.filter(*has_no_twin, member__cluster=cluster, is_held_aside=True)
     used = skill.suite.cases.filter(run__isnull=False).values("run__task_hash")
-    # Of a task's runs, one with feedback is likeliest to give a check.
-    tasks = unseen.exclude(task_hash__in=used).exclude(opening="").order_by("task_hash", "-feedback", "-success", "id")
+    # Of a task's runs, one with a note or feedback is likeliest to give a check.
+    tasks = (
+        unseen.exclude(task_hash__in=used)
+        .exclude(opening="")
+        .order_by("task_hash", "-note", "-feedback", "-success", "id")
+    )
     made = 0
     for run in tasks.distinct("task_hash").iterator(chunk_size=20):
         with suppress(Invalid, TooLarge):  # The skill has a case with this input, or no case can hold it.

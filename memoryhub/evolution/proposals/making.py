@@ -25,9 +25,21 @@ from memoryhub.evals.specs import Role
 from memoryhub.evolution import diagnosis
 from memoryhub.evolution.cards import drafting
 from memoryhub.evolution.corrections import case_of, correction_of
+from memoryhub.evolution.guesses import is_guess
 from memoryhub.evolution.material import ProposerInput, injections_in
 from memoryhub.evolution.model_calls import Asker, OverBudget
-from memoryhub.evolution.models import Card, Cause, Contrast, Edit, Kind, Method, Progress, Proposal
+from memoryhub.evolution.models import (
+    Card,
+    Cause,
+    Contrast,
+    Edit,
+    Kind,
+    Maker,
+    Method,
+    Progress,
+    Proposal,
+    up_to_date_diagnoses,
+)
 from memoryhub.evolution.proposals import autonomy, methods
 from memoryhub.evolution.proposals.editing import NoChange
 from memoryhub.evolution.proposals.methods import Change
@@ -37,6 +49,7 @@ from memoryhub.llm import health
 from memoryhub.llm.chat import CallFailed
 from memoryhub.runs.models import Run
 from skills.models import ON_ITS_WAY, SERVABLE, Skill, State, Version
+from skills.production.attaching import runs_of_skill
 from skills.versions import submissions
 from skills.versions.lifecycle import lock_skill
 
@@ -99,12 +112,21 @@ class _Attempt:
         if self.proposal.of_a_cluster and self.proposal.cluster_id is None:
             raise Conflict("Its cluster was dissolved by an erasure. Start again from the new one.")
         self._study()
-        cards = self._cards()
-        if self.proposal.method == Method.CARDS or not cards:
-            advice = "" if cards else " A card needs a correction, or a successful run to compare with."
-            raise NoChange(f"Its failures have {len(cards)} active card{pluralize(len(cards))}.{advice}")
+        if not (cards := self._cards()):
+            raise NoChange(f"There is nothing to propose. {self._why_no_card()}")
+        if self.proposal.method == Method.CARDS:
+            raise NoChange(f"Its failures have {len(cards)} active card{pluralize(len(cards))}.")
         base = self._base()
         self._submit(self._change(base, cards), base)
+
+    def _why_no_card(self) -> str:
+        if not (failures := self._in_scope().count()):
+            return "It has no failed run to learn from. Mark runs as failures, or attach uploaded runs to the skill."
+        why = (
+            f"Its {failures:,} failure{pluralize(failures)} gave no active card, and a guess is no lesson. Mark a "
+            "failure with a note that says what the agent should have done, or have agents send users' corrections."
+        )
+        return why if self.asker else f"{why} With an endpoint, a model also compares failed runs with successful ones."
 
     def _spend(self, tokens: int) -> None:
         self.running.update(tokens=F("tokens") + tokens)
@@ -113,18 +135,23 @@ class _Attempt:
         runs = self.material.runs().filter(success=False)
         if self.proposal.of_a_cluster:
             return runs.filter(member__cluster=self.proposal.cluster_id)
-        used = self.project.runs.filter(uses__version__skill=self.skill).values("id")
-        return runs.filter(Q(id__in=used) | Q(skill_names__contains=[self.proposal.skill_name]))
+        return runs.filter(runs_of_skill(self.proposal.skill_name))
 
     def _our_cards(self) -> QuerySet[Card]:
         """A run that taught one skill can teach another."""
-        return self.project.cards.filter(Q(skill=None) | Q(skill=self.skill) if self.proposal.skill_name else Q())
+        cards = self.project.cards.filter(Q(skill=None) | Q(skill=self.skill) if self.proposal.skill_name else Q())
+        # Earlier releases wrote guesses on cards.
+        return cards.exclude(id__in=[card for card, lesson in cards.values_list("id", "lesson") if is_guess(lesson)])
 
     def _unstudied(self) -> Iterator[Run]:
         """Corrected ones first, or bare thumbs-downs would crowd them out. Then those that have no diagnosis."""
         carded = Contrast.objects.filter(card__in=self._our_cards(), failed=OuterRef("id"))
-        runs = self._in_scope().filter(~Exists(carded))
-        runs = runs.alias(is_seen=Q(diagnosis__isnull=False), is_bare=Q(feedback=""))
+        has_new_note = (
+            ~Q(note="") & Q(revised_at__isnull=False) & ~Exists(carded.filter(created_at__gte=OuterRef("revised_at")))
+        )
+        runs = self._in_scope().filter(~Exists(carded) | has_new_note)
+        seen = up_to_date_diagnoses().filter(run=OuterRef("id"))
+        runs = runs.alias(is_seen=Exists(seen), is_bare=Q(feedback="", note=""))
         skimmed, corrected = runs.filter(is_seen=False).order_by("is_bare", "-started_at")[:_MOST_SKIMMED], set()
         for run in filter(correction_of, skimmed.iterator(20)):
             corrected.add(run.id)
@@ -223,11 +250,13 @@ class _Attempt:
 
     def _claim_fixes(self, card: Card, version: Version) -> None:
         suite = version.skill.suite
+        # Nobody has vouched for a model's lesson, so it must not be the test of itself. Reviewers vote instead.
+        rubric = "" if card.made_by == Maker.MODEL else f"The answer follows this: {card.lesson}"
         for run in self._failures_of(card):
             corrected = card.contrasts.filter(failed=run, kind=Kind.CORRECTION).first()
             correction = correction_of(run, corrected.difference) if corrected else None
             with suppress(Invalid, TooLarge):  # Its input is in the holdout, or no case can hold it.
-                spec = case_of(run, correction, Role.SOURCE, rubric=f"The answer follows this: {card.lesson}")
+                spec = case_of(run, correction, Role.SOURCE, rubric=rubric)
                 case = suite.cases.filter(key=spec.key).first() or suites.add_case(
                     suite, spec, actor=self.actor, made_from=run
                 )

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from django.template.defaultfilters import pluralize
 
 from memoryhub.evolution.cards.drafting import without_injections
+from memoryhub.evolution.guesses import is_guess
 from memoryhub.evolution.material import HIDDEN, ProposerInput
 from memoryhub.evolution.model_calls import Ask, numbers_at, text_at
 from memoryhub.evolution.models import Card
@@ -23,6 +24,7 @@ from memoryhub.evolution.proposals.editing import (
 )
 from memoryhub.harness.folding import fold
 from memoryhub.lib.digests import sha256_of
+from memoryhub.lib.text.terms import sentences
 from skills.bundles.bundle import SKILL_MD, Bundle
 from skills.bundles.manifest import read_manifest
 from skills.bundles.permissions import permission_changes
@@ -169,6 +171,8 @@ def reflect(
     changed = with_body(base, edited(body, old, new), description)
     if not hypothesis or not passage.cards:
         raise NoChange("The model's edit had no hypothesis, or rested on no card.")
+    if any(is_guess(sentence) for sentence in sentences(new) if sentence not in body):
+        raise NoChange("The model's edit called itself a guess.")
     if passage.digest in offered:
         raise NoChange("The model's edit was offered before.")
     return Change(checked(base, changed), [passage], hypothesis[:1000])

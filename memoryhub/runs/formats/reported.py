@@ -17,7 +17,19 @@ NAME_CHARACTERS = 200
 _FIELDS = {
     *("id", "messages", "subject", "task", "success", "safety_incident", "feedback", "exposure", "started_at"),
     *("model", "usage", "cost", "latency_ms", *ANNOTATIONS),
+    *("outcome_source", "note", "is_held_aside", "attached_to", "uses", "cost_is_estimated"),
 }
+
+
+@dataclass(frozen=True)
+class Exported:
+    """What an export adds to a run: the state that it had in the project that it comes from."""
+
+    # Set if the outcome was not the agent's own: "person", "rule" or "default".
+    source: str = ""
+    success: bool | None = None
+    is_held_aside: bool = False
+    attached_to: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -29,6 +41,7 @@ class ReportedRun:
     success: bool | None = None
     safety_incident: bool = False
     feedback: str = ""
+    note: str = ""
     exposures: tuple[str, ...] = ()
     started_at: datetime | None = None
     model: str = ""
@@ -40,6 +53,7 @@ class ReportedRun:
     tags: list[str] = field(default_factory=list)
     session_id: str = ""
     scores: dict[str, float] = field(default_factory=dict)
+    exported: Exported = field(default=Exported(), compare=False)
     # The names of the fields that were sent and not read.
     ignored: frozenset[str] = field(default=frozenset(), compare=False)
     format: str = "openai"
@@ -75,24 +89,37 @@ def read_run(record: dict[str, Any]) -> ReportedRun:
     annotations.ignored.update(*map(unread_parts, record["messages"]))
     if (input_tokens, output_tokens) == (None, None) and fields.present(**record.get("usage") or {}):
         annotations.ignored.add("usage")
+    exported = _exported(record)
     run = ReportedRun(
         id=run_id,
         messages=messages,
         subject=fields.label(record.get("subject"), "subject"),
         task=as_text(record.get("task")),
-        success=fields.flag(record.get("success"), "success"),
+        success=None if exported.source else exported.success,
         safety_incident=bool(fields.flag(record.get("safety_incident"), "safety_incident")),
         feedback=feedback_text(record.get("feedback")),
+        note=as_text(record.get("note")).strip(),
+        exported=exported,
         exposures=tuple(dict.fromkeys(filter(None, exposures))),
         started_at=fields.moment(record.get("started_at"), "started_at"),
         model=fields.label(record.get("model"), "model"),
         input_tokens=input_tokens,
         output_tokens=output_tokens,
-        cost=fields.amount(record.get("cost"), "cost"),
+        cost=None if record.get("cost_is_estimated") is True else fields.amount(record.get("cost"), "cost"),
         latency_ms=fields.count(record.get("latency_ms"), "latency_ms"),
         **annotations.as_fields(),
     )
     return fitted(run)
+
+
+def _exported(record: dict[str, Any]) -> Exported:
+    source, success = record.get("outcome_source"), fields.flag(record.get("success"), "success")
+    return Exported(
+        source=source if source in ("person", "rule", "default") and success is not None else "",
+        success=success,
+        is_held_aside=record.get("is_held_aside") is True,
+        attached_to=tuple(as_text(name) for name in fields.listed(record.get("attached_to"))),
+    )
 
 
 def annotations_of(run: ReportedRun) -> list[Any]:
@@ -113,7 +140,7 @@ def fitted(run: ReportedRun) -> ReportedRun:
 def within_limit(run: ReportedRun) -> ReportedRun:
     """Return the run, or raise `TooLarge` if it has too many bytes or JSON values."""
     # The messages of a trace repeat its spans.
-    content = [run.parts or run.messages, run.subject, run.task, run.feedback, run.exposures, run.model]
+    content = [run.parts or run.messages, run.subject, run.task, run.feedback, run.note, run.exposures, run.model]
     text = json.dumps([*content, *annotations_of(run)], ensure_ascii=False)
     if len(text.encode()) > limits.RUN_BYTES:
         raise TooLarge(f"The run is larger than {limits.RUN_BYTES // limits.MIB} MiB. Shorten or split it.")

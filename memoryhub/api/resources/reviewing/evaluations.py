@@ -57,6 +57,7 @@ class JudgeCallSerializer(serializers.Serializer):
 class CaseResultSerializer(serializers.ModelSerializer):
     trials = TrialSerializer(many=True)
     judged = serializers.CharField(help_text="The outcome by the judges, if any were asked.")
+    advice = serializers.SerializerMethodField(help_text="Its judges were not calibrated.")
     rulings = serializers.SerializerMethodField()
     skill = serializers.CharField(source="suite.name")
     finding = serializers.CharField(help_text="What all its trials show, if a gate could have rejected on it.")
@@ -66,7 +67,10 @@ class CaseResultSerializer(serializers.ModelSerializer):
     class Meta:
         model = FrozenCase
         fields = ["id", "key", "role", "input", "expected", "checks", "vote_only", "outcome", "trials"]
-        fields += ["environment", "judged", "rulings", "skill", "finding", "baseline", "candidate"]
+        fields += ["environment", "tags", "judged", "advice", "rulings", "skill", "finding", "baseline", "candidate"]
+
+    def get_advice(self, case: FrozenCase) -> bool:
+        return bool(case.judged) and case.experiment.is_advice
 
     @extend_schema_field(JudgeCallSerializer(many=True))
     def get_rulings(self, case: FrozenCase) -> Any:

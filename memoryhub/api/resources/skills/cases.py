@@ -38,7 +38,7 @@ class CaseSerializer(serializers.ModelSerializer):
 
     class Meta:
         model = Case
-        fields = ["id", "key", "role", "input", "expected", "checks", "tools", "files", "clean"]
+        fields = ["id", "key", "role", "input", "expected", "checks", "tags", "tools", "files", "clean"]
         fields += ["from_bundle", "sheet", "flaky"]
 
     @extend_schema_field(TrialCountsSerializer(allow_null=True))
@@ -57,7 +57,7 @@ class ImportSerializer(PreviewSerializer):
     """Cases to add. Give `cases` as JSON, or `file` as multipart."""
 
     cases = serializers.ListField(
-        required=False, help_text="Each is {key?, role?, input, expected?, checks?, tools?, files?, clean?}."
+        required=False, help_text="Each is {key?, role?, input, expected?, checks?, tags?, tools?, files?, clean?}."
     )
     file = serializers.FileField(required=False, help_text="CSV, XLSX, JSONL, evals.json or a promptfoo file.")
     role = serializers.ChoiceField(

@@ -7,10 +7,11 @@ from typing import Any
 
 from memoryhub.evals.checks.check_types import RUBRIC
 from memoryhub.evals.conversations import Input, as_messages
-from memoryhub.evals.formats.columns import REFERENCE, find
+from memoryhub.evals.formats.columns import INPUT, REFERENCE, find
 from memoryhub.evals.formats.drafts import Draft, listed, manual_check
 from memoryhub.evals.formats.inputs import conversation_in, input_of, is_surely_input, names_an_answer
 from memoryhub.evals.formats.promptfoo_assertions import Group, checks_of, is_about_schemas, require_inline
+from memoryhub.evals.formats.tags import tag_columns
 from memoryhub.evals.formats.variables import Variables, mentioned_in, variables_in
 from memoryhub.lib.errors import Invalid, located
 from memoryhub.lib.files.structured import as_text
@@ -32,6 +33,7 @@ class PromptfooTest:
     expands: bool = False
     role: str | None = None
     tools: list[Any] = field(default_factory=list)
+    tags: list[str] | None = None
 
 
 def drafts_of(test: PromptfooTest, warnings: list[str]) -> Iterator[Draft]:
@@ -57,6 +59,7 @@ def drafts_of(test: PromptfooTest, warnings: list[str]) -> Iterator[Draft]:
                     _runnable(test, check, warnings) for check in checks_of(test.assertions, variables, warnings)
                 ],
                 "tools": test.tools,
+                "tags": test.tags,
             }
         yield Draft(test.place, fields, test.label)
 
@@ -65,7 +68,10 @@ def input_variables(variables: Mapping[str, Any], assertions: Sequence[Any], war
     """The variables that make the input when the prompt is not known.
 
     One that is named like an answer, or that an assertion uses, may be the answer, so the model is not shown it.
+    Nor is it shown a category that stands beside a question.
     """
+    if find(variables, *INPUT):
+        variables = {name: value for name, value in variables.items() if name not in tag_columns(variables)}
     if len(variables) < 2:
         return list(variables)
     asked = [name for name in variables if not names_an_answer(name)]

@@ -14,6 +14,7 @@ from memoryhub.evals.formats.inputs import names_an_answer
 from memoryhub.evals.formats.other_assertions import assertions_among
 from memoryhub.evals.formats.promptfoo.cases import PromptfooTest, drafts_of, input_variables
 from memoryhub.evals.formats.promptfoo_assertions import Assertion, Group, is_about_schemas, require_inline
+from memoryhub.evals.formats.tags import tag_columns, tags_in
 from memoryhub.evals.formats.variables import mentioned_in, require_plain_template, variables_in
 from memoryhub.evals.specs import parse_case
 from memoryhub.lib import limits
@@ -50,6 +51,7 @@ class _Part:
     description: str = ""
     # The labels or IDs of the prompts that it is for. Empty for all.
     prompts: list[str] = field(default_factory=list)
+    tags: list[str] | None = None
 
 
 @dataclass(frozen=True)
@@ -154,6 +156,7 @@ class _Config:
             label=own.description,
             expands=not options.get("disableVarExpansion"),
             tools=self._tools() if any(map(is_about_schemas, group.raw)) else [],
+            tags=default.tags if own.tags is None else own.tags,
         )
 
     def _tools(self) -> list[Any]:
@@ -181,7 +184,10 @@ class _Config:
             values, used = variables | (metadata if isinstance(metadata, dict) else {}), mentioned_in(test)
             others |= {name: value for name, value in values.items() if names_a_check(name) and name not in used}
             variables = {name: value for name, value in variables.items() if name in used or not names_a_check(name)}
-        unused = [name for name in others if not names_a_check(name)]
+        tags = tags_in((variables if len(variables) > 1 else {}) | others, place, self.warnings)
+        has_only_tags = isinstance(metadata, dict) and tag_columns(map(str, metadata)) == list(metadata)
+        read = [*tag_columns(others), *(["metadata"] if has_only_tags else [])]
+        unused = [name for name in others if not names_a_check(name) and name not in read]
         unused += [f"options.{name}" for name in options if name not in _OPTIONS]
         if unused:
             self.warnings.append(f"{place} was imported without {listed(unused)}.")
@@ -195,6 +201,7 @@ class _Config:
             scoring=test.get("assertScoringFunction"),
             description=as_text(test.get("description")),
             prompts=[as_text(each) for each in self._list(test.get("prompts") or test.get("prompt"))],
+            tags=tags,
         )
 
     def _assertions(self, place: str, raw: object, *, in_set: bool = False) -> list[Assertion | Group]:

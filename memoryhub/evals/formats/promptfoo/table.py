@@ -8,6 +8,7 @@ from memoryhub.evals.formats.columns import REFERENCE, ImportOptions, chosen_col
 from memoryhub.evals.formats.drafts import ColumnMap, Draft, Source, listed
 from memoryhub.evals.formats.promptfoo.cases import PromptfooTest, drafts_of, input_variables
 from memoryhub.evals.formats.promptfoo_assertions import Assertion, Group, from_shorthand
+from memoryhub.evals.formats.tags import tag_columns, tags_in
 from memoryhub.harness.folding import fold
 from memoryhub.lib.files.tables import Table
 
@@ -37,7 +38,8 @@ def read_promptfoo_table(table: Table, options: ImportOptions) -> Source:
 
     if len(shown) > 1:
         warnings.append(f"The file has no prompt, so each input is {listed(shown)} as labelled lines.")
-    used = {*shown, *asserted, *filter(_CONFIG.fullmatch, table.header), *settings.values(), reference, role}
+    tagged = [name for name in tag_columns(table.header) if name != reference and [name] != shown]
+    used = {*shown, *tagged, *asserted, *filter(_CONFIG.fullmatch, table.header), *settings.values(), reference, role}
     if unused := [name for name in table.header if name not in used]:
         warnings.append(f"These columns were not imported: {listed(unused)}.")
 
@@ -59,6 +61,7 @@ def read_promptfoo_table(table: Table, options: ImportOptions) -> Source:
                 suffix=setting.get("__suffix", ""),
                 label=setting.get("__description", ""),
                 role=row.cells[role] if role else None,
+                tags=tags_in({name: row.cells[name] for name in tagged}, place, warnings),
             )
             yield from drafts_of(test, warnings)
 

@@ -27,6 +27,8 @@ class Result:
     column: str = ""
     trial: int | None = None
     passed: bool | None = None
+    # For a new case.
+    tags: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from typing import Any
 from memoryhub.evals.formats.inputs import input_of
 from memoryhub.evals.formats.promptfoo.cases import input_variables
 from memoryhub.evals.formats.results.parsed import Result, Results
+from memoryhub.evals.formats.tags import tags_in
 from memoryhub.evals.formats.variables import Variables
 from memoryhub.evals.reported_work import read_work
 from memoryhub.lib.errors import located
@@ -52,6 +53,7 @@ def _result(place: str, record: dict[str, Any]) -> Result:
         key=as_text(test.get("description")).strip(),
         inputs=tuple(filter(None, [*_of_variables(test, record), _prompt(record)])),
         column=str(count(record.get("promptidx"), "promptIdx") or 0),
+        tags=tags_in(test, place, []) or (),
         # With no assertion, promptfoo calls any output a success.
         passed=flag(record.get("success"), "success") if graded and not has_failed else None,
     )

@@ -9,6 +9,7 @@ from memoryhub.evals.formats.drafts import listed
 from memoryhub.evals.formats.results.parsed import Result, Results
 from memoryhub.evals.formats.results.promptfoo_output import read_promptfoo_output
 from memoryhub.evals.formats.results.skill_workspace import read_workspace
+from memoryhub.evals.formats.tags import tag_columns, tags_in
 from memoryhub.lib import limits
 from memoryhub.lib.budgets import budget
 from memoryhub.lib.errors import Invalid, TooLarge, located
@@ -122,7 +123,9 @@ def _own_format(records: Placed) -> Results:
                 raise Invalid(f"Move {listed(sorted(misplaced))} inside `baseline` and `candidate`.")
             for arm, trial in (paired or {label(record.get("arm"), "arm").strip(): record}).items():
                 rows.append(_own_result(place, record | trial, arm))
-                unused |= dict.fromkeys(name for name in record | trial if name not in _OF_A_LINE)
+                unused |= dict.fromkeys(
+                    name for name in record | trial if name not in _OF_A_LINE and not tag_columns([name])
+                )
     if any(row.column for row in rows) and (bare := next((row for row in rows if not row.column), None)):
         raise Invalid(f"{bare.place} has no `arm`, though other results do. Add it.")
     warnings = [f"These fields were not imported: {listed(unused)}."] if unused else []
@@ -147,6 +150,7 @@ def _own_result(place: str, record: Mapping[str, Any], arm: str) -> Result:
         column=arm.lower() if arm.lower() in _ARMS else arm,
         trial=count(record.get("repeat"), "repeat"),
         passed=flag(record.get("passed"), "passed"),
+        tags=tags_in(record, place, []) or (),
     )
 
 

@@ -14,7 +14,6 @@ from django.shortcuts import render
 from memoryhub.accounts.access import Right
 from memoryhub.evolution.cards import contrasts, library, markdown
 from memoryhub.evolution.corrections import correction_of
-from memoryhub.evolution.diagnosis import skills_of
 from memoryhub.http.downloads import download
 from memoryhub.http.filters import CardFilter
 from memoryhub.lib.errors import Invalid
@@ -24,6 +23,7 @@ from memoryhub.web.forms import ReasonForm, TextArea
 from memoryhub.web.pages import ProjectRequest, action_page, bind, form_page, go, link, list_page, project_page
 from reviews.blinding import Reader
 from skills.models import Skill, Version
+from skills.production.attaching import skills_of
 
 CONTRASTS_SHOWN = 5
 REFUSALS_SHOWN = 10
@@ -31,7 +31,7 @@ REFUSALS_SHOWN = 10
 
 class WordsForm(forms.Form):
     cue = TextArea(rows=2, max_length=500, help_text="When it applies.")
-    lesson = TextArea(rows=3, max_length=1000, help_text="What to do. Mark a guess at the reason as a guess.")
+    lesson = TextArea(rows=3, max_length=1000, help_text="What to do, as far as the evidence shows it.")
 
 
 class CardForm(WordsForm):

@@ -61,6 +61,7 @@ class CaseForm(forms.Form):
     expected = TextArea(
         rows=2, required=False, label="Reference answer", help_text="Shown to reviewers. It is not a check."
     )
+    tags = forms.CharField(required=False, help_text="Optional, with commas between them. Results are shown by tag.")
     tools = TextArea(
         rows=2,
         code=True,
@@ -80,7 +81,7 @@ class CaseForm(forms.Form):
         rows = [check.as_dict() | {"value": check_as_text(check)} for check in case.spec.checks] if case else []
         self.checks = CheckFormSet(self.data or None, initial=rows, prefix="checks")
         if case:
-            self.initial = {"role": case.role, "expected": case.expected, "key": case.key}
+            self.initial = {"role": case.role, "expected": case.expected, "key": case.key, "tags": ", ".join(case.tags)}
             self.start_from(case.input, case.environment)
             self.fields["key"].disabled, self.fields["key"].help_text = True, ""
 
@@ -102,7 +103,7 @@ class CaseForm(forms.Form):
                 raw[name] = raw[name] and load_yaml(raw[name])
         raw["clean"] = raw.pop("clean_case")
         raw["checks"] = [row["check"].as_dict() for row in self.checks.cleaned_data if "check" in row]
-        return parse_case({name: value for name, value in raw.items() if value})
+        return parse_case({name: value for name, value in raw.items() if value or name == "tags"})
 
 
 def _check_choices(*, on_steps: bool) -> list[tuple[str, str]]:
