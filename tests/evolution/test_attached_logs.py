@@ -159,17 +159,13 @@ def test_tau_bench_runs_lead_to_diagnoses_that_name_their_skill_and_to_no_guess(
     found = [diagnosis_of(run) for run in failed]
     assert (reply["created"], reply["attachment"]["attached"], len(found)) == (200, 200, 116)
     assert all(SKILL in each.explanation for each in found)
-    assert Counter(each.component == SKILL for each in found if each.cause != "tool").keys() == {True}
+    assert Counter((each.cause, each.component == SKILL) for each in found) == {
+        ("unknown", True): 110,
+        ("tool", False): 6,
+    }
     assert Diagnosis.objects.count() == failed.filter(is_held_aside=False).count()
     assert [proposal.status for proposal in proposals] == ["no_draft"] * 2
     assert (Card.objects.count(), team.skill.suite.cases.filter(role="source").count()) == (0, 0)
-    print(
-        "COUNTS",
-        Counter(each.cause for each in found),
-        Diagnosis.objects.count(),
-        team.project.runs.filter(is_held_aside=True).count(),
-        proposals[0].message,
-    )
 
     other = Team(model, "other")
     other.draft("New")

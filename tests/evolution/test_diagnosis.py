@@ -20,8 +20,8 @@ def found(run):
     [
         (called("refund", "Error: no such order"), ("tool", "refund", [3])),
         (called("refund", '{"error": "Permission denied"}'), ("policy", "refund", [3])),
-        (called("refund", "Error: try again") + called("refund", "Done"), None),
-        (called("refund", '{"error": null}'), None),
+        (called("refund", "Error: try again") + called("refund", "Done"), ("unknown", SKILL, [6])),
+        (called("refund", '{"error": null}'), ("unknown", SKILL, [4])),
     ],
 )
 def test_a_tool_is_at_fault_if_its_last_call_failed(shop, between, expected):
@@ -33,7 +33,7 @@ def test_a_memory_is_at_fault_once_it_is_doubted(shop, team):
     run = shop.run(
         "Send it home", between=[{"role": "assistant", "content": "One moment", "memories": [str(memory.id)]}]
     )
-    assert found(run) is None
+    assert found(run) == ("unknown", SKILL, [3])
 
     editing.flag(memory, "stale", actor=team.agent)
     assert found(run) == ("stale_memory", str(memory), [2])
@@ -60,8 +60,10 @@ def test_successful_runs_of_like_tasks_show_which_skill_was_wanted(shop):
     ("answer", "expected"),
     [
         ({"cause": "not_followed", "steps": [2, 9], "component": SKILL}, ("not_followed", SKILL, [2])),
-        ({"cause": "not_followed", "steps": [9]}, None),
-        ({"cause": "bad luck", "steps": [1]}, None),
+        ({"cause": "not_followed", "steps": [9]}, ("unknown", SKILL, [2])),
+        ({"cause": "bad luck", "steps": [1]}, ("unknown", SKILL, [2])),
+        ({"cause": "skill_wrong", "steps": [1], "explanation": "Perhaps it is dated."}, ("unknown", SKILL, [2])),
+        ({"cause": "skill_wrong", "steps": [1], "component": "the policy"}, ("skill_wrong", SKILL, [1])),
     ],
 )
 def test_a_model_is_asked_where_no_rule_applies_and_must_cite_steps(shop, team, answer, expected):

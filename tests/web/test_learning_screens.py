@@ -1,3 +1,4 @@
+import json
 import re
 
 from django.core.files.uploadedfile import SimpleUploadedFile
@@ -20,11 +21,13 @@ def test_an_author_goes_from_a_cluster_to_a_draft_and_from_its_passage_to_the_tw
     follow(page, "Learning")
     follow(page, "Refund my order")
     follow(page, "Learn from its failures")
+    team.model.script = lambda call: json.dumps({"cue": "Refunds", "lesson": "Call find_order first."})
+    page.locator("[name=endpoint_name]").select_option("scripted")
     press(page, "Start")
     expect(page.get_by_text("Running").last).to_be_visible()
     making.work(*making.waiting())
     follow(page, "Read the draft")
-    expect(page.get_by_text("Consider calling `find_order`").first).to_be_visible()
+    expect(page.get_by_text("Call find_order first.").first).to_be_visible()
     follow(page, str(Card.objects.get()).capitalize())
 
     failed, successful = (
@@ -59,3 +62,31 @@ def test_the_sample_card_imports_once_its_runs_exist_and_is_refused_on_the_form_
     shop.run("Refund me", id="chat-1")
     shop.run("Refund me", id="chat-2", success=True)
     assert "1 new" in send().text
+
+
+def test_a_reviewer_attaches_ticked_runs_writes_a_note_and_exports(committing_team, open_site):
+    team = committing_team
+    team.go_live()
+    shop = Shop(team)
+    shop.run("Refund my order", version=None)
+    shop.run("Track my parcel", version=None)
+    page = open_site(team.reviewer)
+
+    follow(page, "Runs")
+    page.get_by_role("row", name="Refund my order").get_by_role("checkbox").check()
+    press(page, "Attach the ticked…")
+    page.get_by_label("Skill").select_option("support")
+    press(page, "Attach")
+    expect(page.get_by_text("Track my parcel")).to_have_count(0)
+    follow(page, "Refund my order")
+    page.get_by_label("Note").fill("It should ask for the order number.")
+    press(page, "Mark as a failure")
+    follow(page, "Runs")
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Export JSONL").click()
+
+    runs = [json.loads(line) for line in download.value.path().read_text().splitlines()]
+    assert [(run["attached_to"], run["note"]) for run in runs] == [
+        ([], ""),
+        (["support"], "It should ask for the order number."),
+    ]

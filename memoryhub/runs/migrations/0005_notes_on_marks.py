@@ -1,9 +1,10 @@
 from datetime import timedelta
+from typing import Any
 
 from django.db import migrations, models
 
 
-def find_undated(apps, schema_editor):
+def find_undated(apps: Any, schema_editor: Any) -> None:
     """A run that gave no time got that of its row. Whether it came in a file is not known, so it may have."""
     made = models.F("created_at")
     runs = apps.get_model("trajectories", "Run").objects

@@ -3,6 +3,8 @@ import json
 import pytest
 
 from memoryhub.evolution import tasks
+from memoryhub.evolution.cards import library
+from memoryhub.evolution.cards.contrasts import contrast_of
 from memoryhub.evolution.cards.drafting import without_injections
 from memoryhub.evolution.corrections import correction_of
 from memoryhub.evolution.material import injections_in
@@ -236,7 +238,7 @@ def test_a_run_can_teach_a_second_skill_but_none_once_it_is_marked_a_success(sho
     assert shop.propose(skill_name="returns", cluster=run.member.cluster).status == "drafted"
 
     outcomes.mark(run, True, actor=team.reviewer)
-    assert "0 active cards" in shop.propose().message
+    assert "no failed run" in shop.propose().message
 
 
 def test_agents_recall_the_passage_that_was_approved_and_not_the_card_behind_it(shop, team):
@@ -348,9 +350,11 @@ def test_a_proposal_that_an_erasure_overtakes_makes_no_draft(shop, team, monkeyp
 
 
 def test_erasing_the_subject_of_the_successful_run_takes_its_lesson_out_of_cases(shop, team):
-    shop.run("Refund me", subject="bob")
-    shop.run("Refund me", between=called("zebrafish"), subject="ann", success=True)
-    team.evaluate(shop.propose().version)
+    failed = shop.run("Refund me", subject="bob")
+    successful = shop.run("Refund me", between=called("zebrafish"), subject="ann", success=True)
+    contrast = contrast_of(failed=failed, successful=successful)
+    library.write_card(contrast, cue="Refunds", lesson="Call zebrafish.", skill=team.skill, actor=team.author)
+    assert "zebrafish" in str(team.evaluate(shop.propose().version).claims.get().checks)
 
     erasing.erase(Request(subject="ann"), actor=team.admin, reason="Asked")
 

@@ -30,7 +30,7 @@ class ProposeForm(forms.Form):
         label="Model",
         required=False,
         widget=forms.Select,
-        help_text="It is sent failed and successful runs, redacted. With none, rules do the work.",
+        help_text="It is sent failed and successful runs, redacted. With none, only corrections and notes teach.",
     )
 
 
