@@ -130,3 +130,10 @@ def test_cost_comes_from_tokens_and_a_price_that_was_set_later(team, fields, cos
     assert (run["cost"], run["cost_is_estimated"]) == (pytest.approx(cost), is_estimated)
     assert [row["mean"] for row in author.get("metrics/cost/").json()["rows"]] == [run["cost"]] * (cost is not None)
     assert upload(author, export(author))["duplicates"] == 1
+
+
+def test_public_logs_import_again(team, other, corpus):
+    for folder in ("atif", "claude-code", "otlp"):
+        for path in sorted((corpus / "trajectories" / folder).rglob("*.json*")):
+            intake.take_runs(read_runs(path.name, path.read_bytes()), actor=team.agent, from_file=True)
+    assert_comes_back(team, other)
