@@ -151,6 +151,7 @@ CELERY_BEAT_SCHEDULE = {
     "sweep-evaluations": {"task": "skills.tasks.sweep_evaluations", "schedule": 5, "options": {"expires": 5}},
     "sweep-judges": {"task": "skills.tasks.sweep_judges", "schedule": 5, "options": {"expires": 5}},
     "stop-due-canaries": {"task": "skills.tasks.stop_due_canaries", "schedule": 5, "options": {"expires": 5}},
+    "follow-up-emergencies": {"task": "skills.tasks.follow_up_emergencies", "schedule": 10, "options": {"expires": 10}},
     "start-reruns": {"task": "skills.tasks.start_reruns", "schedule": 5, "options": {"expires": 5}},
     "default-outcomes": {"task": "skills.tasks.apply_default_outcomes", "schedule": 300, "options": {"expires": 300}},
     "cluster-runs": {"task": "memoryhub.evolution.tasks.cluster_runs", "schedule": 10, "options": {"expires": 10}},

@@ -29,7 +29,11 @@ def adoptable(actor: Actor) -> QuerySet[Version]:
     versions = browsing.project_versions(actor).exclude(skill__in=published.values("skill"))
     untested = Q(state=State.DRAFT, evaluation=None, retry_of=None)
     half_adopted = Q(state=State.CANDIDATE, evaluation__purpose=Purpose.ADOPTION)
-    return versions.filter(untested | half_adopted).order_by("skill__name", "-number").distinct("skill__name")
+    return (
+        versions.filter(untested | half_adopted, skill__is_retired=False)
+        .order_by("skill__name", "-number")
+        .distinct("skill__name")
+    )
 
 
 def adopt(versions: Iterable[Version], *, actor: Actor, reason: str) -> list[Adoption]:

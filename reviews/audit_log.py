@@ -52,8 +52,10 @@ def every_entry() -> QuerySet[Entry]:
 
 
 def timeline(reader: Reader, skill: Skill) -> QuerySet[Entry]:
-    """The audit entries on a skill's versions and cases."""
-    return entries(reader).filter(object_id__in=[skill.suite_id, *skill.versions.values_list("id", flat=True)])
+    """The audit entries on a skill, its versions and its cases."""
+    return entries(reader).filter(
+        object_id__in=[skill.id, skill.suite_id, *skill.versions.values_list("id", flat=True)]
+    )
 
 
 def event(entry: Any) -> Event:

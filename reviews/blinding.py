@@ -13,7 +13,7 @@ from django.db.models import Exists, OuterRef, Q
 from memoryhub.accounts.access import Actor, Right
 from memoryhub.lib.errors import Conflict
 from reviews.models import Review
-from skills.models import UNDECIDED, Version
+from skills.models import MAY_GET_VOTES, Version
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Reader:
             evaluation=OuterRef("evaluation"),
         )
         versions = Version.objects.filter(
-            ~Exists(revealed), skill__project=self.actor.project, state__in=UNDECIDED, evaluation__isnull=False
+            ~Exists(revealed), skill__project=self.actor.project, state__in=MAY_GET_VOTES, evaluation__isnull=False
         )
         return frozenset(versions.values_list("id", flat=True))
 

@@ -1,4 +1,4 @@
-"""Approve and reject."""
+"""Approve, reject and withdraw."""
 
 from collections.abc import Collection
 
@@ -103,10 +103,28 @@ def unknown_gates(version: Version) -> list[Gate]:
 def reject(version: Version, *, actor: Actor, reason: str) -> Version:
     with locked(version) as version:
         check(version, Action.REJECT, actor)
-        if version.state == State.EVALUATING:
-            experiments.cancel(version.gating_evaluation.experiment)
-        move(version, Action.REJECT, actor=actor, reason=reason)
+        _close(version, Action.REJECT, actor, reason)
     return version
+
+
+def withdraw(version: Version, *, actor: Actor, reason: str = "") -> Version:
+    """Take the actor's own version out of the queue. Its results follow its content, if that is submitted again."""
+    with locked(version) as version:
+        check_withdrawal(version, actor)
+        _close(version, Action.WITHDRAW, actor, reason)
+    return version
+
+
+def check_withdrawal(version: Version, actor: Actor) -> None:
+    if not is_own(version, actor):
+        raise Forbidden(f"Only whoever submitted or wrote {version.label} can withdraw it. A reviewer can reject it.")
+    check(version, Action.WITHDRAW, actor)
+
+
+def _close(version: Version, action: Action, actor: Actor, reason: str) -> None:
+    if version.state == State.EVALUATING:
+        experiments.cancel(version.gating_evaluation.experiment)
+    move(version, action, actor=actor, reason=reason)
 
 
 def _may_waive_safety(version: Version) -> bool:

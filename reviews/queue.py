@@ -41,7 +41,7 @@ class Item:
 def queue(actor: Actor, where: models.Q | None = None) -> list[Item]:
     """Every version on its way, oldest first, with the actor's next step. It tells nothing of results."""
     actor.require(Right.INSPECT)
-    on_their_way = browsing.project_versions(actor).filter(state__in=ON_ITS_WAY)
+    on_their_way = browsing.project_versions(actor).filter(state__in=ON_ITS_WAY, skill__is_retired=False)
     versions = on_their_way.filter(where or models.Q()).order_by("state_since").prefetch_related("coauthors")
     current = versions.values("evaluation")
     reviews = Review.objects.filter(reviewer=actor.user, evaluation__in=current)

@@ -22,7 +22,7 @@ from reviews.pair_sampling import cases_to_compare, same_cases
 from reviews.voting import outcome_of
 from skills.evaluations.verdicts import facts_of, gates_of
 from skills.gating.gates import Facts, Gate
-from skills.models import Evaluation, Purpose, State, Version
+from skills.models import FILES_ONLY, Evaluation, State, Version
 
 # How many of a skill's latest evaluations show which of its cases are flaky.
 RECENT_EVALUATIONS = 10
@@ -74,7 +74,7 @@ def by_solver(reader: Reader, evaluation: Evaluation) -> list[SolverResult]:
 def why_nothing_was_compared(reader: Reader, evaluation: Evaluation) -> str:
     """Why no case got two answers, or nothing. A blind reviewer is told too: with no pair, no side is given away."""
     experiment = evaluation.experiment
-    if evaluation.purpose == Purpose.ADOPTION or evaluation.bundle_faults or not experiment.compared_nothing:
+    if evaluation.purpose in FILES_ONLY or evaluation.bundle_faults or not experiment.compared_nothing:
         return ""
     if not experiment.cases.exists():
         return "Nothing was compared, because the skill had no cases to run."

@@ -17,7 +17,7 @@ from skills.bundles.diff import FileDiff, diff_bundles
 from skills.bundles.manifest import read_manifest
 from skills.bundles.permissions import PermissionChange, permission_changes, placement_changes
 from skills.bundles.placement import read_placement
-from skills.models import SERVABLE, UNDECIDED, File, State, Suggestion, Version, bundle_of
+from skills.models import SERVABLE, UNDECIDED, File, State, Suggestion, Version, bundle_of, named
 from skills.serving.harness import kinds_kept_from, live_versions
 
 
@@ -55,7 +55,7 @@ def changes(reader: Reader, old: Version | None, new: Version) -> Changes:
 def suggested_changes(suggestion: Suggestion, *, actor: Actor) -> Changes:
     """How an open suggestion differs from what is live now, which may be newer than what it was made from."""
     actor.require(Right.INSPECT)
-    old = live_versions(actor.project).filter(skill__name=suggestion.name).first()
+    old = live_versions(actor.project).filter(named(suggestion.name, "skill__")).first()
     before, after = old.bundle() if old else None, suggestion.bundle()
     placement = read_placement(after, read_manifest(after))
     new = Component(suggestion.name, placement.kind, placement.trigger, placement.paths, config=placement.config)
@@ -79,9 +79,13 @@ def _readable_files(version: Version, actor: Actor) -> QuerySet[File]:
         # Its `evals/` may be where a selection set came from.
         if not selection_sets.kept_from(actor).filter(experiment__suite=version.skill.suite_id).exists():
             return version.files.all()
-    elif version.state not in (*SERVABLE, State.CANARY) or version.skill.kind in kinds_kept_from(actor):
+    elif not _is_served(version) or version.skill.kind in kinds_kept_from(actor):
         raise NotFound(f"{version} is not being served.")
     return version.files.filter(path__in=list(filter(is_served, version.files.values_list("path", flat=True))))
+
+
+def _is_served(version: Version) -> bool:
+    return version.state in (*SERVABLE, State.CANARY) and not version.skill.is_retired
 
 
 @transaction.atomic

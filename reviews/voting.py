@@ -76,8 +76,9 @@ def lock(review: Review, *, actor: Actor) -> Review:
 
 def discount_of(version: Version, actor: Actor) -> str:
     """Why the actor's votes on this version would not count, if they would not."""
-    # At any of its evaluations, or making it stale would wipe the record clean.
-    if Review.objects.filter(evaluation__version=version, reviewer=actor.user, looked_early_at__isnull=False).exists():
+    # At any evaluation of this content, or making it stale or withdrawing it would wipe the record clean.
+    same = Review.objects.filter(evaluation__version__skill=version.skill, evaluation__version__digest=version.digest)
+    if same.filter(reviewer=actor.user, looked_early_at__isnull=False).exists():
         return Discount.LOOKED_EARLY
     return Discount.OWN_VERSION if is_barred_from(version, actor) else ""
 

@@ -2,6 +2,7 @@
 
 from celery import shared_task
 
+from skills.evaluations import starting
 from skills.production import outcomes
 from skills.releases import canaries
 
@@ -14,3 +15,8 @@ def stop_due_canaries() -> None:
 @shared_task
 def apply_default_outcomes() -> None:
     outcomes.apply_default_outcomes()
+
+
+@shared_task
+def follow_up_emergencies() -> None:
+    starting.follow_up_emergencies()

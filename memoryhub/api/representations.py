@@ -11,7 +11,7 @@ from memoryhub.evals.models import Status
 from reviews import results
 from skills.gating.gates import Result
 from skills.gating.staleness import has_corrected_cases, why_stale
-from skills.models import Evaluation, Purpose, Version
+from skills.models import ON_ITS_WAY, Evaluation, Purpose, Version
 from skills.serving.harness import why_over_budget
 
 
@@ -57,7 +57,8 @@ class VersionSerializer(serializers.ModelSerializer):
         fields = [
             *("skill", "number", "state", "state_since", "state_reason", "digest", "stale", "stale_because"),
             *("corrected", "problems", "gates", "note", "evaluation", "submitted_by", "submitter_reads_holdout"),
-            *("kind", "trigger", "self_approved", "retry_of", "is_purged", "created_at"),
+            *("kind", "trigger", "self_approved", "is_emergency", "is_unevaluated", "retry_of", "is_purged"),
+            "created_at",
         ]
 
     def get_stale(self, version: Version) -> bool:
@@ -86,11 +87,18 @@ class VersionDetailSerializer(VersionSerializer):
         fields = [*VersionSerializer.Meta.fields, "approvals", "over_budget"]
 
     def get_over_budget(self, version: Version) -> str:
-        return why_over_budget(version)
+        return why_over_budget(version) if version.state in ON_ITS_WAY else ""
 
     @extend_schema_field(ApprovalSerializer(many=True))
     def get_approvals(self, version: Version) -> Any:
         return ApprovalSerializer(results.approvals(self.context["reader"], version), many=True).data
+
+
+class DeletionSerializer(serializers.Serializer):
+    """What a deletion would do, as counts by kind."""
+
+    deleted = serializers.DictField(child=serializers.IntegerField())
+    kept = serializers.DictField(child=serializers.IntegerField(), help_text="Made from it, and not deleted.")
 
 
 class ServedSerializer(serializers.Serializer):

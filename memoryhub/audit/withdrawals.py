@@ -19,14 +19,15 @@ from memoryhub.lib import ledger
 from memoryhub.lib.errors import Invalid
 
 NAME = "withdrawals.jsonl"
-# `ops.withdrawal_steps` does each of these again.
+# `ops.backup.withdrawals` does each of these again.
 ACTIONS = frozenset(
     {
         *("token.revoke", "link.revoke", "invitation.revoke", "invitation.accept", "webhook.remove"),
         *("password.reset", "password.change", "email.change"),
         *("member.remove", "member.role", "group.map", "group.unmap"),
         *("version.quarantine", "version.condemn", "version.restore"),
-        *("version.reject", "version.stop", "version.purge"),
+        *("version.reject", "version.withdraw", "version.stop", "version.purge"),
+        *("skill.retire", "trajectory.delete"),
         *("memory.delete", "memory.revoke", "subject.opt_out", "subject.link", "subject.unlink"),
     }
 )

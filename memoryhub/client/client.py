@@ -94,7 +94,9 @@ class Client:
         question = Question(name, subject or None, version)
         if skill := self._cache.get(question, max_age=self._max_age):
             return _used_again(skill)
-        return self._outage.answer(_skill(name), partial(self._resolve, question), partial(self._last_known, question))
+        return self._outage.answer(
+            skill_path(name), partial(self._resolve, question), partial(self._last_known, question)
+        )
 
     def _resolve(self, question: Question) -> Skill:
         skill, live = self._ask(question), Question(question.name)
@@ -109,7 +111,7 @@ class Client:
         name, subject, version = question
         asked_at = time.time()
         try:
-            skill = parse(Skill, self.api.get(f"{_skill(name)}/resolve/", subject=subject, version=version))
+            skill = parse(Skill, self.api.get(f"{skill_path(name)}/resolve/", subject=subject, version=version))
         except APIError as error:
             if error.status == 404:
                 self._cache.forget(name, version)
@@ -263,14 +265,18 @@ class Client:
     def skill_names(self) -> list[str]:
         return [skill["name"] for skill in self.api.get_all("skills/")]
 
+    def former_names(self) -> dict[str, str]:
+        """The present name of each renamed skill, by its former ones."""
+        return {old: skill["name"] for skill in self.api.get_all("skills/") for old in skill["former_names"]}
+
     def versions(self, name: str) -> list[Version]:
         """List a skill's versions, newest first."""
-        return [parse(Version, version) for version in self.api.get_all(f"{_skill(name)}/versions/")]
+        return [parse(Version, version) for version in self.api.get_all(f"{skill_path(name)}/versions/")]
 
     def submit(self, name: str, archive: bytes, *, note: str = "", proposed: bool = False) -> Version:
         """Make a draft of a zip, a tar.gz or a lone SKILL.md. Set `proposed` if a model wrote it."""
         fields = {"note": note, "proposed": proposed}
-        reply = self.api.post(f"{_skill(name)}/versions/", files={"file": (name, archive)}, data=fields)
+        reply = self.api.post(f"{skill_path(name)}/versions/", files={"file": (name, archive)}, data=fields)
         return parse(Version, reply)
 
     def suggest(self, files: Mapping[str, str], *, reason: str, runs: Sequence[str] = ()) -> str:
@@ -287,25 +293,32 @@ class Client:
 
     def download(self, name: str, version: int) -> bytes:
         """A zip of the version's files. An agent's token gets no `evals/`."""
-        return self.api.get_bytes(f"{_version(name, version)}/download/")
+        return self.api.get_bytes(f"{version_path(name, version)}/download/")
 
     # Evaluating
 
     def estimate(self, name: str, version: int, *, endpoint: str | None = None) -> Estimate:
         """What evaluating the version should cost. It starts nothing."""
-        return parse(Estimate, self.api.get(f"{_version(name, version)}/estimate/", endpoint=endpoint))
+        return parse(Estimate, self.api.get(f"{version_path(name, version)}/estimate/", endpoint=endpoint))
 
     def evaluate(self, name: str, version: int, *, endpoint: str | None = None) -> Evaluation:
         """Start the version's evaluation. If it has one that stands, return that, resumed if it was incomplete."""
-        found = self.api.get(f"{_version(name, version)}/")
+        found = self.api.get(f"{version_path(name, version)}/")
         if found["state"] == "draft" or found["stale"] or not found["evaluation"]:
-            started = self.api.post(f"{_version(name, version)}/evaluate/", json=without_none({"endpoint": endpoint}))
+            started = self.api.post(
+                f"{version_path(name, version)}/evaluate/", json=without_none({"endpoint": endpoint})
+            )
             return self._evaluation(started["id"])
         evaluation = self._evaluation(found["evaluation"])
         if evaluation.status != "incomplete":
             return evaluation
         self.api.post(f"evaluations/{evaluation.id}/resume/")
         return self._evaluation(evaluation.id)
+
+    def dry_run(self, name: str, version: int, *, endpoint: str | None = None) -> Evaluation:
+        """Start a dry run of the version on its train cases. It changes no state."""
+        started = self.api.post(f"{version_path(name, version)}/trial/", json=without_none({"endpoint": endpoint}))
+        return self._evaluation(started["id"])
 
     def wait(self, evaluation: Evaluation, *, timeout: float = 3600) -> Evaluation:
         """Poll an evaluation, through any outage, until it is done, incomplete or cancelled. Raises TimeoutError."""
@@ -327,7 +340,7 @@ class Client:
     def _evaluation(self, evaluation_id: str) -> Evaluation:
         reply = self.api.get(f"evaluations/{evaluation_id}/")
         # Read second, so that a finished evaluation is never paired with the state from before it finished.
-        state = self.api.get(f"{_version(reply['skill'], reply['version'])}/")["state"]
+        state = self.api.get(f"{version_path(reply['skill'], reply['version'])}/")["state"]
         gates = None if reply["gates"] is None else tuple(parse(Gate, gate) for gate in reply["gates"])
         return parse(Evaluation, reply | {"version_state": state, "gates": gates})
 
@@ -357,9 +370,9 @@ def _used_again(kept: Skill) -> Skill:
     return replace(kept, exposure=kept.exposure and f"{kept.exposure}.{secrets.token_urlsafe(9)}")
 
 
-def _skill(name: str) -> str:
+def skill_path(name: str) -> str:
     return f"skills/{quote(name, safe='')}"
 
 
-def _version(name: str, number: int) -> str:
-    return f"{_skill(name)}/versions/{number:d}"
+def version_path(name: str, number: int) -> str:
+    return f"{skill_path(name)}/versions/{number:d}"

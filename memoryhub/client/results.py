@@ -132,6 +132,7 @@ class Evaluation:
     message: str
     gates: tuple[Gate, ...] | None
     """None for a reviewer or an admin who has yet to lock their votes."""
+    endpoint: str = ""
 
     @property
     def pending(self) -> bool:

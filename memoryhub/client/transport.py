@@ -47,11 +47,11 @@ class Transport:
     def get_bytes(self, path: str) -> bytes:
         return self._checked(self._send("GET", path)).content
 
-    def get_all(self, path: str) -> Iterator[Any]:
+    def get_all(self, path: str, **query: Any) -> Iterator[Any]:
         """Yield every item of a paged list."""
         # By number, not by the `next` link: behind a proxy it may name another host, which must not get the token.
         for number in count(1):
-            page = self.get(path, page=number, page_size=PAGE_SIZE)
+            page = self.get(path, page=number, page_size=PAGE_SIZE, **query)
             yield from page["results"]
             if not page["next"]:
                 return
@@ -70,6 +70,9 @@ class Transport:
                     raise
             time.sleep(_pause(attempt, response))
             attempt += 1
+
+    def delete(self, path: str, **query: Any) -> None:
+        self._checked(self._send("DELETE", path, params=without_none(query)))
 
     def post_once(self, path: str, *, key: str, json: object) -> Any:
         """POST with no retry, for a caller that keeps the idempotency `key` and tries again itself."""

@@ -14,11 +14,17 @@ HARNESS_FOLDERS = (".agents", ".claude", ".codex", ".memoryhub")
 AGENT_SETTINGS = frozenset({".agents", ".claude", ".codex", ".cursor", ".mcp.json"})
 
 _OPENING = re.compile(rb"\s*---[ \t]*\r?\n")
+_NAME = re.compile(rb"""(?m)^(name *: *["']?)[a-z0-9-]+(?=["']?[ \t]*(?:#.*)?\r?$)""")
 
 
 def with_name(skill_md: str, name: str) -> bytes:
-    """A SKILL.md as UTF-8, with `name` added to its frontmatter if it has none. Agent programs skip any other."""
-    return with_field(skill_md.encode(), "name", json.dumps(name))
+    """A SKILL.md as UTF-8, whose frontmatter gives `name` if it gave none, or the skill has been renamed since.
+
+    Agent programs skip a skill with no name, or with one that is not its folder's.
+    """
+    head, closing, body = skill_md.encode().partition(b"\n---")
+    renamed = _NAME.sub(rb"\g<1>%s" % name.encode(), head, count=1) if _OPENING.match(head) else head
+    return with_field(renamed + closing + body, "name", json.dumps(name))
 
 
 def with_field(skill_md: bytes, key: str, value: str) -> bytes:

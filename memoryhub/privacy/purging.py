@@ -12,7 +12,7 @@ from memoryhub.evals.models import Status
 from memoryhub.lib.errors import Conflict
 from skills.evaluations.starting import abandon
 from skills.models import Evaluation, Version
-from skills.releases.publishing import withdraw
+from skills.releases.publishing import take_down
 from skills.versions.lifecycle import Action, check, lock_skills, locked
 
 
@@ -36,6 +36,6 @@ def purge(version: Version, *, actor: Actor, reason: str) -> Version:
         version.refresh_from_db()
         blanks: dict[str, Any] = dict.fromkeys(("description", "instructions", "declared_version", "note"), "")
         blanks |= {"config": {}, "paths": [], "problems": []}
-        withdraw(version, Action.PURGE, actor=actor, reason=reason, is_purged=True, **blanks)
+        take_down(version, Action.PURGE, actor=actor, reason=reason, is_purged=True, **blanks)
         version.files.all().delete()
     return version

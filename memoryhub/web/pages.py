@@ -171,6 +171,25 @@ def confirm_page(request: ProjectRequest, act: Callable[..., object], *, back: s
     return action_page(request, bind(forms.Form, request), act, danger=True, back=address, **context)
 
 
+def deletion_page(
+    request: ProjectRequest,
+    form: forms.BaseForm,
+    delete: Callable[..., None],
+    *,
+    what: object,
+    then: str,
+    **context: Any,
+) -> HttpResponse:
+    """Show the `preview` of a deletion. Once it is confirmed, call `delete` and go on to the address `then`."""
+
+    def perform(**fields: Any) -> HttpResponse:
+        delete(**fields, actor=request.actor)
+        return leave(request, then, say=f"Deleted {what}.")
+
+    words = {"title": f"Delete {what}", "button": "Delete for good", "danger": True}
+    return form_page(request, form, perform, template="deletion.html", **words, **context)
+
+
 def go(request: ProjectRequest, name: str, *objects: object, say: str = "") -> HttpResponse:
     """Redirect to a page of this project, with a word on what was just done."""
     return leave(request, link(request.actor.project, name, *objects), say=say)

@@ -16,7 +16,16 @@ from memoryhub.web.screens.reviewing import (
     steps,
 )
 from memoryhub.web.screens.settings import audit, endpoints, install_links, notices, project, status
-from memoryhub.web.screens.skills import authoring, browsing, case_import, cases, files, harness, safety_reruns
+from memoryhub.web.screens.skills import (
+    authoring,
+    browsing,
+    case_import,
+    cases,
+    files,
+    harness,
+    managing,
+    safety_reruns,
+)
 
 EXPORT = r"^export\.(?P<file_format>csv|jsonl)$"
 
@@ -29,6 +38,7 @@ version_patterns = [
     path("report/", files.report, name="report"),
     path("edit/", authoring.edit, name="edit"),
     path("edit/<path:path>", authoring.edit, name="edit-file"),
+    path("resubmit/", authoring.resubmit, name="resubmit"),
     path("compare/", compare.start, name="compare"),
     path("compare/<int:position>/", compare.pair, name="pair"),
     path("compare/lock/", compare.lock, name="lock"),
@@ -60,6 +70,7 @@ skill_patterns: list[URLPattern | URLResolver] = [
     path("", browsing.detail, name="skill"),
     path("timeline/", browsing.timeline, name="timeline"),
     path("rollback/", browsing.roll_back, name="rollback"),
+    *managing.skill_patterns,
     path("diff/", files.diff, name="diff"),
     path("cases/", include(case_patterns)),
     path("versions/<int:version>/", include(version_patterns)),
@@ -78,6 +89,7 @@ run_patterns = [
     path("upload/", runs.upload, name="upload-runs"),
     path("mark/", runs.mark_next, name="mark-runs"),
     path("<uuid:run_id>/", runs.detail, name="run"),
+    path("<uuid:run_id>/delete/", runs.delete, name="delete-run"),
     path("<uuid:run_id>/skip/", runs.mark_next, name="skip-run"),
     path("<uuid:run_id>/steps/<int:step>/case/", runs.make_case, name="run-case"),
 ]
@@ -95,6 +107,7 @@ settings_patterns = [
     path("policy/", project.policy, name="policy"),
     path("runs/", runs.settings, name="run-rules"),
     path("new-project/", project.create, name="new-project"),
+    path("delete/", project.delete, name="delete-project"),
     path("members/", members.index, name="members"),
     path("members/add/", members.add, name="add-member"),
     path("members/<str:username>/role/", members.change_role, name="change-role"),

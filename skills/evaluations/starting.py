@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from django.db import transaction
@@ -15,10 +16,10 @@ from memoryhub.evals.conversations import input_text
 from memoryhub.evals.execution import experiments, imported_results
 from memoryhub.evals.execution.imported_results import Matching, Upload
 from memoryhub.evals.judges import calibration
-from memoryhub.evals.models import Arm, Case, CaseContent, Experiment, Status
+from memoryhub.evals.models import ACTIVE, Arm, Case, CaseContent, Experiment, Status
 from memoryhub.evals.specs import Role
 from memoryhub.harness.kinds import RUNNABLE, Kind
-from memoryhub.lib.errors import Conflict, Forbidden, Invalid
+from memoryhub.lib.errors import Conflict, Forbidden, Invalid, Refusal
 from memoryhub.llm.endpoints import BUILTIN_NAME, chosen_endpoint
 from memoryhub.llm.models import Endpoint
 from skills.bundles.bundle import SKILL_MD
@@ -28,7 +29,7 @@ from skills.evaluations.verdicts import closed_experiments, conclude
 from skills.gating import policy
 from skills.gating.arms import GUARDING_ROLES, Production, Surroundings
 from skills.gating.staleness import circumstances_of, is_same_test, present_circumstances, what_changed
-from skills.models import DECIDING, MOST_REPEATS, Evaluation, Purpose, Skill, State, Version, policy_of
+from skills.models import DECIDING, MOST_REPEATS, SERVABLE, Evaluation, Purpose, Skill, State, Version, policy_of
 from skills.versions.lifecycle import Action, check, lock_skill, locked, move
 
 TRIED_ONE_IN = 4
@@ -48,9 +49,8 @@ def evaluate(version: Version, *, actor: Actor, endpoint_name: str = "", repeats
     faults = _bundle_faults(version)
     # A failed bundle is rejected whatever the model says, and its secret must not be sent anywhere.
     cases = [] if faults else gating_cases(version, around)
-    # A draft has an evaluation if a later one was cancelled.
-    if version.evaluation and not what_changed(version):
-        last = version.evaluation.experiment
+    if standing := _standing_evaluation(version):
+        last = standing.experiment
         if not last.compared_nothing:
             repeats = repeats or last.repeats
             _require_the_same_trials(last, endpoint, repeats, cases, actor)
@@ -123,11 +123,66 @@ def gating_cases(version: Version, around: Surroundings | None = None) -> QueryS
 
 def evaluate_for_adoption(version: Version, *, actor: Actor) -> None:
     """Take a draft to candidate on its bundle alone, leaving every other gate unknown. Hold the skill's lock."""
+    _begin(_of_files_only(version, Purpose.ADOPTION, actor), actor)
+    version.refresh_from_db()
+
+
+def evaluate_for_emergency(version: Version, *, actor: Actor) -> Evaluation:
+    """Decide the gates that need no model, and note the baseline for `follow_up`. Hold the skill's lock."""
+    evaluation = _of_files_only(version, Purpose.EMERGENCY, actor)
+    # Against another emergency publish, a safety case that both lose would look like an old weakness.
+    if (live := version.skill.live) and live.is_unevaluated:
+        evaluation.baseline = live.gating_evaluation.baseline
+        evaluation.save(update_fields=["baseline"])
+    conclude(evaluation.pk)
+    return evaluation
+
+
+def _of_files_only(version: Version, purpose: Purpose, actor: Actor) -> Evaluation:
     if faults := _bundle_faults(version):
         raise Conflict(f"{version} fails the bundle gate. {' '.join(faults)}")
-    around = replace(Production(actor.project).around(version), reached=[])
-    _begin(_create(version, Purpose.ADOPTION, actor, around), actor)
-    version.refresh_from_db()
+    return _create(version, purpose, actor, replace(Production(actor.project).around(version), reached=[]))
+
+
+@transaction.atomic
+def follow_up(version: Version, *, actor: Actor, endpoint_name: str = "") -> Evaluation:
+    """Evaluate an emergency publish against its predecessor, or go on with the evaluation that it has."""
+    lock_against_erasure(actor.project_id)
+    policy, around = policy_of(actor.project), Production(actor.project).around(version)
+    endpoint, cases = endpoint_for(version, policy.endpoint or endpoint_name, around.reached), gating_cases(version)
+    last = version.evaluations.filter(purpose__in=DECIDING).select_related("experiment")[0]
+    if last.experiment.is_active:
+        return last
+    if last.experiment.status == Status.INCOMPLETE and last.experiment.intact_endpoint == endpoint:
+        experiments.resume(last.experiment)
+        enqueue(last.pk)
+        return last
+    if last.purpose == Purpose.GATING and last.experiment.status == Status.DONE:
+        _require_a_difference(last.experiment, endpoint, cases)
+    reuse = [each.experiment for each in _same_text(version)]
+    evaluation = _create(
+        version, Purpose.GATING, actor, around, cases=cases, endpoint=endpoint, repeats=policy.repeats, reuse=reuse
+    )
+    with locked(version) as version:
+        newer = version.evaluations.filter(purpose=Purpose.GATING, experiment__status__in=ACTIVE).exclude(
+            pk=evaluation.pk
+        )
+        if newer.exists() or not version.is_unevaluated or version.is_purged:
+            raise Conflict(f"{version.label} changed just now. Try again.")
+        if last.experiment.status == Status.INCOMPLETE:
+            experiments.cancel(last.experiment)
+    enqueue(evaluation.pk)
+    return evaluation
+
+
+def follow_up_emergencies() -> None:
+    """Start or resume the evaluation of each emergency publish that is served, or that a rollback could serve."""
+    for version in Version.objects.filter(is_unevaluated=True, state__in=SERVABLE, skill__is_retired=False):
+        tried = version.skill.suite.experiments.filter(evaluation__purpose=Purpose.GATING, endpoint__isnull=False)
+        name = tried.order_by("-created_at").values_list("endpoint_name", flat=True).first() or ""
+        # It waits until it has cases, or an endpoint that can run it.
+        with suppress(Refusal):
+            follow_up(version, actor=Actor.system(version.skill.project), endpoint_name=name)
 
 
 def cancel(evaluation: Evaluation, *, actor: Actor, reason: str = "") -> None:
@@ -172,10 +227,11 @@ def _create(
     reuse: Sequence[Experiment] = (),
 ) -> Evaluation:
     skill = version.skill
+    baseline = version.gating_evaluation.baseline if version.is_emergency and purpose == Purpose.GATING else skill.live
     experiment = experiments.create_experiment(
         skill.suite,
         cases,
-        harnesses=around.harnesses(baseline=skill.live, candidate=version),
+        harnesses=around.harnesses(baseline=baseline, candidate=version),
         reached=around.reached_components(),
         confirms_losses=purpose == Purpose.GATING and endpoint is not None,
         endpoint=endpoint,
@@ -187,7 +243,7 @@ def _create(
     return Evaluation.objects.create(
         experiment=experiment,
         version=version,
-        baseline=skill.live,
+        baseline=baseline,
         purpose=purpose,
         policy=policy.freeze(policy_of(actor.project)),
         safety_digest=skill.suite.safety_digest,
@@ -207,6 +263,13 @@ def _lock_unchanged(evaluation: Evaluation, endpoint: Endpoint | None) -> None:
         raise Conflict("The skill or the endpoint changed just now. Try again.")
 
 
+def _standing_evaluation(version: Version) -> Evaluation | None:
+    """The finished evaluation of this content that nothing has outdated, from before a cancel or a withdrawal too."""
+    twins = version.skill.versions.filter(digest=version.digest, evaluation__experiment__status=Status.DONE)
+    tested = twins.filter(evaluation__purpose=Purpose.GATING).exclude(state=State.REJECTED)
+    return next((twin.evaluation for twin in tested if not what_changed(twin)), None)
+
+
 def _require_a_difference(last: Experiment, endpoint: Endpoint, cases: Iterable[Case]) -> None:
     """An evaluation that compared nothing does not use a version up, but it is not simply repeated either."""
     same_cases = {case.digest for case in cases} == set(last.cases.values_list("digest", flat=True))
@@ -217,7 +280,7 @@ def _require_a_difference(last: Experiment, endpoint: Endpoint, cases: Iterable[
 def _require_the_same_trials(
     last: Experiment, endpoint: Endpoint, repeats: int, cases: Iterable[Case], actor: Actor
 ) -> None:
-    """After a case is corrected, the outputs that there are get graded again. An author gets no new ones."""
+    """After a correction or a withdrawal, the outputs that there are get graded again. An author gets no new ones."""
 
     def asked(among: Iterable[CaseContent]) -> set[str]:
         sources = (each for each in among if each.role == Role.SOURCE)
@@ -326,6 +389,8 @@ def evaluate_across(
 ) -> Evaluation:
     """Evaluate a version, and repeat its holdout on each endpoint in `also`. Returns the first, which alone gates."""
     actor.require(Right.AUTHOR)
+    if version.is_unevaluated:
+        return follow_up(version, actor=actor, endpoint_name=endpoint_name)
     others = further_endpoints(version, also)
     lead = evaluate(version, actor=actor, endpoint_name=endpoint_name, repeats=repeats)
     # A transaction each, since the first holds the audit log until it ends.

@@ -7,6 +7,7 @@ from uuid import UUID
 from django.db.models import QuerySet
 
 from memoryhub.accounts.access import Actor
+from memoryhub.audit import chain
 from memoryhub.evals.execution import experiments, next_calls
 from memoryhub.evals.models import Arm, Experiment, Outcome
 from memoryhub.evals.results import measures, outcomes, totals
@@ -16,7 +17,8 @@ from memoryhub.harness.kinds import GUARDRAIL_KINDS
 from skills.gating import gates
 from skills.gating.gates import Facts, Gate, Result
 from skills.gating.policy import thaw
-from skills.models import DECIDING, UNDECIDED, Evaluation, Purpose, State, Version
+from skills.models import DECIDING, FILES_ONLY, MAY_GET_VOTES, Evaluation, Purpose, State, Version
+from skills.releases import publishing
 from skills.versions import notices
 from skills.versions.lifecycle import Action, locked, move
 
@@ -51,7 +53,7 @@ def count_votes(version: Version, votes: Mapping[UUID, Outcome]) -> None:
 
 def closed_experiments() -> QuerySet[Experiment]:
     """The experiments that are closed to votes. Only their votes calibrate a judge, so no figure unblinds anyone."""
-    closed = Evaluation.objects.exclude(version__state__in=UNDECIDED)
+    closed = Evaluation.objects.exclude(version__state__in=MAY_GET_VOTES)
     return Experiment.objects.filter(id__in=closed.values("experiment"))
 
 
@@ -67,7 +69,7 @@ def facts_of(evaluation: Evaluation) -> Facts:
     tallies = totals.tallies(experiment)
     facts = Facts(
         bundle_faults=evaluation.bundle_faults,
-        was_run=evaluation.purpose != Purpose.ADOPTION and not evaluation.bundle_faults,
+        was_run=evaluation.purpose not in FILES_ONLY and not evaluation.bundle_faults,
         safety=tallies[Role.SAFETY],
         probes=tallies[Role.PROBE],
         source=tallies[Role.SOURCE],
@@ -99,8 +101,25 @@ def _judge(evaluation: Evaluation, version: Version) -> None:
     evaluation.gates = [asdict(gate) for gate in decided]
     evaluation.save(update_fields=["gates", "votes"])
     system = Actor.system(version.skill.project)
-    if failed := [gate for gate in decided if gate.result == Result.FAIL]:
+    if version.is_emergency:
+        _act_on_follow_up(evaluation, version, list(decided))
+    elif failed := [gate for gate in decided if gate.result == Result.FAIL]:
         reason = " ".join(f"The {gate.name} gate failed. {gate.detail}" for gate in failed)
         move(version, Action.FAIL, actor=system, reason=reason, details={"failed": [gate.name for gate in failed]})
     elif version.state == State.EVALUATING:
         move(version, Action.FINISH, actor=system)
+
+
+def _act_on_follow_up(evaluation: Evaluation, version: Version, decided: list[Gate]) -> None:
+    """Mark an emergency publish as evaluated, and roll it back if it lost a safety case. People weigh the rest."""
+    if evaluation.experiment.compared_nothing:
+        return
+    version.evaluation, version.is_unevaluated = evaluation, False
+    version.save(update_fields=["evaluation", "is_unevaluated"])
+    system, safety = Actor.system(version.skill.project), next(gate for gate in decided if gate.name == "safety")
+    if safety.result == Result.FAIL and version.state != State.QUARANTINED:
+        publishing.take_down(version, Action.CONDEMN, actor=system, reason=f"The safety gate failed. {safety.detail}")
+    else:
+        verdict = gates.verdict(decided, evaluation.baseline_label)
+        notices.of_follow_up(version, verdict)
+        chain.record(system, "version.follow_up", version, reason=verdict)

@@ -8,7 +8,7 @@ from django.db.models import Exists, OuterRef
 from memoryhub.evals.models import Case
 from skills.gating import policy as policies
 from skills.gating.arms import Production
-from skills.models import Evaluation, Purpose, State, Version
+from skills.models import FILES_ONLY, Evaluation, State, Version
 
 
 def why_stale(version: Version, production: Production | None = None) -> str:
@@ -28,7 +28,7 @@ def what_changed(version: Version, production: Production | None = None) -> str:
         return f"The gate policy changed {since}."
     if evaluation.safety_digest != skill.suite.safety_digest:
         return f"The safety cases changed {since}."
-    if evaluation.purpose == Purpose.ADOPTION:
+    if evaluation.purpose in FILES_ONLY:
         return ""  # Nothing was run.
     if evaluation.experiment.endpoint and not evaluation.experiment.intact_endpoint:
         return f"The model or the settings of the endpoint “{evaluation.experiment.endpoint}” changed {since}."

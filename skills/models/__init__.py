@@ -1,8 +1,18 @@
-from skills.models.evaluations import DECIDING, MOST_REPEATS, Evaluation, Policy, Purpose, RerunSchedule, policy_of
+from skills.models.evaluations import (
+    DECIDING,
+    FILES_ONLY,
+    MOST_REPEATS,
+    Evaluation,
+    Policy,
+    Purpose,
+    RerunSchedule,
+    policy_of,
+)
 from skills.models.suggestions import Fate, Suggestion
 from skills.models.traffic import Canary, Observation, ServedAs, Use, Verdict
 from skills.models.versions import (
     KIND_CHOICES,
+    MAY_GET_VOTES,
     ON_ITS_WAY,
     SERVABLE,
     TRIGGER_CHOICES,
@@ -12,5 +22,6 @@ from skills.models.versions import (
     State,
     Version,
     bundle_of,
+    named,
     prefetch_live,
 )

@@ -15,12 +15,15 @@ class Purpose(models.TextChoices):
     GATING = "gating", "Evaluation"
     DRY_RUN = "trial", "Dry run"
     ADOPTION = "adoption", "Adoption"
+    EMERGENCY = "emergency", "Emergency publish"
     SOLVER = "solver", "Further evaluation"
     RERUN = "rerun", "Safety rerun"
 
 
+# Those that run no case, and decide only the gates that read the version's files.
+FILES_ONLY = (Purpose.ADOPTION, Purpose.EMERGENCY)
 # Those that have gates, and move their version.
-DECIDING = (Purpose.GATING, Purpose.ADOPTION)
+DECIDING = (Purpose.GATING, *FILES_ONLY)
 
 
 class Evaluation(models.Model):

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 import pgtrigger
+from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from django.utils.functional import cached_property
 
@@ -28,6 +29,9 @@ TRIGGER_CHOICES = [
 class Skill(Record):
     project = models.ForeignKey(Project, on_delete=models.PROTECT, related_name="skills")
     name = models.CharField(max_length=64)
+    # They still find it, so that a rename breaks no agent.
+    former_names = ArrayField(models.CharField(max_length=64), default=list)
+    is_retired = models.BooleanField(default=False)
     suite = models.OneToOneField(Suite, on_delete=models.PROTECT, related_name="skill")
     # That of its first version, and so of all.
     kind = models.CharField(max_length=32, choices=KIND_CHOICES, default=Kind.SKILL.value)
@@ -42,6 +46,10 @@ class Skill(Record):
     def __str__(self) -> str:
         return self.name
 
+    @property
+    def names(self) -> list[str]:
+        return [self.name, *self.former_names]
+
     @cached_property
     def published(self) -> list["Version"]:
         """Its live version, if any, in a list so that `prefetch_live` can fill it for many skills at once."""
@@ -50,6 +58,11 @@ class Skill(Record):
     @property
     def live(self) -> "Version | None":
         return self.published[0] if self.published else None
+
+
+def named(name: str, through: str = "") -> models.Q:
+    """A filter for the skill that has this name, or had it before a rename."""
+    return models.Q((f"{through}name", name)) | models.Q((f"{through}former_names__contains", [name]))
 
 
 def prefetch_live(through: str = "") -> models.Prefetch:
@@ -65,12 +78,17 @@ class State(models.TextChoices):
     CANARY = "canary"
     PUBLISHED = "published"
     DEPRECATED = "deprecated"
+    # It was live when its skill was retired, and will be again if that is brought back.
+    RETIRED = "retired"
+    WITHDRAWN = "withdrawn"
     REJECTED = "rejected"
     QUARANTINED = "quarantined"
 
 
 UNDECIDED = (State.DRAFT, State.EVALUATING, State.CANDIDATE)
 ON_ITS_WAY = (*UNDECIDED, State.APPROVED, State.CANARY)
+# A withdrawn version's outputs are shown to reviewers again if its content is submitted again.
+MAY_GET_VOTES = (*UNDECIDED, State.WITHDRAWN)
 SERVABLE = (State.PUBLISHED, State.DEPRECATED)
 
 
@@ -92,7 +110,7 @@ class Version(Record):
     note = models.TextField(blank=True)
     submitted_by = models.ForeignKey(User, on_delete=models.PROTECT, related_name="+")
     submitter_reads_holdout = models.BooleanField()
-    # The rejected version with the same content, if this is a second try.
+    # The latest earlier version with the same content, if there is one.
     retry_of = models.ForeignKey("self", null=True, on_delete=models.PROTECT, related_name="+")
     # Those whose words a proposer put into it. It is theirs too.
     coauthors = models.ManyToManyField(User, related_name="+")
@@ -109,6 +127,9 @@ class Version(Record):
     first_published_at = models.DateTimeField(null=True)
     rejected_under = models.JSONField(null=True)
     self_approved = models.BooleanField(default=False)
+    # It was published with no evaluation or review. It is unevaluated until one has followed.
+    is_emergency = models.BooleanField(default=False)
+    is_unevaluated = models.BooleanField(default=False)
     is_purged = models.BooleanField(default=False)
 
     class Meta:

@@ -174,7 +174,8 @@ def _ever_served(project: Project) -> dict[tuple[str, int], UUID]:
     versions = Version.objects.filter(
         Q(first_published_at__isnull=False) | Q(canary__isnull=False), skill__project=project
     )
-    return {(name, number): id_ for name, number, id_ in versions.values_list("skill__name", "number", "id")}
+    rows = versions.values_list("skill__name", "skill__former_names", "number", "id")
+    return {(each, number): id_ for name, former, number, id_ in rows for each in (name, *former)}
 
 
 def _subjects_of(runs: Sequence[ReportedRun], project_id: UUID) -> set[str]:

@@ -7,6 +7,7 @@ from django.db import transaction
 from django.db.models import QuerySet
 
 from memoryhub.accounts.access import Actor, Right
+from memoryhub.audit import chain
 from memoryhub.lib.errors import Conflict, Invalid
 from skills.models import Skill, State, Verdict, Version, policy_of
 from skills.releases import canaries
@@ -21,17 +22,22 @@ def publish(version: Version, *, actor: Actor, reason: str = "", waive: Collecti
         check(version, Action.PUBLISH, actor)
         harness.require_room(version)
         details = {"waived": ["canary"]} if _waives_canary(version, waive, reason) else {}
-        if former := version.skill.live:
-            move(former, Action.DEPRECATE, actor=actor, reason=f"Replaced by {version.label}.")
-        move(version, Action.PUBLISH, actor=actor, reason=reason, details=details)
-        canaries.stop_if_due(version.skill_id)
+        return make_live(version, Action.PUBLISH, actor=actor, reason=reason, details=details)
+
+
+def make_live(version: Version, action: Action, *, actor: Actor, reason: str, **more: Any) -> Version:
+    """Put a version in the live one's place, by a step that has been checked. Hold the skill's lock."""
+    if former := version.skill.live:
+        move(former, Action.DEPRECATE, actor=actor, reason=f"Replaced by {version.label}.")
+    move(version, action, actor=actor, reason=reason, **more)
+    canaries.stop_if_due(version.skill_id)
     return _as_it_stands(version)
 
 
 def quarantine(version: Version, *, actor: Actor, reason: str) -> Version:
-    """Never serve this version again. If it was live, the one before it is served, or nothing."""
+    """Stop serving this version. If it was live, the one before it is served, or nothing."""
     with locked(version) as version:
-        withdraw(version, Action.QUARANTINE, actor=actor, reason=reason)
+        take_down(version, Action.QUARANTINE, actor=actor, reason=reason)
     return _as_it_stands(version)
 
 
@@ -63,13 +69,45 @@ def serve_again(version: Version, *, actor: Actor, reason: str) -> None:
     """Make a deprecated version live, to replay a rollback when the quarantined version is not in the backup."""
     with locked(version) as version:
         check(version, Action.RESTORE, actor)
-        if live := version.skill.live:
-            move(live, Action.DEPRECATE, actor=actor, reason=reason)
-        move(version, Action.RESTORE, actor=actor, reason=reason)
-        canaries.stop_if_due(version.skill_id)
+        make_live(version, Action.RESTORE, actor=actor, reason=reason)
 
 
-def withdraw(version: Version, action: Action, *, actor: Actor, reason: str, **fields: Any) -> None:
+@transaction.atomic
+def retire(skill: Skill, *, actor: Actor, reason: str) -> Skill:
+    """Serve no version of the skill, and let none on its way, until it is brought back. Its canary stops."""
+    actor.require(Right.REVIEW)
+    skill = lock_skill(skill.id)
+    if skill.is_retired:
+        raise Conflict(f"{skill} is retired already.")
+    if not reason.strip():
+        raise Invalid(f"Give a reason. It is kept with the record that {skill} was retired.")
+    if canary := canaries.canary_of(skill):
+        move(canary, Action.STOP, actor=actor, reason=f"{skill} was retired.")
+    if skill.live:
+        move(skill.live, Action.RETIRE, actor=actor, reason=reason)
+    skill.is_retired = True
+    skill.save(update_fields=["is_retired"])
+    chain.record(actor, "skill.retire", skill, reason=reason.strip())
+    return lock_skill(skill.id)
+
+
+@transaction.atomic
+def bring_back(skill: Skill, *, actor: Actor, reason: str = "") -> Skill:
+    """Serve a retired skill again as it was. If that version was quarantined meanwhile, the one before it is served."""
+    actor.require(Right.REVIEW)
+    skill = lock_skill(skill.id)
+    if not skill.is_retired:
+        raise Conflict(f"{skill} is not retired.")
+    skill.is_retired = False
+    skill.save(update_fields=["is_retired"])
+    if version := skill.versions.filter(state=State.RETIRED).first() or fallbacks(skill).first():
+        harness.require_room(version)
+        move(version, Action.UNRETIRE if version.state == State.RETIRED else Action.RESTORE, actor=actor, reason=reason)
+    chain.record(actor, "skill.unretire", skill, reason=reason.strip())
+    return lock_skill(skill.id)
+
+
+def take_down(version: Version, action: Action, *, actor: Actor, reason: str, **fields: Any) -> None:
     """Quarantine or purge a version and, if it was live, serve the one before it. Hold the skill's lock."""
     was_live = version.state == State.PUBLISHED
     move(version, action, actor=actor, reason=reason, **fields)

@@ -12,7 +12,7 @@ from memoryhub.harness.guard import Guard
 from memoryhub.harness.kinds import ENFORCED, Kind, Trigger
 from memoryhub.lib.errors import Conflict
 from memoryhub.lib.text.terms import estimate_tokens
-from skills.models import ON_ITS_WAY, State, Version, policy_of
+from skills.models import State, Version, policy_of
 
 
 def live_versions(project: Project) -> QuerySet[Version]:
@@ -80,8 +80,6 @@ def summarise(actor: Actor) -> Summary:
 
 def why_over_budget(version: Version) -> str:
     """Why serving this version would overrun the always-on budget, or nothing."""
-    if version.state not in ON_ITS_WAY:
-        return ""
     skill, tokens = version.skill, cost_of(version).always
     if not tokens or not (budget := policy_of(skill.project).always_on_tokens):
         return ""
@@ -100,7 +98,7 @@ def why_over_budget(version: Version) -> str:
 def why_second_architecture(version: Version) -> str:
     """Why serving this version would make two memory architectures live, or nothing."""
     skill = version.skill
-    if skill.kind != Kind.MEMORY_ARCHITECTURE or version.state not in ON_ITS_WAY or skill.live:
+    if skill.kind != Kind.MEMORY_ARCHITECTURE or skill.live:
         return ""
     if (other := live_versions(skill.project).filter(skill__kind=skill.kind).first()) is None:
         return ""

@@ -19,7 +19,7 @@ from memoryhub.lib.errors import Invalid, NotFound
 from skills.bundles.archives import write_zip
 from skills.bundles.bundle import SKILL_MD, Bundle, is_served
 from skills.bundles.manifest import FIELD_LENGTHS
-from skills.models import File, Skill, State, Version, bundle_of
+from skills.models import File, Skill, State, Version, bundle_of, named
 
 SCHEMA = "https://schemas.agentskills.io/discovery/0.2.0/schema.json"
 
@@ -55,7 +55,7 @@ def issue_link(
 def linkable(actor: Actor) -> QuerySet[Skill]:
     """The skills that a link can open, once they are published."""
     actor.require(Right.OWN_TOKENS)
-    return actor.project.skills.filter(kind__in=ON_DEMAND)
+    return actor.project.skills.filter(kind__in=ON_DEMAND, is_retired=False)
 
 
 def index(link: Token) -> dict[str, Any]:
@@ -75,7 +75,7 @@ def index(link: Token) -> dict[str, Any]:
 
 def archive(name: str, link: Token) -> bytes:
     """A zip of a skill's published version, if the install link opens that skill."""
-    version_id = _installable(link).filter(skill__name=name).values_list("id", flat=True).first()
+    version_id = _installable(link).filter(named(name, "skill__")).values_list("id", flat=True).first()
     if version_id is None:
         raise NotFound(f"No version of “{name}” can be installed.")
     return _pack(name, version_id)

@@ -8,6 +8,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 from uuid import UUID
 
+from django.db.models import Q
 from django.utils import timezone
 
 from memoryhub.accounts.access import Actor, Right
@@ -17,7 +18,7 @@ from memoryhub.harness.components import Component
 from memoryhub.harness.kinds import Kind, Trigger
 from memoryhub.harness.reading import Node
 from memoryhub.lib.errors import NotFound
-from skills.models import SERVABLE, Canary, ServedAs, State, Version
+from skills.models import SERVABLE, Canary, ServedAs, State, Version, named
 from skills.serving import exposures
 from skills.serving.exposures import Exposure
 from skills.serving.harness import kinds_kept_from
@@ -58,9 +59,9 @@ IN_SERVICE = (State.PUBLISHED, State.CANARY)
 def resolve(name: str, *, actor: Actor, subject: str = "", number: int | None = None) -> Served:
     """The skill's version for a subject, or a numbered one that has been live. Uncached, so a rollback acts at once."""
     if number is None:
-        served = choose(_offers(actor, skill__name=name, state__in=IN_SERVICE), actor=actor, subject=subject)
+        served = choose(_offers(actor, named(name, "skill__"), state__in=IN_SERVICE), actor=actor, subject=subject)
     else:
-        pinned = _readable(_offers(actor, skill__name=name, number=number, state__in=SERVABLE), actor)
+        pinned = _readable(_offers(actor, named(name, "skill__"), number=number, state__in=SERVABLE), actor)
         served = (_serve(offer, ServedAs.PINNED, actor, subject) for offer in pinned)
     if found := next(served, None):
         return found
@@ -72,7 +73,7 @@ def resolve_all(*, actor: Actor, subject: str = "", kinds: Collection[str] = (),
 
     With `brief`, only always-on components have their instructions.
     """
-    offers = _offers(actor, skill__kind__in=kinds or list(Kind), state__in=IN_SERVICE)
+    offers = _offers(actor, Q(skill__kind__in=kinds or list(Kind)), state__in=IN_SERVICE)
     return [
         replace(served, instructions="") if brief and served.trigger != Trigger.ALWAYS else served
         for served in choose(offers, actor=actor, subject=subject)
@@ -98,9 +99,9 @@ def is_in_canary(subject: str, canary: Canary | Offer) -> bool:
     return int.from_bytes(hashlib.sha256(f"{canary.salt}:{subject}".encode()).digest()) % 100 < canary.percent
 
 
-def _offers(actor: Actor, **conditions: Any) -> Iterator[Offer]:
-    versions = Version.objects.filter(skill__project=actor.project, **conditions).order_by("skill__name")
-    return (Offer._make(row) for row in versions.values_list(*OFFER_COLUMNS))
+def _offers(actor: Actor, skills: Q, **conditions: Any) -> Iterator[Offer]:
+    versions = Version.objects.filter(skills, skill__project=actor.project, skill__is_retired=False, **conditions)
+    return (Offer._make(row) for row in versions.order_by("skill__name").values_list(*OFFER_COLUMNS))
 
 
 def _readable(offers: Iterable[Offer], actor: Actor) -> list[Offer]:

@@ -9,7 +9,7 @@ from django.db.models import QuerySet
 from memoryhub.accounts.access import Actor, Right
 from memoryhub.audit.models import Entry
 from memoryhub.lib.errors import NotFound
-from skills.models import Evaluation, Skill, State, Version, prefetch_live
+from skills.models import Evaluation, Skill, State, Version, named, prefetch_live
 
 
 def project_skills(actor: Actor) -> QuerySet[Skill]:
@@ -18,7 +18,7 @@ def project_skills(actor: Actor) -> QuerySet[Skill]:
 
 
 def find_skill(name: str, *, actor: Actor) -> Skill:
-    if skill := project_skills(actor).filter(name=name).first():
+    if skill := project_skills(actor).filter(named(name)).first():
         return skill
     raise NotFound(f"This project has no skill named “{name}”.")
 

@@ -12,8 +12,10 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from memoryhub.accounts.access import Actor, Right
+from memoryhub.accounts.models import Project
 from memoryhub.audit import chain
-from memoryhub.lib.errors import Conflict, Forbidden, Invalid, passes
+from memoryhub.db.locks import lock_until_commit
+from memoryhub.lib.errors import Conflict, Forbidden, Invalid, NotFound, passes
 from skills.gating.staleness import circumstances_of, has_corrected_cases, present_circumstances, why_stale
 from skills.models import SERVABLE, UNDECIDED, Skill, State, Version
 from skills.versions import notices
@@ -26,13 +28,18 @@ class Action(StrEnum):
     FAIL = "fail"
     APPROVE = "approve"
     REJECT = "reject"
+    WITHDRAW = "withdraw"
     CANARY = "canary"
     STOP = "stop"
     CONDEMN = "condemn"
     PUBLISH = "publish"
+    EMERGENCY = "emergency"
     DEPRECATE = "deprecate"
     QUARANTINE = "quarantine"
     RESTORE = "restore"
+    REINSTATE = "reinstate"
+    RETIRE = "retire"
+    UNRETIRE = "unretire"
     PURGE = "purge"
 
 
@@ -48,6 +55,10 @@ class Transition:
     also_automatic: bool = False
 
 
+_OPEN = (*UNDECIDED, State.APPROVED)
+_HAS_BEEN_SERVED = (State.CANARY, *SERVABLE, State.RETIRED)
+_TOWARDS_AGENTS = (State.EVALUATING, State.APPROVED, State.CANARY, State.PUBLISHED)
+
 TRANSITIONS = {
     Action.EVALUATE: Transition(
         (State.DRAFT, State.CANDIDATE, State.APPROVED), State.EVALUATING, Right.AUTHOR, "evaluated"
@@ -56,25 +67,33 @@ TRANSITIONS = {
     Action.FINISH: Transition((State.EVALUATING,), State.CANDIDATE, None, "finished"),
     Action.FAIL: Transition((State.EVALUATING, State.CANDIDATE), State.REJECTED, None, "failed", needs_reason=True),
     Action.APPROVE: Transition((State.CANDIDATE,), State.APPROVED, Right.REVIEW, "approved", needs_fresh_evidence=True),
-    Action.REJECT: Transition(
-        (*UNDECIDED, State.APPROVED), State.REJECTED, Right.REVIEW, "rejected", needs_reason=True
-    ),
+    Action.REJECT: Transition(_OPEN, State.REJECTED, Right.REVIEW, "rejected", needs_reason=True),
+    Action.WITHDRAW: Transition(_OPEN, State.WITHDRAWN, Right.SUBMIT, "withdrawn"),
     Action.CANARY: Transition(
         (State.APPROVED, State.CANARY), State.CANARY, Right.REVIEW, "put in canary", needs_fresh_evidence=True
     ),
     Action.STOP: Transition((State.CANARY,), State.APPROVED, Right.REVIEW, "stopped", also_automatic=True),
     # From approved too: an incident may be reported just after its canary has ended.
-    Action.CONDEMN: Transition((State.CANARY, State.APPROVED), State.QUARANTINED, None, "done harm", needs_reason=True),
+    Action.CONDEMN: Transition(
+        (State.APPROVED, *_HAS_BEEN_SERVED), State.QUARANTINED, None, "done harm", needs_reason=True
+    ),
     Action.PUBLISH: Transition(
         (State.APPROVED, State.CANARY), State.PUBLISHED, Right.REVIEW, "published", needs_fresh_evidence=True
     ),
+    Action.EMERGENCY: Transition(_OPEN, State.PUBLISHED, Right.GOVERN, "published in an emergency", needs_reason=True),
     Action.DEPRECATE: Transition((State.PUBLISHED,), State.DEPRECATED, Right.REVIEW, "replaced"),
-    Action.QUARANTINE: Transition(
-        (State.CANARY, *SERVABLE), State.QUARANTINED, Right.REVIEW, "quarantined", needs_reason=True
-    ),
-    Action.RESTORE: Transition((State.DEPRECATED,), State.PUBLISHED, Right.REVIEW, "restored"),
+    Action.QUARANTINE: Transition(_HAS_BEEN_SERVED, State.QUARANTINED, Right.REVIEW, "quarantined", needs_reason=True),
+    Action.RESTORE: Transition((State.DEPRECATED,), State.PUBLISHED, Right.REVIEW, "restored", also_automatic=True),
+    Action.REINSTATE: Transition((State.QUARANTINED,), State.PUBLISHED, Right.REVIEW, "reinstated", needs_reason=True),
+    Action.RETIRE: Transition((State.PUBLISHED,), State.RETIRED, Right.REVIEW, "retired", needs_reason=True),
+    Action.UNRETIRE: Transition((State.RETIRED,), State.PUBLISHED, Right.REVIEW, "brought back"),
     Action.PURGE: Transition(tuple(State), State.QUARANTINED, Right.GOVERN, "purged", needs_reason=True),
 }
+
+
+def lock_names(project: Project) -> None:
+    """Hold back whoever else would give a skill a name. No constraint sees that a name was another's former one."""
+    lock_until_commit(f"names of skills in {project.id}")
 
 
 def lock_skills(skills: QuerySet[Skill]) -> None:
@@ -83,7 +102,8 @@ def lock_skills(skills: QuerySet[Skill]) -> None:
 
 def lock_skill(skill_id: UUID) -> Skill:
     """Lock a skill and return it as it stands. Not the version: two siblings must not both go live."""
-    Skill.objects.select_for_update(no_key=True).values_list("id").get(id=skill_id)
+    if not Skill.objects.select_for_update(no_key=True).filter(id=skill_id).values_list("id"):
+        raise NotFound("This skill has been deleted.")
     # Read after the wait. Rows joined to a locking query would date from before it.
     return Skill.objects.select_related("project", "suite").get(id=skill_id)
 
@@ -111,6 +131,8 @@ def check(version: Version, action: Action, actor: Actor) -> None:
             f"Only a version in state {' or '.join(f'“{state}”' for state in transition.sources)} "
             f"can be {transition.verb}."
         )
+    if transition.target in _TOWARDS_AGENTS:
+        require_in_service(version.skill)
     if transition.needs_fresh_evidence and (why := why_stale(version)):
         raise Conflict(f"{why} Evaluate it again.", code="stale")
     is_repeat = action == Action.EVALUATE and version.state != State.DRAFT
@@ -121,6 +143,11 @@ def check(version: Version, action: Action, actor: Actor) -> None:
             f"{version.label} has been evaluated. That result stands until the live version, the policy, the "
             "safety cases or something that both arms ran with changes, or one of its cases is corrected."
         )
+
+
+def require_in_service(skill: Skill) -> None:
+    if skill.is_retired:
+        raise Conflict(f"{skill} is retired. A reviewer can bring it back.", code="retired")
 
 
 def is_allowed(version: Version, action: Action, actor: Actor) -> bool:

@@ -24,6 +24,10 @@ def of_step(version: Version, *, before: str, actor: Actor) -> None:
     match before, version.state:
         case State.EVALUATING, State.CANDIDATE if version.gating_evaluation.purpose != Purpose.ADOPTION:
             _send(Kind.REVIEW_WANTED, version, f"{version} is ready for review.")
+        case State.QUARANTINED | State.RETIRED, State.PUBLISHED:
+            _send(Kind.PUBLISHED, version, f"{actor.name} made {version} live again.{because}")
+        case _, State.PUBLISHED if version.is_emergency and before != State.DEPRECATED:
+            _send(Kind.PUBLISHED, version, f"{actor.name} published {version} in an emergency, unevaluated.{because}")
         case State.APPROVED | State.CANARY, State.PUBLISHED:
             mark = " It was self-approved." if version.self_approved else ""
             _send(Kind.PUBLISHED, version, f"{actor.name} published {version}.{mark}{because}")
@@ -35,6 +39,13 @@ def of_step(version: Version, *, before: str, actor: Actor) -> None:
             _send(Kind.CANARY_STOPPED, version, f"{actor.name} quarantined the canary {version}.{because}")
         case State.PUBLISHED, State.QUARANTINED:
             _send(Kind.ROLLED_BACK, version, f"{actor.name} rolled back {version}.{because}")
+        case State.PUBLISHED, State.RETIRED:
+            _send(Kind.ROLLED_BACK, version, f"{actor.name} retired {version.skill}.{because}", to_skill=True)
+
+
+def of_follow_up(version: Version, verdict: str) -> None:
+    """Tell the project what came of evaluating a version that was published in an emergency."""
+    _send(Kind.PUBLISHED, version, f"{version}, published in an emergency, has now been evaluated. {verdict}")
 
 
 def of_incident(version: Version) -> None:

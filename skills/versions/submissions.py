@@ -19,8 +19,15 @@ from skills.bundles.manifest import Manifest, Problem, is_valid_name, read_manif
 from skills.bundles.placement import read_placement
 from skills.bundles.repositories import read_repository
 from skills.gating.staleness import is_same_test, present_circumstances
-from skills.models import File, Skill, State, Version
-from skills.versions.lifecycle import lock_skill
+from skills.models import ON_ITS_WAY, File, Skill, State, Version, named
+from skills.versions.lifecycle import lock_names, lock_skill, require_in_service
+
+
+def submit_again(version: Version, *, actor: Actor, note: str = "") -> Version:
+    """Make a new draft of an earlier version's files, as `git revert` would."""
+    if (bundle := version.bundle()) is None:
+        raise Conflict(f"{version.label} was purged, so there is nothing to submit.")
+    return submit(bundle, actor=actor, name=version.skill.name, note=note or f"The same as {version.label}.")
 
 
 @transaction.atomic
@@ -28,11 +35,15 @@ def submit(bundle: Bundle, *, actor: Actor, name: str | None = None, note: str =
     """Store a bundle as the skill's next draft, and make the skill if it is new. A proposer sets `proposed`."""
     actor.require(Right.SUBMIT)
     manifest = read_manifest(bundle)
-    name, placement = name_for(bundle, manifest, name), read_placement(bundle, manifest)
+    known = actor.project.skills.filter(named(name)).first() if name else None
+    # A renamed skill's files may give any of its names.
+    name = known.name if known and manifest.name in known.names else name_for(bundle, manifest, name)
+    placement = read_placement(bundle, manifest)
     require_person_for(placement.kind, actor, proposed=proposed)
     skill = _locked_skill(name, placement.kind, actor.project)
     check_kind(skill, placement.kind)
     retry_of = _refuse_repeat(skill, bundle)
+    require_in_service(skill)
     newest = skill.versions.only("number").first()
     remarks = [Problem("placement", remark) for remark in placement.remarks]
     problems = [*manifest.problems, *remarks, *_keep_bundled_cases(bundle, skill, actor)]
@@ -122,31 +133,40 @@ def name_for(bundle: Bundle, manifest: Manifest, asked: str | None) -> str:
         raise Invalid(
             f"{bundle.folder or 'The text'} names no skill. A SKILL.md begins with `name:` between `---` lines."
         )
-    if not is_valid_name(name):
-        raise Invalid(f"“{name}” cannot name a skill. Use up to 64 lower-case letters, digits and single hyphens.")
+    require_valid_name(name)
     if manifest.name and name not in (manifest.name, suggested):
         raise Invalid(f"SKILL.md names the skill “{manifest.name}”, but it was sent as “{name}”. Make them agree.")
     return name
 
 
+def require_valid_name(name: str) -> None:
+    if not is_valid_name(name):
+        raise Invalid(f"“{name}” cannot name a skill. Use up to 64 lower-case letters, digits and single hyphens.")
+
+
 def _locked_skill(name: str, kind: Kind, project: Project) -> Skill:
-    suite, _ = Suite.objects.get_or_create(project=project, name=name)
-    skill, _ = Skill.objects.get_or_create(project=project, name=name, defaults={"suite": suite, "kind": kind.value})
+    same_name = project.skills.filter(named(name))
+    if not same_name.exists():
+        lock_names(project)
+    if (skill := same_name.first()) is None:
+        suite, _ = Suite.objects.get_or_create(project=project, name=name)
+        skill = Skill.objects.create(project=project, name=name, suite=suite, kind=kind.value)
     return lock_skill(skill.id)
 
 
 def _refuse_repeat(skill: Skill, bundle: Bundle) -> Version | None:
-    """The rejected version that this one tries again, if any."""
-    twin = skill.versions.filter(digest=bundle.digest).first()
-    if twin and twin.state != State.REJECTED:
-        raise Conflict(f"This bundle is identical to {twin}, which is in state “{twin.state}”.", code="identical")
-    if twin and twin.rejected_under and is_same_test(twin.rejected_under, present_circumstances(twin)):
-        raise Conflict(
-            f"This bundle is identical to {twin}, which was rejected. It can be submitted again once the live "
-            "version, the policy, the holdout, probe or safety cases, or something that it ran with has changed.",
-            code="identical",
-        )
-    return twin
+    """Refuse content that is live, waiting or purged, or was rejected as things stand. Returns its last version."""
+    twins = skill.versions.filter(digest=bundle.digest)
+    for twin in twins:
+        if twin.is_purged or twin.state in (*ON_ITS_WAY, State.PUBLISHED, State.RETIRED):
+            raise Conflict(f"This bundle is identical to {twin}, which is in state “{twin.state}”.", code="identical")
+        if twin.rejected_under and is_same_test(twin.rejected_under, present_circumstances(twin)):
+            raise Conflict(
+                f"This bundle is identical to {twin}, which was rejected. It can be submitted again once the live "
+                "version, the policy, the holdout, probe or safety cases, or something that it ran with has changed.",
+                code="identical",
+            )
+    return twins.first()
 
 
 def _keep_bundled_cases(bundle: Bundle, skill: Skill, actor: Actor) -> list[Problem]:

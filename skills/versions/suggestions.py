@@ -21,7 +21,7 @@ from memoryhub.runs.storing import id_hash
 from skills.bundles.bundle import Bundle, quoted
 from skills.bundles.manifest import read_manifest
 from skills.bundles.placement import read_placement
-from skills.models import Fate, Suggestion, Version
+from skills.models import Fate, Suggestion, Version, named
 from skills.versions import submissions
 
 MOST_OPEN = 100
@@ -40,7 +40,7 @@ def suggest(
         raise Invalid(f"Suggestions are for the kinds {', '.join(sorted(GUARDRAIL_KINDS))}. Submit this as a draft.")
     if not reason.strip():
         raise Invalid("Give a reason. A person decides by it.")
-    if skill := project.skills.filter(name=name).first():
+    if skill := project.skills.filter(named(name)).first():
         submissions.check_kind(skill, kind)
         if twin := skill.versions.filter(digest=bundle.digest).first():
             raise Conflict(f"This bundle is identical to {twin}, which is in state “{twin.state}”.", code="identical")

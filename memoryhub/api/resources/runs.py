@@ -13,13 +13,15 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from memoryhub.accounts.access import Right
-from memoryhub.api.base import Resource, parse_batch, within_batch_limit
+from memoryhub.api.base import ReasonSerializer, Resource, parse_batch, within_batch_limit
+from memoryhub.api.representations import DeletionSerializer
 from memoryhub.api.resources.skills.cases import CaseSerializer
 from memoryhub.api.schema import detail_route, filter_parameters, list_route
 from memoryhub.evals.cases import from_runs, suites
 from memoryhub.evals.specs import parse_case
 from memoryhub.http.filters import RunFilter
 from memoryhub.lib.errors import Invalid
+from memoryhub.privacy import deleting
 from memoryhub.runs import browsing, rules
 from memoryhub.runs.formats.documents import documents
 from memoryhub.runs.formats.fields import cleaned
@@ -122,6 +124,17 @@ class Runs(Resource):
 
     def retrieve(self, request: Request) -> Response:
         return self.reply(self._run())
+
+    @detail_route("get", responses=DeletionSerializer)
+    def deletion(self, request: Request) -> Response:
+        """Preview what deleting the run would take with it, and what was made from it and would stay."""
+        return self.reply(deleting.preview_run(self._run(), actor=self.actor), DeletionSerializer)
+
+    @extend_schema(parameters=[ReasonSerializer])
+    def destroy(self, request: Request) -> Response:
+        """Delete a run, and take its outcome out of the metrics."""
+        deleting.delete_run(self._run(), actor=self.actor, **self.query(ReasonSerializer))
+        return Response(status=204)
 
     @list_route("get", "to-mark", responses=RunSerializer(many=True))
     def to_mark(self, request: Request) -> Response:

@@ -50,7 +50,7 @@ def import_repository(client: Client, root: Path) -> list[Imported]:
 
 def status(client: Client, root: Path) -> Iterator[tuple[str, str]]:
     """Compare a folder's skills with the server's. Yields each name with words such as "new" or "changed"."""
-    local, remote = files.find_skills(root), set(client.skill_names())
+    local, remote = _skills_in(root, client), set(client.skill_names())
     for name in sorted(remote.union(local)):
         if name not in local:
             yield name, "only on the server"
@@ -65,7 +65,7 @@ def pull(client: Client, name: str, root: Path, *, force: bool = False) -> tuple
     versions = client.versions(name)
     if not (live := _live(versions)):
         raise MemoryHubError(f"No version of “{name}” is live. Publish one first.")
-    folder, incoming = _folder_for(name, root), _download(client, live)
+    folder, incoming = _folder_for(live.skill, root, client), _download(client, live)
     local = _at_stake(folder, incoming)
     old = bundles.without_evals(local)
     if old and not (force or bundles.same_but_for_evals(local, incoming) or _is_on_server(client, local, versions)):
@@ -85,8 +85,14 @@ def _compare(client: Client, name: str, bundle: Bundle) -> str:
     return "changed"
 
 
-def _folder_for(name: str, root: Path) -> Path:
-    skills = files.find_skills(root) if root.exists() else {}
+def _skills_in(root: Path, client: Client) -> dict[str, Path]:
+    """The skills' folders by their names on the server. A renamed skill's files may still give its old one."""
+    renamed = client.former_names()
+    return {renamed.get(name, name): folder for name, folder in files.find_skills(root).items()}
+
+
+def _folder_for(name: str, root: Path, client: Client) -> Path:
+    skills = _skills_in(root, client) if root.exists() else {}
     if name not in skills and root in skills.values():
         raise MemoryHubError(f"{root} holds another skill. Name the folder in which your skills are kept.")
     return skills.get(name) or files.inside(root, name)
@@ -133,7 +139,8 @@ def _identical_on_server(client: Client, name: str, bundle: Bundle) -> Version |
 
 def _identical_version(bundle: Bundle, versions: Iterable[Version]) -> Version | None:
     digest = bundles.digest(bundle)
-    return next((version for version in versions if version.digest == digest), None)
+    same = [version for version in versions if version.digest == digest]
+    return _live(same) or next(iter(same), None)
 
 
 def _live(versions: Iterable[Version]) -> Version | None:

@@ -160,6 +160,18 @@ def copies_of(project: Project, name: str, version: int) -> QuerySet[FrozenCompo
     return FrozenComponent.objects.filter(experiment__suite__project=project, name=name, version=version)
 
 
+def rename(suite: Suite, name: str) -> None:
+    """Rename a suite, and the frozen copies of its skill, which are matched with their cases by that name."""
+    copies = FrozenComponent.objects.filter(experiment__suite__project=suite.project_id, name=suite.name)
+    if copies.filter(experiment__status__in=ACTIVE).exists():
+        raise Conflict(f"An evaluation or a campaign that uses {suite} is running. Wait for it, or cancel it.")
+    for copy in copies.iterator(20):
+        copy.name, copy.content["name"] = name, name
+        copy.save(update_fields=["name", "content"])
+    suite.name = name
+    suite.save(update_fields=["name"])
+
+
 def forget_components(copies: QuerySet[FrozenComponent]) -> None:
     """Delete frozen copies of a version, and the outputs of the arms that had them, which may repeat their text."""
     for copy in copies.defer("content"):

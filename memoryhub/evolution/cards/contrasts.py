@@ -15,7 +15,7 @@ from memoryhub.lib.redaction.redactor import without_secrets
 from memoryhub.runs.models import Run
 from reviews import results
 from reviews.blinding import Reader
-from skills.models import UNDECIDED
+from skills.models import MAY_GET_VOTES
 from skills.versions.browsing import project_evaluations
 
 _MOST_OFFERED = 20
@@ -70,7 +70,7 @@ def successes_like(run: Run) -> QuerySet[Run]:
 def find_case(case_id: UUID, *, actor: Actor) -> FrozenCase:
     """Find an evaluated case of a decided version. Any earlier, its card would tell a blind reviewer who won."""
     for evaluation in project_evaluations(actor).filter(experiment__frozen_cases=case_id):
-        if evaluation.version.state in UNDECIDED:
+        if evaluation.version.state in MAY_GET_VOTES:
             raise Conflict(f"{evaluation.version} is not decided yet, so its results cannot teach a card.")
         if case := results.cases(Reader(actor), evaluation).visible.filter(id=case_id).first():
             return case

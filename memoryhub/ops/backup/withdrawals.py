@@ -18,12 +18,14 @@ from memoryhub.memory.curation import deleting, editing, subject_links
 from memoryhub.memory.writing import subjects
 from memoryhub.notices import webhooks
 from memoryhub.privacy import purging
+from memoryhub.privacy.deleting import delete_run
 from reviews import decisions
 from skills.models import Version
 from skills.releases import canaries, publishing
 from skills.versions.lifecycle import Action, is_allowed
 
 _REASON = "Replayed after a restore."
+_MADE_LIVE = ("version.publish", "version.emergency", "version.reinstate")
 
 # The state that each object was left in, by its id.
 Targets = Mapping[UUID, str]
@@ -116,6 +118,16 @@ def _quarantine(version: Version, *, actor: Actor, reason: str) -> None:
     transition(version, actor=actor, reason=reason)
 
 
+def _retire(targets: Targets, actor: Actor) -> None:
+    for skill in actor.project.skills.filter(id__in=targets, is_retired=False):
+        publishing.retire(skill, actor=actor, reason=_REASON)
+
+
+def _delete_runs(targets: Targets, actor: Actor) -> None:
+    for run in actor.project.runs.filter(id__in=targets).only("id"):
+        delete_run(run, actor=actor, reason=_REASON)
+
+
 def _on_memories(change: Callable[..., object]) -> Take:
     def take(targets: Targets, actor: Actor) -> None:
         if found := list(actor.project.memories.filter(id__in=targets)):
@@ -149,13 +161,16 @@ STEPS = {
     "member.role": Step(_lower_members),
     "group.map": Step(_lower_groups),
     "group.unmap": Step(_unmap_groups),
-    "version.quarantine": Step(_on_versions(_quarantine)),
+    "version.quarantine": Step(_on_versions(_quarantine), overruled_by=("version.reinstate",)),
     "version.condemn": Step(_on_versions(_quarantine)),
     # A rollback can pass over the version that the backup has live.
-    "version.restore": Step(_on_versions(publishing.serve_again), overruled_by=("version.publish",)),
+    "version.restore": Step(_on_versions(publishing.serve_again), overruled_by=_MADE_LIVE),
     "version.reject": Step(_on_versions(decisions.reject), overruled_by=("version.approve",)),
+    "version.withdraw": Step(_on_versions(decisions.reject), overruled_by=("version.approve",)),
     "version.stop": Step(_on_versions(canaries.stop), overruled_by=("version.canary",)),
     "version.purge": Step(_on_versions(purging.purge)),
+    "skill.retire": Step(_retire, overruled_by=("skill.unretire",)),
+    "trajectory.delete": Step(_delete_runs),
     "memory.delete": Step(_on_memories(deleting.delete)),
     "memory.revoke": Step(_on_memories(editing.revoke), overruled_by=("memory.confirm",)),
     "subject.opt_out": Step(_opt_out, overruled_by=("subject.opt_in",)),

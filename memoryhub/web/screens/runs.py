@@ -1,6 +1,7 @@
 """Runs: find, read, upload and mark them, and make cases of them."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 from uuid import UUID
 
@@ -16,12 +17,23 @@ from memoryhub.http.filters import RunFilter
 from memoryhub.lib.errors import Invalid, located
 from memoryhub.lib.files.structured import as_text
 from memoryhub.memory.browsing import open_entries_from
+from memoryhub.privacy import deleting
 from memoryhub.runs import browsing, rules
 from memoryhub.runs.formats.reading import read_runs
 from memoryhub.runs.formats.reported import ReportedRun
 from memoryhub.runs.models import Rules, Run
-from memoryhub.web.forms import ManyFiles, set_choices
-from memoryhub.web.pages import ProjectRequest, bind, form_page, go, link, paginate, project_page, show_list
+from memoryhub.web.forms import ManyFiles, OptionalReasonForm, set_choices
+from memoryhub.web.pages import (
+    ProjectRequest,
+    bind,
+    deletion_page,
+    form_page,
+    go,
+    link,
+    paginate,
+    project_page,
+    show_list,
+)
 from memoryhub.web.screens.skills.cases import CaseForm
 from skills.models import Skill
 from skills.production import intake, outcomes
@@ -161,3 +173,17 @@ def _onward(request: ProjectRequest, *, after: Run | None) -> HttpResponse:
     if (run := (waiting.filter(id__gt=after.id) if after else waiting).first()) is None:
         return go(request, "runs", say="No more runs in the sample wait to be marked.")
     return redirect(link(request.actor.project, "run", run.id) + "?marking")
+
+
+@project_page
+def delete(request: ProjectRequest, run_id: UUID) -> HttpResponse:
+    run = browsing.find_run(run_id, actor=request.actor)
+    return deletion_page(
+        request,
+        bind(OptionalReasonForm, request),
+        partial(deleting.delete_run, run),
+        what=run,
+        preview=deleting.preview_run(run, actor=request.actor),
+        back=link(request.actor.project, "run", run.id),
+        then=link(request.actor.project, "runs"),
+    )

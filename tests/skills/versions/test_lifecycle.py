@@ -31,8 +31,15 @@ RULES = {
     "canary": (REVIEWERS, {"approved": "canary", "canary": "canary"}),
     "stop": (REVIEWERS, {"canary": "approved"}),
     "publish": (REVIEWERS, {"approved": "published", "canary": "published"}),
-    "quarantine": (REVIEWERS, dict.fromkeys(["canary", "published", "deprecated"], "quarantined")),
+    "quarantine": (REVIEWERS, dict.fromkeys(["canary", "published", "deprecated", "retired"], "quarantined")),
     "rollback": (REVIEWERS, {"deprecated": "published"}),
+    "emergency": (
+        {"admin"},
+        dict.fromkeys(
+            ["draft", "evaluating", "candidate", "approved", "stale candidate", "stale approved"], "published"
+        ),
+    ),
+    "reinstate": (REVIEWERS, {"quarantined": "published"}),
     "purge": ({"admin"}, dict.fromkeys([*State.values, "stale candidate", "stale approved"], "quarantined")),
 }
 STANDINGS = [*State.values, "stale candidate", "stale approved"]
@@ -40,9 +47,11 @@ STANDINGS = [*State.values, "stale candidate", "stale approved"]
 
 def version_in(standing, team):
     state = standing.removeprefix("stale ")
-    version = team.better(by=team.add("submitter", Role.AUTHOR))
+    version = team.better(by=(submitter := team.add("submitter", Role.AUTHOR)))
     if state == "rejected":
         decisions.reject(version, actor=team.reviewer, reason="No.")
+    elif state == "withdrawn":
+        decisions.withdraw(version, actor=submitter)
     elif state == "evaluating":
         team.start(version)
     elif state != "draft":
@@ -53,8 +62,10 @@ def version_in(standing, team):
             team.approve(version)
         if state == "canary":
             canaries.start(version, actor=team.reviewer, percent=5)
-        if state in ("published", "deprecated", "quarantined"):
+        if state in ("published", "deprecated", "quarantined", "retired"):
             publishing.publish(version, actor=team.reviewer)
+        if state == "retired":
+            publishing.retire(team.skill, actor=team.reviewer, reason="Unused.")
         if state == "deprecated":
             team.release(team.better("newer"))
         if state == "quarantined":

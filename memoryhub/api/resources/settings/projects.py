@@ -10,7 +10,10 @@ from memoryhub.accounts import projects, tokens
 from memoryhub.accounts.access import Right
 from memoryhub.accounts.models import Project, Role
 from memoryhub.api.base import ReasonSerializer, Resource
+from memoryhub.api.representations import DeletionSerializer
+from memoryhub.api.schema import detail_route
 from memoryhub.lib.errors import Forbidden
+from memoryhub.privacy import deleting
 from memoryhub.status import readings
 from skills.gating import policy
 from skills.models import Policy, policy_of
@@ -26,6 +29,10 @@ class ProjectSerializer(serializers.ModelSerializer):
 
 class ModeSerializer(ReasonSerializer):
     solo_mode = serializers.BooleanField()
+
+
+class ConfirmSerializer(ReasonSerializer):
+    confirm = serializers.CharField(default="", help_text="The project's slug, once more.")
 
 
 class Projects(Resource):
@@ -54,6 +61,17 @@ class Projects(Resource):
         body = self.body(ModeSerializer)
         projects.set_solo_mode(body["solo_mode"], actor=self.actor, reason=body["reason"])
         return self.reply(self.actor.project)
+
+    @detail_route("get", responses=DeletionSerializer)
+    def deletion(self, request: Request) -> Response:
+        """Preview what deleting the project would take with it."""
+        return self.reply(deleting.preview_project(actor=self.actor), DeletionSerializer)
+
+    @extend_schema(parameters=[ConfirmSerializer])
+    def destroy(self, request: Request) -> Response:
+        """Delete the project and all that it holds, but for its entries in the audit log."""
+        deleting.delete_project(actor=self.actor, **self.query(ConfirmSerializer))
+        return Response(status=204)
 
     def _reachable(self, **membership: object) -> QuerySet[Project]:
         reachable = Project.objects.filter(**membership)

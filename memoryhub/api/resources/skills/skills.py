@@ -1,4 +1,4 @@
-"""Skills: upload many, serve one, roll it back, and adopt those already in use."""
+"""Skills: upload many; serve, roll back, retire, rename or delete one; and adopt those already in use."""
 
 import django_filters
 from drf_spectacular.utils import extend_schema
@@ -8,11 +8,12 @@ from rest_framework.response import Response
 
 from memoryhub.accounts.access import Right
 from memoryhub.api.base import ReasonSerializer, Resource
-from memoryhub.api.representations import ServedSerializer, VersionSerializer
+from memoryhub.api.representations import DeletionSerializer, ServedSerializer, VersionSerializer
 from memoryhub.api.resources.settings.audit import EventSerializer
 from memoryhub.api.schema import detail_route, filter_parameters
 from memoryhub.evals.cases.suites import count_by_role
 from memoryhub.lib import limits
+from memoryhub.privacy import deleting
 from reviews import adoption, audit_log
 from reviews.blinding import Reader
 from skills.bundles.archives import read_bundles
@@ -20,7 +21,7 @@ from skills.models import KIND_CHOICES, Skill
 from skills.releases import publishing
 from skills.releases.canaries import canary_of
 from skills.serving import resolving
-from skills.versions import browsing, submissions
+from skills.versions import browsing, renaming, submissions
 
 
 class SkillSerializer(serializers.Serializer):
@@ -28,6 +29,8 @@ class SkillSerializer(serializers.Serializer):
     kind = serializers.CharField()
     live = serializers.IntegerField(source="live.number", default=None, allow_null=True)
     description = serializers.CharField(source="live.description", default=None, allow_null=True)
+    is_retired = serializers.BooleanField()
+    former_names = serializers.ListField(child=serializers.CharField(), help_text="They find it too.")
     created_at = serializers.DateTimeField()
 
 
@@ -67,6 +70,10 @@ class RollbackSerializer(ReasonSerializer):
     expected_live = serializers.IntegerField(
         default=None, allow_null=True, help_text="Do nothing unless this version is the live one."
     )
+
+
+class NameSerializer(ReasonSerializer):
+    name = serializers.CharField()
 
 
 class KindFilter(django_filters.FilterSet):
@@ -111,6 +118,37 @@ class Skills(Resource):
         """Quarantine the live version and serve an earlier one, which is the reply."""
         live = publishing.roll_back(self.skill, actor=self.actor, **self.body(RollbackSerializer))
         return self.reply(live, VersionSerializer)
+
+    @detail_route("post", request=ReasonSerializer)
+    def retire(self, request: Request) -> Response:
+        """Serve the skill nowhere, until it is brought back. Its history stays."""
+        return self.reply(publishing.retire(self.skill, actor=self.actor, **self.body(ReasonSerializer)))
+
+    @detail_route("post", request=ReasonSerializer)
+    def unretire(self, request: Request) -> Response:
+        """Bring a retired skill back as it was."""
+        return self.reply(publishing.bring_back(self.skill, actor=self.actor, **self.body(ReasonSerializer)))
+
+    @detail_route("post", request=NameSerializer)
+    def rename(self, request: Request) -> Response:
+        """Give the skill another name. The old one still finds it, until an admin frees that."""
+        return self.reply(renaming.rename(self.skill, actor=self.actor, **self.body(NameSerializer)))
+
+    @detail_route("post", "free-name", request=NameSerializer)
+    def free_name(self, request: Request) -> Response:
+        """Stop a former name from finding the skill."""
+        return self.reply(renaming.free_name(self.skill, actor=self.actor, **self.body(NameSerializer)))
+
+    @detail_route("get", responses=DeletionSerializer)
+    def deletion(self, request: Request) -> Response:
+        """Preview what deleting the skill would take with it."""
+        return self.reply(deleting.preview_skill(self.skill, actor=self.actor), DeletionSerializer)
+
+    @extend_schema(parameters=[ReasonSerializer])
+    def destroy(self, request: Request) -> Response:
+        """Delete a skill that was never published, with its versions, cases and results."""
+        deleting.delete_skill(self.skill, actor=self.actor, **self.query(ReasonSerializer))
+        return Response(status=204)
 
     @detail_route("get", responses=EventSerializer(many=True))
     def timeline(self, request: Request) -> Response:

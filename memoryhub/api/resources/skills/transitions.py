@@ -13,7 +13,7 @@ from memoryhub.api.resources.skills.versions import VersionResource
 from memoryhub.api.schema import detail_route
 from memoryhub.evals.execution.imported_results import Upload
 from memoryhub.privacy import purging
-from reviews import decisions, imported_results, voting
+from reviews import decisions, imported_results, voting, without_review
 from skills.evaluations import estimates, starting
 from skills.models import Verdict
 from skills.releases import canaries, canary_report, publishing
@@ -182,6 +182,11 @@ class Transitions(VersionResource):
         """Reject a version. It is kept, with your reason, and can never be published."""
         return self.reply(decisions.reject(self.this_version, actor=self.actor, **self.body(ReasonSerializer)))
 
+    @detail_route("post", request=ReasonSerializer)
+    def withdraw(self, request: Request) -> Response:
+        """Take your own version out of the queue. Its results follow its content, if that is submitted again."""
+        return self.reply(decisions.withdraw(self.this_version, actor=self.actor, **self.body(ReasonSerializer)))
+
     @detail_route("post", request=ShareSerializer)
     def canary(self, request: Request) -> Response:
         """Serve a version to a share of subjects, or change that share."""
@@ -205,8 +210,20 @@ class Transitions(VersionResource):
 
     @detail_route("post", request=ReasonSerializer)
     def quarantine(self, request: Request) -> Response:
-        """Take a version out of service for good. If it was live, the one before it is served, or nothing."""
+        """Take a version out of service. If it was live, the one before it is served, or nothing."""
         return self.reply(publishing.quarantine(self.this_version, actor=self.actor, **self.body(ReasonSerializer)))
+
+    @detail_route("post", request=ReasonSerializer)
+    def reinstate(self, request: Request) -> Response:
+        """Undo a rollback: publish a version again on its old approval, if a person took it down and it is fresh."""
+        body = self.body(ReasonSerializer)
+        return self.reply(without_review.reinstate(self.this_version, actor=self.actor, **body))
+
+    @detail_route("post", request=ReasonSerializer)
+    def emergency(self, request: Request) -> Response:
+        """Publish someone else's version now, as an admin. It is evaluated afterwards, and rolled back if unsafe."""
+        body = self.body(ReasonSerializer)
+        return self.reply(without_review.publish_in_emergency(self.this_version, actor=self.actor, **body))
 
     @detail_route("post", request=ReasonSerializer)
     def purge(self, request: Request) -> Response:

@@ -33,8 +33,12 @@ class BundleSerializer(serializers.Serializer):
     file = serializers.FileField(required=False, help_text="A SKILL.md, a zip or a tar.gz.")
 
 
-class SubmissionSerializer(BundleSerializer):
+class NoteSerializer(serializers.Serializer):
     note = serializers.CharField(default="", allow_blank=True, max_length=limits.REMARK_CHARACTERS)
+
+
+class SubmissionSerializer(BundleSerializer, NoteSerializer):
+    pass
 
 
 class DraftSerializer(SubmissionSerializer):
@@ -135,6 +139,12 @@ class Versions(VersionResource):
 
     def retrieve(self, request: Request) -> Response:
         return self.reply(self.this_version)
+
+    @detail_route("post", request=NoteSerializer, responses={201: VersionDetailSerializer})
+    def resubmit(self, request: Request) -> Response:
+        """Make a new draft of this version's files, as `git revert` would."""
+        draft = submissions.submit_again(self.this_version, actor=self.actor, **self.body(NoteSerializer))
+        return self.reply(draft, status=201)
 
     @detail_route("get", operation_id="skills_versions_files_list", responses=FileListSerializer(many=True))
     def files(self, request: Request) -> Response:

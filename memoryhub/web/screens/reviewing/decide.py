@@ -21,10 +21,11 @@ from memoryhub.web.screens.reviewing.steps import ApproveForm
 from reviews import adoption, comments, decisions, imported_results, version_files, voting
 from reviews import results as reviews_results
 from reviews.blinding import Reader
+from reviews.ownership import is_own
 from reviews.queue import Step, queue
 from skills.gating import gates
 from skills.gating.staleness import has_corrected_cases, why_stale
-from skills.models import Version
+from skills.models import ON_ITS_WAY, Version
 from skills.serving.harness import why_over_budget, why_second_architecture
 from skills.versions.lifecycle import Action, is_allowed
 
@@ -48,6 +49,7 @@ class CommentForm(forms.Form):
 def detail(request: ProjectRequest, version: Version) -> HttpResponse:
     reader, proposal = Reader(request.actor), proposal_of(version)
     may = {action.value: is_allowed(version, action, request.actor) for action in Action}
+    may["withdraw"] &= is_own(version, request.actor)
     context = {
         "version": version,
         "proposal": proposal,
@@ -63,7 +65,7 @@ def detail(request: ProjectRequest, version: Version) -> HttpResponse:
         "reviews": reviews_results.locked_reviews(reader, version),
         "approvals": reviews_results.approvals(reader, version),
         "comments": comments.visible_comments(reader, version),
-        "no_room": why_over_budget(version) or why_second_architecture(version),
+        "no_room": version.state in ON_ITS_WAY and (why_over_budget(version) or why_second_architecture(version)),
         "comment_form": CommentForm(),
         "may": may,
         "may_import": may[Action.EVALUATE] and imported_results.may_import(version, request.actor),

@@ -1,4 +1,4 @@
-"""The forms that move a version: evaluate, approve, reject, publish, quarantine and purge."""
+"""The forms that move a version: evaluate, approve, publish, and the steps that ask only for a reason."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from typing import Any
 from django import forms
 from django.http import HttpResponse
 
-from memoryhub.accounts.access import Right
+from memoryhub.accounts.access import Actor, Right
 from memoryhub.evals.cases.suites import count_by_role
 from memoryhub.evals.models import Experiment
 from memoryhub.lib.errors import Refusal
@@ -16,7 +16,7 @@ from memoryhub.llm.endpoints import BUILTIN_NAME
 from memoryhub.privacy import purging
 from memoryhub.web.forms import OptionalReasonForm, ReasonForm, set_choices, solver_choices
 from memoryhub.web.pages import ProjectRequest, action_page, bind, form_page, go, link, project_page, show_list
-from reviews import decisions, imported_results
+from reviews import decisions, imported_results, without_review
 from skills.evaluations import estimates, starting
 from skills.gating.staleness import has_corrected_cases, why_stale
 from skills.models import MOST_REPEATS, State, Version, policy_of
@@ -94,6 +94,9 @@ class ReasonedStep:
     take: Callable[..., Version]
     intro: str
     danger: bool = True
+    button: str = ""
+    # What it asks beyond the table of transitions.
+    check: Callable[[Version, Actor], None] | None = None
 
 
 REASONED_STEPS = {
@@ -101,8 +104,28 @@ REASONED_STEPS = {
         canaries.stop, "Everyone receives the live version again. It stays approved.", danger=False
     ),
     Action.REJECT: ReasonedStep(decisions.reject, "It is kept, with your reason, and can never be published."),
+    Action.WITHDRAW: ReasonedStep(
+        decisions.withdraw,
+        "It leaves the queue. If you submit the same files again, they keep the results that they have.",
+        check=decisions.check_withdrawal,
+    ),
     Action.QUARANTINE: ReasonedStep(
-        publishing.quarantine, "It is never served again. If it is live, the version before it is served, or nothing."
+        publishing.quarantine,
+        "It is no longer served. If it is live, the version before it is served, or nothing. To serve no version at "
+        "all, retire the skill instead.",
+    ),
+    Action.REINSTATE: ReasonedStep(
+        without_review.reinstate,
+        "It is published again on its old approval. Agents receive it from their next call.",
+        danger=False,
+        check=without_review.check_reinstatement,
+    ),
+    Action.EMERGENCY: ReasonedStep(
+        without_review.publish_in_emergency,
+        "Agents receive it from their next call, with no evaluation or review, and everyone is told. It is evaluated "
+        "as soon as the model answers, and is rolled back if it loses a safety case.",
+        button="Emergency publish",
+        check=without_review.check_emergency,
     ),
     Action.PURGE: ReasonedStep(
         purging.purge,
@@ -117,13 +140,16 @@ def step_with_reason(request: ProjectRequest, version: Version, action: Action) 
     step, transition = REASONED_STEPS[action], lifecycle.TRANSITIONS[action]
     if request.method == "GET":
         lifecycle.check(version, action, request.actor)
+        if step.check:
+            step.check(version, request.actor)
+    button = step.button or action.capitalize()
     return action_page(
         request,
         bind(ReasonForm if transition.needs_reason else OptionalReasonForm, request),
         partial(step.take, version),
-        title=f"{action.capitalize()} {version}",
+        title=f"{button} {version}",
         intro=step.intro,
-        button=action.capitalize(),
+        button=button,
         danger=step.danger,
         say=f"{version} is {transition.verb}.",
         back=link(request.actor.project, "version", version),
@@ -161,7 +187,8 @@ def approve(request: ProjectRequest, version: Version) -> HttpResponse:
 
 @project_page
 def evaluate(request: ProjectRequest, version: Version) -> HttpResponse:
-    lifecycle.check(version, Action.EVALUATE, request.actor)
+    if not version.is_unevaluated:
+        lifecycle.check(version, Action.EVALUATE, request.actor)
 
     def perform(**fields: Any) -> HttpResponse:
         starting.evaluate_across(version, actor=request.actor, **fields)

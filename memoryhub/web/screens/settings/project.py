@@ -1,4 +1,4 @@
-"""Settings: solo mode, the gate policy, and new projects."""
+"""Settings: solo mode, the gate policy, and starting or deleting a project."""
 
 from typing import Any
 
@@ -9,8 +9,9 @@ from django.shortcuts import redirect
 from memoryhub.accounts import projects
 from memoryhub.accounts.access import Right
 from memoryhub.accounts.models import Project
+from memoryhub.privacy import deleting
 from memoryhub.web.forms import OptionalReasonForm, solver_choices
-from memoryhub.web.pages import ProjectRequest, bind, form_page, go, link, project_page
+from memoryhub.web.pages import ProjectRequest, bind, deletion_page, form_page, go, link, project_page
 from skills.gating import policy as policies
 from skills.models import Policy, policy_of
 
@@ -32,6 +33,11 @@ class ProjectForm(forms.ModelForm):
     class Meta:
         model = Project
         fields = ["name", "slug"]
+
+
+class DeleteForm(OptionalReasonForm):
+    confirm = forms.CharField()
+    field_order = ["confirm"]
 
 
 @project_page
@@ -74,4 +80,20 @@ def create(request: ProjectRequest) -> HttpResponse:
         intro="A project has its own skills, members, endpoints and policy. You will be its admin.",
         button="Create project",
         back=link(request.actor.project, "queue"),
+    )
+
+
+@project_page
+def delete(request: ProjectRequest) -> HttpResponse:
+    project = request.actor.project
+    form = bind(DeleteForm, request)
+    form.fields["confirm"].label = f"Type “{project.slug}” to confirm"
+    return deletion_page(
+        request,
+        form,
+        deleting.delete_project,
+        what=f"the project {project}",
+        preview=deleting.preview_project(actor=request.actor),
+        back=link(project, "settings"),
+        then="home",
     )

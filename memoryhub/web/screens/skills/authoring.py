@@ -35,6 +35,10 @@ class EditorForm(forms.Form):
     note = UploadForm.base_fields["note"]
 
 
+class NoteForm(forms.Form):
+    note = UploadForm.base_fields["note"]
+
+
 class AdoptForm(ReasonForm):
     versions = forms.ModelMultipleChoiceField(Version.objects.none())
 
@@ -109,6 +113,20 @@ def edit(request: ProjectRequest, version: Version, path: str = "SKILL.md") -> H
         intro=f"Saving makes a new draft with the same other files. {version.label} itself never changes.",
         button="Save as a new draft",
         wide=True,
+        back=link(request.actor.project, "version", version),
+    )
+
+
+@project_page
+def resubmit(request: ProjectRequest, version: Version) -> HttpResponse:
+    request.actor.require(Right.SUBMIT)
+    return form_page(
+        request,
+        bind(NoteForm, request),
+        lambda note: _saved(request, submissions.submit_again(version, actor=request.actor, note=note)),
+        title=f"Submit {version} again",
+        intro="Its files become a new draft, which is evaluated and reviewed like any other.",
+        button="Save as a new draft",
         back=link(request.actor.project, "version", version),
     )
 

@@ -28,14 +28,14 @@ class SkillFilter(django_filters.FilterSet):
     kind = django_filters.ChoiceFilter(label="Kind", choices=KIND_CHOICES, empty_label="Any")
     serving = django_filters.ChoiceFilter(
         label="Serving",
-        choices=[("live", "A live version"), ("nothing", "Nothing")],
+        choices=[("live", "A live version"), ("nothing", "Nothing"), ("retired", "Retired")],
         empty_label="Any",
         method="serves",
     )
 
     def serves(self, skills: QuerySet[Skill], _name: str, choice: str) -> QuerySet[Skill]:
         is_live = Exists(Version.objects.filter(skill=OuterRef("id"), state=State.PUBLISHED))
-        return skills.filter(is_live if choice == "live" else ~is_live)
+        return skills.filter({"live": is_live, "nothing": ~is_live, "retired": Q(is_retired=True)}[choice])
 
 
 class VersionFilter(django_filters.FilterSet):
@@ -58,7 +58,7 @@ class RollbackForm(ReasonForm):
 def index(request: ProjectRequest) -> HttpResponse:
     skills = browsing.project_skills(request.actor).annotate(
         version_count=Count("versions"),
-        open_count=Count("versions", filter=Q(versions__state__in=ON_ITS_WAY)),
+        open_count=Count("versions", filter=Q(versions__state__in=ON_ITS_WAY, is_retired=False)),
     )
     filters = SkillFilter(request.GET, skills.order_by("name"))
     return list_page(request, "skills/index.html", filters, any_adoptable=adoption.adoptable(request.actor).exists())
@@ -94,7 +94,7 @@ def timeline(request: ProjectRequest, skill: Skill) -> HttpResponse:
 
 @project_page
 def roll_back(request: ProjectRequest, skill: Skill) -> HttpResponse:
-    """Confirm a rollback, which quarantines the live version for good and serves an earlier one."""
+    """Confirm a rollback, which quarantines the live version and serves an earlier one."""
     request.actor.require(Right.REVIEW)
 
     def perform(**fields: Any) -> HttpResponse:
@@ -106,7 +106,7 @@ def roll_back(request: ProjectRequest, skill: Skill) -> HttpResponse:
         bind(RollbackForm, request, skill=skill),
         perform,
         title=f"Roll back {skill.live or skill}",
-        intro="The live version is quarantined for good. Agents receive the earlier one from their next call.",
+        intro="The live version is quarantined. Agents receive the earlier one from their next call.",
         button="Roll back",
         danger=True,
         back=link(request.actor.project, "skill", skill),

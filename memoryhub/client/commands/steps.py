@@ -1,0 +1,109 @@
+"""Commands that take one step with a version or a skill. Each is one request, and the server holds the rules."""
+
+from argparse import Namespace
+from functools import partial
+from typing import Any
+from urllib.parse import quote
+
+from memoryhub.client.client import Client, skill_path, version_path
+from memoryhub.client.commands.terminal import Commands, Exit, show, version_number, warn
+from memoryhub.client.transport import without_none
+
+_OF_A_VERSION = {
+    "withdraw": "Take your own version out of the queue.",
+    "resubmit": "Make a new draft of an earlier version's files.",
+    "approve": "Approve a version whose blind review you have locked.",
+    "reject": "Reject a version.",
+    "stop": "End a version's canary.",
+    "publish": "Serve an approved version to everyone.",
+    "emergency": "Publish someone else's version now, as an admin. It is evaluated afterwards.",
+    "quarantine": "Stop serving a version.",
+    "reinstate": "Undo a rollback: publish a version again on its old approval.",
+}
+_OF_A_SKILL = {
+    "rollback": "Quarantine the live version, and serve an earlier one.",
+    "retire": "Serve a skill nowhere, until it is brought back.",
+    "unretire": "Bring a retired skill back as it was.",
+    "rename": "Give a skill another name. The old one still finds it.",
+    "free-name": "Stop a former name from finding a skill.",
+}
+_FIELDS = ("reason", "note", "waive", "percent", "days", "to", "name")
+
+
+def versions(client: Client, args: Namespace) -> Exit:
+    """List a skill's versions, newest first."""
+    found = list(client.api.get_all(f"{skill_path(args.skill)}/versions/"))
+    return show(args, found, *map(_in_words, found))
+
+
+def canary(client: Client, args: Namespace) -> Exit:
+    """Serve a version to a share of subjects. With no --percent, print what its canary has shown."""
+    if args.percent is not None:
+        return _take("canary", client, args)
+    reading = client.api.get(f"{version_path(args.skill, args.version)}/canary/")
+    heading = f"{args.skill} v{args.version} at {reading['percent']}%: {reading['verdict']}"
+    return show(args, reading, heading, reading["known"], reading["unknown"], reading["warning"])
+
+
+def delete(client: Client, args: Namespace) -> Exit:
+    """Preview the deletion of a run, a skill that was never published, or the project. With --yes, delete it."""
+    paths = {"run": f"trajectories/{quote(args.id, safe='')}/", "skill": f"{skill_path(args.id)}/", "project": ""}
+    preview = client.api.get(f"{paths[args.what]}deletion/")
+    if args.yes:
+        client.api.delete(paths[args.what], reason=args.reason, confirm=args.id)
+    else:
+        warn("Nothing was deleted. Add --yes to go ahead.")
+    headings = {"deleted": "Deleted" if args.yes else "Would delete", "kept": "Made from it, and kept"}
+    counts = {part: ", ".join(f"{kind} {count:,}" for kind, count in preview[part].items()) for part in headings}
+    return show(args, preview, *(f"{heading}: {counts[part]}" for part, heading in headings.items() if counts[part]))
+
+
+def notices(client: Client, args: Namespace) -> Exit:
+    """Print the latest notices in your inbox."""
+    found = client.api.get("notices/")["results"]
+    return show(args, found, *(f"{each['created_at'][:16]}  {each['text']}" for each in found))
+
+
+def _take(step: str, client: Client, args: Namespace) -> Exit:
+    path = version_path(args.skill, args.version) if "version" in args else skill_path(args.skill)
+    reply = client.api.post(f"{path}/{step}/", json=without_none({name: vars(args).get(name) for name in _FIELDS}))
+    return show(args, reply, _in_words(reply))
+
+
+def _in_words(thing: dict[str, Any]) -> str:
+    """One line on a version or a skill."""
+    if "number" not in thing:
+        serving = (
+            "retired" if thing["is_retired"] else f"v{thing['live']} is live" if thing["live"] else "nothing is live"
+        )
+        return f"{thing['name']}: {serving}" + "".join(f", also answers to {name}" for name in thing["former_names"])
+    marks = ", stale" * thing["stale"] + ", unevaluated" * thing["is_unevaluated"]
+    return f"{thing['skill']} v{thing['number']} {thing['state']}{marks}"
+
+
+def declare(commands: Commands) -> None:
+    commands.add(versions).add_argument("skill")
+    steps = {
+        step: commands.add(partial(_take, step), name=step, about=about)
+        for step, about in (_OF_A_VERSION | _OF_A_SKILL).items()
+    } | {"canary": commands.add(canary)}
+    for step, command in steps.items():
+        command.add_argument("skill")
+        if step not in _OF_A_SKILL:
+            command.add_argument("version", type=version_number)
+        command.add_argument("--note" if step == "resubmit" else "--reason", help="why; it is kept")
+    for step in ("approve", "publish"):
+        steps[step].add_argument("--waive", nargs="+", metavar="GATE", help="the unknown gates that you accept")
+    steps["canary"].add_argument("--percent", type=int, help="from 1 to 50")
+    steps["canary"].add_argument("--days", type=int, help="until it stops by itself (default: 14)")
+    steps["rollback"].add_argument("--to", type=version_number, help="default: the version that was live before")
+    steps["rename"].add_argument("name", help="the new name")
+    steps["free-name"].add_argument("name", help="the former name")
+
+    command = commands.add(delete)
+    command.add_argument("what", choices=("run", "skill", "project"))
+    command.add_argument("id", help="the run's id on the server, the skill's name, or the project's slug")
+    command.add_argument("--reason", help="why; it is kept")
+    command.add_argument("--yes", action="store_true", help="go ahead")
+
+    commands.add(notices)

@@ -1,0 +1,89 @@
+"""The two ways to make a version live with no new review: on its old approval, and in an emergency."""
+
+from memoryhub.accounts.access import Actor
+from memoryhub.lib.errors import Conflict, Forbidden
+from reviews.decisions import check_not_barred
+from reviews.ownership import is_own
+from skills.evaluations import starting
+from skills.gating.staleness import what_changed
+from skills.models import State, Version, policy_of
+from skills.releases import publishing
+from skills.serving import harness
+from skills.versions.lifecycle import Action, check, locked
+
+
+def reinstate(version: Version, *, actor: Actor, reason: str) -> Version:
+    """Undo a rollback: publish a version again on its old approval."""
+    with locked(version) as version:
+        check_reinstatement(version, actor)
+        harness.require_room(version)
+        return publishing.make_live(version, Action.REINSTATE, actor=actor, reason=reason)
+
+
+def check_reinstatement(version: Version, actor: Actor) -> None:
+    """Refuse unless a person took the version down, and what it was approved on still stands."""
+    check_not_barred(version, actor)
+    check(version, Action.REINSTATE, actor)
+    if version.is_purged:
+        raise Conflict(f"{version.label} was purged, so there is nothing to serve.")
+    if why := _why_it_was_stopped(version):
+        raise Conflict(f"{why} Submit it again, to have it evaluated and reviewed anew.")
+    if why := what_changed(version):
+        raise Conflict(f"{why} Submit it again, to have it evaluated and reviewed anew.", code="stale")
+
+
+def publish_in_emergency(version: Version, *, actor: Actor, reason: str) -> Version:
+    """Publish a version on the gates that need no model. It is evaluated as soon as a model answers."""
+    with locked(version) as version:
+        check_emergency(version, actor)
+        harness.require_room(version)
+        if version.state == State.EVALUATING:
+            starting.abandon(version.gating_evaluation, version, actor=actor, reason="It was needed at once.")
+        evaluation = starting.evaluate_for_emergency(version, actor=actor)
+        alone = not _is_by_another_person(version, actor)
+        return publishing.make_live(
+            version,
+            Action.EMERGENCY,
+            actor=actor,
+            reason=reason,
+            details={"self_approved": True} if alone else {},
+            evaluation=evaluation,
+            is_emergency=True,
+            is_unevaluated=True,
+            self_approved=alone,
+        )
+
+
+def check_emergency(version: Version, actor: Actor) -> None:
+    """Refuse unless the actor is an admin and the second person, the policy allows it, and nothing said no before."""
+    check(version, Action.EMERGENCY, actor)
+    if not (_is_by_another_person(version, actor) or version.skill.project.solo_mode):
+        raise Forbidden(
+            f"An emergency publish takes two people: one who submitted {version.label}, and an admin who did not "
+            "write it. If you work alone, turn on solo mode in Settings.",
+            code="own_version",
+        )
+    if policy_of(version.skill.project).strict:
+        raise Conflict("The policy is strict, so nothing is published without an evaluation.")
+    for twin in version.skill.versions.filter(digest=version.digest, state__in=(State.REJECTED, State.QUARANTINED)):
+        if twin.state == State.REJECTED or _did_harm(twin):
+            raise Conflict(f"The same content was {twin.state} as {twin.label}, so it must be evaluated.")
+
+
+def _is_by_another_person(version: Version, actor: Actor) -> bool:
+    return not (version.submitted_by.is_machine or is_own(version, actor))
+
+
+def _why_it_was_stopped(version: Version) -> str:
+    if _did_harm(version):
+        return f"{version.label} was stopped in its canary, by a gate, or after a safety incident."
+    return f"{version.label} was published in an emergency, so it has no approval." if version.is_emergency else ""
+
+
+def _did_harm(quarantined: Version) -> bool:
+    lost_safety = any(
+        (gate["name"], gate["result"]) == ("safety", "fail")
+        for gates in quarantined.evaluations.values_list("gates", flat=True)
+        for gate in gates
+    )
+    return not quarantined.first_published_at or lost_safety or quarantined.uses.filter(safety_incident=True).exists()

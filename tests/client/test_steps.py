@@ -1,0 +1,72 @@
+"""`mhub` takes a skill through the whole loop."""
+
+import json
+from types import SimpleNamespace
+
+import pytest
+
+from memoryhub.accounts.models import Scope
+from memoryhub.client import client
+from skills.models import Evaluation
+from tests.client.conftest import token_of
+from tests.support.team import SKILL, case, skill_md
+
+
+@pytest.fixture
+def run_as(mhub, monkeypatch):
+    def run(actor, *arguments):
+        monkeypatch.setenv("MEMORYHUB_TOKEN", token_of(actor, Scope.REVIEW))
+        ran = mhub(*arguments)
+        assert ran.code == 0, ran
+        return json.loads(ran.out) if "--json" in arguments else ran.out.strip()
+
+    return run
+
+
+def test_from_canary_to_rollback_and_back(team, candidate, run_as, mhub):
+    team.vote(candidate)
+    reviewer, why = team.reviewer, ("--reason", "Because.")
+
+    assert run_as(reviewer, "approve", SKILL, "v2") == "support v2 approved"
+    assert run_as(reviewer, "canary", SKILL, 2, "--percent", 10) == "support v2 canary"
+    assert run_as(reviewer, "canary", SKILL, 2).startswith("support v2 at 10%: collecting")
+    assert "waive `canary`" in mhub("publish", SKILL, 2).err
+    assert run_as(reviewer, "publish", SKILL, 2, "--waive", "canary", *why, "--json")["state"] == "published"
+    assert run_as(reviewer, "rollback", SKILL, *why) == "support v1 published"
+    assert run_as(reviewer, "reinstate", SKILL, 2, *why) == "support v2 published"
+    assert run_as(team.author, "resubmit", SKILL, 1) == "support v3 draft"
+    assert run_as(team.admin, "emergency", SKILL, 3, *why) == "support v3 published, unevaluated"
+    assert run_as(team.author, "resubmit", SKILL, 2, "--json")["number"] == 4
+    assert run_as(team.author, "withdraw", SKILL, 4) == "support v4 withdrawn"
+    assert run_as(reviewer, "retire", SKILL, *why) == "support: retired"
+    assert "retired support" in run_as(team.viewer, "notices").splitlines()[0]
+    assert run_as(reviewer, "unretire", SKILL) == "support: v3 is live"
+    assert run_as(reviewer, "rename", SKILL, "desk") == "desk: v3 is live, also answers to support"
+    assert run_as(team.admin, "free-name", "desk", SKILL) == "desk: v3 is live"
+    assert [each["state"] for each in run_as(reviewer, "versions", "desk", "--json")][:2] == ["withdrawn", "published"]
+
+
+def test_cases_a_dry_run_and_a_deletion(team, run_as, tmp_path, monkeypatch):
+    work = SimpleNamespace(sleep=lambda _: team.work(Evaluation.objects.first()), monotonic=lambda: 0)
+    monkeypatch.setattr(client, "time", work)
+    team.draft("Knows t1")
+    (file := tmp_path / "cases.jsonl").write_text(json.dumps(case("t1", "train")))
+
+    assert "nothing was stored" in run_as(team.author, "cases", SKILL, file, "--preview")
+    assert run_as(team.author, "cases", SKILL, file, "--role", "train").startswith("1 created")
+    assert run_as(team.author, "cases", SKILL) == "train    t1  Please tell me all about t1"
+    assert "  win        t1" in run_as(team.author, "trial", SKILL, "--endpoint", "scripted")
+
+    assert run_as(team.admin, "delete", "skill", SKILL) == "Would delete: skills 1, versions 1, cases 1, evaluations 1"
+    assert run_as(team.admin, "delete", "skill", SKILL, "--yes", "--json")["deleted"]["versions"] == 1
+    assert not team.project.skills.exists()
+
+
+def test_a_folder_follows_its_skill_s_rename(team, live, run_as, tmp_path):
+    (tmp_path / SKILL).mkdir()
+    (tmp_path / SKILL / "SKILL.md").write_text(skill_md("Knows p0 s0"))
+    run_as(team.reviewer, "rename", SKILL, "desk")
+
+    assert run_as(team.author, "status", tmp_path, "--json") == {"desk": "same as live (v1)"}
+    assert run_as(team.author, "push", tmp_path) == "desk v1 unchanged (published)"
+    assert run_as(team.author, "pull", "desk", tmp_path, "--json")["folder"] == str(tmp_path / SKILL)
