@@ -40,7 +40,7 @@ class BearerAuthentication(BaseAuthentication):
 
 class TokenThrottle(BaseThrottle):
     # Whatever else a token has been doing, it can take a bad version out of service.
-    NEVER_LIMITED = frozenset({"rollback", "quarantine", "stop"})
+    NEVER_LIMITED = frozenset({"rollback", "quarantine", "stop", "retire", "emergency"})
 
     def allow_request(self, request: Request, view: object) -> bool:
         action = getattr(view, "action", None)

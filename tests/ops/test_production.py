@@ -194,7 +194,7 @@ def test_a_campaign_survives_kill_9_in_mid_round_and_keeps_to_its_budget(stack, 
     model.script = script
     monkeypatch.setenv("MEMORYHUB_URL", stack.url)
     monkeypatch.setenv("MEMORYHUB_TOKEN", headers_of(stack, "operator")["Authorization"].split()[1])
-    monkeypatch.setattr(cli, "POLL_SECONDS", 0.2)
+    monkeypatch.setattr("memoryhub.client.commands.campaigns.POLL_SECONDS", 0.2)
     with client(stack, "operator") as api:
         endpoint = {"name": "topical", "base_url": model.url, "model": "m", "concurrency": CONCURRENCY}
         api.post("endpoints/", json=endpoint)

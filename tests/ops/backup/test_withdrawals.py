@@ -18,7 +18,10 @@ from memoryhub.memory.writing import subjects
 from memoryhub.notices import webhooks
 from memoryhub.ops.backup.withdrawals import STEPS
 from memoryhub.privacy import purging
+from memoryhub.privacy.deleting import delete_run
+from memoryhub.runs.formats.reported import parse_run
 from reviews import decisions
+from skills.production import intake
 from skills.releases import canaries, publishing
 from tests.memory.writes import recalled, write
 from tests.support.database import undone, whole_database
@@ -88,6 +91,20 @@ def test_of_several_rollbacks_only_the_last_is_served(team, candidate):
             publishing.roll_back(team.skill, actor=team.reviewer, reason="Worse.", to=earlier)
 
     assert states(team) == ["published", "deprecated", "deprecated"]
+
+
+def test_what_was_retired_withdrawn_or_deleted_does_not_come_back(team, candidate):
+    intake.take_runs([parse_run({"id": "1", "messages": [{"role": "user", "content": "Hello"}]})], actor=team.agent)
+
+    with lost_and_replayed():
+        decisions.withdraw(candidate, actor=team.author)
+        publishing.retire(team.skill, actor=team.reviewer, reason="Unused.")
+        delete_run(team.project.runs.get(), actor=team.admin)
+
+    assert (states(team), team.project.runs.count()) == (["retired", "rejected"], 0)
+    publishing.bring_back(team.skill, actor=team.reviewer)
+    replay()
+    assert team.skill.live
 
 
 def test_a_version_that_was_approved_since_the_restore_is_not_rejected(team, candidate):
