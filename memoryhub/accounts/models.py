@@ -1,6 +1,7 @@
 """Users, projects and memberships, their credentials, and what erasures leave behind."""
 
 import uuid
+from zoneinfo import ZoneInfo
 
 from django.contrib.auth.models import AbstractUser
 from django.core.exceptions import ValidationError
@@ -77,12 +78,17 @@ class Project(Record):
     name = models.CharField(max_length=100)
     solo_mode = models.BooleanField(default=False)
     is_demo = models.BooleanField(default=False)
+    time_zone = models.CharField(max_length=64, default="UTC", help_text="Where a day begins, in charts and filters.")
 
     class Meta:
         ordering = ["name"]
 
     def __str__(self) -> str:
         return self.slug
+
+    @property
+    def zone(self) -> ZoneInfo:
+        return ZoneInfo(self.time_zone)
 
 
 class Membership(Record):

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from datetime import timedelta
 from typing import Any, TypeVar
+from zoneinfo import available_timezones
 
 from django.core import signing
 from django.db import transaction
@@ -15,7 +16,7 @@ from memoryhub.accounts.models import Identity, Project, Role, User, users_named
 from memoryhub.audit import chain
 from memoryhub.audit.models import Channel
 from memoryhub.db.records import Record, assign, validate
-from memoryhub.lib.errors import Conflict, Forbidden
+from memoryhub.lib.errors import Conflict, Forbidden, Invalid
 
 Row = TypeVar("Row", bound=Record)
 
@@ -107,6 +108,21 @@ def set_solo_mode(enabled: bool, *, actor: Actor, reason: str = "") -> None:
     if Project.objects.filter(id=actor.project_id).exclude(solo_mode=enabled).update(solo_mode=enabled):
         before, after = ("team", "solo") if enabled else ("solo", "team")
         chain.record(actor, "project.mode", actor.project, from_state=before, to_state=after, reason=reason)
+
+
+def time_zones() -> list[str]:
+    return sorted(name for name in available_timezones() if "/" in name or name == "UTC")
+
+
+@transaction.atomic
+def set_time_zone(time_zone: str, *, actor: Actor) -> None:
+    """Set where the project's days begin."""
+    actor.require(Right.GOVERN)
+    if time_zone not in time_zones():
+        raise Invalid(f"There is no time zone “{time_zone}”. Give a name such as Asia/Shanghai or UTC.")
+    actor.project.time_zone = time_zone
+    if Project.objects.filter(id=actor.project_id).exclude(time_zone=time_zone).update(time_zone=time_zone):
+        chain.record(actor, "project.time_zone", actor.project, details={"time_zone": time_zone})
 
 
 def _get_or_create(wanted: Project, actor: Actor) -> tuple[Project, bool]:

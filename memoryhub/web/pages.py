@@ -14,6 +14,7 @@ from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
 from django.http.response import HttpResponseBase
 from django.shortcuts import redirect, render
 from django.urls import reverse
+from django.utils import timezone
 from django_filters import FilterSet
 from django_htmx.middleware import HtmxDetails
 
@@ -69,7 +70,8 @@ def project_page(view: Callable[..., HttpResponseBase]) -> Callable[..., HttpRes
             back = next(
                 (link(actor.project, name, arguments[name]) for name in ("version", "skill") if name in arguments), ""
             )
-            return view(request, **arguments)
+            with timezone.override(actor.project.zone):
+                return view(request, **arguments)
         except Http404:
             return refusal_response(request, NotFound("That is no longer there."), back=back)
         except Refusal as refusal:

@@ -1,22 +1,25 @@
 """Template tags and filters. Every template has them without `load`."""
 
 import json
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any
 
 from django import template
 from django.template.defaultfilters import capfirst, yesno
+from django.utils import timezone
 from django.utils.html import format_html
 
 from memoryhub.evals.checks.check_types import describe, parse_check
 from memoryhub.lib.files.structured import as_text
 from memoryhub.web import pages
+from memoryhub.web.rendering import rendered
 from reviews.audit_log import Event
 from skills.bundles.invisible import reveal
 
 register = template.Library()
 register.filter("reveal", reveal)
 register.filter("as_text", as_text)
+register.filter("rendered", rendered)
 
 _TONES = {
     "good": (
@@ -105,8 +108,9 @@ def badge(word: object, label: str = "") -> str:
 
 @register.filter
 def when(moment: datetime) -> str:
-    moment = moment.astimezone(UTC)
-    return format_html('<time datetime="{}">{}</time>', moment.isoformat(), f"{moment.day} {moment:%b %Y, %H:%M} UTC")
+    """A moment in the project's time zone. The page's script then puts it in the reader's own."""
+    moment = timezone.localtime(moment)
+    return format_html('<time datetime="{}">{}</time>', moment.isoformat(), f"{moment.day} {moment:%b %Y, %H:%M %Z}")
 
 
 @register.filter

@@ -107,6 +107,7 @@ settings_patterns = [
     path("policy/", project.policy, name="policy"),
     path("runs/", runs.settings, name="run-rules"),
     path("new-project/", project.create, name="new-project"),
+    path("time-zone/", project.time_zone, name="time-zone"),
     path("delete/", project.delete, name="delete-project"),
     path("members/", members.index, name="members"),
     path("members/add/", members.add, name="add-member"),

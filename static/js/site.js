@@ -22,6 +22,16 @@ htmx.onLoad((content) => {
   }
 });
 
+// Times are shown in the reader's own zone, which the tooltip names.
+const clock = { day: "numeric", month: "short", year: "numeric", hour: "2-digit", minute: "2-digit" };
+htmx.onLoad((content) => {
+  for (const time of content.querySelectorAll("time[datetime*='T']")) {
+    const moment = new Date(time.dateTime);
+    time.textContent = moment.toLocaleString("en-GB", clock);
+    time.title = moment.toLocaleString("en-GB", { ...clock, timeZoneName: "long" });
+  }
+});
+
 // A menu closes on Escape, or on a click elsewhere.
 function closeMenus(except) {
   for (const menu of document.querySelectorAll(".menu[open]")) menu.open = menu.contains(except);

@@ -22,13 +22,14 @@ from skills.models import Policy, policy_of
 class ProjectSerializer(serializers.ModelSerializer):
     class Meta:
         model = Project
-        fields = ["slug", "name", "solo_mode", "is_demo"]
-        read_only_fields = ["solo_mode", "is_demo"]
+        fields = ["slug", "name", "solo_mode", "time_zone", "is_demo"]
+        read_only_fields = ["solo_mode", "time_zone", "is_demo"]
         extra_kwargs: dict[str, dict[str, object]] = {"slug": {"validators": []}}
 
 
 class ModeSerializer(ReasonSerializer):
-    solo_mode = serializers.BooleanField()
+    solo_mode = serializers.BooleanField(default=None, allow_null=True)
+    time_zone = serializers.CharField(required=False, help_text="Where a day begins in charts, such as Asia/Shanghai.")
 
 
 class ConfirmSerializer(ReasonSerializer):
@@ -57,9 +58,13 @@ class Projects(Resource):
 
     @extend_schema(request=ModeSerializer)
     def partial_update(self, request: Request) -> Response:
-        """Turn solo mode on or off."""
+        """Turn solo mode on or off, or set the time zone."""
+        self.actor.require(Right.GOVERN)
         body = self.body(ModeSerializer)
-        projects.set_solo_mode(body["solo_mode"], actor=self.actor, reason=body["reason"])
+        if "time_zone" in body:
+            projects.set_time_zone(body["time_zone"], actor=self.actor)
+        if body["solo_mode"] is not None:
+            projects.set_solo_mode(body["solo_mode"], actor=self.actor, reason=body["reason"])
         return self.reply(self.actor.project)
 
     @detail_route("get", responses=DeletionSerializer)

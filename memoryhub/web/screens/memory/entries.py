@@ -30,7 +30,9 @@ class EntryForm(OptionalReasonForm, forms.ModelForm):
     content = TextArea(rows=4)
     conditions = forms.CharField(label="Holds when", required=False, help_text="Leave it empty if it always holds.")
     expires_at = forms.DateTimeField(
-        label="Expires (UTC)", required=False, widget=forms.DateTimeInput({"type": "datetime-local", "step": 1})
+        label="Expires, in the project’s time zone",
+        required=False,
+        widget=forms.DateTimeInput({"type": "datetime-local", "step": 1}),
     )
 
     class Meta:

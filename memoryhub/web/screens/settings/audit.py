@@ -22,7 +22,7 @@ from skills.versions import browsing
 
 class MomentForm(forms.Form):
     at = forms.DateTimeField(
-        label="Moment (UTC)",
+        label="Moment, in the project’s time zone",
         validators=[
             MinValueValidator(datetime(2000, 1, 1, tzinfo=UTC)),
             MaxValueValidator(datetime(9000, 1, 1, tzinfo=UTC)),

@@ -1,4 +1,4 @@
-"""Settings: solo mode, the gate policy, and starting or deleting a project."""
+"""Settings: solo mode, the time zone, the gate policy, and starting or deleting a project."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from memoryhub.accounts.access import Right
 from memoryhub.accounts.models import Project
 from memoryhub.privacy import deleting
 from memoryhub.web.forms import OptionalReasonForm, solver_choices
-from memoryhub.web.pages import ProjectRequest, bind, deletion_page, form_page, go, link, project_page
+from memoryhub.web.pages import ProjectRequest, action_page, bind, deletion_page, form_page, go, link, project_page
 from skills.gating import policy as policies
 from skills.models import Policy, policy_of
 
@@ -35,6 +35,10 @@ class ProjectForm(forms.ModelForm):
         fields = ["name", "slug"]
 
 
+class TimeZoneForm(forms.Form):
+    time_zone = forms.ChoiceField(choices=lambda: [(name, name) for name in projects.time_zones()])
+
+
 class DeleteForm(OptionalReasonForm):
     confirm = forms.CharField()
     field_order = ["confirm"]
@@ -50,6 +54,22 @@ def general(request: ProjectRequest) -> HttpResponse:
 
     form = bind(ModeForm, request, initial={"enabled": not request.actor.project.solo_mode})
     return form_page(request, form, perform, template="settings/general.html")
+
+
+@project_page
+def time_zone(request: ProjectRequest) -> HttpResponse:
+    request.actor.require(Right.GOVERN)
+    project = request.actor.project
+    return action_page(
+        request,
+        bind(TimeZoneForm, request, initial={"time_zone": project.time_zone}),
+        projects.set_time_zone,
+        title="Time zone",
+        intro="Days in charts and filters begin in this zone. Everyone sees times of day in their browser’s own.",
+        button="Save",
+        say="Time zone saved.",
+        back=link(project, "settings"),
+    )
 
 
 @project_page
