@@ -23,6 +23,7 @@ from memoryhub.memory.models import SHARED, Alias, Scope, Source, Status, Type, 
 from memoryhub.runs.browsing import readable_by
 from memoryhub.runs.formats.fields import unpacked
 from memoryhub.runs.storing import id_hash, session_hash
+from skills.models import named
 from skills.production.attaching import runs_of_skill, runs_without_skill
 
 
@@ -166,7 +167,7 @@ class RunFilter(django_filters.FilterSet):
         return runs.filter(Q(id_hash=id_hash(self.project, text)) | (words & readable_by(self.actor)))
 
     def by_skill(self, runs: QuerySet, _name: str, skill: str) -> QuerySet:
-        return runs.filter(runs_of_skill(skill))
+        return runs.filter(runs_of_skill(self.project, skill))
 
     def by_having_a_skill(self, runs: QuerySet, _name: str, answer: str) -> QuerySet:
         bare = Q(id__in=self.project.runs.filter(runs_without_skill()).values("id"))
@@ -174,8 +175,8 @@ class RunFilter(django_filters.FilterSet):
 
     def by_version(self, runs: QuerySet, _name: str, number: Decimal) -> QuerySet:
         # In one `filter`, so that both hold for the same use.
-        of_skill = {"uses__version__skill__name": skill} if (skill := self.form.cleaned_data.get("skill")) else {}
-        used = self.project.runs.filter(uses__version__number=int(number), **of_skill)
+        of_skill = named(skill, "uses__version__skill__") if (skill := self.form.cleaned_data.get("skill")) else Q()
+        used = self.project.runs.filter(of_skill, uses__version__number=int(number))
         return runs.filter(id__in=used.values("id"))
 
     def by_outcome(self, runs: QuerySet, _name: str, outcome: str) -> QuerySet:

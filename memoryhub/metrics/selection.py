@@ -91,7 +91,7 @@ class Selection:
         runs = self.reader.actor.project.runs.filter(self.during("started_at")).order_by()
         uses = Use.objects.filter(run=OuterRef("id"))
         if self.skill:
-            runs = runs.filter(runs_of_skill(self.skill.name))
+            runs = runs.filter(runs_of_skill(self.reader.actor.project, self.skill.name))
         # A version can be under blind review again after a canary.
         return runs.exclude(Exists(uses.filter(version__in=self.reader.hidden)))
 

@@ -14,6 +14,7 @@ from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
 from django.http.response import HttpResponseBase
 from django.shortcuts import redirect, render
 from django.urls import reverse
+from django.utils import timezone
 from django_filters import FilterSet
 from django_htmx.middleware import HtmxDetails
 
@@ -69,7 +70,8 @@ def project_page(view: Callable[..., HttpResponseBase]) -> Callable[..., HttpRes
             back = next(
                 (link(actor.project, name, arguments[name]) for name in ("version", "skill") if name in arguments), ""
             )
-            return view(request, **arguments)
+            with timezone.override(actor.project.zone):
+                return view(request, **arguments)
         except Http404:
             return refusal_response(request, NotFound("That is no longer there."), back=back)
         except Refusal as refusal:
@@ -169,6 +171,25 @@ def confirm_page(request: ProjectRequest, act: Callable[..., object], *, back: s
     """Ask before a step that cannot be undone, then call `act` with the actor and return to the page named `back`."""
     address = link(request.actor.project, back)
     return action_page(request, bind(forms.Form, request), act, danger=True, back=address, **context)
+
+
+def deletion_page(
+    request: ProjectRequest,
+    form: forms.BaseForm,
+    delete: Callable[..., None],
+    *,
+    what: object,
+    then: str,
+    **context: Any,
+) -> HttpResponse:
+    """Show the `preview` of a deletion. Once it is confirmed, call `delete` and go on to the address `then`."""
+
+    def perform(**fields: Any) -> HttpResponse:
+        delete(**fields, actor=request.actor)
+        return leave(request, then, say=f"Deleted {what}.")
+
+    words = {"title": f"Delete {what}", "button": "Delete for good", "danger": True}
+    return form_page(request, form, perform, template="deletion.html", **words, **context)
 
 
 def go(request: ProjectRequest, name: str, *objects: object, say: str = "") -> HttpResponse:

@@ -1,22 +1,25 @@
 """Template tags and filters. Every template has them without `load`."""
 
 import json
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any
 
 from django import template
 from django.template.defaultfilters import capfirst, yesno
+from django.utils import timezone
 from django.utils.html import format_html
 
 from memoryhub.evals.checks.check_types import describe, parse_check
 from memoryhub.lib.files.structured import as_text
 from memoryhub.web import pages
+from memoryhub.web.rendering import rendered
 from reviews.audit_log import Event
 from skills.bundles.invisible import reveal
 
 register = template.Library()
 register.filter("reveal", reveal)
 register.filter("as_text", as_text)
+register.filter("rendered", rendered)
 
 _TONES = {
     "good": (
@@ -30,6 +33,7 @@ _TONES = {
     "warn": (
         *("unknown", "unscored", "unvoted", "both_fail", "incomplete", "stale", "self-approved", "changed"),
         *("pending", "flagged", "confounded", "blocked", "paused", "unconfirmed", "flaky"),
+        *("unevaluated", "emergency"),
     ),
     "info": ("candidate", "evaluating", "running", "queued", "demo", "canary", "collecting"),
 }
@@ -42,23 +46,33 @@ ACTION_WORDS = {
     "review.lock": "locked their votes on {}",
     "review.look_early": "looked at the results of {} before voting",
     "review.read": "read the text of {}",
+    "skill.free_name": "freed a former name",
+    "skill.rename": "renamed the skill to {}",
+    "skill.retire": "retired the skill",
+    "skill.unretire": "brought the skill back",
     "version.approve": "approved {}",
     "version.cancel": "cancelled the evaluation of {}",
     "version.canary": "set the canary share of {}",
-    "version.condemn": "quarantined the canary {}",
+    "version.condemn": "quarantined {} for doing harm",
     "version.incident": "was told of a safety incident on {}",
     "version.stop": "stopped the canary of {}",
     "version.deprecate": "deprecated {}",
+    "version.emergency": "published {} in an emergency",
     "version.evaluate": "started to evaluate {}",
     "version.fail": "rejected {}",
     "version.finish": "made {} a candidate",
+    "version.follow_up": "finished evaluating {}",
     "version.publish": "published {}",
     "version.purge": "purged {}",
     "version.quarantine": "quarantined {}",
+    "version.reinstate": "reinstated {}",
     "version.reject": "rejected {}",
     "version.restore": "rolled back to {}",
     "version.resume": "resumed the evaluation of {}",
+    "version.retire": "stopped serving {}",
     "version.submit": "submitted {}",
+    "version.unretire": "served {} again",
+    "version.withdraw": "withdrew {}",
 }
 
 
@@ -94,8 +108,9 @@ def badge(word: object, label: str = "") -> str:
 
 @register.filter
 def when(moment: datetime) -> str:
-    moment = moment.astimezone(UTC)
-    return format_html('<time datetime="{}">{}</time>', moment.isoformat(), f"{moment.day} {moment:%b %Y, %H:%M} UTC")
+    """A moment in the project's time zone. The page's script then puts it in the reader's own."""
+    moment = timezone.localtime(moment)
+    return format_html('<time datetime="{}">{}</time>', moment.isoformat(), f"{moment.day} {moment:%b %Y, %H:%M %Z}")
 
 
 @register.filter

@@ -14,13 +14,14 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from memoryhub.accounts.access import Actor, Right
+from memoryhub.accounts.models import Project
 from memoryhub.accounts.subjects import lock_against_erasure
 from memoryhub.audit import chain
 from memoryhub.audit.models import Entry
 from memoryhub.lib import limits
 from memoryhub.lib.errors import Invalid
 from memoryhub.runs.models import Run
-from skills.models import Attachment, Skill, State, Use
+from skills.models import Attachment, Skill, State, Use, named
 from skills.versions.browsing import find_version
 
 
@@ -34,11 +35,13 @@ class Attached:
     batch: UUID | None = None
 
 
-def runs_of_skill(name: str) -> Q:
+def runs_of_skill(project: Project, name: str) -> Q:
     """A filter for the runs that name a skill, used one of its versions, or were attached to it."""
-    used = Use.objects.filter(version__skill__name=name, run__isnull=False).values("run")
-    attached = Attachment.objects.filter(skill__name=name).values("run")
-    return Q(skill_names__contains=[name]) | Q(id__in=used.union(attached, all=True))
+    if (skill := project.skills.filter(named(name)).first()) is None:
+        return Q(skill_names__contains=[name])
+    used = Use.objects.filter(version__skill=skill, run__isnull=False).values("run")
+    attached = skill.attachments.values("run")
+    return Q(skill_names__overlap=skill.names) | Q(id__in=used.union(attached, all=True))
 
 
 def runs_without_skill() -> Q:
@@ -46,9 +49,17 @@ def runs_without_skill() -> Q:
 
 
 def skills_of(run: Run) -> list[str]:
-    """The names of the skills that a run names, used or was attached to."""
+    """The present names of the skills that a run names, used or was attached to."""
     used = run.uses.values_list("version__skill__name", flat=True)
-    return sorted({*run.skill_names, *used, *run.attachments.values_list("skill__name", flat=True)})
+    renamed = run.project.skills.filter(former_names__overlap=run.skill_names)
+    today = {old: skill.name for skill in renamed for old in skill.former_names}
+    return sorted(
+        {
+            *(today.get(name, name) for name in run.skill_names),
+            *used,
+            *run.attachments.values_list("skill__name", flat=True),
+        }
+    )
 
 
 @transaction.atomic

@@ -131,11 +131,12 @@ def _take_batches(
     uses.record(results)
 
     # Attach them last, so that a version which a run reported itself comes first.
-    known = list(project.skills.filter(name__in=to_attach))
-    attached = {each: attaching.attach_locked(list(to_attach[each.name]), each, version) for each in known}
+    known = project.skills.filter(Q(name__in=to_attach) | Q(former_names__overlap=list(to_attach))) if to_attach else ()
+    ids = {each: {run for name in each.names for run in to_attach.pop(name, ())} for each in known}
+    attached = {each: attaching.attach_locked(list(ids[each]), each, version) for each in ids}
     for each, done in attached.items():
         attaching.audit(done, each, version, actor=actor)
-    if len(known) < len(to_attach):
+    if to_attach:
         ignored.add("attached_to (no such skill)")
     return Intake(
         created=changes["created"],
@@ -207,7 +208,8 @@ def _ever_served(project: Project) -> dict[tuple[str, int], UUID]:
     versions = Version.objects.filter(
         Q(first_published_at__isnull=False) | Q(canary__isnull=False), skill__project=project
     )
-    return {(name, number): id_ for name, number, id_ in versions.values_list("skill__name", "number", "id")}
+    rows = versions.values_list("skill__name", "skill__former_names", "number", "id")
+    return {(each, number): id_ for name, former, number, id_ in rows for each in (name, *former)}
 
 
 def _subjects_of(runs: Sequence[ReportedRun], project_id: UUID) -> set[str]:

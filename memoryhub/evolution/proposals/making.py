@@ -135,7 +135,7 @@ class _Attempt:
         runs = self.material.runs().filter(success=False)
         if self.proposal.of_a_cluster:
             return runs.filter(member__cluster=self.proposal.cluster_id)
-        return runs.filter(runs_of_skill(self.proposal.skill_name))
+        return runs.filter(runs_of_skill(self.project, self.proposal.skill_name))
 
     def _our_cards(self) -> QuerySet[Card]:
         """A run that taught one skill can teach another."""

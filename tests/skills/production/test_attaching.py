@@ -13,6 +13,7 @@ from memoryhub.web.pages import link
 from skills.models import Attachment, Observation, Use
 from skills.production import attaching, intake, outcomes
 from skills.releases import canaries, publishing
+from skills.versions import renaming
 from tests.support.team import SKILL
 
 
@@ -161,3 +162,15 @@ def test_pages_attach_at_upload_by_ticks_and_by_filter_and_detach(team, live):
 
     web.post(link(team.project, "detach-runs") + "?" + listed.partition("?")[2], {"skill": SKILL})
     assert attached() == {"a": None, "b": None}
+
+
+def test_a_renamed_skill_keeps_the_runs_that_name_it_or_were_attached(team, live):
+    naming = raw("naming")
+    naming["messages"][0]["skills"] = [SKILL]
+    take(team, naming, raw("earlier", attached_to=SKILL))
+    renaming.rename(team.skill, name="helpdesk", actor=team.reviewer)
+    take(team, raw("later", attached_to=SKILL))
+
+    for name in (SKILL, "helpdesk"):
+        runs = team.project.runs.filter(attaching.runs_of_skill(team.project, name))
+        assert [attaching.skills_of(run) for run in runs] == [["helpdesk"]] * 3

@@ -10,7 +10,10 @@ from memoryhub.accounts import projects, tokens
 from memoryhub.accounts.access import Right
 from memoryhub.accounts.models import Project, Role
 from memoryhub.api.base import ReasonSerializer, Resource
+from memoryhub.api.representations import DeletionSerializer
+from memoryhub.api.schema import detail_route
 from memoryhub.lib.errors import Forbidden
+from memoryhub.privacy import deleting
 from memoryhub.status import readings
 from skills.gating import policy
 from skills.models import Policy, policy_of
@@ -19,13 +22,18 @@ from skills.models import Policy, policy_of
 class ProjectSerializer(serializers.ModelSerializer):
     class Meta:
         model = Project
-        fields = ["slug", "name", "solo_mode", "is_demo"]
-        read_only_fields = ["solo_mode", "is_demo"]
+        fields = ["slug", "name", "solo_mode", "time_zone", "is_demo"]
+        read_only_fields = ["solo_mode", "time_zone", "is_demo"]
         extra_kwargs: dict[str, dict[str, object]] = {"slug": {"validators": []}}
 
 
 class ModeSerializer(ReasonSerializer):
-    solo_mode = serializers.BooleanField()
+    solo_mode = serializers.BooleanField(default=None, allow_null=True)
+    time_zone = serializers.CharField(required=False, help_text="Where a day begins in charts, such as Asia/Shanghai.")
+
+
+class ConfirmSerializer(ReasonSerializer):
+    confirm = serializers.CharField(default="", help_text="The project's slug, once more.")
 
 
 class Projects(Resource):
@@ -50,10 +58,25 @@ class Projects(Resource):
 
     @extend_schema(request=ModeSerializer)
     def partial_update(self, request: Request) -> Response:
-        """Turn solo mode on or off."""
+        """Turn solo mode on or off, or set the time zone."""
+        self.actor.require(Right.GOVERN)
         body = self.body(ModeSerializer)
-        projects.set_solo_mode(body["solo_mode"], actor=self.actor, reason=body["reason"])
+        if "time_zone" in body:
+            projects.set_time_zone(body["time_zone"], actor=self.actor)
+        if body["solo_mode"] is not None:
+            projects.set_solo_mode(body["solo_mode"], actor=self.actor, reason=body["reason"])
         return self.reply(self.actor.project)
+
+    @detail_route("get", responses=DeletionSerializer)
+    def deletion(self, request: Request) -> Response:
+        """Preview what deleting the project would take with it."""
+        return self.reply(deleting.preview_project(actor=self.actor), DeletionSerializer)
+
+    @extend_schema(parameters=[ConfirmSerializer])
+    def destroy(self, request: Request) -> Response:
+        """Delete the project and all that it holds, but for its entries in the audit log."""
+        deleting.delete_project(actor=self.actor, **self.query(ConfirmSerializer))
+        return Response(status=204)
 
     def _reachable(self, **membership: object) -> QuerySet[Project]:
         reachable = Project.objects.filter(**membership)

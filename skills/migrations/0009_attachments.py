@@ -4,7 +4,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("skills", "0007_plain_field_names"),
+        ("skills", "0008_everyday_steps"),
         ("trajectories", "0005_notes_on_marks"),
     ]
 
