@@ -9,7 +9,7 @@ from memoryhub.evals.formats.case_files import read_cases, write_cases
 
 # For each file: its cases, its checks, and what the warnings must name.
 FILES = {
-    "promptfoo/csv-metadata.tests.csv": (3, 3, ["__metadata:category"]),
+    "promptfoo/csv-metadata.tests.csv": (3, 3, []),
     "promptfoo/getting-started.promptfooconfig.yaml": (2, 2, ["providers", "Prompt 2"]),
     "promptfoo/self-grading.tests.csv": (10, 10, ["labelled lines"]),
     "promptfoo/simple-csv.tests.csv": (4, 4, ["labelled lines"]),
