@@ -239,6 +239,7 @@ def _create(
         started_by=actor.user,
         reuse=reuse,
         panel=calibration.panel_of(skill.project, closed_experiments()),
+        advisers=calibration.askable_judges(skill.project) if purpose == Purpose.DRY_RUN else (),
     )
     return Evaluation.objects.create(
         experiment=experiment,
