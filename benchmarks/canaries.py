@@ -10,7 +10,7 @@ from statistics import mean, median
 import numpy as np
 from numpy.typing import NDArray
 
-from skills.canary_monitor import STAKES, THRESHOLD, Monitor, Tally
+from skills.canary_monitor import STAKES, THRESHOLD, Gain, Monitor, Tally
 
 CANARIES, MARGIN = 1000, 0.05
 MOST_WRONG, MOST_DELAY = 0.05, 1.2
@@ -115,6 +115,13 @@ class Scenario:
 
         return [first(readings) for readings in self._play(rule)]
 
+    def gains(self) -> list[list[Gain]]:
+        """For each canary, the gain at each reading that called it better."""
+        return [
+            [gain for _, monitor in readings if isinstance(monitor, Monitor) and (gain := monitor.gain)]
+            for readings in self._play(Monitor)
+        ]
+
     def _play(self, rule: Rule) -> Iterator[Iterator[tuple[int, Monitor | FirstMonitor]]]:
         """Each canary is seeded by its number, so both rules meet the same subjects."""
         return (self._readings(rule(MARGIN), np.random.default_rng(seed)) for seed in range(self.canaries))
@@ -146,6 +153,34 @@ def wrong_verdicts(arrivals: list[str], worse: Callable[[float], float], shown_a
     return missed
 
 
+def wrong_gains() -> bool:
+    """Print how often equal arms are called better, and how often an interval misses. True if a target is missed."""
+    missed = False
+    print("Equal arms that are ever called better:")
+    for arrival in (
+        "prompt",
+        "the canary first",
+        "the control first",
+        "successes an hour late",
+        "failures an hour late",
+    ):
+        equal = (Scenario(arrival, share, rate, rate) for share, rate in product(SHARES, RATES))
+        worst = max(mean(map(bool, each.gains())) for each in equal)
+        print(f"  {arrival}: {worst:.1%}", flush=True)
+        missed |= worst > MOST_WRONG
+    print("Better canaries, with prompt outcomes:")
+    for share, (new, old) in product(SHARES, [(0.029, 0.43), (0.1, 0.2)]):
+        canaries = Scenario("prompt", share, new, old, subjects=2000).gains()
+        wrong = mean(any(not gain.low <= old - new <= gain.high for gain in gains) for gains in canaries)
+        called = mean(map(bool, canaries))
+        print(
+            f"  share {share:.0%}, {new:.1%} against {old:.0%}: {called:.1%} better; {wrong:.1%} ever outside",
+            flush=True,
+        )
+        missed |= wrong > MOST_WRONG
+    return missed
+
+
 def main() -> int:
     names = list(ARRIVALS)
     print("False alarms on equal arms:")
@@ -168,7 +203,7 @@ def main() -> int:
         scenario = Scenario("prompt", share, rate, rate, subjects=60_000, batch=100, canaries=CANARIES // 5)
         now, then = (median(scenario.safety_shown_after(rule)) for rule in (Monitor, FirstMonitor))
         print(f"  share {share:.0%}, failing {rate:.0%}: a median of {now:,.0f}, against {then:,.0f}", flush=True)
-    return missed
+    return missed | wrong_gains()
 
 
 if __name__ == "__main__":

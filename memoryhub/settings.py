@@ -153,6 +153,9 @@ CELERY_BEAT_SCHEDULE = {
     "stop-due-canaries": {"task": "skills.tasks.stop_due_canaries", "schedule": 5, "options": {"expires": 5}},
     "start-reruns": {"task": "skills.tasks.start_reruns", "schedule": 5, "options": {"expires": 5}},
     "default-outcomes": {"task": "skills.tasks.apply_default_outcomes", "schedule": 300, "options": {"expires": 300}},
+    "watch-outcomes": {"task": "skills.tasks.watch_outcomes", "schedule": 10, "options": {"expires": 10}},
+    "watch-evaluations": {"task": "skills.tasks.watch_evaluations", "schedule": 20, "options": {"expires": 20}},
+    "watch-reports": {"task": "skills.tasks.watch_reports", "schedule": 300, "options": {"expires": 300}},
     "cluster-runs": {"task": "memoryhub.evolution.tasks.cluster_runs", "schedule": 10, "options": {"expires": 10}},
     "sweep-proposals": {"task": "memoryhub.evolution.tasks.sweep_proposals", "schedule": 5, "options": {"expires": 5}},
     "sweep-campaigns": {"task": "memoryhub.campaigns.tasks.sweep_campaigns", "schedule": 5, "options": {"expires": 5}},
@@ -173,6 +176,7 @@ CELERY_BEAT_SCHEDULE = {
     "end-tokens": {"task": "memoryhub.accounts.tasks.end_tokens_of_the_absent", "schedule": 3600},
     "forget-sessions": {"task": "memoryhub.accounts.tasks.forget_sessions", "schedule": 3600},
     "forget-uploads": {"task": "memoryhub.web.tasks.forget_uploads", "schedule": 3600},
+    "forget-held-files": {"task": "skills.tasks.forget_held_files", "schedule": 3600},
     "forget-replies": {"task": "memoryhub.api.tasks.forget_replies", "schedule": 3600},
 }
 

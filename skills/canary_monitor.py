@@ -48,6 +48,19 @@ class Tally(NamedTuple):
     def subjects(self) -> int:
         return self.canary + self.control
 
+    @property
+    def mirrored(self) -> "Tally":
+        """The same with the arms exchanged."""
+        return Tally(1 - self.share, *self[3:], *self[1:3])
+
+
+class Gain(NamedTuple):
+    """How far the canary's failure rate is below the control's, with a 95% interval that holds at every reading."""
+
+    estimate: float
+    low: float
+    high: float
+
 
 @dataclass(frozen=True)
 class Monitor:
@@ -119,6 +132,33 @@ class Monitor:
     @property
     def shows_safety(self) -> bool:
         return self.evidence_of_safety >= THRESHOLD and not self.is_uneven
+
+    @property
+    def gain(self) -> Gain | None:
+        """The gain, once the canary is shown to be safe, and the control to be worse by the test for harm."""
+        both = [tally for tally in self.reported if tally.canary and tally.control]
+        mirrored = [tally.mirrored for tally in both]
+        if not (self.shows_safety and Monitor(self.margin, mirrored).shows_harm):
+            return None
+        gaps = (count * gap for tally in both for count, gap in _gaps(tally))
+        gain = Gain(-sum(gaps) / sum(tally.subjects for tally in both), -_widest_gap(both), _widest_gap(mirrored))
+        return gain if gain.low > 0 else None
+
+
+def _widest_gap(tallies: Sequence[Tally]) -> float:
+    """The most by which the canary's failure rate may exceed the control's: bets rule out more, at 2.5%."""
+
+    def narrower_than(limit: float, tally: Tally) -> Bets:
+        gaps = _gaps(tally)
+        worst = max(gap for _, gap in gaps) - limit
+        return ((count, (limit - gap) / worst) for count, gap in gaps)
+
+    low, high = -1.0, 1.0
+    while high - low > 1e-4:
+        middle = (low + high) / 2
+        is_ruled_out = _evidence(partial(narrower_than, middle), tallies) >= 2 * THRESHOLD
+        low, high = (low, middle) if is_ruled_out else (middle, high)
+    return high
 
 
 def _more_failures(tally: Tally) -> Bets:

@@ -2,8 +2,9 @@
 
 from celery import shared_task
 
-from skills.production import outcomes
+from skills.production import outcomes, watching
 from skills.releases import canaries
+from skills.versions import importing
 
 
 @shared_task
@@ -14,3 +15,24 @@ def stop_due_canaries() -> None:
 @shared_task
 def apply_default_outcomes() -> None:
     outcomes.apply_default_outcomes()
+
+
+@shared_task
+def watch_outcomes() -> None:
+    watching.tell_of_failing_versions()
+    watching.tell_of_better_canaries()
+
+
+@shared_task
+def watch_evaluations() -> None:
+    watching.tell_of_stuck_evaluations()
+
+
+@shared_task
+def watch_reports() -> None:
+    watching.tell_of_silent_skills()
+
+
+@shared_task
+def forget_held_files() -> None:
+    importing.forget_held_files()

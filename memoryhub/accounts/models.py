@@ -186,6 +186,7 @@ class Token(Record):
     hint = models.CharField(max_length=8)
     expires_at = models.DateTimeField(null=True, blank=True)
     revoked_at = models.DateTimeField(null=True, blank=True)
+    last_used_at = models.DateTimeField(null=True, blank=True, help_text="To within five minutes.")
 
     class Meta:
         ordering = ["-created_at"]
@@ -198,6 +199,10 @@ class Token(Record):
 
     def __str__(self) -> str:
         return f"{'install link' if self.is_link else 'token'} {self.hint}… of {self.user}"
+
+    @property
+    def label(self) -> str:
+        return f"The {self} (“{self.name}”) in {self.project or 'all projects'}"
 
     @property
     def status(self) -> str:

@@ -3,17 +3,18 @@
 import hashlib
 import secrets
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 
-from django.db import transaction
+from django.db import DatabaseError, transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from memoryhub.accounts.access import Actor, Right
 from memoryhub.accounts.models import Project, Scope, Token, User
 from memoryhub.accounts.rate_limits import limit_token
-from memoryhub.audit import chain
+from memoryhub.audit import chain, credentials
 from memoryhub.audit.models import Channel
 from memoryhub.db.records import validate
 from memoryhub.lib.errors import Forbidden, Invalid, NotFound
@@ -21,6 +22,7 @@ from memoryhub.lib.errors import Forbidden, Invalid, NotFound
 PREFIX = "mh_"
 LINK_PREFIX = "mhl_"
 MOST_DAYS = 3650
+USE_NOTED_EVERY = timedelta(minutes=5)
 
 
 def visible_tokens(actor: Actor, *, is_link: bool = False) -> QuerySet[Token]:
@@ -101,10 +103,23 @@ def _revoke(token: Token, actor: Actor) -> None:
 
 
 def find_token(secret: str, *, is_link: bool = False) -> Token | None:
-    """The working token with that secret."""
+    """The working token with that secret, which counts as a use of it."""
     tokens = Token.objects.select_related("user").filter(is_link=is_link, user__is_active=True)
     token = tokens.filter(digest=digest_of(secret)).first()
-    return token if token and token.status == "active" else None
+    if token is None or token.status != "active":
+        return None
+    note_use(token)
+    return token
+
+
+def note_use(token: Token) -> None:
+    """Record that a token was used, unless that was done in the last few minutes. It never holds a request up."""
+    now = timezone.now()
+    if token.last_used_at is None or now - token.last_used_at >= USE_NOTED_EVERY:
+        # Agents must still be served from a database that is full or read-only.
+        with suppress(DatabaseError), transaction.atomic():
+            unlocked = Token.objects.filter(id=token.id).select_for_update(no_key=True, skip_locked=True)
+            Token.objects.filter(id__in=unlocked).update(last_used_at=now)
 
 
 def act_with(token: Token, slug: str) -> Actor:
@@ -128,7 +143,7 @@ def follow_link(secret: str) -> Token:
 def _record(token: Token, verb: str, actor: Actor, *, from_state: str, **details: object) -> None:
     projects = [token.project] if token.project else Project.objects.filter(memberships__user=token.user)
     for project in projects:
-        chain.record(
+        entry = chain.record(
             replace(actor, project=project),
             f"{'link' if token.is_link else 'token'}.{verb}",
             token,
@@ -136,6 +151,8 @@ def _record(token: Token, verb: str, actor: Actor, *, from_state: str, **details
             to_state=token.status,
             details={"name": token.name, "scope": token.scope, **details},
         )
+        if verb == "issue":
+            credentials.list_on_commit(entry, token.label)
 
 
 def digest_of(secret: str) -> str:

@@ -89,6 +89,7 @@ class Resource(GenericViewSet):
     def get_serializer_context(self) -> dict[str, Any]:
         # Lazy, so that they are read after whatever the request changed, and only if needed.
         return {
+            "actor": SimpleLazyObject(lambda: self.actor),
             "reader": SimpleLazyObject(lambda: Reader(self.actor)),
             "production": SimpleLazyObject(lambda: Production(self.actor.project)),
         }

@@ -13,7 +13,7 @@ from rest_framework.renderers import JSONRenderer
 from memoryhub.accounts.access import Actor
 from memoryhub.accounts.models import Project, Role, Scope, Token
 from memoryhub.accounts.rate_limits import limit_token
-from memoryhub.accounts.tokens import digest_of
+from memoryhub.accounts.tokens import digest_of, note_use
 from memoryhub.api.representations import ServedSerializer
 from memoryhub.audit.models import Channel
 from memoryhub.db.prepared import Blank, Prepared
@@ -31,7 +31,7 @@ _TOKEN = f"{_MEMBER}__user__tokens"
 _TOKEN_FIELDS = [
     field.attname
     for field in Token._meta.concrete_fields
-    if field.name in ("id", "project", "scope", "expires_at", "revoked_at")
+    if field.name in ("id", "project", "scope", "expires_at", "revoked_at", "last_used_at")
 ]
 _offers_to_a_token = Prepared(
     Version.objects.filter(
@@ -81,4 +81,5 @@ def _resolve(request: HttpRequest, slug: str, name: str) -> resolving.Served | N
     offers = [resolving.Offer._make(row[-len(resolving.OFFER_COLUMNS) :]) for row in rows]
     if served := next(resolving.choose(offers, actor=actor, subject=request.GET.get("subject", "").strip()), None):
         limit_token(token.id, resolving=True)
+        note_use(token)
     return served

@@ -10,7 +10,7 @@ from django.db.models import QuerySet
 
 from memoryhub.accounts.access import Actor, Right
 from memoryhub.accounts.models import Project
-from memoryhub.audit import chain
+from memoryhub.audit import chain, credentials
 from memoryhub.db.encryption import decrypt, encrypt
 from memoryhub.db.records import validate
 from memoryhub.lib.errors import Conflict, Invalid, NotFound
@@ -89,6 +89,26 @@ def chosen_endpoint(project: Project, name: str, *, runners: bool = False) -> En
         raise Invalid(missing.message) from missing
 
 
+def default_endpoint(project: Project) -> Endpoint:
+    """Where trials run when none is named: the one that an admin chose, or else the first that the team added.
+
+    So the built-in model is the default only until there is a real one, and adding a second changes nothing.
+    """
+    return project_endpoints(project, runners=True).earliest("-is_chosen", "is_builtin", "created_at")
+
+
+@transaction.atomic
+def make_default(endpoint: Endpoint, *, actor: Actor) -> None:
+    actor.require(Right.GOVERN)
+    endpoints = project_endpoints(actor.project, runners=True)
+    # The built-in one is always there, so its row is the lock.
+    endpoints.select_for_update(no_key=True).get(is_builtin=True)
+    before = default_endpoint(actor.project)
+    endpoints.filter(is_chosen=True).update(is_chosen=False)
+    endpoints.filter(id=endpoint.id).update(is_chosen=True)
+    chain.record(actor, "endpoint.make_default", endpoint, details={"before": before.name})
+
+
 @transaction.atomic
 def save_endpoint(values: Mapping[str, Any], *, actor: Actor, endpoint: Endpoint | None = None) -> Endpoint:
     """Add an endpoint, or change one. Without an `api_key` among the values, the stored key stays."""
@@ -121,7 +141,9 @@ def save_endpoint(values: Mapping[str, Any], *, actor: Actor, endpoint: Endpoint
     changed = [name for name in EDITABLE_FIELDS if getattr(endpoint, name) != before[name]]
     changed += ["api_key"] if "api_key" in values else []
     details = {"base_url": endpoint.base_url, "model": endpoint.model} | ({} if is_new else {"changed": changed})
-    chain.record(actor, "endpoint.add" if is_new else "endpoint.change", endpoint, details=details)
+    entry = chain.record(actor, "endpoint.add" if is_new else "endpoint.change", endpoint, details=details)
+    if values.get("api_key"):
+        credentials.list_on_commit(entry, endpoint.key_label)
     return endpoint
 
 

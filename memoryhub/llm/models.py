@@ -53,6 +53,8 @@ class Endpoint(Record):
         validators=[RegexValidator(r"\A\w[\w .:@+-]*\Z", "Use letters, digits, spaces and . : @ + - only.")],
     )
     is_builtin = models.BooleanField(default=False, editable=False)
+    # An admin made it the default. `endpoints.default_endpoint` says which is the default when none was.
+    is_chosen = models.BooleanField(default=False, editable=False)
     is_runner = models.BooleanField(default=False, help_text="Your own agent, run by `mhub runner`. It has no address.")
     base_url = models.CharField(
         "base URL", max_length=500, blank=True, validators=[validate_base_url], help_text="Without /chat/completions."
@@ -88,7 +90,10 @@ class Endpoint(Record):
 
     class Meta:
         ordering = ["-is_builtin", "name"]
-        constraints = [models.UniqueConstraint(fields=["project", "name"], name="llm_one_endpoint_a_name")]
+        constraints = [
+            models.UniqueConstraint(fields=["project", "name"], name="llm_one_endpoint_a_name"),
+            models.UniqueConstraint(fields=["project"], condition=models.Q(is_chosen=True), name="llm_one_default"),
+        ]
 
     def __str__(self) -> str:
         return self.name
@@ -102,6 +107,10 @@ class Endpoint(Record):
     @property
     def has_key(self) -> bool:
         return bool(self.encrypted_key)
+
+    @property
+    def key_label(self) -> str:
+        return f"The API key of the endpoint “{self}” in {self.project}"
 
     @property
     def runner_command(self) -> str:

@@ -1,6 +1,6 @@
 """Tell a project's people that something happened, and keep each one's inbox and email choices."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from datetime import timedelta
 from uuid import UUID
 
@@ -17,20 +17,22 @@ from memoryhub.notices import sending
 from memoryhub.notices.models import Delivery, Kind, Notice, Receipt, Subscription
 
 KEPT_FOR = timedelta(days=90)
+_FOR_REVIEWERS = (Kind.REVIEW_WANTED, Kind.SAFETY_INCIDENT, Kind.CANARY_BETTER)
 
 
 def audience(kind: str) -> frozenset[Role]:
     """The roles that get a kind of notice: those who can review if it calls for a decision, or else every person."""
-    return (Right.REVIEW if kind in (Kind.REVIEW_WANTED, Kind.SAFETY_INCIDENT) else Right.INSPECT).roles
+    return (Right.REVIEW if kind in _FOR_REVIEWERS else Right.INSPECT).roles
 
 
 @transaction.atomic(savepoint=False)
-def notify(project: Project, kind: Kind, text: str, *, path: str) -> Notice:
-    """Put a notice in people's inboxes, and queue its emails and webhooks.
+def notify(project: Project, kind: Kind, text: str, *, path: str, links: Mapping[str, str] | None = None) -> Notice:
+    """Put a notice in people's inboxes, and queue its emails and webhooks. `links` are further paths, by label.
 
     Call it inside the transaction that makes the change. It only writes rows, so it waits on no broker.
     """
-    notice = Notice.objects.create(project=project, kind=kind, text=text, path=path)
+    next_steps = [{"label": label, "path": to} for label, to in (links or {}).items()]
+    notice = Notice.objects.create(project=project, kind=kind, text=text, path=path, next_steps=next_steps)
     people = project.memberships.filter(role__in=audience(kind))
     Receipt.objects.bulk_create(Receipt(notice=notice, user_id=member.user_id) for member in people)
     deliveries = [Delivery(notice=notice, webhook=hook) for hook in project.webhooks.filter(kinds__contains=[kind])]

@@ -23,6 +23,10 @@ class Kind(models.TextChoices):
     SAFETY_INCIDENT = "safety_incident", "Safety incident"
     SAFETY_DECAY = "safety_decay", "Safety decayed"
     CAMPAIGN_ENDED = "campaign_ended", "Campaign ended"
+    LIVE_FAILING = "live_failing", "Live version failing"
+    REPORTS_STOPPED = "reports_stopped", "Reports stopped"
+    EVALUATION_STUCK = "evaluation_stuck", "Evaluation stuck"
+    CANARY_BETTER = "canary_better", "Canary is better"
 
 
 # Sent to one webhook on request. It is no `Kind`, since nobody can subscribe to it.
@@ -42,6 +46,8 @@ class Notice(Record):
     kind = models.CharField(max_length=20, choices=[*Kind.choices, (TEST_KIND, "Test")])
     text = models.TextField()
     path = models.TextField()
+    # Where to go next, each as `{label, path}`.
+    next_steps = models.JSONField(default=list)
 
     class Meta:
         ordering = ["-created_at", "id"]
@@ -52,6 +58,15 @@ class Notice(Record):
     @property
     def url(self) -> str:
         return f"{settings.SITE_URL}{self.path}"
+
+    @property
+    def links(self) -> list[dict[str, str]]:
+        return [{"label": step["label"], "url": f"{settings.SITE_URL}{step['path']}"} for step in self.next_steps]
+
+    @property
+    def addresses(self) -> str:
+        """Its address and its links, a line each, for plain text."""
+        return "\n".join([self.url, *(f"{link['label']}: {link['url']}" for link in self.links)])
 
 
 class Receipt(models.Model):

@@ -23,6 +23,7 @@ from memoryhub.notices.models import Delivery, Notice, Subscription, Webhook
 TIMEOUT_SECONDS: float = 15
 URL_PURPOSE, SECRET_PURPOSE = "webhook URL", "webhook secret"
 _SECRET_PREFIX = "whsec_"
+_HOW_TO_STOP = "To stop these, open Inbox in MemoryHub, then Email settings."
 
 # At INFO it logs the URL of each request, and a webhook's is a secret.
 logging.getLogger("httpx2").setLevel(logging.WARNING)
@@ -71,7 +72,7 @@ def _message(notice: Notice, address: str) -> EmailMessage:
     one_line = " ".join(notice.text.split())
     return EmailMessage(
         subject=f"[{notice.project.slug}] {Truncator(one_line).chars(100)}",
-        body=f"{notice.text}\n\n{notice.url}\n\n-- \nTo stop these, open Inbox in MemoryHub, then Email settings.\n",
+        body=f"{notice.text}\n\n{notice.addresses}\n\n-- \n{_HOW_TO_STOP}\n",
         to=[address],
         headers={"Auto-Submitted": "auto-generated"},
     )
@@ -116,10 +117,11 @@ def _body(notice: Notice) -> str:
     text = html.escape(f"[{notice.project.slug}] {notice.text}", quote=False)
     return json.dumps(
         {
-            "text": f"{text}\n{notice.url}",
+            "text": f"{text}\n{notice.addresses}",
             "kind": notice.kind,
             "project": notice.project.slug,
             "url": notice.url,
+            "links": notice.links,
             "at": notice.created_at.isoformat(),
         }
     )

@@ -8,7 +8,7 @@ from django.db import transaction
 from django.db.models import QuerySet
 
 from memoryhub.accounts.access import Actor, Right
-from memoryhub.audit import chain
+from memoryhub.audit import chain, credentials
 from memoryhub.db.encryption import encrypt
 from memoryhub.db.records import validate
 from memoryhub.lib.errors import Invalid, NotFound
@@ -38,7 +38,8 @@ def add_webhook(name: str, url: str, kinds: Collection[str], *, actor: Actor) ->
     secret = sending.new_secret()
     webhook = Webhook(project=actor.project, encrypted_secret=encrypt(secret, purpose=sending.SECRET_PURPOSE))
     _save(webhook, name, url, kinds)
-    chain.record(actor, "webhook.add", webhook, details={"host": webhook.host, "kinds": webhook.kinds})
+    entry = chain.record(actor, "webhook.add", webhook, details={"host": webhook.host, "kinds": webhook.kinds})
+    credentials.list_on_commit(entry, f"The webhook “{webhook}” in {actor.project}, with its secret")
     return webhook, secret
 
 

@@ -20,7 +20,7 @@ register.filter("as_text", as_text)
 
 _TONES = {
     "good": (
-        *("pass", "passed", "win", "published", "approved", "active", "done", "added", "safe", "success"),
+        *("pass", "passed", "win", "published", "approved", "active", "done", "added", "safe", "better", "success"),
         *("helped", "found"),
     ),
     "bad": (

@@ -16,14 +16,18 @@ _UNIX = 3
 
 
 def read_bundles(filename: str, data: bytes) -> list[Bundle]:
-    """Every skill in a lone SKILL.md, a zip or a tar, in order of folder. All of them, or a refusal."""
+    return list(read_skills(filename, data).values())
+
+
+def read_skills(filename: str, data: bytes) -> dict[str, Bundle]:
+    """Every skill in a lone SKILL.md, a zip or a tar, by its folder and in that order. All of them, or a refusal."""
     if len(data) > limits.UPLOAD_BYTES:
         raise TooLarge(
             f"{quoted(filename)} is over the upload limit of {limits.UPLOAD_BYTES // limits.MIB} MiB. "
             "Upload it in parts."
         )
     if not is_archive(data):
-        return [_lone_skill(filename, data)]
+        return {"": _lone_skill(filename, data)}
     skills = group_by_skill(unpack(data))
     if not skills:
         raise Invalid(f"{quoted(filename)} holds no SKILL.md. Put one at the top of each skill's folder.")
@@ -32,7 +36,7 @@ def read_bundles(filename: str, data: bytes) -> list[Bundle]:
             f"{quoted(filename)} holds {len(skills):,} skills, and the limit is {limits.BATCH_ITEMS:,}. "
             "Upload it in parts."
         )
-    return [bundle_in(root, members) for root, members in sorted(skills.items())]
+    return {root: bundle_in(root, members) for root, members in sorted(skills.items())}
 
 
 def write_zip(name: str | None, bundle: Bundle) -> bytes:

@@ -22,6 +22,7 @@ _ENTRY = re.compile(
     r"^(?P<key>[\w-]++):(?P<value>[^\r\n]*+(?:(?:\r?\n|(?!))++[ \t-][^\r\n]*+|(?!))*+)",
     re.MULTILINE,
 )
+_NAME = re.compile(r"""^["']?name["']?[ \t]*:[^\r\n]*(?:\r?\n[ \t][^\r\n]*)*""", re.MULTILINE)
 _STARTS_PLAIN = re.compile(r"""[ \t]+[^\s"'\[{|>&*!#]""")
 _COMMENT = re.compile(r"\s#.*")
 _COLON = re.compile(r":(?:\s|$)")
@@ -102,6 +103,13 @@ def without_slips(front: Frontmatter) -> Frontmatter:
     if len(front.yaml) > FRONTMATTER_LENGTH:
         return front
     return replace(front, yaml=_ENTRY.sub(_with_quotes, front.yaml))
+
+
+def with_name(front: Frontmatter, name: str) -> Frontmatter:
+    """The frontmatter with a valid name in place of its own, or before its other fields if it has none."""
+    line = yaml.safe_dump({"name": name}).strip()
+    written, found = _NAME.subn(line, front.yaml)
+    return replace(front, yaml=written if found else f"{line}\n{front.yaml}")
 
 
 def with_description(front: Frontmatter, description: str) -> Frontmatter:

@@ -82,6 +82,15 @@ def suggested_name(bundle: Bundle, manifest: Manifest) -> str | None:
     return next(filter(is_valid_name, names), None)
 
 
+def renamed(bundle: Bundle, name: str) -> Bundle:
+    """The bundle under another valid name, in its folder and its frontmatter. Nothing else of it changes."""
+    if (front := frontmatter.split(bundle.skill_md)) is None:
+        return Bundle(bundle.files, bundle.executable, folder=name)
+    front = frontmatter.with_name(front, name)
+    text = front.opening + front.yaml + front.closing + front.body
+    return Bundle({**bundle.files, SKILL_MD: text.encode()}, bundle.executable, folder=name)
+
+
 def repair(skill_md: str) -> str | None:
     """The text with quotes around values that hold a colon, if that makes its frontmatter valid."""
     front = frontmatter.split(skill_md)

@@ -58,7 +58,7 @@ def estimate(
     actor.require(Right.AUTHOR)
     production = Production(actor.project)
     around, policy = production.around(version), production.policy
-    gating = starting.endpoint_for(version, endpoint_name or policy.endpoint, around.reached)
+    gating = starting.endpoint_for(version, endpoint_name, around.reached)
     repeats = starting.repeats_for(repeats, least=policy.repeats)
     cases = list(starting.gating_cases(version, around).select_related("suite"))
     holdout = [case for case in cases if case.role == Role.HOLDOUT]

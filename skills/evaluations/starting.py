@@ -8,6 +8,7 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 
 from memoryhub.accounts.access import Actor, Right
+from memoryhub.accounts.models import Project
 from memoryhub.accounts.subjects import lock_against_erasure
 from memoryhub.audit import chain
 from memoryhub.evals.cases.suites import visible_cases
@@ -19,7 +20,7 @@ from memoryhub.evals.models import Arm, Case, CaseContent, Experiment, Status
 from memoryhub.evals.specs import Role
 from memoryhub.harness.kinds import RUNNABLE, Kind
 from memoryhub.lib.errors import Conflict, Forbidden, Invalid
-from memoryhub.llm.endpoints import BUILTIN_NAME, chosen_endpoint
+from memoryhub.llm.endpoints import chosen_endpoint, default_endpoint
 from memoryhub.llm.models import Endpoint
 from skills.bundles.bundle import SKILL_MD
 from skills.bundles.scanning import count_quoted, find_secrets
@@ -28,11 +29,12 @@ from skills.evaluations.verdicts import closed_experiments, conclude
 from skills.gating import policy
 from skills.gating.arms import GUARDING_ROLES, Production, Surroundings
 from skills.gating.staleness import circumstances_of, is_same_test, present_circumstances, what_changed
-from skills.models import DECIDING, MOST_REPEATS, Evaluation, Purpose, Skill, State, Version, policy_of
+from skills.models import DECIDING, MOST_REPEATS, Evaluation, Purpose, Skill, State, Version, Watch, policy_of
 from skills.versions.lifecycle import Action, check, lock_skill, locked, move
 
 TRIED_ONE_IN = 4
 MOST_SOLVERS = 8
+_JUDGED = (State.EVALUATING, State.CANDIDATE, State.APPROVED, State.REJECTED)
 
 
 @transaction.atomic
@@ -40,9 +42,9 @@ def evaluate(version: Version, *, actor: Actor, endpoint_name: str = "", repeats
     """Queue a version's evaluation against the live one, freezing both, the cases, the endpoint and the policy."""
     lock_against_erasure(actor.project_id)
     version = Version.objects.get(id=version.id)
-    check(version, Action.EVALUATE, actor)
+    _check_for(version, endpoint_name, actor)
     policy, around = policy_of(actor.project), Production(actor.project).around(version)
-    endpoint = endpoint_for(version, endpoint_name or policy.endpoint, around.reached)
+    endpoint = endpoint_for(version, endpoint_name, around.reached)
     if policy.endpoint not in ("", endpoint.name):
         raise Conflict(f"The policy lets only “{policy.endpoint}” gate. Use it, or make a dry run.")
     faults = _bundle_faults(version)
@@ -154,9 +156,30 @@ def resume(evaluation: Evaluation, *, actor: Actor) -> None:
     actor.require(Right.AUTHOR)
     with locked(evaluation.version) as version:
         experiments.resume(evaluation.experiment)
+        Watch.objects.filter(about=evaluation.pk).delete()  # If it sticks again, that is news.
         if evaluation.purpose == Purpose.GATING:
             chain.record(actor, "version.resume", version)
         enqueue(evaluation.pk)
+
+
+def _check_for(version: Version, endpoint_name: str, actor: Actor) -> None:
+    """Refuse a version that cannot be evaluated now. If its evaluation is not on the endpoint asked for, say that."""
+    try:
+        check(version, Action.EVALUATE, actor)
+    except Conflict as refusal:
+        used = version.evaluation.experiment.endpoint_name if version.evaluation else ""
+        if not (used and endpoint_name and version.state in _JUDGED) or used == endpoint_name:
+            raise
+        asked = endpoint_for(version, endpoint_name)
+        if version.state == State.EVALUATING:
+            said = f"is being evaluated on “{used}”, not on “{asked}”. Cancel that evaluation, and ask again."
+        else:
+            again = "submitted" if version.state == State.REJECTED else "evaluated"
+            said = (
+                f"was evaluated on “{used}”, not on “{asked}”, and that result stands. It can be {again} again once an "
+                f"admin makes “{asked}” the policy's gating endpoint. A dry run on “{asked}” is possible now."
+            )
+        raise Conflict(f"{version.label} {said}", code="other_endpoint") from refusal
 
 
 def _create(
@@ -283,9 +306,15 @@ def _begin(evaluation: Evaluation, actor: Actor) -> None:
         enqueue(experiment.id)
 
 
+def usual_endpoint(project: Project) -> str:
+    """The name of the endpoint of an evaluation that names none: the policy's, or else the project's default."""
+    return policy_of(project).endpoint or default_endpoint(project).name
+
+
 def endpoint_for(version: Version, name: str, reached: Sequence[Version] = ()) -> Endpoint:
-    """The endpoint of that name, or the built-in model, if it can run the version and the skills that it reaches."""
-    endpoint = chosen_endpoint(version.skill.project, name or BUILTIN_NAME, runners=True)
+    """The endpoint of that name, or else the usual one, if it can run the version and the skills that it reaches."""
+    project = version.skill.project
+    endpoint = chosen_endpoint(project, name or usual_endpoint(project), runners=True)
     code = next((each for each in (version, *reached) if not endpoint.is_runner and each.skill.kind in RUNNABLE), None)
     if code:
         why = "" if code == version else f"{version.label} must meet the safety cases and probes of {code.skill}. "

@@ -75,6 +75,8 @@ class Use(models.Model):
     key = models.CharField(max_length=64)
     run = models.ForeignKey(Run, null=True, on_delete=models.SET_NULL, related_name="uses")
     at = models.DateTimeField()
+    # When MemoryHub first heard of it. Release 0.1.0 did not record that.
+    reported_at = models.DateTimeField(null=True, default=timezone.now)
     success = models.BooleanField(null=True)
     safety_incident = models.BooleanField(default=False)
     # From the exposure. They are empty when a run only named the version.
@@ -88,6 +90,8 @@ class Use(models.Model):
         constraints = [models.UniqueConstraint(fields=["key", "version"], name="skills_each_use_once")]
         indexes = [
             models.Index(fields=["version", "at"], name="skills_use_by_time"),
+            models.Index(fields=["version", "reported_at"], name="skills_use_by_report"),
+            models.Index(fields=["at"], condition=models.Q(success=False), name="skills_failed_uses"),
             models.Index(fields=["exposure_hash"], name="skills_use_by_exposure"),
         ]
 

@@ -6,7 +6,7 @@ from django.template.defaultfilters import pluralize
 
 from memoryhub.lib import stats
 from memoryhub.lib.errors import NotFound
-from skills.canary_monitor import BEGUN
+from skills.canary_monitor import BEGUN, Gain
 from skills.models import Canary, Verdict, Version
 
 # With this many on the canary, a reader starts to wonder why it is not yet safe.
@@ -32,6 +32,8 @@ class CanaryReading:
     canary: Canary
     new: ArmReading
     control: ArmReading
+    # None until the canary is shown to be better.
+    gain: Gain | None
     known: str
     unknown: str
     warning: str
@@ -49,8 +51,9 @@ def read_canary(canary: Canary) -> CanaryReading:
     tallies = monitor.reported
     new = ArmReading(sum(each.canary for each in tallies), sum(each.canary_failures for each in tallies))
     control = ArmReading(sum(each.control for each in tallies), sum(each.control_failures for each in tallies))
-    known, unknown = _in_words(canary, new.subjects + control.subjects)
-    return CanaryReading(canary, new, control, known, unknown, _warning(canary, new))
+    gain = monitor.gain if canary.verdict == Verdict.SAFE else None
+    known, unknown = _in_words(canary, new.subjects + control.subjects, gain)
+    return CanaryReading(canary, new, control, gain, known, unknown, _warning(canary, new))
 
 
 def _warning(canary: Canary, new: ArmReading) -> str:
@@ -76,10 +79,16 @@ def _warning(canary: Canary, new: ArmReading) -> str:
     return ""
 
 
-def _in_words(canary: Canary, subjects: int) -> tuple[str, str]:
+def _in_words(canary: Canary, subjects: int, gain: Gain | None) -> tuple[str, str]:
     new, old, margin = canary.version.label, canary.control.label, f"{canary.margin * 100:g} points"
     if canary.verdict == Verdict.HARMFUL:
         return f"{new} did harm, and was quarantined.", "The rates cannot say why. The failed runs may."
+    if gain:
+        estimate, low, high = (f"{each * 100:.1f}" for each in gain)
+        return (
+            f"{new} is better than {old}: its failure rate is {estimate} points lower (95% interval: {low} to {high}).",
+            "That holds however often you look. It does not rule out a rare harm that outcomes do not report.",
+        )
     if canary.verdict == Verdict.SAFE:
         return (
             f"{new} does not fail more often than {old} by {margin} or more.",

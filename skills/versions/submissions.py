@@ -1,7 +1,6 @@
-"""Store bundles, or everything that a repository gives its agents, as new drafts."""
+"""Store a bundle as a new draft."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 
 from django.db import transaction
 
@@ -13,11 +12,10 @@ from memoryhub.evals.formats.case_files import ImportOptions, read_cases
 from memoryhub.evals.models import Suite
 from memoryhub.evals.specs import CaseSpec
 from memoryhub.harness.kinds import GUARDRAIL_KINDS, Kind
-from memoryhub.lib.errors import Conflict, Forbidden, Invalid, Refusal, located
-from skills.bundles.bundle import Bundle, quoted
+from memoryhub.lib.errors import Conflict, Forbidden, Invalid, Refusal
+from skills.bundles.bundle import Bundle
 from skills.bundles.manifest import Manifest, Problem, is_valid_name, read_manifest, suggested_name
 from skills.bundles.placement import read_placement
-from skills.bundles.repositories import read_repository
 from skills.gating.staleness import is_same_test, present_circumstances
 from skills.models import File, Skill, State, Version
 from skills.versions.lifecycle import lock_skill
@@ -59,36 +57,6 @@ def submit(bundle: Bundle, *, actor: Actor, name: str | None = None, note: str =
     )
     chain.record(actor, "version.submit", version, to_state=version.state, details={"digest": version.digest})
     return version
-
-
-@dataclass(frozen=True)
-class Receipt:
-    """What became of one bundle among many."""
-
-    name: str
-    version: Version | None = None
-    skipped: str = ""
-
-
-def submit_many(bundles: Sequence[Bundle], *, actor: Actor, note: str = "") -> list[Receipt]:
-    """Submit each bundle, once all can be read. Content that is not new is skipped, so a folder can be sent again."""
-    actor.require(Right.SUBMIT)
-    named: dict[str, Bundle] = {}
-    for bundle in bundles:
-        manifest = read_manifest(bundle)
-        name = name_for(bundle, manifest, None)
-        with located(f"In “{name}”"):
-            require_person_for(read_placement(bundle, manifest).kind, actor)
-        if name in named:
-            raise Invalid(f"Two of these skills are named “{name}”. Rename one, or upload them one at a time.")
-        named[name] = bundle
-    receipts = []
-    for name, bundle in named.items():
-        try:
-            receipts.append(Receipt(name, submit(bundle, name=name, actor=actor, note=note)))
-        except Conflict as repeat:
-            receipts.append(Receipt(name, skipped=repeat.message))
-    return receipts
 
 
 def require_person_for(kind: str, actor: Actor, *, proposed: bool = False) -> None:
@@ -172,31 +140,3 @@ def _declared_version(manifest: Manifest) -> str:
     metadata = manifest.fields.get("metadata")
     nested = metadata.get("version") if isinstance(metadata, dict) else None
     return str(manifest.fields.get("version") or nested or "")[:64]
-
-
-@dataclass(frozen=True)
-class Imported:
-    """What became of one file or folder."""
-
-    source: str
-    version: Version | None = None
-    skipped: str = ""
-
-
-def import_repository(filename: str, data: bytes, *, actor: Actor, note: str = "") -> list[Imported]:
-    """Submit a repository's skills, rules and subagents, a transaction each. What is not new is skipped."""
-    actor.require(Right.SUBMIT)
-    results, sources = [], dict[str, str]()
-    for part in read_repository(filename, data):
-        if part.bundle is None:
-            results.append(Imported(part.source, skipped=part.skipped))
-            continue
-        try:
-            name = name_for(part.bundle, read_manifest(part.bundle), None)
-            if name in sources:
-                raise Conflict(f"{quoted(sources[name])} has the name “{name}” already. Rename one if they differ.")
-            sources[name] = part.source
-            results.append(Imported(part.source, submit(part.bundle, actor=actor, note=note)))
-        except Refusal as refusal:
-            results.append(Imported(part.source, skipped=refusal.message))
-    return results

@@ -35,6 +35,7 @@ def headers(reply):
 def test_it_gives_what_the_view_gives_from_one_query(team, candidate, django_assert_num_queries):
     canaries.start(team.approve(candidate), percent=50, actor=team.reviewer, reason="Try it.")
     api, arms = team.api(team.agent), set()
+    api.get(RESOLVE)  # Its first use is recorded.
 
     for subject in ["", " padded ", "顾客", *map(str, range(20))]:
         # Django does not see the prepared one.
@@ -87,3 +88,25 @@ def test_it_takes_no_install_link_and_no_foreign_host(team, live):
 
     assert ProjectClient("default", link).get(RESOLVE).status_code == 401
     assert team.api(team.agent).get(RESOLVE, headers={"Host": "elsewhere.example"}).status_code == 400
+
+
+@pytest.mark.parametrize("path", [RESOLVE, "skills/"])
+def test_a_tokens_last_use_is_shown_and_seldom_written(team, live, path):
+    admin, agent = team.api(team.admin), team.api(team.agent)
+    token = Token.objects.filter(user=team.agent.user)
+
+    def shown():
+        return next(each for each in admin.get("tokens/").json()["results"] if each["owner"] == team.agent.name)
+
+    assert shown()["last_used_at"] is None
+    assert "no use recorded" in team.web(team.admin).get("/p/default/settings/tokens/").text
+    agent.get(path)
+    first = shown()["last_used_at"]
+    agent.get(path)
+    assert first is not None
+    assert shown()["last_used_at"] == first
+    assert "no use recorded" not in team.web(team.admin).get("/p/default/settings/tokens/").text
+
+    token.update(last_used_at=timezone.now() - tokens.USE_NOTED_EVERY)
+    agent.get(path)
+    assert shown()["last_used_at"] > first

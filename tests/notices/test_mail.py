@@ -1,8 +1,10 @@
+import json
+
 import pytest
 from django.db import connection
 
 from memoryhub.accounts import members
-from memoryhub.notices import inbox, tasks
+from memoryhub.notices import inbox, tasks, webhooks
 from memoryhub.notices.models import Delivery, Kind
 from tests.notices.samples import announce
 
@@ -71,3 +73,13 @@ def test_choosing_by_api(team):
     for flaw in ({"address": ""}, {"address": "a@team.example\nBcc: b@team.example"}, {"kinds": ["review_wanted"]}):
         assert api.put("notices/email/", choice | flaw).status_code == 400
     assert api.get("notices/email/").json() == choice | {"can_send": False}
+
+
+def test_a_notices_links_come_by_email_and_to_a_webhook(team, mail_server, receiver):
+    webhooks.add_webhook("Chat", receiver.url, [Kind.PUBLISHED], actor=team.admin)
+    inbox.notify(team.project, Kind.PUBLISHED, "Look.", path="/here/", links={"Roll back": "/there/"})
+    tasks.deliver_due()
+    [message], body = mail_server.messages, json.loads(receiver.requests[0].body)
+    assert "Roll back: https://hub.example/there/" in message.get_content()
+    assert body["text"].endswith("https://hub.example/here/\nRoll back: https://hub.example/there/")
+    assert body["links"] == [{"label": "Roll back", "url": "https://hub.example/there/"}]

@@ -35,6 +35,7 @@ def test_a_receiver_can_verify_what_it_chose_to_get(team, receiver):
         "kind": "published",
         "project": "default",
         "url": "https://hub.example/p/default/skills/",
+        "links": [],
         "at": notice.created_at.isoformat(),
     }
 

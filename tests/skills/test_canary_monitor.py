@@ -92,3 +92,18 @@ def test_a_head_start_of_the_canary_s_successes_is_no_evidence():
 def test_a_share_raised_in_a_worse_week_is_no_harm_and_in_a_better_one_hides_none():
     assert after(Tally(0.05, 95, 5, 1805, 95), Tally(0.5, 700, 300, 700, 300)).evidence_of_harm < 1
     assert after(Tally(0.1, 120, 80, 1260, 540), Tally(0.5, 890, 110, 950, 50)).shows_harm
+
+
+@pytest.mark.parametrize("arrival", ["prompt", "the canary first", "failures last"])
+def test_equal_arms_are_seldom_called_better(arrival):
+    canaries = Scenario(arrival, 0.5, 0.2, 0.2, subjects=2000, canaries=40).gains()
+
+    assert sum(map(bool, canaries)) <= 2
+
+
+def test_the_interval_of_a_gain_holds_at_every_reading():
+    canaries = Scenario("prompt", 0.5, 0.03, 0.43, subjects=600, canaries=20).gains()
+
+    assert all(canaries)
+    assert sum(any(not gain.low < 0.4 < gain.high for gain in gains) for gains in canaries) <= 1
+    assert all(gains[-1].high - gains[-1].low < 0.3 for gains in canaries)

@@ -107,7 +107,7 @@ def test_only_another_reviewer_is_offered_to_import_results(team, admin, page):
 def test_several_files_upload_at_once(admin):
     uploads = [SimpleUploadedFile("SKILL.md", skill_md("Text", name).encode()) for name in ("one", "two")]
 
-    assert "2 skills uploaded" in admin.post(f"{HERE}upload/", {"uploads": uploads}).text
+    assert "2 new drafts" in admin.post(f"{HERE}upload/", {"uploads": uploads}).text
     assert admin.post(f"{HERE}upload/").status_code == 400
 
 

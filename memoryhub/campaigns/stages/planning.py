@@ -30,7 +30,7 @@ from memoryhub.harness.components import Component
 from memoryhub.harness.kinds import RUNNABLE, Kind
 from memoryhub.lib.errors import Conflict, Invalid
 from memoryhub.lib.files.decoding import require_storable
-from memoryhub.llm.endpoints import BUILTIN_NAME, chosen_endpoint
+from memoryhub.llm.endpoints import chosen_endpoint, default_endpoint
 from memoryhub.llm.models import Endpoint
 from skills.bundles.scanning import find_secrets
 from skills.gating.arms import Production
@@ -84,7 +84,7 @@ def plan(
     campaign = Campaign(skill=skill, method=method, planned_by=actor.account, base=_base(skill))
     _set_options(campaign, recipe, {name: value for name, value in (options or {}).items() if value is not None})
     _set_proposer(campaign, recipe, proposer_name, learning_skill_name)
-    solver = chosen_endpoint(actor.project, solver_name or BUILTIN_NAME, runners=True)
+    solver = chosen_endpoint(actor.project, solver_name or default_endpoint(actor.project).name, runners=True)
     base = campaign.base.component(with_files=True)
     # Without the live memory, which every batch would have to build again. The winner meets it in its evaluation.
     shared = Production(actor.project).around(campaign.base).shared

@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from memoryhub.accounts.models import User
+from memoryhub.audit.credentials import NAME as NAME_OF_CREDENTIALS
+from memoryhub.audit.credentials import Credential
 from memoryhub.audit.models import Entry
 from memoryhub.audit.withdrawals import NAME as NAME_OF_WITHDRAWALS
 from memoryhub.audit.withdrawals import Withdrawal, list_withdrawals
@@ -21,6 +23,7 @@ class Backlog:
 
     erasures: list[replaying.Listed]
     withdrawals: list[Withdrawal]
+    credentials: list[Credential]
 
     @classmethod
     def read(cls, folders: Iterable[Path]) -> Self:
@@ -32,6 +35,7 @@ class Backlog:
         return cls(
             list(map(replaying.Listed.read, _rows(folders, erasing.NAME))),
             list(map(Withdrawal.read, _rows(folders, NAME_OF_WITHDRAWALS))),
+            list(map(Credential.read, _rows(folders, NAME_OF_CREDENTIALS))),
         )
 
     def replay(self) -> str:
@@ -50,8 +54,8 @@ class Backlog:
 
 
 def is_ledger(folder: Path) -> bool:
-    """Whether the folder holds a list of erasures or of withdrawals."""
-    return any((folder / name).exists() for name in (erasing.NAME, NAME_OF_WITHDRAWALS))
+    """Whether the folder holds a list of erasures, withdrawals or credentials."""
+    return any((folder / name).exists() for name in (erasing.NAME, NAME_OF_WITHDRAWALS, NAME_OF_CREDENTIALS))
 
 
 def _rows(folders: Iterable[Path], name: str) -> Iterator[dict[str, Any]]:

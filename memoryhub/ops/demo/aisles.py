@@ -6,6 +6,7 @@ from django.db import transaction
 
 from memoryhub.campaigns.models import Method
 from memoryhub.campaigns.stages import planning
+from memoryhub.llm.endpoints import BUILTIN_NAME
 from memoryhub.ops.demo import accounts, loading
 
 SKILL_NAME = "shop-floor-memory"
@@ -82,4 +83,4 @@ def prepare() -> None:
     author = accounts.actor(accounts.AUTHOR)
     if not author.project.skills.filter(name=SKILL_NAME).exists():
         skill = loading.add_skill(FORGETFUL, CASES)
-        planning.plan(skill, Method.MEMEVOLVE, actor=author, options=OPTIONS)
+        planning.plan(skill, Method.MEMEVOLVE, actor=author, solver_name=BUILTIN_NAME, options=OPTIONS)

@@ -83,7 +83,7 @@ def prepare_traffic() -> Version:
 def start(version: Version) -> None:
     """Have the worker evaluate a candidate on the built-in model, or go on with one that stopped."""
     if version.state == State.DRAFT:
-        starting.evaluate(version, actor=accounts.actor(accounts.AUTHOR))
+        starting.evaluate(version, actor=accounts.actor(accounts.AUTHOR), endpoint_name=BUILTIN_NAME)
     elif version.state == State.EVALUATING and version.gating_evaluation.experiment.status == Status.INCOMPLETE:
         starting.resume(version.gating_evaluation, actor=accounts.actor(accounts.AUTHOR))
 

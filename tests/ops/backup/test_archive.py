@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import zipfile
 
 import pytest
@@ -8,9 +9,11 @@ from django.core.management import CommandError, call_command
 from django.db import DatabaseError, connection, transaction
 from django.db.migrations.recorder import MigrationRecorder
 
+from memoryhub.accounts import tokens
 from memoryhub.accounts.models import User
 from memoryhub.audit import checkpoints, withdrawals
 from memoryhub.audit.models import Entry
+from memoryhub.llm import endpoints
 from memoryhub.memory.models import Memory
 from memoryhub.privacy import erasing
 from memoryhub.privacy.subject_data import Request
@@ -179,3 +182,27 @@ def test_a_backup_replaces_only_a_file_and_leaves_no_table_out(db, home):
     MigrationRecorder(connection).record_applied("skills", "0999_later")
     with pytest.raises(CommandError, match="later release"):
         back_up(home)
+
+
+def test_a_restore_names_the_tokens_and_keys_that_no_longer_work(
+    team, home, django_capture_on_commit_callbacks, capsys
+):
+    def issue(name):
+        return tokens.issue_token(team.agent.user, name=name, scope="write", actor=team.admin)
+
+    with django_capture_on_commit_callbacks(execute=True):
+        (leaked, _), _ = issue("leaked"), issue("untouched")
+        backup = back_up(home)
+        (_, secret), (brief, _) = issue("newer"), issue("brief")
+        tokens.revoke_token(leaked, actor=team.admin)
+        tokens.revoke_token(brief, actor=team.admin)
+        endpoints.save_endpoint({"api_key": "rotated"}, actor=team.admin, endpoint=team.endpoint)
+    lose_everything(home)
+
+    call_command("restore", backup)
+
+    newer, key, revoked = (line for line in capsys.readouterr().out.splitlines() if line.startswith("- "))
+    assert f"{secret[:8]}… of default-agent (“newer”) in default: it was made after the backup" in newer
+    assert "API key of the endpoint “scripted”" in key
+    assert "(“leaked”) in default: it has been taken away" in revoked
+    assert not {secret, "rotated"} & set(re.findall(r"[\w-]+", (home / "ledger/credentials.jsonl").read_text()))

@@ -398,3 +398,23 @@ def test_batches_at_once_count_each_subject_once(committing_team):
 
     assert (Observation.objects.count(), Use.objects.count()) == (40, 40)
     assert reading(canary).new.subjects + reading(canary).control.subjects == 40
+
+
+def test_a_clearly_better_canary_says_so_and_is_told_of_once(team, canary):
+    on_canary, on_control = arms(team, canary, 140)
+    api, address = team.api(team.reviewer), "skills/support/versions/2/canary/"
+    tasks.watch_outcomes()
+    assert api.get(address).json()["gain"] is None
+
+    report(team, *mixed(on_canary, 35), *mixed(on_control, 2))
+    tasks.watch_outcomes()
+    tasks.watch_outcomes()
+
+    reading = api.get(address).json()
+    assert reading["gain"]["estimate"] == pytest.approx(66 / 140)
+    assert 0 < reading["gain"]["low"] < 66 / 140 < reading["gain"]["high"] < 1
+    said = "v2 is better than v1: its failure rate is 47.1 points lower (95% interval: "
+    assert said in team.web(team.viewer).get(f"/p/default/{address}").text
+    [notice] = api.get("notices/", {"kind": "canary_better"}).json()["results"]
+    assert said in notice["text"]
+    assert notice["links"][0]["url"].endswith("/versions/2/publish/")

@@ -104,11 +104,11 @@ def test_a_repository_with_nothing_for_agents_is_refused():
 
 
 def test_importing_again_makes_drafts_only_of_what_changed(team):
-    page = team.web(team.author).post(
+    page = (web := team.web(team.author)).post(
         "/p/default/harness/import/", {"upload": SimpleUploadedFile("r.zip", zip_of(REPOSITORY))}
     )
-    assert "12 new drafts" in page.text
     assert "has the name “refunds” already" in page.text
+    assert "12 new drafts" in web.post("/p/default/harness/import/", page.context["form"].initial).text
     changed = SimpleUploadedFile("r.zip", zip_of(REPOSITORY | {"AGENTS.md": "Run them twice."}))
     parts = team.api(team.author).post("harness/import/", {"file": changed}, format="multipart").json()["parts"]
     assert [(part["source"], part["version"]["number"]) for part in parts if part["version"]] == [("AGENTS.md", 2)]

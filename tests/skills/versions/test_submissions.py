@@ -87,8 +87,12 @@ def test_many_skills_arrive_together_and_the_unchanged_are_skipped(team):
 
 @pytest.mark.parametrize(
     ("bad", "status"),
-    [({"../escape.md": "x"}, 400), ({"two/SKILL.md": skill_md("Twin", "one")}, 400), ({"one/big": b"0" * 2**25}, 413)],
-    ids=["dot dot", "same name twice", "bomb"],
+    [
+        ({"../escape.md": "x"}, 400),
+        ({"two/SKILL.md": "---\nkind: skil\n---\nText"}, 400),
+        ({"one/big": b"0" * 2**25}, 413),
+    ],
+    ids=["dot dot", "misspelt kind", "bomb"],
 )
 def test_one_bad_part_stores_nothing(team, bad, status):
     upload = zipped({"one/SKILL.md": skill_md("Text", "one")} | bad)

@@ -66,7 +66,7 @@ class CampaignSerializer(serializers.ModelSerializer):
 class PlanSerializer(serializers.ModelSerializer):
     skill = serializers.CharField()
     method = serializers.ChoiceField(Method.choices)
-    solver = serializers.CharField(default="", help_text="An endpoint. By default, the built-in model.")
+    solver = serializers.CharField(default="", help_text="An endpoint. Left out, the project's default.")
     proposer = serializers.CharField(default="", help_text="An endpoint.")
     learning_skill = serializers.CharField(default="", help_text="For MCE: a live one, in place of the built-in one.")
 

@@ -1,5 +1,7 @@
 """Model endpoints."""
 
+from functools import cached_property
+
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -11,7 +13,26 @@ from memoryhub.llm import endpoints, health
 from memoryhub.llm.models import Endpoint
 
 
-class EndpointSerializer(serializers.ModelSerializer):
+class EndpointSummarySerializer(serializers.ModelSerializer):
+    """An endpoint as those who do not manage it see it. Its other settings can hold credentials."""
+
+    is_default = serializers.SerializerMethodField(help_text="Evaluations that name no endpoint run on this one.")
+
+    class Meta:
+        model = Endpoint
+        fields = ["name", "model", "is_builtin", "is_runner", "is_default"]
+
+    def get_is_default(self, endpoint: Endpoint) -> bool:
+        return endpoint == self._default
+
+    @cached_property
+    def _default(self) -> Endpoint:
+        return endpoints.default_endpoint(self.context["actor"].project)
+
+
+class EndpointSerializer(EndpointSummarySerializer):
+    """An endpoint with all its settings."""
+
     api_key = serializers.CharField(
         write_only=True, required=False, allow_blank=True, allow_null=True, help_text="Encrypted, and never shown."
     )
@@ -19,15 +40,7 @@ class EndpointSerializer(serializers.ModelSerializer):
 
     class Meta:
         model = Endpoint
-        fields = [*endpoints.EDITABLE_FIELDS, "api_key", "has_key", "is_builtin"]
-
-
-class EndpointSummarySerializer(serializers.ModelSerializer):
-    """An endpoint as those who do not manage it see it. Its other settings can hold credentials."""
-
-    class Meta:
-        model = Endpoint
-        fields = ["name", "model", "is_builtin", "is_runner"]
+        fields = [*endpoints.EDITABLE_FIELDS, "api_key", "has_key", "is_builtin", "is_default"]
 
 
 class TestResultSerializer(serializers.Serializer):
@@ -63,6 +76,12 @@ class Endpoints(Resource):
     def destroy(self, request: Request) -> Response:
         endpoints.remove_endpoint(self._endpoint(), actor=self.actor)
         return Response(status=204)
+
+    @detail_route("post", request=None)
+    def default(self, request: Request) -> Response:
+        """Make this the endpoint of evaluations that name none, unless the policy names one."""
+        endpoints.make_default(endpoint := self._endpoint(), actor=self.actor)
+        return self.reply(endpoint)
 
     @detail_route("post", request=None, responses=TestResultSerializer)
     def test(self, request: Request) -> Response:

@@ -59,7 +59,7 @@ class TokenSerializer(serializers.ModelSerializer):
 
     class Meta:
         model = Token
-        fields = ["id", "name", "owner", "scope", "hint", "status", "created_at", "expires_at"]
+        fields = ["id", "name", "owner", "scope", "hint", "status", "created_at", "expires_at", "last_used_at"]
 
 
 class IssuedTokenSerializer(serializers.Serializer):

@@ -1,5 +1,7 @@
 """A person's inbox, and a project's webhooks and delivery log."""
 
+from typing import Any
+
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.decorators import action
@@ -13,14 +15,20 @@ from memoryhub.notices import deliveries, inbox, sending, webhooks
 from memoryhub.notices.models import Delivery, Kind, Notice, Subscription, Webhook
 
 
+class NoticeLinkSerializer(serializers.Serializer):
+    label: Any = serializers.CharField()
+    url = serializers.CharField()
+
+
 class NoticeSerializer(serializers.ModelSerializer):
     kind = serializers.CharField(help_text=f"One of: {', '.join(Kind.values)}.")
     url = serializers.CharField()
+    links = NoticeLinkSerializer(many=True, help_text="Where to go next, such as to the failing runs or Roll back.")
     is_unread = serializers.BooleanField()
 
     class Meta:
         model = Notice
-        fields = ["id", "kind", "text", "url", "is_unread", "created_at"]
+        fields = ["id", "kind", "text", "url", "links", "is_unread", "created_at"]
 
 
 class SubscriptionSerializer(serializers.Serializer):

@@ -10,14 +10,16 @@ from rest_framework.response import Response
 
 from memoryhub.accounts.access import Right
 from memoryhub.api.base import ReasonSerializer, Resource
-from memoryhub.api.representations import ServedSerializer, VersionDetailSerializer, VersionSerializer
+from memoryhub.api.representations import ServedSerializer, VersionDetailSerializer
+from memoryhub.api.resources.skills.skills import ReceiptSerializer, UploadSerializer, import_parts
 from memoryhub.api.resources.skills.versions import BundleSerializer, bundle_in
 from memoryhub.api.schema import detail_route, filter_parameters
 from memoryhub.harness.kinds import Kind
 from memoryhub.lib import limits
+from skills.bundles.repositories import read_repository
 from skills.models import Fate, Suggestion
 from skills.serving import harness, resolving
-from skills.versions import submissions, suggestions
+from skills.versions import suggestions
 
 
 class HarnessQuerySerializer(serializers.Serializer):
@@ -37,19 +39,12 @@ class HarnessSummarySerializer(serializers.Serializer):
     missing = serializers.ListField(child=serializers.CharField(), help_text="The kinds with nothing live.")
 
 
-class RepositorySerializer(serializers.Serializer):
+class RepositorySerializer(UploadSerializer):
     file = serializers.FileField(help_text="A zip or tar.gz of a repository.")
-    note = serializers.CharField(default="", allow_blank=True, max_length=limits.REMARK_CHARACTERS)
-
-
-class ImportedPartSerializer(serializers.Serializer):
-    source: Any = serializers.CharField()
-    version = VersionSerializer(allow_null=True)
-    skipped = serializers.CharField(help_text="Why no version was made.")
 
 
 class ImportedPartsSerializer(serializers.Serializer):
-    parts = ImportedPartSerializer(many=True)
+    parts = ReceiptSerializer(many=True)
 
 
 class Harness(Resource):
@@ -68,15 +63,16 @@ class Harness(Resource):
         """Get what the harness costs in tokens, and which kinds it lacks."""
         return self.reply(harness.summarise(self.actor), HarnessSummarySerializer)
 
-    @extend_schema(request={"multipart/form-data": RepositorySerializer}, responses={201: ImportedPartsSerializer})
+    @extend_schema(
+        request={"multipart/form-data": RepositorySerializer},
+        responses={200: ImportedPartsSerializer, 201: ImportedPartsSerializer},
+    )
     def create(self, request: Request) -> Response:
         """Make drafts of a repository's AGENTS.md, CLAUDE.md, rules, subagents and skills."""
         self.actor.require(Right.SUBMIT)
         body = self.body(RepositorySerializer)
-        parts = submissions.import_repository(
-            body["file"].name, body["file"].read(), actor=self.actor, note=body["note"]
-        )
-        return self.reply({"parts": parts}, ImportedPartsSerializer, status=201)
+        receipts, status = import_parts(self, read_repository(body["file"].name, body["file"].read()), body)
+        return self.reply({"parts": receipts}, ImportedPartsSerializer, status=status)
 
 
 class SuggestSerializer(BundleSerializer):

@@ -1,5 +1,7 @@
 """Skills: upload many, serve one, roll it back, and adopt those already in use."""
 
+from typing import Any
+
 import django_filters
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
@@ -10,17 +12,19 @@ from memoryhub.accounts.access import Right
 from memoryhub.api.base import ReasonSerializer, Resource
 from memoryhub.api.representations import ServedSerializer, VersionSerializer
 from memoryhub.api.resources.settings.audit import EventSerializer
+from memoryhub.api.resources.skills.cases import PreviewSerializer
 from memoryhub.api.schema import detail_route, filter_parameters
 from memoryhub.evals.cases.suites import count_by_role
 from memoryhub.lib import limits
 from reviews import adoption, audit_log
 from reviews.blinding import Reader
-from skills.bundles.archives import read_bundles
+from skills.bundles.repositories import Part
 from skills.models import KIND_CHOICES, Skill
 from skills.releases import publishing
 from skills.releases.canaries import canary_of
 from skills.serving import resolving
-from skills.versions import browsing, submissions
+from skills.versions import browsing, importing
+from skills.versions.importing import Choices, Receipt
 
 
 class SkillSerializer(serializers.Serializer):
@@ -45,12 +49,38 @@ class SkillDetailSerializer(SkillSerializer):
 class UploadSerializer(serializers.Serializer):
     file = serializers.FileField(help_text="A SKILL.md, or a zip or tar.gz of any number of skill folders.")
     note = serializers.CharField(default="", allow_blank=True, max_length=limits.REMARK_CHARACTERS)
+    preview = serializers.BooleanField(
+        default=False, help_text="Say what would become of each part, and store nothing."
+    )
+    rename = serializers.JSONField(default=dict, help_text="A JSON object with a new name for each `source`.")
+    skip = serializers.ListField(child=serializers.CharField(), default=list, help_text="Sources to leave out.")
+    update = serializers.ListField(  # type: ignore[assignment]
+        child=serializers.CharField(),
+        default=list,
+        help_text="Sources that clash, and are to be the next version of the skill that has their name.",
+    )
+
+    def validate_rename(self, rename: object) -> object:
+        return serializers.DictField(child=serializers.CharField()).run_validation(rename)
 
 
 class ReceiptSerializer(serializers.Serializer):
+    source: Any = serializers.CharField(help_text="Its folder or file in the upload.")
     name = serializers.CharField()
-    version = VersionSerializer(allow_null=True)
-    skipped = serializers.CharField(help_text="Why no version was made.")
+    version = VersionSerializer(allow_null=True, help_text="Null in a preview.")
+    is_next = serializers.BooleanField(help_text="It is taken for the next version of a skill that the project has.")
+    skipped = serializers.CharField(help_text="Why no version is made.")
+    is_clash = serializers.BooleanField(help_text="It is skipped because a different skill has its name.")
+    suggested_name = serializers.CharField(help_text="A name that it could have, if it clashes.")
+
+
+def import_parts(resource: Resource, parts: list[Part], body: dict[str, Any]) -> tuple[list[Receipt], int]:
+    """Preview or import the parts as an upload's body asks. Returns the receipts, and the reply's status."""
+    choices = Choices(body["rename"], body["skip"], body["update"])
+    receipts = importing.plan(parts, choices, actor=resource.actor)
+    if body["preview"] or resource.query(PreviewSerializer)["preview"]:
+        return receipts, 200
+    return importing.carry_out(receipts, actor=resource.actor, note=body["note"]), 201
 
 
 class ReceiptsSerializer(serializers.Serializer):
@@ -84,14 +114,16 @@ class Skills(Resource):
     def list(self, request: Request) -> Response:
         return self.page(self.filtered(KindFilter, browsing.project_skills(self.actor)))
 
-    @extend_schema(request={"multipart/form-data": UploadSerializer}, responses={201: ReceiptsSerializer})
+    @extend_schema(
+        request={"multipart/form-data": UploadSerializer}, responses={200: ReceiptsSerializer, 201: ReceiptsSerializer}
+    )
     def create(self, request: Request) -> Response:
-        """Submit every skill in a file as a draft. Content that a skill has had before is skipped."""
+        """Submit every skill in a file as a draft. What is not new, or clashes with another skill, is skipped."""
         self.actor.require(Right.SUBMIT)
         body = self.body(UploadSerializer)
-        bundles = read_bundles(body["file"].name, body["file"].read())
-        receipts = submissions.submit_many(bundles, actor=self.actor, note=body["note"])
-        return self.reply({"skills": receipts}, ReceiptsSerializer, status=201)
+        parts = importing.parts_of_upload([(body["file"].name, body["file"].read())], actor=self.actor)
+        receipts, status = import_parts(self, parts, body)
+        return self.reply({"skills": receipts}, ReceiptsSerializer, status=status)
 
     @extend_schema(responses=SkillDetailSerializer)
     def retrieve(self, request: Request) -> Response:

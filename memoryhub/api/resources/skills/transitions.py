@@ -24,7 +24,7 @@ class DryRunSerializer(serializers.Serializer):
         source="endpoint_name",
         default="",
         allow_blank=True,
-        help_text="By default the policy's, or the built-in model.",
+        help_text="By default the policy's, or else the project's default endpoint.",
     )
     repeats = serializers.IntegerField(default=None, allow_null=True, help_text="Trials of each case on each arm.")
 
@@ -105,6 +105,12 @@ class ArmReadingSerializer(serializers.Serializer):
     interval = serializers.ListField(child=serializers.FloatField(), allow_null=True, help_text="Wilson's, at 95%.")
 
 
+class CanaryGainSerializer(serializers.Serializer):
+    estimate = serializers.FloatField(help_text="The fall in the failure rate; 0.25 is 25 points.")
+    low = serializers.FloatField(help_text="With `high`, a 95% interval that holds however often it is read.")
+    high = serializers.FloatField()
+
+
 class CanarySerializer(serializers.Serializer):
     verdict = serializers.ChoiceField(Verdict.choices, source="canary.verdict")
     percent = serializers.IntegerField(source="canary.percent")
@@ -116,6 +122,7 @@ class CanarySerializer(serializers.Serializer):
     evidence_of_safety = serializers.FloatField(source="canary.monitor.evidence_of_safety")
     canary = ArmReadingSerializer(source="new")
     control = ArmReadingSerializer()
+    gain = CanaryGainSerializer(allow_null=True, help_text="Null until the canary is shown to be better.")
     known = serializers.CharField()
     unknown = serializers.CharField()
     warning = serializers.CharField()

@@ -1,3 +1,4 @@
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -6,8 +7,9 @@ from django.core.management.base import CommandParser
 from django.db import transaction
 
 from memoryhub.audit import checkpoints
+from memoryhub.audit.models import Entry
 from memoryhub.lib.errors import Conflict
-from memoryhub.ops.backup import archive, ledgers
+from memoryhub.ops.backup import archive, credentials, ledgers
 from memoryhub.ops.launcher.home import Home
 from memoryhub.ops.management.base import RefusingCommand
 
@@ -33,11 +35,21 @@ class Command(RefusingCommand):
             with transaction.atomic():
                 backup.restore()
                 settings.SECRET_KEY = new_key or settings.SECRET_KEY
+                newest = Entry.objects.order_by("sequence").last()
+                backed_up_at = newest.at if newest else datetime.fromisoformat(backup.manifest.made_at)
+                worked = credentials.working_tokens(datetime.fromisoformat(backup.manifest.made_at))
                 replayed = backlog.replay()
                 if new_key:
                     home.replace_secret_key(new_key)
         self.stdout.write(f"Restored {backup.manifest.summary}.")
         self.stdout.write(replayed if ledger or backlog.erasures or backlog.withdrawals else _NO_LEDGER)
+        withdrawn = {each.object_id for each in backlog.withdrawals}
+        if broken := list(
+            credentials.broken(worked, backlog.credentials, backed_up_at=backed_up_at, withdrawn=withdrawn)
+        ):
+            self.stdout.write("\n- ".join(["These tokens and keys no longer work:", *broken]))
+        if not backlog.credentials:
+            self.stdout.write(f"Any token made or key entered after {backup.manifest.made_at} must be made again.")
         if aside := checkpoints.set_aside_if_contradicted():
             self.stdout.write(f"The checkpoints are of another or a longer chain, and were moved to {aside}.")
         if new_key:

@@ -17,7 +17,7 @@ from memoryhub.campaigns.search import traces
 from memoryhub.campaigns.stages import handover, planning
 from memoryhub.harness.kinds import Kind
 from memoryhub.lib.errors import Invalid
-from memoryhub.llm.endpoints import project_endpoints
+from memoryhub.llm.endpoints import default_endpoint, project_endpoints
 from memoryhub.metrics.frontiers import frontier_charts
 from memoryhub.web.forms import set_choices
 from memoryhub.web.pages import ProjectRequest, bind, form_page, go, list_page, paginate, project_page, show_list
@@ -47,6 +47,7 @@ class PlanForm(forms.Form):
         without = "An outside agent" if method == Method.META_HARNESS else "None: design by rule"
         learning = live_versions(project).filter(skill__kind=Kind.LEARNING_SKILL)
         self._choose("solver_name", project_endpoints(project, runners=True))
+        self.fields["solver_name"].initial = default_endpoint(project).name
         self._choose("proposer_name", project_endpoints(project), "" if recipe.needs_proposer else without)
         self._choose("learning_skill_name", [each.skill for each in learning], "The built-in one")
         if recipe.needs_proposer is False:

@@ -10,9 +10,7 @@ from django.http import HttpResponse
 
 from memoryhub.accounts.access import Right
 from memoryhub.evals.cases.suites import count_by_role
-from memoryhub.evals.models import Experiment
 from memoryhub.lib.errors import Refusal
-from memoryhub.llm.endpoints import BUILTIN_NAME
 from memoryhub.privacy import purging
 from memoryhub.web.forms import OptionalReasonForm, ReasonForm, set_choices, solver_choices
 from memoryhub.web.pages import ProjectRequest, action_page, bind, form_page, go, link, project_page, show_list
@@ -35,14 +33,9 @@ class TrialsForm(forms.Form):
 
     def __init__(self, *args: Any, version: Version, **kwargs: Any) -> None:
         project = version.skill.project
-        policy = policy_of(project)
         super().__init__(*args, **kwargs)
-        choices = solver_choices(project)
-        own = [name for name, _ in choices if name != BUILTIN_NAME]
-        used = Experiment.objects.filter(suite__project=project, endpoint_name__in=own).order_by("-created_at")
-        likeliest = policy.endpoint or used.values_list("endpoint_name", flat=True).first() or next(iter(own), "")
-        self.initial = {"endpoint_name": likeliest, "repeats": policy.repeats}
-        self.fields["endpoint_name"].widget.choices = choices
+        self.initial = {"endpoint_name": starting.usual_endpoint(project), "repeats": policy_of(project).repeats}
+        self.fields["endpoint_name"].widget.choices = solver_choices(project)
 
 
 class EvaluateForm(TrialsForm):

@@ -16,6 +16,7 @@ from memoryhub.llm import endpoints, health
 from memoryhub.llm.endpoints import PRESETS, RUNNER_TIMEOUT
 from memoryhub.llm.models import Endpoint
 from memoryhub.web.pages import ProjectRequest, bind, confirm_page, form_page, go, link, project_page
+from skills.models import policy_of
 
 
 class EndpointForm(forms.ModelForm):
@@ -62,7 +63,19 @@ class RunnerForm(forms.ModelForm):
 
 @project_page
 def index(request: ProjectRequest) -> HttpResponse:
-    context = {"endpoints": endpoints.project_endpoints(request.actor.project, runners=True), "presets": PRESETS}
+    """List the endpoints. A POST makes one of them the default."""
+    project = request.actor.project
+    if request.method == "POST":
+        request.actor.require(Right.CONFIGURE)
+        chosen = endpoints.chosen_endpoint(project, request.POST.get("default", ""), runners=True)
+        endpoints.make_default(chosen, actor=request.actor)
+        return go(request, "endpoints", say=f"“{chosen}” is the default endpoint.")
+    context = {
+        "endpoints": endpoints.project_endpoints(project, runners=True),
+        "default": endpoints.default_endpoint(project),
+        "gating": policy_of(project).endpoint,
+        "presets": PRESETS,
+    }
     return render(request, "settings/endpoints.html", context)
 
 

@@ -1,33 +1,26 @@
 """Bring skills in: upload them, write them, and adopt those already in use."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from django import forms
-from django.core.files.uploadedfile import UploadedFile
 from django.http import HttpResponse
 from django.shortcuts import render
 
 from memoryhub.accounts.access import Right
 from memoryhub.harness.kinds import Kind
 from memoryhub.lib.errors import Conflict, Invalid
-from memoryhub.web.forms import ManyFiles, ReasonForm, TextArea, remark, set_choices
-from memoryhub.web.pages import ProjectRequest, bind, form_page, go, link, project_page
+from memoryhub.web.forms import ReasonForm, TextArea, set_choices
+from memoryhub.web.pages import ProjectRequest, bind, form_page, link, project_page
+from memoryhub.web.screens.skills.importing import UploadForm, import_page, saved
 from reviews import adoption, version_files
 from reviews.ownership import is_barred_from
-from skills.bundles.archives import read_bundles
 from skills.bundles.bundle import Bundle, text_of_file
 from skills.bundles.manifest import repair
 from skills.bundles.starters import PURPOSES, starter
 from skills.models import Version
 from skills.versions import submissions
-
-
-class UploadForm(forms.Form):
-    uploads = ManyFiles(
-        label="Files",
-        help_text="One or more of: a SKILL.md, or a zip or tar.gz that holds any number of skill folders.",
-    )
-    note = remark(required=False, help_text="What changed, and why. Reviewers see it after they have voted.")
+from skills.versions.importing import parts_of_upload
 
 
 class EditorForm(forms.Form):
@@ -41,19 +34,10 @@ class AdoptForm(ReasonForm):
 
 @project_page
 def upload(request: ProjectRequest) -> HttpResponse:
-    request.actor.require(Right.SUBMIT)
-
-    def perform(uploads: Sequence[UploadedFile], note: str) -> HttpResponse:
-        bundles = [bundle for file in uploads for bundle in read_bundles(file.name or "", file.read())]
-        if len(bundles) == 1:
-            return _saved(request, submissions.submit(bundles[0], actor=request.actor, note=note))
-        receipts = submissions.submit_many(bundles, actor=request.actor, note=note)
-        return render(request, "skills/uploaded.html", {"receipts": receipts})
-
-    return form_page(
+    return import_page(
         request,
-        bind(UploadForm, request),
-        perform,
+        UploadForm,
+        partial(parts_of_upload, actor=request.actor),
         title="Upload skills",
         intro="Each becomes a draft of the skill that its frontmatter names. No agent gets it until it is published.",
         button="Upload",
@@ -68,7 +52,7 @@ def write(request: ProjectRequest) -> HttpResponse:
 
     def perform(text: str, note: str) -> HttpResponse:
         bundle = Bundle.from_texts({"SKILL.md": text})
-        return _saved(request, submissions.submit(bundle, actor=request.actor, note=note))
+        return saved(request, submissions.submit(bundle, actor=request.actor, note=note))
 
     return form_page(
         request,
@@ -99,7 +83,7 @@ def edit(request: ProjectRequest, version: Version, path: str = "SKILL.md") -> H
         assert old is not None
         content = (text.replace("\n", "\r\n") if "\r\n" in original else text).encode()
         bundle = Bundle({**old.files, path: content}, executable=old.executable)
-        return _saved(request, submissions.submit(bundle, name=version.skill.name, actor=request.actor, note=note))
+        return saved(request, submissions.submit(bundle, name=version.skill.name, actor=request.actor, note=note))
 
     return form_page(
         request,
@@ -125,11 +109,3 @@ def adopt(request: ProjectRequest) -> HttpResponse:
 
     rows = [(version, is_barred_from(version, request.actor)) for version in adoption.adoptable(request.actor)]
     return form_page(request, form, perform, template="skills/adopt.html", rows=rows)
-
-
-def _saved(request: ProjectRequest, version: Version) -> HttpResponse:
-    before = version_files.default_base(version)
-    dropped = before.files.exclude(path__in=version.files.values("path")).count() if before else 0
-    warning = f" It leaves out {dropped} of the files that {before.label} has." if before and dropped else ""
-    warning += "".join(f" {problem['message']}" for problem in version.problems if problem["code"] == "placement")
-    return go(request, "version", version, say=f"Saved {version} as a draft.{warning}")

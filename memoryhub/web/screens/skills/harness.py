@@ -3,8 +3,6 @@
 from uuid import UUID
 
 import django_filters
-from django import forms
-from django.core.files.uploadedfile import UploadedFile
 from django.db.models import Case, When
 from django.http import HttpResponse
 from django.shortcuts import render
@@ -13,27 +11,21 @@ from django.views.decorators.http import require_POST
 
 from memoryhub.accounts.access import Right
 from memoryhub.harness.kinds import ENFORCED, Kind
-from memoryhub.web.forms import OptionalReasonForm, remark
+from memoryhub.web.forms import OptionalReasonForm
 from memoryhub.web.pages import ProjectRequest, bind, form_page, go, link, paginate, project_page, show_list
+from memoryhub.web.screens.skills.importing import RepositoryForm, import_page
 from reviews import version_files
+from skills.bundles.repositories import read_repository
 from skills.bundles.starters import PURPOSES
 from skills.models import KIND_CHOICES, TRIGGER_CHOICES, Fate, State, Version
 from skills.serving import harness
-from skills.versions import submissions, suggestions
+from skills.versions import suggestions
 
 
 class ComponentFilter(django_filters.FilterSet):
     q = django_filters.CharFilter(label="Search", field_name="skill__name", lookup_expr="icontains")
     kind = django_filters.ChoiceFilter(label="Kind", field_name="skill__kind", choices=KIND_CHOICES, empty_label="Any")
     trigger = django_filters.ChoiceFilter(label="Trigger", choices=TRIGGER_CHOICES, empty_label="Any")
-
-
-class RepositoryForm(forms.Form):
-    upload = forms.FileField(
-        label="Repository",
-        help_text="A zip or tar.gz, as GitHub or git archive makes it. For a local folder, run mhub import.",
-    )
-    note = remark(required=False, help_text="Where it comes from. Reviewers see it after they have voted.")
 
 
 @project_page
@@ -61,17 +53,10 @@ def index(request: ProjectRequest) -> HttpResponse:
 
 @project_page
 def import_repository(request: ProjectRequest) -> HttpResponse:
-    request.actor.require(Right.SUBMIT)
-
-    def perform(upload: UploadedFile, note: str) -> HttpResponse:
-        parts = submissions.import_repository(upload.name or "", upload.read(), actor=request.actor, note=note)
-        drafts = sum(part.version is not None for part in parts)
-        return render(request, "harness/imported.html", {"parts": parts, "drafts": drafts})
-
-    return form_page(
+    return import_page(
         request,
-        bind(RepositoryForm, request),
-        perform,
+        RepositoryForm,
+        lambda files: read_repository(*files[0]),
         title="Import a repository",
         intro="Its AGENTS.md and CLAUDE.md files, rules, subagents and skill folders become drafts. "
         "Nothing else of it is kept. Import it again to pick up changes.",

@@ -1,0 +1,15 @@
+from django.db import migrations, models
+
+
+class Migration(migrations.Migration):
+    dependencies = [
+        ("accounts", "0002_plain_field_names"),
+    ]
+
+    operations = [
+        migrations.AddField(
+            model_name="token",
+            name="last_used_at",
+            field=models.DateTimeField(blank=True, help_text="To within five minutes.", null=True),
+        ),
+    ]

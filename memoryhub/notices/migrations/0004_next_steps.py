@@ -1,0 +1,99 @@
+import django.contrib.postgres.fields
+from django.db import migrations, models
+
+OLD_KINDS = "{review_wanted,published,canary_stopped,rolled_back,safety_incident,safety_decay,campaign_ended}"
+NEW_KINDS = "{live_failing,reports_stopped,evaluation_stuck,canary_better}"
+
+
+class Migration(migrations.Migration):
+    dependencies = [
+        ("notices", "0003_plain_field_names"),
+    ]
+
+    operations = [
+        migrations.AddField(
+            model_name="notice",
+            name="next_steps",
+            field=models.JSONField(default=list),
+        ),
+        migrations.AlterField(
+            model_name="notice",
+            name="kind",
+            field=models.CharField(
+                choices=[
+                    ("review_wanted", "Review wanted"),
+                    ("published", "Published"),
+                    ("canary_stopped", "Canary stopped"),
+                    ("rolled_back", "Rolled back"),
+                    ("safety_incident", "Safety incident"),
+                    ("safety_decay", "Safety decayed"),
+                    ("campaign_ended", "Campaign ended"),
+                    ("live_failing", "Live version failing"),
+                    ("reports_stopped", "Reports stopped"),
+                    ("evaluation_stuck", "Evaluation stuck"),
+                    ("canary_better", "Canary is better"),
+                    ("test", "Test"),
+                ],
+                max_length=20,
+            ),
+        ),
+        migrations.AlterField(
+            model_name="subscription",
+            name="kinds",
+            field=django.contrib.postgres.fields.ArrayField(
+                base_field=models.CharField(
+                    choices=[
+                        ("review_wanted", "Review wanted"),
+                        ("published", "Published"),
+                        ("canary_stopped", "Canary stopped"),
+                        ("rolled_back", "Rolled back"),
+                        ("safety_incident", "Safety incident"),
+                        ("safety_decay", "Safety decayed"),
+                        ("campaign_ended", "Campaign ended"),
+                        ("live_failing", "Live version failing"),
+                        ("reports_stopped", "Reports stopped"),
+                        ("evaluation_stuck", "Evaluation stuck"),
+                        ("canary_better", "Canary is better"),
+                    ],
+                    max_length=20,
+                ),
+                blank=True,
+                default=list,
+                size=None,
+            ),
+        ),
+        migrations.AlterField(
+            model_name="webhook",
+            name="kinds",
+            field=django.contrib.postgres.fields.ArrayField(
+                base_field=models.CharField(
+                    choices=[
+                        ("review_wanted", "Review wanted"),
+                        ("published", "Published"),
+                        ("canary_stopped", "Canary stopped"),
+                        ("rolled_back", "Rolled back"),
+                        ("safety_incident", "Safety incident"),
+                        ("safety_decay", "Safety decayed"),
+                        ("campaign_ended", "Campaign ended"),
+                        ("live_failing", "Live version failing"),
+                        ("reports_stopped", "Reports stopped"),
+                        ("evaluation_stuck", "Evaluation stuck"),
+                        ("canary_better", "Canary is better"),
+                    ],
+                    max_length=20,
+                ),
+                blank=True,
+                default=list,
+                size=None,
+            ),
+        ),
+        # Whoever chose every kind gets the new ones too. A table with checks outstanding cannot be altered later on.
+        migrations.RunSQL(
+            [
+                ("UPDATE notices_webhook SET kinds = kinds || %s WHERE kinds @> %s", [NEW_KINDS, OLD_KINDS]),
+                ("UPDATE notices_subscription SET kinds = kinds || %s WHERE kinds @> %s", [NEW_KINDS, OLD_KINDS]),
+                "SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED",
+            ],
+            migrations.RunSQL.noop,
+        ),
+    ]
