@@ -34,10 +34,6 @@ class Rate(NamedTuple):
     failures: int
     outcomes: int
 
-    @classmethod
-    def of(cls, failed: Sequence[int]) -> "Rate":
-        return cls(failed.count(1), len(failed))
-
     @property
     def successes(self) -> int:
         return self.outcomes - self.failures
@@ -58,9 +54,7 @@ class Rise:
     def evidence(self) -> float:
         """The log-likelihood ratio of two failure rates to one, or 0 if the rise is too small to matter."""
         high, low = self.higher, self.lower
-        if high.failures < LEAST_FAILURES:
-            return 0
-        if high.failures * low.successes < LEAST_ODDS_RATIO * low.failures * high.successes:
+        if not _are_far_apart(*high, *low):
             return 0
         pooled = Rate(high.failures + low.failures, high.outcomes + low.outcomes)
         return high.log_likelihood + low.log_likelihood - pooled.log_likelihood
@@ -96,20 +90,28 @@ def find_rise(failed: bytes, *, own: int, is_first_look: bool) -> Rise | None:
     """
     if is_first_look and own >= HOPELESS and all(failed):
         return Rise(Rate(own, own), Rate(0, 0))
+    changes = list(_changes(failed, own))
     # What came before a recovery would hide a relapse.
-    if fall := _clearest(Rise(before, latest) for latest, before in _splits(failed, own)):
-        failed = failed[: fall.lower.outcomes]
-    return _clearest(Rise(latest, before) for latest, before in _splits(failed, own))
+    if fall := _clearest(Rise(before, latest) for latest, before in changes):
+        changes = list(_changes(failed[: fall.lower.outcomes], own))
+    return _clearest(Rise(latest, before) for latest, before in changes)
 
 
-def _splits(failed: bytes, own: int) -> Iterator[tuple[Rate, Rate]]:
-    failures = failed.count(1)
-    for length in (*_LENGTHS, own):
-        if length <= own and length < len(failed):
-            latest = Rate.of(failed[:length])
-            yield latest, Rate(failures - latest.failures, len(failed) - length)
+def _changes(failed: bytes, own: int) -> Iterator[tuple[Rate, Rate]]:
+    """The latest outcomes and those before them, at each length at which their odds of failing are far apart."""
+    total, failures, latest, counted = len(failed), failed.count(1), 0, 0
+    for length in sorted({*_LENGTHS, own}):
+        if length > own or length >= total:
+            return
+        latest, counted = latest + failed.count(1, counted, length), length
+        before, rest = failures - latest, total - length
+        if _are_far_apart(latest, length, before, rest) or _are_far_apart(before, rest, latest, length):
+            yield Rate(latest, length), Rate(before, rest)
+
+
+def _are_far_apart(more: int, of: int, fewer: int, of_others: int) -> bool:
+    return more >= LEAST_FAILURES and more * (of_others - fewer) >= LEAST_ODDS_RATIO * fewer * (of - more)
 
 
 def _clearest(rises: Iterable[Rise]) -> Rise | None:
-    clearest = max(rises, key=lambda rise: rise.evidence, default=None)
-    return clearest if clearest and clearest.evidence >= THRESHOLD else None
+    return max((rise for rise in rises if rise.evidence >= THRESHOLD), key=lambda rise: rise.evidence, default=None)

@@ -89,7 +89,7 @@ def test_many_skills_arrive_together_and_the_unchanged_are_skipped(team):
     ("bad", "status"),
     [
         ({"../escape.md": "x"}, 400),
-        ({"two/SKILL.md": "---\nkind: skil\n---\nText"}, 400),
+        ({"two/SKILL.md": "---\nkind: sytem_prompt\n---\nText"}, 400),
         ({"one/big": b"0" * 2**25}, 413),
     ],
     ids=["dot dot", "misspelt kind", "bomb"],
