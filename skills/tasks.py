@@ -2,6 +2,7 @@
 
 from celery import shared_task
 
+from skills.evaluations import starting
 from skills.production import outcomes, watching
 from skills.releases import canaries
 from skills.versions import importing
@@ -36,3 +37,8 @@ def watch_reports() -> None:
 @shared_task
 def forget_held_files() -> None:
     importing.forget_held_files()
+
+
+@shared_task
+def follow_up_emergencies() -> None:
+    starting.follow_up_emergencies()

@@ -21,7 +21,7 @@ from skills.bundles.bundle import Bundle, quoted
 from skills.bundles.manifest import NAME_LENGTH, Manifest, is_valid_name, read_manifest, renamed
 from skills.bundles.placement import read_placement
 from skills.bundles.repositories import Part
-from skills.models import HeldFile, Skill, Version
+from skills.models import HeldFile, Skill, Version, named
 from skills.versions.submissions import check_kind, name_for, require_person_for, submit
 
 HELD_FOR = timedelta(hours=24)
@@ -95,7 +95,7 @@ def carry_out(receipts: Sequence[Receipt], *, actor: Actor, note: str = "") -> l
             done.append(receipt)
             continue
         try:
-            done.append(replace(receipt, version=submit(receipt.bundle, name=receipt.name, actor=actor, note=note)))
+            done.append(replace(receipt, version=submit(receipt.bundle, actor=actor, note=note)))
         except Refusal as refusal:
             done.append(replace(receipt, skipped=refusal.message))
     return done
@@ -133,9 +133,9 @@ def _alone(part: Part, choices: Choices, actor: Actor) -> Receipt:
         return Receipt(part.source, skipped=refusal.message)
     if part.source in choices.skip:
         return Receipt(part.source, receipt.name, skipped="You chose to skip it.")
-    if (skill := actor.project.skills.filter(name=receipt.name).first()) is None:
+    if (skill := actor.project.skills.filter(named(receipt.name)).first()) is None:
         return receipt
-    receipt, manifest = replace(receipt, skill=skill), read_manifest(bundle)
+    receipt, manifest = replace(receipt, name=skill.name, skill=skill), read_manifest(bundle)
     try:
         check_kind(skill, read_placement(bundle, manifest).kind)
     except Refusal as refusal:
@@ -183,7 +183,7 @@ def _suggest(receipt: Receipt, taken: set[str], actor: Actor) -> str:
 
     def fits(name: str) -> bool:
         assert receipt.bundle is not None
-        skill = actor.project.skills.filter(name=name).first()
+        skill = actor.project.skills.filter(named(name)).first()
         return skill is None or _continues(skill, read_manifest(receipt.bundle), actor)
 
     folders = (re.sub(r"[^a-z0-9]+", "-", each.lower()).strip("-") for each in receipt.source.split("/")[-3::-1])

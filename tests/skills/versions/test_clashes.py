@@ -156,3 +156,12 @@ def test_no_public_skill_becomes_the_next_version_of_another_publishers(team, co
         send(team, {str(path.relative_to(root)): path.read_bytes() for path in root.glob("*/SKILL.md")})
 
     assert Skill.objects.count() == Version.objects.count() == 85
+
+
+def test_a_renamed_skill_keeps_its_old_name_for_its_own_folder_only(team):
+    send(team, {"pdf/SKILL.md": skill()})
+    team.api(team.reviewer).post("skills/pdf/rename/", {"name": "reader", "reason": "Clearer."})
+
+    assert send(team, {"pdf/SKILL.md": THEIRS}).json()["skills"][0]["is_clash"]
+    send(team, {"pdf/SKILL.md": skill(body="Quite new.")})
+    assert stored() == ["reader v1", "reader v2"]
