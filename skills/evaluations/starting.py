@@ -419,7 +419,15 @@ def evaluate_across(
     """Evaluate a version, and repeat its holdout on each endpoint in `also`. Returns the first, which alone gates."""
     actor.require(Right.AUTHOR)
     if version.is_unevaluated:
-        return follow_up(version, actor=actor, endpoint_name=endpoint_name)
+        with transaction.atomic():
+            evaluation = follow_up(version, actor=actor, endpoint_name=endpoint_name)
+            if endpoint_name not in ("", used := evaluation.experiment.endpoint_name):
+                raise Conflict(
+                    f"{version.label} is evaluated on “{used}”, not on “{endpoint_name}”. Name no endpoint, or have "
+                    f"an admin make “{endpoint_name}” the policy's gating endpoint.",
+                    code="other_endpoint",
+                )
+        return evaluation
     others = further_endpoints(version, also)
     lead = evaluate(version, actor=actor, endpoint_name=endpoint_name, repeats=repeats)
     # A transaction each, since the first holds the audit log until it ends.

@@ -69,7 +69,7 @@ def test_bad_settings_are_refused(team, admin, change):
 def test_only_admins_see_an_endpoint_s_settings(team, admin):
     listed = team.api(team.author).get("endpoints/").json()["results"]
 
-    assert [set(endpoint) for endpoint in listed] == [{"name", "model", "is_builtin", "is_runner"}] * 3
+    assert [set(endpoint) for endpoint in listed] == [{"name", "model", "is_builtin", "is_runner", "is_default"}] * 3
 
 
 def test_the_built_in_endpoint_is_fixed(admin):

@@ -1,9 +1,6 @@
 import django.contrib.postgres.fields
 from django.db import migrations, models
 
-OLD_KINDS = "{review_wanted,published,canary_stopped,rolled_back,safety_incident,safety_decay,campaign_ended}"
-NEW_KINDS = "{live_failing,reports_stopped,evaluation_stuck,canary_better}"
-
 
 class Migration(migrations.Migration):
     dependencies = [
@@ -86,14 +83,5 @@ class Migration(migrations.Migration):
                 default=list,
                 size=None,
             ),
-        ),
-        # Whoever chose every kind gets the new ones too. A table with checks outstanding cannot be altered later on.
-        migrations.RunSQL(
-            [
-                ("UPDATE notices_webhook SET kinds = kinds || %s WHERE kinds @> %s", [NEW_KINDS, OLD_KINDS]),
-                ("UPDATE notices_subscription SET kinds = kinds || %s WHERE kinds @> %s", [NEW_KINDS, OLD_KINDS]),
-                "SET CONSTRAINTS ALL IMMEDIATE; SET CONSTRAINTS ALL DEFERRED",
-            ],
-            migrations.RunSQL.noop,
         ),
     ]

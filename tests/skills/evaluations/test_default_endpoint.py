@@ -55,3 +55,12 @@ def test_asking_for_another_endpoint_is_refused_with_a_way_that_works(team, live
 
     policy.change_policy({"endpoint": "second"}, actor=team.admin)
     assert ask().json()["endpoint"] == "second"
+
+
+def test_nor_is_an_emergency_publish_evaluated_elsewhere_than_asked(team, live, second):
+    team.better()
+    assert team.api(team.admin).post(f"{V2}emergency/", {"reason": "The model is down."}).status_code == 200
+    api = team.api(team.author)
+    assert api.post(f"{V2}evaluate/").json()["endpoint"] == "scripted"
+
+    assert api.post(f"{V2}evaluate/", {"endpoint": "second"}).json()["error"]["code"] == "other_endpoint"

@@ -107,7 +107,7 @@ def resubmit(request: ProjectRequest, version: Version) -> HttpResponse:
     return form_page(
         request,
         bind(NoteForm, request),
-        lambda note: _saved(request, submissions.submit_again(version, actor=request.actor, note=note)),
+        lambda note: saved(request, submissions.submit_again(version, actor=request.actor, note=note)),
         title=f"Submit {version} again",
         intro="Its files become a new draft, which is evaluated and reviewed like any other.",
         button="Save as a new draft",
