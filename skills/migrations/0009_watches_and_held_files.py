@@ -8,7 +8,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("accounts", "0003_last_use"),
+        ("accounts", "0004_last_use"),
         ("skills", "0008_everyday_steps"),
         ("trajectories", "0004_plain_field_names"),
         migrations.swappable_dependency(settings.AUTH_USER_MODEL),

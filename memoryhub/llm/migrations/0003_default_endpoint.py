@@ -3,7 +3,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("accounts", "0003_last_use"),
+        ("accounts", "0004_last_use"),
         ("llm", "0002_plain_field_names"),
     ]
 

@@ -162,7 +162,7 @@ def test_an_endpoint_changed_midway_is_not_used(team, draft):
 
 
 def test_a_built_in_model_that_is_not_running_says_so(team, draft):
-    experiment = team.work(starting.evaluate(draft, actor=team.author))
+    experiment = team.work(starting.evaluate(draft, actor=team.author, endpoint_name="built-in"))
 
     assert (experiment.endpoint_name, experiment.status) == ("built-in", "incomplete")
     assert "memoryhub serve" in experiment.message

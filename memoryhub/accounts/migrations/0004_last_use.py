@@ -3,7 +3,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("accounts", "0002_plain_field_names"),
+        ("accounts", "0003_time_zone"),
     ]
 
     operations = [
