@@ -154,6 +154,9 @@ CELERY_BEAT_SCHEDULE = {
     "follow-up-emergencies": {"task": "skills.tasks.follow_up_emergencies", "schedule": 10, "options": {"expires": 10}},
     "start-reruns": {"task": "skills.tasks.start_reruns", "schedule": 5, "options": {"expires": 5}},
     "default-outcomes": {"task": "skills.tasks.apply_default_outcomes", "schedule": 300, "options": {"expires": 300}},
+    "watch-outcomes": {"task": "skills.tasks.watch_outcomes", "schedule": 10, "options": {"expires": 10}},
+    "watch-evaluations": {"task": "skills.tasks.watch_evaluations", "schedule": 20, "options": {"expires": 20}},
+    "watch-reports": {"task": "skills.tasks.watch_reports", "schedule": 300, "options": {"expires": 300}},
     "cluster-runs": {"task": "memoryhub.evolution.tasks.cluster_runs", "schedule": 10, "options": {"expires": 10}},
     "sweep-proposals": {"task": "memoryhub.evolution.tasks.sweep_proposals", "schedule": 5, "options": {"expires": 5}},
     "sweep-campaigns": {"task": "memoryhub.campaigns.tasks.sweep_campaigns", "schedule": 5, "options": {"expires": 5}},
@@ -174,6 +177,7 @@ CELERY_BEAT_SCHEDULE = {
     "end-tokens": {"task": "memoryhub.accounts.tasks.end_tokens_of_the_absent", "schedule": 3600},
     "forget-sessions": {"task": "memoryhub.accounts.tasks.forget_sessions", "schedule": 3600},
     "forget-uploads": {"task": "memoryhub.web.tasks.forget_uploads", "schedule": 3600},
+    "forget-held-files": {"task": "skills.tasks.forget_held_files", "schedule": 3600},
     "forget-replies": {"task": "memoryhub.api.tasks.forget_replies", "schedule": 3600},
 }
 

@@ -23,7 +23,7 @@ register.filter("rendered", rendered)
 
 _TONES = {
     "good": (
-        *("pass", "passed", "win", "published", "approved", "active", "done", "added", "safe", "success"),
+        *("pass", "passed", "win", "published", "approved", "active", "done", "added", "safe", "better", "success"),
         *("helped", "found"),
     ),
     "bad": (

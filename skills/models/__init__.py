@@ -11,6 +11,7 @@ from skills.models.evaluations import (
 )
 from skills.models.suggestions import Fate, Suggestion
 from skills.models.traffic import Canary, Observation, ServedAs, Use, Verdict
+from skills.models.uploads import HeldFile
 from skills.models.versions import (
     KIND_CHOICES,
     MAY_GET_VOTES,
@@ -26,3 +27,4 @@ from skills.models.versions import (
     named,
     prefetch_live,
 )
+from skills.models.watches import Watch
