@@ -9,7 +9,7 @@ from django.db import migrations, models
 class Migration(migrations.Migration):
     dependencies = [
         ("accounts", "0004_last_use"),
-        ("skills", "0008_everyday_steps"),
+        ("skills", "0009_attachments"),
         ("trajectories", "0004_plain_field_names"),
         migrations.swappable_dependency(settings.AUTH_USER_MODEL),
     ]
