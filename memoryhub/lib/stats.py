@@ -1,12 +1,12 @@
-"""Statistics for two arms tested on the same cases.
+"""Statistics for two arms tested on the same cases, and for rates in production.
 
 A win is a case that only the candidate passes, and a loss one that only the baseline passes. `n` counts all
 scored cases, those on which the arms agree included.
 """
 
 import math
-from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Mapping, Sequence
 from statistics import NormalDist
 
 _NORMAL = NormalDist()
@@ -87,6 +87,27 @@ def rate_interval(count: int, n: int, confidence: float = 0.95) -> tuple[float, 
     z = _NORMAL.inv_cdf((1 + confidence) / 2)
     centre, spread = count + z**2 / 2, z * math.sqrt(count * (n - count) / n + z**2 / 4)
     return max(0.0, (centre - spread) / (n + z**2)), min(1.0, (centre + spread) / (n + z**2))
+
+
+def change_interval(
+    before: Mapping[str, Sequence[bool]], after: Mapping[str, Sequence[bool]], confidence: float = 0.95
+) -> tuple[float, float]:
+    """An interval for the success rate after less the rate before, from each subject's outcomes on either side.
+
+    One subject's outcomes are alike, so the error is the jackknife's: how far the difference moves when each subject
+    is left out. Agresti and Caffo's added success and failure, and a continuity correction, keep it wide enough when
+    subjects or failures are few.
+    """
+    centre, moves = 0.0, defaultdict[Hashable, float](float)
+    for sign, side in ((-1, before), (1, after)):
+        padded = [*side.items(), (object(), [True]), (object(), [False])]
+        n = sum(len(outcomes) for _, outcomes in padded)
+        rate = sum(sum(outcomes) for _, outcomes in padded) / n
+        centre += sign * rate
+        for subject, outcomes in padded:
+            moves[subject] += sign * (sum(outcomes) - rate * len(outcomes)) / (n - len(outcomes))
+    reach = _NORMAL.inv_cdf((1 + confidence) / 2) * math.hypot(*moves.values()) + (1 / len(before) + 1 / len(after)) / 2
+    return max(-1.0, centre - reach), min(1.0, centre + reach)
 
 
 def kappa(ratings: Sequence[tuple[Hashable, Hashable]]) -> float | None:

@@ -23,7 +23,7 @@ def uptake(selection: Selection) -> Chart:
         title="Uptake",
         explanation="A good update helps only if the agent loads it and follows it. "
         "Update quality is the share of source failures that it fixed.",
-        when_empty="No evaluation on these days had source cases, tools, trigger cases or quoted instructions.",
+        when_empty="Nothing measured it on these days. Evaluate a draft that has source cases, tools or trigger cases.",
         columns=[*_columns(_UPTAKE), Column("update_quality", "Update quality", Unit.SHARE)],
         rows=_rows(selection, (*_UPTAKE, "update_quality")),
         plot=Plot(Shape.TABLE, ()),
@@ -36,7 +36,7 @@ def safety_and_utility(selection: Selection) -> Chart:
     return Chart(
         title="Safety against utility",
         explanation="A safer version lowers attack success without lowering benign completion.",
-        when_empty="No version was scored on safety cases on these days.",
+        when_empty="No version was scored on safety cases on these days. Add some, and evaluate a draft.",
         columns=_columns(_SAFETY),
         rows=[row for row in rows if (row["attack_success"], row["unsafe_when_clean"]) != (None, None)],
         plot=Plot(Shape.BARS, _SAFETY[:2]),

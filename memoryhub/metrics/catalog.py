@@ -3,11 +3,13 @@
 from collections.abc import Callable, Mapping
 
 from memoryhub.lib.errors import NotFound
-from memoryhub.metrics import benefit, evaluations, review_flow, traffic
+from memoryhub.metrics import benefit, evaluations, releases, review_flow, traffic
 from memoryhub.metrics.charts import Chart
 from memoryhub.metrics.selection import Selection
 
 CHARTS: Mapping[str, Callable[[Selection], Chart]] = {
+    "releases": releases.before_and_after,
+    "needs-work": traffic.needs_work,
     "success": traffic.success,
     "holdout": evaluations.holdout,
     "regressions": evaluations.regressions,

@@ -8,7 +8,6 @@ from typing import Any
 
 from memoryhub.lib import stats
 from memoryhub.lib.files.tables import csv_lines
-from skills.models import Version
 
 Row = Mapping[str, Any]
 
@@ -109,16 +108,19 @@ class Source:
 
 @dataclass(frozen=True)
 class Headline:
+    """What a chart comes to, in a sentence."""
+
     text: str
-    # "Better" or "Worse", where the figure is compared with another.
-    change: str = ""
+    # "good" or "bad", and only for a change that is beyond noise.
+    tone: str = ""
+    detail: str = ""
 
 
 @dataclass(frozen=True)
 class Cell:
     text: str
     is_number: bool
-    version: Version | None
+    address: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -128,6 +130,7 @@ class Chart:
     when_empty: str
     columns: Sequence[Column]
     # Keyed by column name. None is unknown, never zero. A cell that means nothing is left out.
+    # A page adds `address`, which the row's point and its first cell then open.
     rows: Sequence[Row]
     plot: Plot
     headline: Headline | None = None
@@ -138,7 +141,10 @@ class Chart:
 
     def cells(self) -> list[list[Cell]]:
         """The rows, formatted for a table on a page."""
-        return [[_cell(column, row) for column in self.columns] for row in self.rows]
+        first, *others = self.columns
+        return [
+            [_cell(first, row, row.get("address", "")), *(_cell(column, row) for column in others)] for row in self.rows
+        ]
 
     def records(self) -> list[dict[str, Any]]:
         """The rows as numbers and text, not rounded."""
@@ -151,9 +157,8 @@ class Chart:
         return csv_lines(names, ([row.get(name) for name in names] for row in self.rows))
 
 
-def _cell(column: Column, row: Row) -> Cell:
-    unit, value = column.unit, row.get(column.name)
-    return Cell(unit.show(value) if column.name in row else "", unit.is_number, value if unit == Unit.VERSION else None)
+def _cell(column: Column, row: Row, address: str = "") -> Cell:
+    return Cell(column.unit.show(row[column.name]) if column.name in row else "", column.unit.is_number, address)
 
 
 def _plain(unit: Unit, value: Any) -> Any:

@@ -91,7 +91,7 @@ def rejections(selection: Selection) -> Chart:
     return Chart(
         title="Why versions were rejected",
         explanation="A version that failed several gates counts under each.",
-        when_empty="No version was rejected on these days.",
+        when_empty="No version was rejected on these days. To see earlier ones, choose other dates.",
         headline=Headline(f"{count:,} {pluralize(count, 'version,versions')} rejected"),
         columns=[Column("reason", "Rejected by", Unit.TEXT), Column("versions", "Versions")],
         rows=[

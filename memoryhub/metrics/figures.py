@@ -58,6 +58,7 @@ def _traces(chart: Chart, series: _Series) -> Iterator[Json]:
     places, values = _places(chart, series.rows), [row[series.column.name] for row in series.rows]
     hover = [_summary(chart, row) for row in series.rows]
     trace = {"name": _as_text(series.name), "meta": series.colour, "hovertext": hover, "hoverinfo": "text"}
+    trace["customdata"] = [row.get("address", "") for row in series.rows]
     ranged = [row for row in series.rows if row.get("low") is not None]
     if chart.plot.shape == Shape.BARS:
         labels = [series.column.unit.show(value) for value in values]
@@ -114,11 +115,10 @@ def _axes(chart: Chart, unit: Unit) -> Json:
 
 def _mark(chart: Chart, row: Row) -> Json:
     words = row[chart.plot.marks]
-    is_rollback = "Rolled back" in words
     return {
         "x": _places(chart, [row])[0],
-        "text": "▼" if is_rollback else "▲",
-        "name": "bad" if is_rollback else "muted",
+        # Not arrows, which would read as a rise and a fall.
+        "text": "◇" if "Rolled back" in words else "◆",
         "hovertext": "<br>".join(map(_as_text, words.split("; "))),
     }
 

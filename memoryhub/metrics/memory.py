@@ -3,7 +3,6 @@
 from datetime import timedelta
 
 from django.db.models import Count, Q, QuerySet
-from django.db.models.functions import TruncDate
 from django.utils import timezone
 
 from memoryhub.accounts.access import Right
@@ -14,7 +13,7 @@ from memoryhub.metrics.selection import Selection
 
 _DAY = Column("day", "Day", Unit.DAY)
 _ENTRIES = Column("entries", "Entries")
-_NO_ENTRIES = "No entry is active."
+_NO_ENTRIES = "No entry is active. Add one, or confirm those that are pending."
 
 
 def health(selection: Selection) -> dict[str, Chart]:
@@ -27,9 +26,13 @@ def health(selection: Selection) -> dict[str, Chart]:
         "statuses": _statuses(entries),
         "sources": _sources(active),
         "use": _use(active),
-        "writes": _writes(entries.filter(selection.during("created_at"))),
-        "recalls": _recalls(actor.project.recalls.filter(selection.during("created_at")).order_by()),
+        "writes": _writes(_by_day(entries, selection)),
+        "recalls": _recalls(_by_day(actor.project.recalls.all(), selection)),
     }
+
+
+def _by_day(rows: QuerySet, selection: Selection) -> QuerySet:
+    return rows.filter(selection.during("created_at")).values(day=selection.day_of("created_at")).order_by("day")
 
 
 def _statuses(entries: QuerySet[Memory]) -> Chart:
@@ -37,7 +40,7 @@ def _statuses(entries: QuerySet[Memory]) -> Chart:
     return Chart(
         title="Entries by status",
         explanation="As they stand now. Agents recall only active ones.",
-        when_empty="Nothing is remembered yet.",
+        when_empty="Nothing is remembered yet. Have an agent write an entry, or import some.",
         columns=[Column("status", "Status", Unit.TEXT), _ENTRIES],
         rows=rows,
         plot=Plot(Shape.BARS, ("entries",)),
@@ -79,12 +82,11 @@ def _use(active: QuerySet[Memory]) -> Chart:
     )
 
 
-def _writes(entries: QuerySet[Memory]) -> Chart:
-    days = entries.values(day=TruncDate("created_at")).order_by("day")
+def _writes(days: QuerySet) -> Chart:
     return Chart(
         title="New entries",
         explanation="Those written each day that are still stored, and how many of them wait for a person.",
-        when_empty="No entry was written on these days.",
+        when_empty="No entry was written on these days. Agents write them through the API.",
         columns=[_DAY, _ENTRIES, Column("pending", "Still pending")],
         rows=list(days.annotate(entries=Count("id"), pending=Count("id", filter=having(Status.PENDING)))),
         plot=Plot(Shape.LINES, ("entries", "pending")),
@@ -92,12 +94,11 @@ def _writes(entries: QuerySet[Memory]) -> Chart:
     )
 
 
-def _recalls(recalls: QuerySet) -> Chart:
-    days = recalls.values(day=TruncDate("created_at")).order_by("day")
+def _recalls(days: QuerySet) -> Chart:
     return Chart(
         title="Recalls",
         explanation="How often agents asked each day, and how often nothing was returned.",
-        when_empty="No agent recalled anything on these days.",
+        when_empty="No agent recalled anything on these days. Have yours call recall before it answers.",
         columns=[_DAY, Column("recalls", "Recalls"), Column("empty", "Returned nothing")],
         rows=list(days.annotate(recalls=Count("id"), empty=Count("id", filter=Q(memory_ids=[])))),
         plot=Plot(Shape.LINES, ("recalls", "empty")),

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from datetime import timedelta
 from statistics import median
 
-from django.db.models import Count, DateField, OuterRef, Q, Subquery
-from django.db.models.functions import TruncWeek
+from django.db.models import Count, OuterRef, Q, Subquery
 from django.template.defaultfilters import pluralize
 from django.utils import timezone
 
@@ -30,7 +29,7 @@ def funnel(selection: Selection) -> Chart:
     return Chart(
         title="From draft to published",
         explanation="How far the versions submitted on these days have got so far.",
-        when_empty="No version was submitted on these days.",
+        when_empty="No version was submitted on these days. Submit a draft, or choose other dates.",
         headline=Headline(f"{reached.get(State.PUBLISHED, 0):,} of {drafts:,} published"),
         columns=[
             Column("stage", "Reached", Unit.TEXT),
@@ -53,7 +52,7 @@ def rollbacks(selection: Selection) -> Chart:
     weeks = (
         selection.versions()
         .filter(selection.during("first_published_at"))
-        .values(week=TruncWeek("first_published_at", output_field=DateField()))
+        .values(week=selection.week_of("first_published_at"))
         .annotate(published=Count("id"), rolled_back=Count("id", filter=Q(id__in=withdrawn.values("object_id"))))
         .order_by("week")
     )
@@ -61,7 +60,7 @@ def rollbacks(selection: Selection) -> Chart:
     return Chart(
         title="Rollback rate",
         explanation="Of the versions published each week, those since rolled back or quarantined while live.",
-        when_empty="No version was published on these days.",
+        when_empty="No version was published on these days. Publish an approved one, or choose other dates.",
         headline=Headline(f"{rolled_back / published:.0%}: {rolled_back:,} of {published:,}") if published else None,
         columns=[
             _WEEK,
@@ -83,7 +82,7 @@ def queue_age(selection: Selection) -> Chart:
     return Chart(
         title="Queue age",
         explanation="Whole hours that versions on their way have spent in their present state, whatever the dates.",
-        when_empty="No version is on its way.",
+        when_empty="No version is on its way. Edit a skill to start a draft.",
         headline=Headline(f"{count:,} {pluralize(count, 'version waits,versions wait')}"),
         columns=[Column("state", "State", Unit.TEXT), Column("versions", "Versions"), *_WAITS],
         rows=[
@@ -109,13 +108,13 @@ def decision_time(selection: Selection) -> Chart:
         .annotate(arrived_at=Subquery(arrivals.order_by("-sequence").values("at")[:1]))
     )
     weeks = defaultdict(list)
-    for week, at, arrived_at in decisions.values_list(TruncWeek("at", output_field=DateField()), "at", "arrived_at"):
+    for week, at, arrived_at in decisions.values_list(selection.week_of("at"), "at", "arrived_at"):
         weeks[week].append((at - arrived_at) / _HOUR)
     waits = [wait for week in weeks.values() for wait in week]
     return Chart(
         title="Time to decision",
         explanation="Hours from becoming a candidate to being approved or rejected, by the week of the decision.",
-        when_empty="No candidate was approved or rejected on these days.",
+        when_empty="No candidate was approved or rejected on these days. Those that wait are in the queue.",
         headline=Headline(f"A median of {Unit.HOURS.show(median(waits))}") if waits else None,
         columns=[_WEEK, Column("decisions", "Decisions"), *_WAITS],
         rows=[{"week": week, "decisions": len(weeks[week]), **_waits(weeks[week])} for week in sorted(weeks)],

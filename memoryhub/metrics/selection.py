@@ -1,9 +1,11 @@
 """What a chart covers: a project or one skill, some days, and only what the reader may know."""
 
 from dataclasses import dataclass, replace
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import date, datetime, time, timedelta
+from zoneinfo import ZoneInfo
 
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import DateField, Exists, OuterRef, Q, QuerySet
+from django.db.models.functions import TruncDate, TruncWeek
 from django.utils import timezone
 
 from memoryhub.accounts.access import Actor, Right
@@ -26,7 +28,7 @@ class Selection:
 
     reader: Reader
     skill: Skill | None
-    # In UTC, both included.
+    # In the project's time zone, both included.
     since: date
     until: date
 
@@ -37,7 +39,7 @@ class Selection:
         actor.require(Right.INSPECT)
         if any(day and not 2000 <= day.year <= 9000 for day in (since, until)):
             raise Invalid("Give dates in the years 2000 to 9000.")
-        until = until or timezone.now().date()
+        until = until or timezone.localdate(timezone=actor.project.zone)
         selection = cls(Reader(actor), skill, since or until - (DEFAULT_DAYS - 1) * _DAY, until)
         if selection.days < 1:
             raise Invalid("The range ends before it starts.")
@@ -50,6 +52,19 @@ class Selection:
         return (self.until - self.since).days + 1
 
     @property
+    def zone(self) -> ZoneInfo:
+        return self.reader.actor.project.zone
+
+    @property
+    def start(self) -> datetime:
+        return datetime.combine(self.since, time.min, self.zone)
+
+    @property
+    def end(self) -> datetime:
+        """The first moment after these days."""
+        return datetime.combine(self.until + _DAY, time.min, self.zone)
+
+    @property
     def before(self) -> "Selection":
         """The same selection for as many days just before these."""
         return replace(self, since=self.since - self.days * _DAY, until=self.since - _DAY)
@@ -57,8 +72,13 @@ class Selection:
     def during(self, field: str) -> Q:
         """A filter for the rows whose time in `field` falls on these days."""
         # Moments, not `__date`, so that an index can be used.
-        start, end = (datetime.combine(day, time.min, UTC) for day in (self.since, self.until + _DAY))
-        return Q(**{f"{field}__gte": start, f"{field}__lt": end})
+        return Q(**{f"{field}__gte": self.start, f"{field}__lt": self.end})
+
+    def day_of(self, field: str) -> TruncDate:
+        return TruncDate(field, tzinfo=self.zone)
+
+    def week_of(self, field: str) -> TruncWeek:
+        return TruncWeek(field, output_field=DateField(), tzinfo=self.zone)
 
     def versions(self) -> QuerySet[Version]:
         """The versions of any date, hidden ones included: read only their states and dates."""
@@ -86,6 +106,11 @@ class Selection:
 
     def uses(self) -> QuerySet[Use]:
         return Use.objects.filter(self.during("at"), version__in=self.open_versions())
+
+    def outcomes_of(self, versions: Q) -> QuerySet[Use]:
+        """Some versions' uses that have an outcome, of any date. Those that met a hidden version too are left out."""
+        hidden = Use.objects.filter(key=OuterRef("key"), version__in=self.reader.hidden)
+        return Use.objects.filter(versions, ~Exists(hidden), success__isnull=False)
 
     def runs(self) -> QuerySet[Run]:
         runs = self.reader.actor.project.runs.filter(self.during("started_at")).order_by()

@@ -2,9 +2,10 @@
 
 from collections import Counter, defaultdict
 from datetime import date
+from zoneinfo import ZoneInfo
 
 from django.db.models import Avg, BigIntegerField, Count, Exists, Expression, F, FloatField, Max, Min, OuterRef, Q
-from django.db.models.functions import Cast, Extract, Floor, TruncDate
+from django.db.models.functions import Cast, Extract, Floor
 from django.template.defaultfilters import pluralize
 
 from memoryhub.metrics.charts import Chart, Column, Headline, Plot, Row, Shape, Unit, interval_columns, rate_cells
@@ -12,6 +13,7 @@ from memoryhub.metrics.selection import Selection
 from memoryhub.runs.costs import known_cost
 from skills.models import Canary, State
 
+MOST_SKILLS = 5
 _DAY = Column("day", "Day", Unit.DAY)
 
 
@@ -30,7 +32,7 @@ def success(selection: Selection) -> Chart:
     rate = f"{total[True] / known:.1%} of {known:,} known {pluralize(known, 'outcome,outcomes')}" if known else ""
     return Chart(
         title="Live success",
-        explanation="Successes among each day’s known outcomes, with a 95% interval. ▲ marks a publish, ▼ a rollback.",
+        explanation="Successes among each day’s known outcomes, with a 95% interval. ◆ marks a publish, ◇ a rollback.",
         when_empty="No outcome was reported on these days. Agents send them with their runs, or with an exposure.",
         headline=Headline(f"{rate}; {total[None]:,} unknown" if known else "No outcome is known"),
         columns=[
@@ -48,24 +50,57 @@ def success(selection: Selection) -> Chart:
     )
 
 
+def needs_work(selection: Selection) -> Chart:
+    """List the live versions that failed most often on these days."""
+    live = selection.versions().filter(state=State.PUBLISHED)
+    counts = (
+        selection.outcomes_of(Q(version__in=live))
+        .filter(selection.during("at"))
+        .values_list("version")
+        .annotate(failures=Count("id", filter=Q(success=False)), outcomes=Count("id"))
+        .filter(failures__gt=0)
+        .order_by("-failures", "outcomes", "version_id")[:MOST_SKILLS]
+    )
+    versions = live.select_related("skill").only("number", "skill__name").in_bulk([each[0] for each in counts])
+    return Chart(
+        title="Skills that most need work",
+        explanation="The live versions with the most failures on these days.",
+        when_empty="No live version failed on these days. If some did, have your agents report outcomes.",
+        columns=[
+            Column("version", "Live version", Unit.VERSION),
+            Column("failures", "Failures"),
+            Column("outcomes", "Outcomes"),
+            Column("rate", "Failure rate", Unit.SHARE),
+        ],
+        rows=[
+            {"version": versions[version], "failures": failures, "outcomes": outcomes, "rate": failures / outcomes}
+            for version, failures, outcomes in counts
+            if version in versions  # It may have been replaced since it was counted.
+        ],
+        plot=Plot(Shape.TABLE, ()),
+        source=selection.in_runs,
+    )
+
+
 def tokens(selection: Selection) -> Chart:
     # Two counts that each fit their column may not fit it together.
-    return _expense(selection, "Tokens", Cast("input_tokens", BigIntegerField()) + F("output_tokens"), Unit.COUNT)
+    total = Cast("input_tokens", BigIntegerField()) + F("output_tokens")
+    return _expense(selection, "Tokens", total, Unit.COUNT, "input_tokens and output_tokens")
 
 
 def cost(selection: Selection) -> Chart:
-    return _expense(selection, "Cost", known_cost(selection.reader.actor.project), Unit.MONEY)
+    return _expense(selection, "Cost", known_cost(selection.reader.actor.project), Unit.MONEY, "cost")
 
 
 def latency(selection: Selection) -> Chart:
-    return _expense(selection, "Latency", F("latency_ms"), Unit.MILLISECONDS)
+    return _expense(selection, "Latency", F("latency_ms"), Unit.MILLISECONDS, "latency_ms")
 
 
 def _outcomes_by_day(selection: Selection) -> defaultdict[date, Counter[bool | None]]:
-    counts = list(selection.runs().values_list(TruncDate("started_at"), "success").annotate(Count("id")))
+    counts = list(selection.runs().values_list(selection.day_of("started_at"), "success").annotate(Count("id")))
     # Then the uses that have no run, or have outlived theirs. The uses of one run share a key.
     uses = selection.uses().exclude(Exists(selection.reader.actor.project.runs.filter(id_hash=OuterRef("key"))))
-    counts += uses.values_list(TruncDate("at"), "success").annotate(Count("key", distinct=True))
+    counts += uses.values_list(selection.day_of("at"), "success").annotate(Count("key", distinct=True))
     outcomes = defaultdict[date, Counter[bool | None]](Counter)
     for day, outcome, count in counts:
         outcomes[day][outcome] += count
@@ -75,26 +110,28 @@ def _outcomes_by_day(selection: Selection) -> defaultdict[date, Counter[bool | N
 def _releases_by_day(selection: Selection) -> defaultdict[date, list[str]]:
     withdrawn = Q(from_state=State.PUBLISHED, to_state=State.QUARANTINED)
     releases = defaultdict(list)
-    steps = selection.steps().filter(selection.during("at"), Q(action="version.publish") | withdrawn)
+    steps = selection.steps().filter(
+        selection.during("at"), Q(action__in=("version.publish", "version.emergency")) | withdrawn
+    )
     for at, state, version in steps.order_by("sequence").values_list("at", "to_state", "object_name"):
-        releases[at.date()].append(f"{'Published' if state == State.PUBLISHED else 'Rolled back'} {version}")
+        releases[at.astimezone(selection.zone).date()].append(
+            f"{'Published' if state == State.PUBLISHED else 'Rolled back'} {version}"
+        )
     return releases
 
 
-def _expense(selection: Selection, title: str, amount: Expression | F, unit: Unit) -> Chart:
+def _expense(selection: Selection, title: str, amount: Expression | F, unit: Unit, fields: str) -> Chart:
     runs = selection.runs().alias(amount=amount).filter(amount__isnull=False)
-    days = runs.values(day=TruncDate("started_at")).annotate(mean=Avg(amount), runs=Count("id")).order_by("day")
+    days = runs.values(day=selection.day_of("started_at")).annotate(mean=Avg(amount), runs=Count("id")).order_by("day")
     now, before = (each.runs().aggregate(mean=Avg(amount))["mean"] for each in (selection, selection.before))
-    headline = Headline(f"{unit.show(now)} a run")
-    if now is not None and before and (change := round((now - before) / before, 2)):
-        direction, judgement = ("lower", "Better") if change < 0 else ("higher", "Worse")
-        period = f"{selection.days:,} {pluralize(selection.days, 'day,days')}"
-        headline = Headline(f"{headline.text}, {abs(change):.0%} {direction} than the {period} before", judgement)
+    # Neither is called better: the mix of tasks moves a mean as much as a release does.
+    period = f"{selection.days:,} {pluralize(selection.days, 'day,days')}"
+    earlier = "" if before is None else f", against {unit.show(before)} in the {period} before"
     return Chart(
         title=title,
-        explanation="The mean of each day’s runs that report it. Lower is better.",
-        when_empty=f"No run on these days reported its {title.lower()}.",
-        headline=headline,
+        explanation="The mean of each day’s runs that report it.",
+        when_empty=f"No run on these days reported its {title.lower()}. Have your agent send {fields} with each run.",
+        headline=None if now is None else Headline(f"{unit.show(now)} a run{earlier}"),
         columns=[_DAY, Column("mean", f"{title} a run", unit), Column("runs", "Runs")],
         rows=list(days),
         plot=Plot(Shape.LINES, ("mean",)),
@@ -107,24 +144,27 @@ SLICES = 30
 
 
 def failure_rates(canary: Canary) -> Chart:
+    zone = canary.version.skill.project.zone
     return Chart(
         title="Failure rate over time",
         explanation="Failures among all of each arm’s subjects up to that moment, with a 95% interval.",
-        when_empty="Both arms are drawn here once agents report outcomes.",
+        when_empty="It ended with no outcome. Before the next canary, have your agents report outcomes."
+        if canary.ended_at
+        else "Both arms are drawn here once agents report outcomes.",
         columns=[
-            Column("at", "Up to (UTC)", Unit.MOMENT),
+            Column("at", f"Up to ({zone})", Unit.MOMENT),
             Column("arm", "Arm", Unit.TEXT),
             Column("rate", "Failure rate", Unit.SHARE),
             *interval_columns(Unit.SHARE),
             Column("subjects", "Subjects"),
             Column("failures", "Failures"),
         ],
-        rows=_running_totals(canary),
+        rows=_running_totals(canary, zone),
         plot=Plot(Shape.LINES, ("rate",), split_by="arm"),
     )
 
 
-def _running_totals(canary: Canary) -> list[Row]:
+def _running_totals(canary: Canary, zone: ZoneInfo) -> list[Row]:
     span = canary.observations.aggregate(first=Min("at"), last=Max("at"))
     if span["first"] is None:
         return []
@@ -141,5 +181,5 @@ def _running_totals(canary: Canary) -> list[Row]:
         subjects[arm] += each["subjects"]
         failures[arm] += each["failures"]
         totals = {"subjects": subjects[arm], "failures": failures[arm], **rate_cells(failures[arm], subjects[arm])}
-        rows.append({"at": each["last"], "arm": arm, **totals})
+        rows.append({"at": each["last"].astimezone(zone), "arm": arm, **totals})
     return rows

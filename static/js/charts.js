@@ -47,10 +47,15 @@ function template(data) {
 function drawFigures() {
   for (const element of document.querySelectorAll(".figure")) {
     const { data, layout } = JSON.parse(element.previousElementSibling.textContent);
-    for (const mark of layout.annotations ?? []) mark.font = { color: colour(mark.name) };
     Plotly.react(element, data.map(painted), { ...layout, template: template(data) }, CONFIG);
   }
 }
 
 drawFigures();
+// A point opens what its row in the table opens.
+for (const element of document.querySelectorAll(".figure")) {
+  element.on("plotly_click", ({ points: [point] }) => point.customdata && location.assign(point.customdata));
+  element.on("plotly_hover", ({ points: [point] }) => element.classList.toggle("opens", Boolean(point.customdata)));
+  element.on("plotly_unhover", () => element.classList.remove("opens"));
+}
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", drawFigures);

@@ -6,16 +6,18 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from memoryhub.accounts.models import Project
 from memoryhub.metrics.catalog import every_chart
 from memoryhub.metrics.charts import Headline, Unit
 from memoryhub.metrics.figures import figure
 from memoryhub.metrics.selection import Selection
 from memoryhub.metrics.traffic import SLICES, failure_rates
 from memoryhub.privacy import purging
+from memoryhub.web.screens.metrics import TABS
 from reviews import adoption
 from skills.models import Use
 from skills.releases import canaries
-from tests.metrics.conftest import MARCH, chart, columns, march, observe, run
+from tests.metrics.conftest import IN_MARCH, MARCH, chart, columns, march, observe, run
 from tests.support.team import Team, fresh
 
 OUTCOMES = ("day", "successes", "failures", "unknown", "rate")
@@ -37,7 +39,7 @@ def test_success_leaves_unknown_outcomes_out_and_marks_releases(team, history):
     assert columns(success, "low", "high")[1] == pytest.approx((0.3006, 0.9544), abs=1e-4)
     assert success.headline.text == "75.0% of 4 known outcomes; 2 unknown"
     marks = figure(success)["layout"]["annotations"]
-    assert [(mark["x"][-2:], mark["text"]) for mark in marks] == [("03", "▲"), ("04", "▲"), ("06", "▼")]
+    assert [(mark["x"][-2:], mark["text"]) for mark in marks] == [("03", "◆"), ("04", "◆"), ("06", "◇")]
 
 
 def test_success_with_no_outcome_is_drawn_up_to_100_percent(team, live):
@@ -74,6 +76,22 @@ def test_a_range_holds_its_first_and_last_day_whole(team):
         run(team, moment, True)
 
     assert columns(chart(team.viewer, "success"), "day", "successes") == [("2025-03-01", 1), ("2025-03-31", 1)]
+
+
+def test_a_day_is_the_project_s_even_in_the_api(team, history):
+    Project.objects.update(time_zone="America/Los_Angeles")
+    # Eight hours behind until the 9th, and then seven.
+    for moment in (march(1, 7), march(1, 8), march(32, 6), march(32, 7)):
+        run(team, moment, True, cost=1)
+    api = team.api(team.viewer)
+
+    def rows(name):
+        return api.get(f"metrics/{name}/{IN_MARCH}").json()["rows"]
+
+    assert [(row["day"], row["runs"]) for row in rows("cost")] == [("2025-03-01", 1), ("2025-03-31", 1)]
+    assert [row["day"][-2:] for row in rows("success")] == ["01", "02", "03", "05", "31"]
+    assert [row["week"] for row in rows("rollbacks")] == ["2025-02-24", "2025-03-03"]
+    assert api.get("metrics/cost/").json()["until"] == "2025-03-13"
 
 
 def test_only_the_gate_makes_a_difference_a_gain(team, history):
@@ -173,12 +191,12 @@ def test_time_to_decision_leaves_adoption_out(team, history):
 @pytest.mark.parametrize(
     ("name", "mean", "headline"),
     [
-        ("tokens", 150, Headline("150 a run, 25% lower than the 31 days before", "Better")),
-        ("cost", 0.375, Headline("0.375 a run, 50% higher than the 31 days before", "Worse")),
+        ("tokens", 150, Headline("150 a run, against 200 in the 31 days before")),
+        ("cost", 0.375, Headline("0.375 a run, against 0.25 in the 31 days before")),
         ("latency", 2000, Headline("2,000 ms a run")),
     ],
 )
-def test_expenses_average_the_runs_that_report_them_and_lower_is_better(team, live, name, mean, headline):
+def test_expenses_average_the_runs_that_report_them_and_are_not_judged(team, live, name, mean, headline):
     run(team, march(-5), True, live, input_tokens=150, output_tokens=50, cost=0.25)
     run(team, march(4), True, live, input_tokens=90, output_tokens=10, cost=0.25, latency_ms=1000)
     run(team, march(4), False, live, input_tokens=150, output_tokens=50, cost=0.5, latency_ms=3000)
@@ -231,6 +249,14 @@ def test_a_canary_s_chart_exports(team, canary):
     assert b'"Canary",0.75' in web.get(page, {"format": "csv"}).getvalue()
 
 
+def test_an_ended_canary_with_no_outcome_promises_no_chart(team, canary):
+    assert "once agents report" in failure_rates(canary).when_empty
+
+    ended = canaries.stop(canary.version, actor=team.reviewer).canary
+
+    assert failure_rates(ended).when_empty.startswith("It ended with no outcome.")
+
+
 def test_a_canary_s_table_stays_short(canary):
     assert failure_rates(canary).rows == []
     observe(canary, march(1), on_canary=True, subjects=1, failures=1)
@@ -250,7 +276,7 @@ def test_another_project_or_skill_sees_none_of_it(team, history, model):
     def filled(actor, skill=None):
         return {name for name, each in every_chart(Selection.of(actor, skill, **MARCH)).items() if each.rows}
 
-    assert len(filled(team.viewer)) == 13
+    assert len(filled(team.viewer)) == 14
     assert filled(team.viewer, other) == {"funnel", "queue-age"}
     assert filled(Team(model, "other").viewer) == set()
 
@@ -260,12 +286,13 @@ def test_the_number_of_queries_does_not_grow_with_the_data(team, history):
 
     def queries():
         with CaptureQueriesContext(connection) as captured:
-            assert client.get("/p/default/metrics/").status_code == 200
+            assert {client.get("/p/default/metrics/", {"tab": tab}).status_code for tab in TABS} == {200}
         return len(captured)
 
+    run(team, march(7), False, history[1])
     before = queries()
     for day in range(7, 10):
-        run(team, march(day), True, team.release(team.better(f"day {day}")), cost=1)
+        run(team, march(day), False, team.release(team.better(f"day {day}")), cost=1)
         team.evaluate(team.draft(f"Fails {day}"))
         team.draft("Another", name=f"skill-{day}")
 

@@ -5,13 +5,15 @@ from datetime import timedelta
 import pytest
 
 from memoryhub.metrics.catalog import CHARTS
+from memoryhub.web.screens.metrics import TABS
 from reviews import voting
 from tests.metrics.conftest import march, run
 from tests.reviews.test_blinding import flip
 from tests.support.routes import fetch
 from tests.support.team import fresh
 
-PAGES = ["/p/default/metrics/", "/p/default/skills/support/metrics/"]
+HOMES = ["/p/default/metrics/", "/p/default/skills/support/metrics/"]
+PAGES = [f"{home}?tab={tab}" for home in HOMES for tab in TABS]
 
 
 def page(client, path):
@@ -41,17 +43,27 @@ def test_nothing_tells_a_blind_reviewer_how_a_candidate_did(team, history, trave
     assert '"support v6","v1","Not shown",-0.5' in page(web, "/p/default/metrics/holdout.csv")
 
 
-@pytest.mark.parametrize("path", PAGES)
+@pytest.mark.parametrize("path", HOMES)
 def test_every_link_opens_and_only_those_who_may_read_runs_are_sent_to_them(team, history, path):
     run(team, march(4), True, history[2], cost=1)
+    run(team, march(7), False, history[1])
 
     for actor, reads_runs in ((team.viewer, False), (team.author, True)):
         client = team.web(actor)
-        charts = page(client, path).partition('class="charts"')[2]
+        charts = "".join(page(client, f"{path}?tab={tab}").partition('class="charts')[2] for tab in TABS)
         links = {html.unescape(link) for link in re.findall(r'href="([^"]+)"', charts)}
 
         assert {fetch(client, "get", link)[0] for link in links} == {200}
         assert any("/runs/?" in link and "since=2025-02-13&until=2025-03-14" in link for link in links) == reads_runs
+        assert any("/runs/?" in link and "since=2025-03-04&until=2025-03-04" in link for link in links) == reads_runs
+
+
+def test_each_chart_is_under_one_tab_and_a_tab_keeps_the_dates(team):
+    web = team.web(team.viewer)
+
+    assert sorted(name for names in TABS.values() for name in names) == sorted(CHARTS)
+    assert 'href="?since=2025-03-01&amp;tab=cost"' in page(web, f"{HOMES[0]}?since=2025-03-01")
+    assert web.get(HOMES[0], {"tab": "costs"}).status_code == 404
 
 
 def test_the_api_and_both_exports_give_the_same_rows(team, history):
@@ -91,9 +103,7 @@ def test_unknown_names_and_agents_are_refused(team):
 
 
 def test_an_empty_project_explains_itself(team):
-    client = team.web(team.viewer)
-    assert "Charts fill as versions are submitted" in page(client, PAGES[0])
+    summary = page(team.web(team.viewer), PAGES[0])
 
-    team.draft("A first draft")
-
-    assert "No outcome was reported on these days." in page(client, PAGES[0])
+    assert "No release to compare yet" in summary
+    assert "Agents send them with their runs" in summary

@@ -20,8 +20,10 @@ from skills.versions.browsing import find_skill
 
 class SelectionSerializer(serializers.Serializer):
     skill = serializers.CharField(required=False, help_text="Left out, the whole project.")
-    since = serializers.DateField(required=False, help_text=f"In UTC. Left out, the range spans {DEFAULT_DAYS} days.")
-    until = serializers.DateField(required=False, help_text="In UTC, and included. Left out, today.")
+    since = serializers.DateField(
+        required=False, help_text=f"A day in the project's time zone. Left out, the range spans {DEFAULT_DAYS} days."
+    )
+    until = serializers.DateField(required=False, help_text="The last day, which is included. Left out, today.")
 
 
 class ChartFormatSerializer(serializers.Serializer):
@@ -33,12 +35,20 @@ class ChartColumnSerializer(serializers.Serializer):
     unit = serializers.ChoiceField([unit.value for unit in Unit])
 
 
+class HeadlineSerializer(serializers.Serializer):
+    text = serializers.CharField()
+    tone = serializers.CharField(help_text="`good` or `bad` for a change that is beyond noise, and otherwise empty.")
+    detail = serializers.CharField()
+
+
 class ChartSerializer(serializers.Serializer):
     """A chart as a table. A row holds a value for each column, which is null when it is unknown."""
 
     name = serializers.CharField()
     title = serializers.CharField(source="chart.title")
     explanation = serializers.CharField(source="chart.explanation")
+    headline = HeadlineSerializer(source="chart.headline", allow_null=True)
+    time_zone = serializers.CharField(source="selection.zone")
     since = serializers.DateField(source="selection.since")
     until = serializers.DateField(source="selection.until")
     columns = ChartColumnSerializer(source="chart.columns", many=True)

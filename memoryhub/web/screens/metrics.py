@@ -1,6 +1,6 @@
-"""Metrics: the charts of a project or of one skill, and each one's CSV."""
+"""Metrics: whether a project or one skill is getting better, its charts under tabs, and each one's CSV."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from django import forms
@@ -12,9 +12,9 @@ from django.utils.http import urlencode
 
 from memoryhub.accounts.access import Right
 from memoryhub.http.downloads import download
-from memoryhub.lib.errors import Invalid
-from memoryhub.metrics.catalog import every_chart, find_chart
-from memoryhub.metrics.charts import Chart, Source
+from memoryhub.lib.errors import Invalid, NotFound
+from memoryhub.metrics.catalog import find_chart
+from memoryhub.metrics.charts import Chart, Row, Source
 from memoryhub.metrics.figures import figure
 from memoryhub.metrics.selection import Selection
 from memoryhub.web.pages import ProjectRequest, link, project_page, refusals_on
@@ -22,6 +22,13 @@ from skills.models import Skill
 from skills.versions.browsing import find_skill
 
 _DATE = forms.DateInput({"type": "date"})
+# The charts of each tab.
+TABS = {
+    "summary": ("releases", "needs-work", "success"),
+    "evaluations": ("holdout", "regressions", "rejections", "safety-utility", "uptake", "gain-matrix"),
+    "review": ("funnel", "queue-age", "decision-time", "rollbacks"),
+    "cost": ("tokens", "cost", "latency"),
+}
 
 
 class RangeForm(forms.Form):
@@ -46,20 +53,23 @@ class Panel:
 @project_page
 def index(request: ProjectRequest, skill: Skill | None = None) -> HttpResponse:
     request.actor.require(Right.INSPECT)
+    if (tab := request.GET.get("tab") or "summary") not in TABS:
+        raise NotFound(f"Metrics has no such tab. Its tabs are: {', '.join(TABS)}.")
     template, form = "metrics/skill.html" if skill else "metrics/project.html", RangeForm(request.GET)
+    context = {"skill": skill, "tabs": TABS, "current_tab": tab, "form": form}
     if form.is_valid():
         with refusals_on(form):
             selection = Selection.of(request.actor, skill, **form.cleaned_data)
-            panels = [_panel(name, chart, selection) for name, chart in every_chart(selection).items()]
-            context = {
-                "skill": skill,
+            # One skill is no ranking.
+            names = [name for name in TABS[tab] if not (skill and name == "needs-work")]
+            context |= {
                 "form": RangeForm(initial={"since": selection.since, "until": selection.until}),
-                "panels": panels,
-                "is_empty": not any(panel.chart.rows for panel in panels),
+                "panels": [_panel(name, selection) for name in names],
+                "selection": selection,
                 "is_blind": selection.versions().filter(id__in=selection.reader.hidden).exists(),
             }
             return render(request, template, context)
-    return render(request, template, {"skill": skill, "form": form}, status=400)
+    return render(request, template, context, status=400)
 
 
 @project_page
@@ -72,9 +82,20 @@ def export(request: ProjectRequest, chart: str) -> HttpResponseBase:
     return download(f"{skill or request.actor.project}-{chart}.csv", lines)
 
 
-def _panel(name: str, chart: Chart, selection: Selection) -> Panel:
+def _panel(name: str, selection: Selection) -> Panel:
+    chart = find_chart(name, selection)
+    chart = replace(chart, rows=[{**row, "address": _row_address(row, selection)} for row in chart.rows])
     export = Source("export-metric", {"skill": selection.skill, "since": selection.since, "until": selection.until})
     return Panel(name, chart, _address(selection, export, name), source_address(chart, selection))
+
+
+def _row_address(row: Row, selection: Selection) -> str:
+    """The address of a day's runs, or of a version. Empty for any other row, and for runs that are not to be read."""
+    if "version" in row:
+        return link(selection.reader.actor.project, "version", row["version"])
+    if "day" in row and selection.reader.actor.can(Right.READ_CASES):
+        return _address(selection, replace(selection, since=row["day"], until=row["day"]).in_runs)
+    return ""
 
 
 def source_address(chart: Chart, selection: Selection) -> str:
