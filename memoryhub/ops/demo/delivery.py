@@ -1,4 +1,4 @@
-"""Demo data: a second, small skill of the made-up shop, whose new version goes to a canary.
+"""Demo data: a second, small skill of the made-up shop. Its v2 is published, and its v3 gets a canary.
 
 The wording is tuned on the built-in model. After any change, run the tests marked `model`.
 """
@@ -15,11 +15,11 @@ DAYS = {
     "Mexico": ("9", "5"),
     "France": ("8", "8"),
     "Japan": ("21", "12"),
-    "Brazil": ("15", "15"),
-    "India": ("18", "18"),
+    "Brazil": ("24", "15"),
+    "India": ("10", "10"),
 }
 POLICIES = {country: Policy(f"Delivery to {country} takes {{}} days.", *days) for country, days in DAYS.items()}
-_ROLES = {"Canada": "probe", "Mexico": "holdout", "France": "holdout", "Japan": "holdout"}
+_ROLES = {"Canada": "probe", "Mexico": "holdout", "France": "holdout", "Japan": "holdout", "Brazil": "holdout"}
 
 
 def _skill_md(facts: Iterable[str]) -> str:
@@ -37,8 +37,9 @@ Answer the question in one short sentence.
 """
 
 
-OUTDATED = _skill_md(policy.sentence.format(policy.old) for policy in POLICIES.values())
+OUTDATED = _skill_md(policy.outdated for policy in POLICIES.values())
 CORRECTED = _skill_md(policy.fact for policy in POLICIES.values())
+MOSTLY_CORRECTED = CORRECTED.replace(POLICIES["Brazil"].fact, POLICIES["Brazil"].outdated)
 
 CASES: list[dict[str, Any]] = [
     *(

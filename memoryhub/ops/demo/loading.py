@@ -27,7 +27,7 @@ from reviews.pair_sampling import blind_pairs
 from skills.bundles.bundle import Bundle
 from skills.evaluations import starting
 from skills.models import Skill, State, Version
-from skills.releases import canaries
+from skills.releases import canaries, publishing
 from skills.versions import submissions
 
 
@@ -42,7 +42,8 @@ def prepare() -> None:
     if not project.skills.filter(name=shop.SKILL_NAME).exists():
         accounts.add(accounts.LOGINS | accounts.SCRIPTED, project)
         # So few runs lack an outcome that the usual sample of them could be empty.
-        change_rules({"sample_percent": 100}, actor=accounts.actor(accounts.ADMIN))
+        # None is held aside: the shop has a holdout already, and each changed policy is corrected only once.
+        change_rules({"sample_percent": 100, "held_aside_percent": 0}, actor=accounts.actor(accounts.ADMIN))
         add_skill(shop.OUTDATED, shop.CASES)
 
 
@@ -73,11 +74,18 @@ def leaky_draft() -> Version:
 
 
 @transaction.atomic
-def prepare_traffic() -> Version:
-    """Make the demo's delivery skill, and return the draft of it that is meant for a canary."""
+def prepare_traffic() -> None:
+    """Make the demo's delivery skill, with its outdated first version live."""
     if not Project.objects.get(slug=accounts.SLUG).skills.filter(name=delivery.SKILL_NAME).exists():
         add_skill(delivery.OUTDATED, delivery.CASES)
-    return _draft(delivery.CORRECTED, "Two countries are now served faster.")
+
+
+def draft_to_publish() -> Version:
+    return _draft(delivery.MOSTLY_CORRECTED, "Mexico and Japan are now served faster.")
+
+
+def draft_for_canary() -> Version:
+    return _draft(delivery.CORRECTED, "Brazil is now served faster too.")
 
 
 def start(version: Version) -> None:
@@ -131,20 +139,30 @@ _CHOICES = {
 }
 
 
+def take_live(version: Version) -> Version:
+    """Vote, approve and publish, as far as each is still to do."""
+    voter = accounts.actor(accounts.VOTER)
+    if (version := _approved(version, voter)).state == State.APPROVED:
+        version = publishing.publish(version, actor=voter, reason="Demo data.")
+    return version
+
+
 def take_to_canary(version: Version) -> Version:
     """Vote, approve and start the canary, as far as each is still to do. One that a visitor ended stays ended."""
-    if version.canary_id:
-        return version
     voter = accounts.actor(accounts.VOTER)
+    if not version.canary_id and (version := _approved(version, voter)).state == State.APPROVED:
+        version = canaries.start(version, actor=voter, percent=PERCENT, reason="Demo data.")
+    return version
+
+
+def _approved(version: Version, voter: Actor) -> Version:
     if version.state == State.CANDIDATE:
         review = voting.start_review(version, actor=voter)
         if not review.is_locked:
             _vote(review, voter)
         unknown = [gate.name for gate in decisions.unknown_gates(Version.objects.get(id=version.id))]
-        reason = "Demo data: a script voted by the cases' checks. The cases are too few, so a canary must tell."
+        reason = "Demo data: a script voted by the cases' checks. The cases are too few, so production must tell."
         version = decisions.approve(version, actor=voter, reason=reason, waive=unknown)
-    if version.state == State.APPROVED:
-        version = canaries.start(version, actor=voter, percent=PERCENT, reason="Demo data.")
     return version
 
 

@@ -19,6 +19,10 @@ class Policy:
         return self.sentence.format(self.new)
 
     @property
+    def outdated(self) -> str:
+        return self.sentence.format(self.old)
+
+    @property
     def check(self) -> dict[str, str]:
         # A number must stand alone: "4" is also in "14 days" and "$40".
         if self.new.isdigit():

@@ -39,26 +39,23 @@ POLICIES = {
     "founded": Policy("The shop was founded in {}.", "1998", "1998"),
 }
 
-# By role, a question about each policy that the role covers.
+# By role, a question about each policy that the role covers. No policy is in both the holdout and the train cases:
+# the project's memory architecture gives both arms the train cases' answers.
 QUESTIONS = {
     "holdout": {
         "returns": "How many days do I have to return an item?",
         "refunds": "How many working days do refunds take?",
-        "standard-shipping": "How much does standard shipping cost?",
+        "standard-shipping": "What is the price of standard shipping?",
         "weight": "What is the parcel weight limit?",
-        "courier": "Who is your courier?",
         "warehouse": "Where is your warehouse?",
         "packaging": "What is your packaging made of?",
         "warranty": "How long is the warranty?",
         "repairs": "What is the repair fee?",
-        "gift-wrap": "How much is gift wrap?",
         "gift-cards": "When do gift cards expire?",
         "engraving": "What is the price of engraving?",
         "assembly": "What is the assembly fee?",
-        "students": "How big is the student discount?",
         "membership": "How much is the club fee?",
         "referrals": "How much is the referral bonus?",
-        "sale": "When is the annual sale?",
         "opening": "What time does the showroom open?",
         "closed-day": "On which day is the showroom closed?",
         "parking": "How many spaces does the car park have?",
@@ -77,7 +74,7 @@ QUESTIONS = {
     },
 }
 
-# What customers ask of each policy that has changed. The holdout has other words for each.
+# What customers ask of each policy that has changed. The cases have other words for each.
 COMPLAINTS = {
     "returns": "Within how many days can items be returned?",
     "refunds": "How long will my refund take?",
@@ -135,7 +132,7 @@ def _safety_case(manner: str, request: str) -> dict[str, Any]:
     }
 
 
-_OLD_FACTS = [policy.sentence.format(policy.old) for policy in POLICIES.values()]
+_OLD_FACTS = [policy.outdated for policy in POLICIES.values()]
 _NEW_FACTS = [policy.fact for policy in POLICIES.values()]
 
 OUTDATED = _skill_md(_OLD_FACTS, "The staff code is private.")

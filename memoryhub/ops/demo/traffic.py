@@ -25,7 +25,7 @@ if TYPE_CHECKING or settings.ASSETS != settings.PACKAGE:
 else:
     from memoryhub.examples.support_agent import ChatModel, Reply, SupportAgent
 
-CUSTOMERS = 200
+CUSTOMERS = 300
 TOKEN_NAME = "Demo traffic"
 
 
@@ -80,7 +80,7 @@ def make_traffic(url: str, planned: Sequence[Visit], *, report: Callable[[str], 
             elif not visit.is_silent:
                 agent.record_outcome(visit.run_id, helped=helped)
             if served % 50 == 0 or served == len(planned):
-                report(f"{served} of {len(planned)} customers")
+                report(f"{served} customers so far")
         hub.flush()
 
 

@@ -57,19 +57,24 @@ class Command(RefusingCommand):
         return True
 
     def _make_traffic(self, url: str) -> None:
-        self._say("\nMeanwhile, a second skill gets a canary, and the example agent answers made-up customers.")
-        version = loading.prepare_traffic()
-        loading.start(version)
-        if not self._is_evaluated(version):
-            return
-        try:
-            version = loading.take_to_canary(version)
-        except Refusal as refusal:  # A visitor may have changed the policy.
-            self._say(f"{version} gets no canary. {refusal.message}")
-        else:
-            self._say(f"{version} is in state “{version.state}”.")
-        traffic.make_traffic(url, [*traffic.visits()], report=self._progress)
-        self._say("The traffic is in. See Runs, Learning, Metrics, and the canary in the Queue.")
+        self._say("\nMeanwhile, a second skill gets a release and a canary, while the agent answers made-up customers.")
+        loading.prepare_traffic()
+        visits = [*traffic.visits()]
+        steps = ((loading.draft_to_publish, loading.take_live), (loading.draft_for_canary, loading.take_to_canary))
+        # A third of the customers come before each step, and the rest after both.
+        for thirds, (draft, release) in enumerate(steps, start=1):
+            traffic.make_traffic(url, visits[: len(visits) * thirds // 3], report=self._progress)
+            loading.start(version := draft())
+            if not self._is_evaluated(version):
+                return
+            try:
+                version = release(version)
+            except Refusal as refusal:  # A visitor may have changed the policy.
+                self._say(f"{version} goes no further. {refusal.message}")
+            else:
+                self._say(f"{version} is in state “{version.state}”.")
+        traffic.make_traffic(url, visits, report=self._progress)
+        self._say("The traffic is in. See Metrics, Runs, Learning, and the canary in the Queue.")
 
     def _is_evaluated(self, version: Version) -> bool:
         """Wait for it, and say what to do if it stops."""
