@@ -5,12 +5,12 @@ from drf_spectacular.views import SpectacularJSONAPIView
 from rest_framework.routers import SimpleRouter
 
 from memoryhub.api.base import Resource
-from memoryhub.api.resources import metrics, otlp, runs
+from memoryhub.api.resources import metrics, otlp, overview, runs
 from memoryhub.api.resources.learning import campaigns, cards, clusters, proposals
 from memoryhub.api.resources.memory import experience, memories, recall, subjects
 from memoryhub.api.resources.reviewing import evaluations, judges, reviews, runners
 from memoryhub.api.resources.settings import audit, endpoints, install_links, invitations, members, notices, projects
-from memoryhub.api.resources.skills import cases, harness, skills
+from memoryhub.api.resources.skills import cases, harness, playground, skills
 from memoryhub.api.resources.skills.transitions import Transitions
 from memoryhub.api.resources.skills.versions import Versions
 
@@ -30,6 +30,7 @@ router.register(f"{PROJECT}/skills", skills.Skills, "api-skills")
 router.register(f"{SKILL}/versions", Versions, "api-versions")
 router.register(f"{SKILL}/versions", Transitions, "api-lifecycle")
 router.register(f"{SKILL}/cases", cases.Cases, "api-cases")
+router.register(f"{SKILL}/playground", playground.Exchanges, "api-exchanges")
 router.register(f"{PROJECT}/adoptions", skills.Adoptions, "api-adoptions")
 router.register(f"{PROJECT}/suggestions", harness.Suggestions, "api-suggestions")
 router.register(f"{PROJECT}/evaluations", evaluations.Evaluations, "api-evaluations")
@@ -70,6 +71,8 @@ _SETTINGS = {"get": "retrieve", "patch": "partial_update"}
 
 urlpatterns = [
     *router.urls,
+    _route("overview/", overview.Overviews, "overview", "projects", get="retrieve"),
+    _route("search/", overview.Overviews, "search", "projects", get="search"),
     _route("harness/", harness.Harness, "harness", "harness", get="retrieve"),
     _route("harness/summary/", harness.Harness, "harness-summary", "harness", get="summary"),
     _route("harness/import/", harness.Harness, "harness-import", "harness", post="create"),

@@ -1,5 +1,6 @@
 """The calls that an agent or a CI job makes."""
 
+import json
 import os
 import secrets
 import time
@@ -175,10 +176,14 @@ class Client:
         reply = self._outbox.send("trajectories", without_none(run | fields))
         return Intake(0, 0, 0, queued=1) if reply is None else parse(Intake, reply)
 
-    def report_file(self, path: str | os.PathLike[str]) -> Intake:
-        """Send the runs in a file of any format that the server reads. It raises in an outage: the file keeps them."""
-        file = Path(path)
-        return parse(Intake, self.api.post("trajectories/", files={"file": (file.name, file.read_bytes())}))
+    def report_file(
+        self, path: str | os.PathLike[str], *, skill: str | None = None, version: int | None = None
+    ) -> Intake:
+        """Send the runs in a file, and attach them to any `skill`. It raises in an outage: the file keeps them."""
+        file, target = Path(path), without_none({"skill": skill, "version": version})
+        return parse(
+            Intake, self.api.post("trajectories/", files={"file": (file.name, file.read_bytes())}, data=target)
+        )
 
     def report_outcome(
         self,
@@ -283,9 +288,13 @@ class Client:
         """Suggest a guardrail for a person to adopt, with the ids of runs that support it. Returns its id."""
         return str(self.api.post("suggestions/", json={"files": dict(files), "reason": reason, "runs": runs})["id"])
 
-    def import_repository(self, archive: bytes, *, note: str = "") -> list[Imported]:
-        """Make drafts of the instructions, rules, subagents and skills in a zip or tar.gz."""
-        reply = self.api.post("harness/import/", files={"file": ("repository", archive)}, data={"note": note})
+    def import_repository(self, archive: bytes, *, note: str = "", **choices: Any) -> list[Imported]:
+        """Make drafts of the instructions, rules, subagents and skills in a zip or tar.gz.
+
+        `choices` are `preview`, and for parts whose names clash `rename` (new names by source), `skip` and `update`.
+        """
+        fields = choices | {"note": note, "rename": json.dumps(choices.get("rename", {}))}
+        reply = self.api.post("harness/import/", files={"file": ("repository", archive)}, data=fields)
         return [
             parse(Imported, part | {"version": part["version"] and parse(Version, part["version"])})
             for part in reply["parts"]
@@ -302,14 +311,18 @@ class Client:
         return parse(Estimate, self.api.get(f"{version_path(name, version)}/estimate/", endpoint=endpoint))
 
     def evaluate(self, name: str, version: int, *, endpoint: str | None = None) -> Evaluation:
-        """Start the version's evaluation. If it has one that stands, return that, resumed if it was incomplete."""
+        """Start the version's evaluation. If it has one that stands, return that, resumed if it was incomplete.
+
+        One on another endpoint than was asked for is never returned. The server then starts a new one, or says why not.
+        """
         found = self.api.get(f"{version_path(name, version)}/")
-        if found["state"] == "draft" or found["stale"] or not found["evaluation"]:
+        is_due = found["state"] == "draft" or found["stale"] or found["is_unevaluated"] or not found["evaluation"]
+        evaluation = None if is_due else self._evaluation(found["evaluation"])
+        if evaluation is None or endpoint not in (None, evaluation.endpoint):
             started = self.api.post(
                 f"{version_path(name, version)}/evaluate/", json=without_none({"endpoint": endpoint})
             )
             return self._evaluation(started["id"])
-        evaluation = self._evaluation(found["evaluation"])
         if evaluation.status != "incomplete":
             return evaluation
         self.api.post(f"evaluations/{evaluation.id}/resume/")

@@ -50,6 +50,9 @@ class Imported:
     source: str
     version: "Version | None"
     skipped: str
+    name: str = ""
+    suggested_name: str = ""
+    """A name that it could have, if it was skipped because a different skill has its own."""
 
 
 @dataclass(frozen=True)

@@ -44,8 +44,8 @@ class Transport:
     def get(self, path: str, **query: Any) -> Any:
         return _json(self._checked(self._send("GET", path, params=without_none(query))))
 
-    def get_bytes(self, path: str) -> bytes:
-        return self._checked(self._send("GET", path)).content
+    def get_bytes(self, path: str, **query: Any) -> bytes:
+        return self._checked(self._send("GET", path, params=query)).content
 
     def get_all(self, path: str, **query: Any) -> Iterator[Any]:
         """Yield every item of a paged list."""

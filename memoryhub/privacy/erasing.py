@@ -27,7 +27,8 @@ from memoryhub.memory.writing.scopes import lock_scopes
 from memoryhub.privacy.models import Erasure
 from memoryhub.privacy.remarks import erase_remarks
 from memoryhub.privacy.subject_data import Request, SubjectData
-from skills.models import Observation, Version
+from skills.evaluations.playground import forget_exchanges
+from skills.models import Exchange, HeldFile, Observation, Version
 from skills.versions.lifecycle import lock_skills
 
 NAME = "erasures.jsonl"
@@ -99,6 +100,7 @@ def _erase(request: Request, actor: Actor, reason: str, receipt_id: UUID | None)
     project.subjects.filter(hash=data.hash).delete()
     data.labelled_pairs.only("pk").delete()
     HeldUpload.objects.filter(suite__project=project).only("id").delete()
+    HeldFile.objects.filter(project=project).only("id").delete()
 
     # A verdict that is being reached reads cases, and a step writes its version's whole row.
     versions = [*drafted, *(remark.version_id for remark in data.remarks if remark.version_id)]
@@ -108,6 +110,7 @@ def _erase(request: Request, actor: Actor, reason: str, receipt_id: UUID | None)
     erase_remarks(data.remarks)
     Version.objects.filter(id__in=drafted).update(note=ERASED)
     delete_campaigns(data.campaigns)
+    forget_exchanges(Exchange.objects.filter(base__skill__project=project))
     forget_replies(project.id)
     suites.erase_cases(data.cases, actor=actor)
 

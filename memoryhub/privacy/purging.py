@@ -10,8 +10,9 @@ from memoryhub.campaigns.deleting import campaigns_using, delete_campaigns
 from memoryhub.evals.execution import experiments
 from memoryhub.evals.models import Status
 from memoryhub.lib.errors import Conflict
+from skills.evaluations.playground import forget_exchanges
 from skills.evaluations.starting import abandon
-from skills.models import Evaluation, Version
+from skills.models import Evaluation, Exchange, Version
 from skills.releases.publishing import take_down
 from skills.versions.lifecycle import Action, check, lock_skills, locked
 
@@ -28,6 +29,7 @@ def purge(version: Version, *, actor: Actor, reason: str) -> Version:
         if version.is_purged:
             raise Conflict(f"{version.label} was purged already.")
         delete_campaigns(campaigns_using(version))
+        forget_exchanges(Exchange.objects.filter(base=version))
         copies = experiments.copies_of(actor.project, version.skill.name, version.number)
         for evaluation in Evaluation.objects.filter(experiment__in=copies.values("experiment")):
             if evaluation.experiment.status not in (Status.DONE, Status.CANCELLED):

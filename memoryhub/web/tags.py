@@ -1,7 +1,9 @@
 """Template tags and filters. Every template has them without `load`."""
 
 import json
+from collections.abc import Iterable
 from datetime import datetime
+from itertools import groupby
 from typing import Any
 
 from django import template
@@ -74,6 +76,10 @@ ACTION_WORDS = {
     "version.unretire": "served {} again",
     "version.withdraw": "withdrew {}",
 }
+_ROUTINE = {
+    *("cases.save", "review.lock", "review.read", "version.cancel", "version.deprecate", "version.evaluate"),
+    *("version.finish", "version.resume", "version.retire", "version.submit", "version.unretire"),
+}
 
 
 @register.simple_tag(takes_context=True)
@@ -82,10 +88,10 @@ def link(context: template.Context, name: str, *objects: object) -> str:
 
 
 @register.simple_tag(takes_context=True)
-def tab(context: template.Context, label: str, name: str, *objects: object, count: int = 0) -> str:
-    """A link that is marked as current when it leads to this very page, with a count if there is one."""
+def tab(context: template.Context, label: str, name: str, *objects: object, count: int = 0, also: str = "") -> str:
+    """A link that is marked as current on its own page and on the one named `also`, with any count."""
     address = link(context, name, *objects)
-    is_current = context["request"].resolver_match.url_name == name
+    is_current = context["request"].resolver_match.url_name in (name, also)
     if count:
         label = format_html('{} <span class="badge info">{}</span>', label, f"{count:,}")
     return format_html('<a href="{}" aria-current="{}">{}</a>', address, "page" if is_current else "false", label)
@@ -95,7 +101,7 @@ def tab(context: template.Context, label: str, name: str, *objects: object, coun
 def section(context: template.Context, label: str, name: str) -> str:
     """A link that is marked as current when this page is at or below it."""
     address, path = link(context, name), context["request"].path
-    is_current = path == address or (name != "queue" and path.startswith(address))
+    is_current = path == address or (name != "overview" and path.startswith(address))
     return format_html('<a href="{}" aria-current="{}">{}</a>', address, str(is_current).lower(), label)
 
 
@@ -156,6 +162,13 @@ def pairs(named: dict[str, Any] | None) -> list[tuple[str, Any]]:
 def deed(event: Event) -> str:
     """What an entry of a skill's timeline says that its actor did."""
     return ACTION_WORDS.get(event.action, f"{event.action} {{}}").format(event.object.rpartition(" ")[2])
+
+
+@register.filter
+def folded(events: Iterable[Event]) -> list[tuple[bool, list[Event]]]:
+    """A timeline's events in stretches, each with whether it is several routine steps that can be folded away."""
+    stretches = ((routine, list(some)) for routine, some in groupby(events, lambda each: each.action in _ROUTINE))
+    return [(routine and len(some) > 1, some) for routine, some in stretches]
 
 
 @register.filter

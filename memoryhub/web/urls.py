@@ -1,7 +1,7 @@
 from django.contrib.auth.views import LogoutView
 from django.urls import URLPattern, URLResolver, include, path, re_path
 
-from memoryhub.web.screens import metrics, runs
+from memoryhub.web.screens import metrics, overview, runs
 from memoryhub.web.screens.accounts import invitations, members, own_account, sign_in
 from memoryhub.web.screens.learning import urls as learning
 from memoryhub.web.screens.memory import urls as memory
@@ -24,6 +24,7 @@ from memoryhub.web.screens.skills import (
     files,
     harness,
     managing,
+    playground,
     safety_reruns,
 )
 
@@ -68,9 +69,11 @@ case_patterns = [
 
 skill_patterns: list[URLPattern | URLResolver] = [
     path("", browsing.detail, name="skill"),
+    path("versions/", browsing.versions, name="versions"),
     path("timeline/", browsing.timeline, name="timeline"),
     path("rollback/", browsing.roll_back, name="rollback"),
     *managing.skill_patterns,
+    *playground.skill_patterns,
     path("diff/", files.diff, name="diff"),
     path("cases/", include(case_patterns)),
     path("versions/<int:version>/", include(version_patterns)),
@@ -129,7 +132,9 @@ settings_patterns = [
 ]
 
 project_patterns: list[URLPattern | URLResolver] = [
-    path("", queue.index, name="queue"),
+    path("", overview.index, name="overview"),
+    path("search/", overview.find, name="search"),
+    path("queue/", queue.index, name="queue"),
     path("skills/", browsing.index, name="skills"),
     path("skills/<str:skill>/", include(skill_patterns)),
     # Not under skills/, where they would shadow a skill of the same name.

@@ -1,6 +1,7 @@
 """Put a finished evaluation through the gates, and act on what they say."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, replace
 from uuid import UUID
 
@@ -14,6 +15,7 @@ from memoryhub.evals.results import measures, outcomes, totals
 from memoryhub.evals.results.totals import Tally
 from memoryhub.evals.specs import Role
 from memoryhub.harness.kinds import GUARDRAIL_KINDS
+from memoryhub.lib.errors import Conflict
 from skills.gating import gates
 from skills.gating.gates import Facts, Gate, Result
 from skills.gating.policy import thaw
@@ -26,7 +28,12 @@ from skills.versions.lifecycle import Action, locked, move
 def conclude(experiment_id: UUID) -> None:
     """Finish an evaluation and act on its gates, if no call is pending. It is safe to call at any time, and twice."""
     if (evaluation := Evaluation.objects.select_related("version").filter(pk=experiment_id).first()) is None:
-        return  # It is no version's. Whoever started it finishes it.
+        # It is the playground's, or else a campaign's, which finishes its own.
+        for experiment in Experiment.objects.filter(id=experiment_id, exchange__isnull=False):
+            with suppress(Conflict):
+                if experiments.is_ready_to_finish(experiment):
+                    experiments.finish(experiment)
+        return
     with locked(evaluation.version) as version:
         evaluation.experiment = Experiment.objects.select_for_update(no_key=True).get(id=experiment_id)
         if not experiments.is_ready_to_finish(evaluation.experiment):

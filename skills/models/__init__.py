@@ -9,6 +9,7 @@ from skills.models.evaluations import (
     RerunSchedule,
     policy_of,
 )
+from skills.models.exchanges import Exchange
 from skills.models.suggestions import Fate, Suggestion
 from skills.models.traffic import Canary, Observation, ServedAs, Use, Verdict
 from skills.models.uploads import HeldFile

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from uuid import UUID
 
-from django.db.models import Q, QuerySet
+from django.db.models import Count, Q
 from django.utils import timezone
 
 from memoryhub.accounts.access import Actor
@@ -14,7 +14,7 @@ from memoryhub.audit import chain
 from memoryhub.audit.models import Entry
 from memoryhub.lib.errors import Invalid
 from memoryhub.runs.models import Run
-from skills.models import Canary, Skill, State, Use, Version
+from skills.models import Canary, State, Use, Version
 from skills.releases import canaries
 from skills.versions import notices
 from skills.versions.lifecycle import lock_skill
@@ -77,9 +77,28 @@ def record(results: Sequence[Result]) -> None:
         canaries.observe(skill, outcomes[skill.id])
 
 
-def recent_incidents(skill: Skill) -> QuerySet[Use]:
-    """The uses of the skill's live version that had a safety incident in the last week."""
-    return Use.objects.filter(version=skill.live, safety_incident=True, at__gte=timezone.now() - RECENT)
+@dataclass(frozen=True)
+class Health:
+    """How a version's uses went in the last week."""
+
+    uses: int
+    outcomes: int
+    successes: int
+    incidents: int
+
+    @property
+    def success_rate(self) -> float | None:
+        return self.successes / self.outcomes if self.outcomes else None
+
+
+def health_of(version: Version) -> Health:
+    counts = version.uses.filter(at__gte=timezone.now() - RECENT).aggregate(
+        uses=Count("id"),
+        outcomes=Count("success"),
+        successes=Count("id", filter=Q(success=True)),
+        incidents=Count("id", filter=Q(safety_incident=True)),
+    )
+    return Health(**counts)
 
 
 def runs_of_quarantined_versions() -> Q:

@@ -21,6 +21,15 @@ from skills.models import ON_ITS_WAY, File, Skill, State, Version, named
 from skills.versions.lifecycle import lock_names, lock_skill, require_in_service
 
 
+def edited(version: Version, path: str, text: str) -> Bundle:
+    """The version's files, with new text in one of them. That file keeps its line endings."""
+    if (old := version.bundle()) is None:
+        raise Conflict(f"{version.label} was purged, so there is nothing to edit.")
+    text = text.replace("\r\n", "\n")
+    content = (text.replace("\n", "\r\n") if b"\r\n" in old.files[path] else text).encode()
+    return Bundle({**old.files, path: content}, executable=old.executable)
+
+
 def submit_again(version: Version, *, actor: Actor, note: str = "") -> Version:
     """Make a new draft of an earlier version's files, as `git revert` would."""
     if (bundle := version.bundle()) is None:

@@ -1,10 +1,29 @@
 // Conveniences only. Every page works without them.
 
-// A control with `data-key` is pressed by that key.
+// A control with `data-key` is pressed by that key, or gets the focus if it is a field.
 document.addEventListener("keydown", (event) => {
   const isTyping = event.target.matches("input, select, textarea");
   if (isTyping || event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
-  document.querySelector(`[data-key="${CSS.escape(event.key.toLowerCase())}"]`)?.click();
+  const control = document.querySelector(`[data-key="${CSS.escape(event.key.toLowerCase())}"]`);
+  if (!control) return;
+  event.preventDefault();
+  if (control.matches("input, textarea")) control.focus();
+  else control.click();
+});
+
+// Ctrl or Cmd with Enter presses the button of a form that has `data-submits`.
+document.addEventListener("keydown", (event) => {
+  if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) event.target.form?.querySelector("[data-submits]")?.click();
+});
+
+// The arrow keys step through what a search has found, and Escape leaves it.
+document.querySelector(".finder")?.addEventListener("keydown", (event) => {
+  if (event.key === "Escape") event.target.blur();
+  const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
+  if (!step) return;
+  event.preventDefault();
+  const stops = [...event.currentTarget.querySelectorAll("input, a")];
+  stops.at((stops.indexOf(event.target) + step) % stops.length).focus();
 });
 
 // The second half of a double click would land on the next pair, unseen.

@@ -70,3 +70,35 @@ def test_a_folder_follows_its_skill_s_rename(team, live, run_as, tmp_path):
     assert run_as(team.author, "status", tmp_path, "--json") == {"desk": "same as live (v1)"}
     assert run_as(team.author, "push", tmp_path) == "desk v1 unchanged (published)"
     assert run_as(team.author, "pull", "desk", tmp_path, "--json")["folder"] == str(tmp_path / SKILL)
+
+
+def test_an_evaluation_on_another_endpoint_is_never_passed_off_as_the_one_asked_for(team, candidate, mhub):
+    refused = mhub("evaluate", SKILL, "--endpoint", "built-in")
+
+    assert (refused.code, refused.out) == (2, "")
+    assert "was evaluated on “scripted”, not on “built-in”" in refused.err
+    assert json.loads(mhub("evaluate", SKILL, "--json").out)["endpoint"] == "scripted"
+
+
+def test_runs_are_attached_detached_and_exported(team, live, run_as, tmp_path):
+    def runs(*ids):
+        messages = [{"role": "user", "content": "Hello"}]
+        (tmp_path / "in.jsonl").write_text("\n".join(json.dumps({"id": each, "messages": messages}) for each in ids))
+        return tmp_path / "in.jsonl"
+
+    run_as(team.author, "report", runs("a"), "--skill", SKILL, "--version", 1)
+    run_as(team.author, "report", runs("b", "c"))
+
+    said, undo = run_as(team.author, "attach", SKILL, "--where", "has_skill=false").splitlines()
+    assert (said, run_as(team.author, *undo.split()[4:])) == ("2 attached, 0 unchanged", "2 detached")
+    run_as(team.reviewer, "export", out := tmp_path / "out.jsonl", "--where", f"skill={SKILL}")
+    assert json.loads(out.read_text())["id"] == "a"
+
+
+def test_a_clash_of_names_is_previewed_and_renamed(team, live, run_as, tmp_path):
+    (folder := tmp_path / "acme" / SKILL).mkdir(parents=True)
+    (folder / "SKILL.md").write_text(f"---\nname: {SKILL}\ndescription: Props up shelves.\n---\nUse a bracket.\n")
+
+    way_out = run_as(team.author, "import", tmp_path, "--preview").partition("For example: ")[2]
+
+    assert run_as(team.author, "import", tmp_path, *way_out.split()).endswith("acme-support v1 (draft)")

@@ -10,7 +10,7 @@ PERSONAL = {
     "memory": "Alias Extraction Flag Memory MemoryConflict Passage Recall Revision Subject",
     "notices": "Notice",
     "reviews": "Approval Comment",
-    "skills": "Attachment Observation Suggestion Use Version",
+    "skills": "Attachment Exchange HeldFile Observation Suggestion Use Version",
     "trajectories": "Run",
 }
 # Erasure leaves these on purpose: a keyed hash that keeps data out, and the text of versions, which a person purges.
@@ -24,7 +24,7 @@ NOT_PERSONAL = {
     "memory": "Rules",
     "notices": "Delivery Receipt Subscription Webhook",
     "reviews": "OpenedLoss Pair Reading Review",
-    "skills": "Canary Evaluation Policy RerunSchedule Skill",
+    "skills": "Canary Evaluation Policy RerunSchedule Skill Watch",
     "status": "Heartbeat",
     "trajectories": "Rules",
 }

@@ -28,7 +28,7 @@ def test_the_queue_takes_as_many_queries_for_five_versions_as_for_one(team, cand
 
     def queries():
         with CaptureQueriesContext(connection) as captured:
-            client.get("/p/default/")
+            client.get("/p/default/queue/")
         return len(captured)
 
     few = queries()

@@ -10,6 +10,7 @@ from uuid import UUID
 from django.urls import URLResolver, get_resolver, reverse
 
 from memoryhub.accounts import invitations, passwords, single_sign_on
+from memoryhub.accounts.access import Right
 from memoryhub.accounts.models import GroupRole, Invitation, Token
 from memoryhub.campaigns.models import Batch, Campaign
 from memoryhub.evals.models import Artifact, Case, Experiment, FrozenCase, HeldUpload, Judge, Trial
@@ -29,7 +30,8 @@ from memoryhub.privacy.subject_data import Request
 from memoryhub.runs.formats.reported import parse_run
 from memoryhub.runs.models import Run
 from reviews.models import Review
-from skills.models import Suggestion, Version
+from skills.evaluations import playground
+from skills.models import Exchange, Suggestion, Version
 from skills.production import intake
 from skills.versions import suggestions
 from tests.evals.judges.samples import ensure_judge
@@ -38,6 +40,7 @@ from tests.notices.samples import add_webhook
 from tests.skills.components import POLICY, bundle
 from tests.support import campaigns
 from tests.support.database import undone
+from tests.support.team import skill_md
 
 _RESOURCES = {
     "campaigns": Campaign,
@@ -47,6 +50,7 @@ _RESOURCES = {
     "conflicts": MemoryConflict,
     "deliveries": Delivery,
     "erasures": Erasure,
+    "exchanges": Exchange,
     "extractions": Extraction,
     "groups": GroupRole,
     "invitations": Invitation,
@@ -188,6 +192,8 @@ def _values(team, route, parameter):
             return [UUID(int=0)]
         case "upload_id" | "baseline_id":
             return ids(HeldUpload)
+        case "exchange_id":
+            return ids(Exchange)
         case "judge_id":
             return ids(Judge)
         case "suggestion_id":
@@ -246,6 +252,8 @@ def furnish(team, actor):
     library.write_card(contrast, cue="unbroken" * 30, lesson="先查订单。" * 20, skill=team.skill, actor=team.author)
     requesting.start(actor=team.author, method="cards", skill_name=team.skill.name)
     _add_campaign(team)
+    asker = actor if actor.can(Right.AUTHOR) else team.author
+    team.work(playground.ask(team.skill.versions.last(), actor=asker, text=skill_md("An edit"), message="在吗？" * 30))
     single_sign_on.map_group("客服-" + "unbroken" * 10, "viewer", actor=team.admin)
     _LINKS[team.project.id, "invitation"] = invitations.invite("viewer", actor=team.admin)[1].split("/")[-2]
     _LINKS[team.project.id, "reset-password"] = passwords.issue_link(team.viewer.user, actor=team.admin).split("/")[-2]

@@ -134,7 +134,7 @@ class Team:
 
     def work(self, evaluation):
         """Do what the worker would."""
-        tasks.run_evaluation(str(evaluation.pk))
+        tasks.run_evaluation(str(evaluation.experiment.pk))
         evaluation.experiment.refresh_from_db()
         return evaluation.experiment
 

@@ -1,4 +1,4 @@
-"""Commands that do what an agent does: fetch a skill, send runs, and serve MCP."""
+"""Commands that do what an agent does: fetch a skill, and serve MCP."""
 
 from argparse import Namespace
 from importlib.util import find_spec
@@ -14,14 +14,6 @@ def resolve(client: Client, args: Namespace) -> Exit:
     if skill.stale:
         warn(f"The server is down. This is v{skill.version}, the last version known.")
     return show(args, skill, skill.instructions)
-
-
-def report(client: Client, args: Namespace) -> Exit:
-    """Send the runs in a file."""
-    intake = client.report_file(args.file)
-    return show(
-        args, intake, f"{intake.created} created, {intake.extended} extended, {intake.duplicates} already stored"
-    )
 
 
 def mcp(client: Client, args: Namespace) -> Exit:
@@ -40,9 +32,6 @@ def declare(commands: Commands) -> None:
     command.add_argument("--subject", help="your id for the user being served")
     command.add_argument("--version", type=version_number, help="a published or deprecated version")
     command.add_argument("--cache-file", type=Path, help="where to keep the last answer, for an outage")
-
-    command = commands.add(report)
-    command.add_argument("file", type=Path, help="OpenAI messages, ATIF, a Claude Code or Codex log, or OTLP JSON")
 
     command = commands.add(mcp, http_timeout=30, has_json=False)
     command.add_argument("--cache-file", type=Path, help="where reports wait during an outage")

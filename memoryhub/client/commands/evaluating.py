@@ -13,7 +13,7 @@ def cases(client: Client, args: Namespace) -> Exit:
     """List a skill's cases, or add those in a file."""
     path = f"{skill_path(args.name)}/cases/"
     if args.file is None:
-        found = list(client.api.get_all(path, role=args.role))
+        found = list(client.api.get_all(path, role=args.role, tag=args.tag))
         return show(args, found, *(f"{each['role']:<9}{each['key']}  {_opening(each)}" for each in found))
     options = without_none({"role": args.role, "preview": args.preview})
     added = client.api.post(path, files={"file": (args.file.name, args.file.read_bytes())}, data=options)
@@ -33,7 +33,7 @@ def trial(client: Client, args: Namespace) -> Exit:
     reply = client.api.get(f"evaluations/{run.id}/")
     results = list(client.api.get_all(f"evaluations/{run.id}/cases/"))
     lines = [f"{args.name} v{number} on {run.endpoint}: dry run {run.status}", run.message]
-    lines += [f"  {each['outcome']:<11}{each['key']}" for each in results]
+    lines += [f"  {each['outcome']:<11}{each['key']}{' (advice)' * each['advice']}" for each in results]
     if train := reply["train"]:
         lines.append(f"Wins: {train['wins']}. Losses: {train['losses']}. Cases with a result: {train['n']}.")
     show(args, reply | {"cases": results}, *lines)
@@ -55,6 +55,7 @@ def evaluate(client: Client, args: Namespace) -> Exit:
     if args.wait:
         evaluation = client.wait(evaluation, timeout=args.timeout)
     lines = [f"{args.name} v{number} {evaluation.version_state}: evaluation {evaluation.status}", evaluation.message]
+    lines.append(evaluation.endpoint and f"Endpoint: {evaluation.endpoint}")
     if evaluation.gates is None:
         lines.append("Gates are hidden until you have locked your votes. An author's token shows them.")
     lines += [f"  {gate.result:<8}{gate.name:<12}{gate.detail}" for gate in evaluation.gates or ()]
@@ -75,6 +76,7 @@ def declare(commands: Commands) -> None:
     command.add_argument("name")
     command.add_argument("file", nargs="?", type=Path, help="CSV, XLSX, JSONL, evals.json or a promptfoo file")
     command.add_argument("--role", choices=("train", "source", "holdout", "probe", "safety"))
+    command.add_argument("--tag", help="list only the cases that have it")
     command.add_argument("--preview", action="store_true", help="say what the file would do, and store nothing")
 
     add_options(commands.add(trial))

@@ -1,13 +1,16 @@
 """Commands that keep folders of skills in step with the server."""
 
+import shlex
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 from memoryhub.client.client import Client
 from memoryhub.client.commands.terminal import Commands, Exit, say, show, warn
 from memoryhub.client.errors import MemoryHubError
 from memoryhub.client.folders import mirror, sync
+from memoryhub.client.results import Imported
 
 
 def push(client: Client, args: Namespace) -> Exit:
@@ -51,11 +54,18 @@ def _pull_all(client: Client, args: Namespace) -> Exit:
 
 def import_(client: Client, args: Namespace) -> Exit:
     """Make drafts of a repository's AGENTS.md, CLAUDE.md, rules, subagents and skills."""
-    parts, lines = sync.import_repository(client, args.folder.resolve()), []
-    for part in parts:
-        made = f"{part.version.skill} v{part.version.number} (draft)" if part.version else f"skipped. {part.skipped}"
-        lines.append(f"{part.source}: {made}")
-    return show(args, parts, *lines)
+    choices = {"preview": args.preview, "rename": dict(args.rename), "skip": args.skip, "update": args.update}
+    parts = sync.import_repository(client, args.folder.resolve(), **choices)
+    return show(args, parts, *(f"{part.source}: {_fate_of(part)}" for part in parts))
+
+
+def _fate_of(part: Imported) -> str:
+    if part.version:
+        return f"{part.version.skill} v{part.version.number} (draft)"
+    if not part.skipped:
+        return f"would be a draft of {part.name}"
+    way_out = f" For example: --rename {shlex.join([part.source, part.suggested_name])}" if part.suggested_name else ""
+    return f"skipped. {part.skipped}{way_out}"
 
 
 def declare(commands: Commands) -> None:
@@ -64,7 +74,13 @@ def declare(commands: Commands) -> None:
 
     add_folder(commands.add(push))
     add_folder(commands.add(status))
-    add_folder(commands.add(import_), "the top of a repository")
+
+    add_folder(command := commands.add(import_), "the top of a repository")
+    command.add_argument("--preview", action="store_true", help="say what each part would become, and store nothing")
+    add_choice = partial(command.add_argument, action="append", default=[], metavar="SOURCE")
+    add_choice("--rename", nargs=2, metavar=("SOURCE", "NAME"), help="import a part under another name")
+    add_choice("--skip", help="leave a part out")
+    add_choice("--update", help="make a part the next version of the skill with its name, however unlike they are")
 
     command = commands.add(pull)
     command.add_argument("name", nargs="?", help="left out with --all")

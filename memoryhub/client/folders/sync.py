@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 from memoryhub.client.client import Client
 from memoryhub.client.errors import APIError, MemoryHubError
@@ -34,7 +35,7 @@ def push(client: Client, root: Path) -> Iterator[tuple[Version, bool]]:
             yield same, False
 
 
-def import_repository(client: Client, root: Path) -> list[Imported]:
+def import_repository(client: Client, root: Path, **choices: Any) -> list[Imported]:
     """Upload a repository's AGENTS.md, CLAUDE.md, rules, subagents and skills, for the server to make drafts of."""
     if not root.is_dir():
         raise MemoryHubError(f"{root} is not a folder. Name the top folder of a repository.")
@@ -45,7 +46,7 @@ def import_repository(client: Client, root: Path) -> list[Imported]:
     links = {path for path in wanted if (root / path).is_symlink()}
     folder_name = root.name.lstrip(".") or "repository"
     archive = bundles.pack(folder_name, files.read(root, sorted(wanted - links)), links=links)
-    return client.import_repository(archive, note=git.provenance(root))
+    return client.import_repository(archive, note=git.provenance(root), **choices)
 
 
 def status(client: Client, root: Path) -> Iterator[tuple[str, str]]:

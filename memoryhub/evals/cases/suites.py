@@ -133,7 +133,7 @@ def plan_cases(
         old = existing.by_key.get(spec.key)
         if old and old.role not in editable_roles(actor):
             raise Invalid(f"The key “{spec.key}” belongs to a case that only reviewers edit. Choose another.")
-        case = _build(suite, spec, chosen, old)
+        case = unsaved_case(suite, spec, chosen, old)
         case.sheet, case.label = (edit.name, spec.label) if edit.name or not old else (old.sheet, old.label)
         existing.place(case, old, plan)
     unchecked = [case.id for case in plan.updated if not case.checks]
@@ -190,7 +190,7 @@ def save_bundled_cases(suite: Suite, specs: Sequence[CaseSpec], *, actor: Actor)
             old = existing.by_key.get(spec.key)
             if old and (old.digest, old.role) != (old.bundled_digest, Role.TRAIN):
                 continue  # A person has edited or pinned it, or wrote their own.
-            case = _build(suite, spec, Role.TRAIN, old)
+            case = unsaved_case(suite, spec, Role.TRAIN, old)
             case.bundled_digest = case.digest
             try:
                 existing.place(case, old, plan)
@@ -284,7 +284,7 @@ def _right_to_edit(role: Role) -> Right:
     return Right.REVIEW if role in PROTECTED else Right.AUTHOR
 
 
-def _build(suite: Suite, spec: CaseSpec, role: Role, old: Case | None) -> Case:
+def unsaved_case(suite: Suite, spec: CaseSpec, role: Role, old: Case | None = None) -> Case:
     checks, environment = [check.as_dict() for check in spec.checks], spec.environment.as_dict()
     return Case(
         suite=suite,

@@ -80,7 +80,7 @@ def home(request: HttpRequest) -> HttpResponse:
     if not request.user.is_authenticated:
         return redirect("sign-in")
     if project := Project.objects.filter(memberships__user=request.user).first():
-        return redirect("queue", project.slug)
+        return redirect("overview", project.slug)
     return render(request, "accounts/no_project.html")
 
 
@@ -132,12 +132,12 @@ def invitation(request: HttpRequest, secret: str) -> HttpResponse:
 
     def join() -> HttpResponse:
         assert isinstance(user, User)
-        return redirect("queue", invitations.accept(secret, user).project.slug)
+        return redirect("overview", invitations.accept(secret, user).project.slug)
 
     def sign_up(again: None, **fields: str) -> HttpResponse:
         member = invitations.accept_as_new(secret, **fields)
         log_in(request, member.user)
-        return redirect("queue", member.project.slug)
+        return redirect("overview", member.project.slug)
 
     page = {"template": "accounts/invitation.html", "invitation": found, "secret": secret, **sign_in_options()}
     if user.is_authenticated:

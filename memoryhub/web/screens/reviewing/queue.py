@@ -7,7 +7,6 @@ from django.http import HttpResponse
 from memoryhub.web.forms import SearchForm
 from memoryhub.web.pages import ProjectRequest, paginate, project_page, show_list
 from reviews.queue import Step, queue
-from skills.models import State
 
 
 class QueueForm(SearchForm):
@@ -23,13 +22,12 @@ def index(request: ProjectRequest) -> HttpResponse:
         items = [item for item in items if item.step == step]
     # Mine first; within each group the oldest stays on top.
     page = paginate(request, sorted(items, key=lambda item: item.step == Step.WAIT))
-    may_be_loading = request.actor.project.is_demo and not page
     context = {
         "filters": filters,
         "page": page,
         "mine": [item for item in page if item.step != Step.WAIT],
         "others": [item for item in page if item.step == Step.WAIT],
-        "is_changing": may_be_loading or any(item.version.state == State.EVALUATING for item in page),
+        "is_changing": any(item.progress for item in page),
         "has_skills": request.actor.project.skills.exists(),
     }
     return show_list(request, "queue.html", context)

@@ -90,7 +90,7 @@ def create(request: ProjectRequest) -> HttpResponse:
     request.actor.require(Right.GOVERN)
 
     def perform(slug: str, name: str) -> HttpResponse:
-        return redirect("queue", projects.create_project(slug, name, actor=request.actor).slug)
+        return redirect("overview", projects.create_project(slug, name, actor=request.actor).slug)
 
     return form_page(
         request,
@@ -99,7 +99,7 @@ def create(request: ProjectRequest) -> HttpResponse:
         title="New project",
         intro="A project has its own skills, members, endpoints and policy. You will be its admin.",
         button="Create project",
-        back=link(request.actor.project, "queue"),
+        back=link(request.actor.project, "overview"),
     )
 
 

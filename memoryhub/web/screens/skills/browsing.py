@@ -1,4 +1,4 @@
-"""Skills: the list, one skill's page, and rolling back."""
+"""Skills: the list, one skill's page and its versions, and rolling back."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ import django_filters
 from django import forms
 from django.db.models import Count, Exists, OuterRef, Q, QuerySet
 from django.http import HttpResponse
+from django.shortcuts import render
 
 from memoryhub.accounts.access import Right
 from memoryhub.evals.cases.suites import count_by_role
@@ -13,14 +14,15 @@ from memoryhub.web.forms import ReasonForm, set_choices
 from memoryhub.web.pages import ProjectRequest, bind, form_page, go, link, list_page, paginate, project_page, show_list
 from reviews import adoption, audit_log
 from reviews.blinding import Reader
+from reviews.queue import queue
 from skills.gating.arms import Production
 from skills.gating.staleness import why_stale
 from skills.models import KIND_CHOICES, ON_ITS_WAY, Skill, State, Version
 from skills.production import uses
-from skills.releases import canaries, publishing
+from skills.releases import publishing
 from skills.versions import browsing
 
-RECENT_EVENTS = 10
+RECENT_EVENTS = 16
 
 
 class SkillFilter(django_filters.FilterSet):
@@ -66,22 +68,30 @@ def index(request: ProjectRequest) -> HttpResponse:
 
 @project_page
 def detail(request: ProjectRequest, skill: Skill) -> HttpResponse:
-    filters = VersionFilter(request.GET, browsing.skill_versions(skill))
-    page, production = paginate(request, filters.qs), Production(request.actor.project)
+    """What is live, what it says, how it fares, and what is on its way."""
+    actor, live = request.actor, skill.live
     context = {
         "skill": skill,
-        "filters": filters.form,
-        "page": page,
-        "rows": [(version, why_stale(version, production)) for version in page],
-        "newest": skill.versions.filter(is_purged=False).first(),
+        "newest": skill.versions.filter(is_purged=False).defer("instructions").first(),
+        "paths": live and live.files.values_list("path", flat=True),
         "fallback": publishing.fallbacks(skill).first(),
-        "in_canary": canaries.canary_of(skill),
-        "incidents": uses.recent_incidents(skill).count(),
+        "health": live and uses.health_of(live),
+        "in_flight": queue(actor, Q(skill=skill)),
         "case_counts": count_by_role(skill.suite),
-        "events": map(audit_log.event, audit_log.timeline(Reader(request.actor), skill)[:RECENT_EVENTS]),
-        "resolve_url": request.build_absolute_uri(link(request.actor.project, "api-skills-resolve", skill)),
+        "events": map(audit_log.event, audit_log.timeline(Reader(actor), skill)[:RECENT_EVENTS]),
+        "resolve_url": request.build_absolute_uri(link(actor.project, "api-skills-resolve", skill)),
     }
-    return show_list(request, "skills/detail.html", context)
+    return render(request, "skills/detail.html", context)
+
+
+@project_page
+def versions(request: ProjectRequest, skill: Skill) -> HttpResponse:
+    filters = VersionFilter(request.GET, browsing.skill_versions(skill))
+    page, production = paginate(request, filters.qs), Production(request.actor.project)
+    rows = [(version, why_stale(version, production)) for version in page]
+    return show_list(
+        request, "skills/versions.html", {"skill": skill, "filters": filters.form, "page": page, "rows": rows}
+    )
 
 
 @project_page

@@ -1,0 +1,147 @@
+"""Try an unsaved edit of a skill beside the live version, on a typed message or on train cases.
+
+It makes no version and writes no audit entry. Only whoever asked sees the answers, which are deleted after a day.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from uuid import UUID
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from memoryhub.accounts.access import Actor, Right
+from memoryhub.accounts.subjects import lock_against_erasure
+from memoryhub.evals.cases import suites
+from memoryhub.evals.execution import experiments
+from memoryhub.evals.models import Arm, Case, Experiment, FrozenCase, Trial
+from memoryhub.evals.specs import Role, parse_case
+from memoryhub.harness.components import Component
+from memoryhub.lib.errors import Conflict, Invalid, NotFound
+from skills.bundles.bundle import SKILL_MD, Bundle, is_served
+from skills.bundles.manifest import read_manifest
+from skills.bundles.placement import read_placement
+from skills.bundles.scanning import find_secrets
+from skills.evaluations.starting import endpoint_for
+from skills.evaluations.tasks import enqueue
+from skills.gating.arms import Production
+from skills.models import Exchange, Skill, Version
+from skills.versions import submissions
+
+KEPT_FOR = timedelta(hours=24)
+MOST_CASES = 10
+# No case can have this key.
+TYPED = ""
+
+
+@dataclass(frozen=True)
+class Answers:
+    """One question, and what the live version and the edit made of it."""
+
+    case: FrozenCase
+    live: Trial
+    edit: Trial
+
+
+@transaction.atomic
+def ask(
+    base: Version, *, actor: Actor, text: str, message: str = "", cases: Collection[str] = (), endpoint_name: str = ""
+) -> Exchange:
+    """Queue a message and some train cases, by key, for the live version and for `base` with this SKILL.md."""
+    actor.require(Right.AUTHOR)
+    lock_against_erasure(actor.project_id)
+    skill, around = base.skill, Production(actor.project).around(base)
+    asked = [*_typed(message, skill, actor), *_chosen(cases, skill, actor)]
+    if not asked:
+        raise Invalid("Type a message, or pick a train case.")
+    harnesses = around.harnesses(baseline=skill.live, candidate=None)
+    harnesses[Arm.CANDIDATE].append(_component(base, submissions.edited(base, SKILL_MD, text)))
+    experiment = experiments.create_experiment(
+        skill.suite,
+        asked,
+        harnesses=harnesses,
+        endpoint=endpoint_for(base, endpoint_name),
+        repeats=1,
+        started_by=actor.account,
+    )
+    enqueue(experiment.id)
+    return Exchange.objects.create(experiment=experiment, base=base, baseline=skill.live, text=text)
+
+
+def own_exchanges(skill: Skill, actor: Actor) -> QuerySet[Exchange]:
+    actor.require(Right.READ_CASES)
+    own = Exchange.objects.filter(base__skill=skill, experiment__started_by=actor.account)
+    return own.select_related("experiment", "base__skill", "baseline")
+
+
+def find_exchange(exchange_id: UUID, skill: Skill, *, actor: Actor) -> Exchange:
+    if exchange := own_exchanges(skill, actor).filter(id=exchange_id).first():
+        return exchange
+    raise NotFound("You have no such exchange. The playground keeps one for a day.")
+
+
+def answers(exchange: Exchange) -> list[Answers]:
+    """The answers so far, the typed message's first. One that has yet to come is a pending trial."""
+    trials = {(trial.case_id, trial.arm): trial for trial in exchange.experiment.trials.all()}
+    return [
+        Answers(case, trials[case.id, Arm.BASELINE], trials[case.id, Arm.CANDIDATE])
+        for case in exchange.experiment.cases.order_by("key")
+    ]
+
+
+def keep_as_case(exchange: Exchange, *, actor: Actor) -> Case:
+    """Make a train case of the typed message, with the edit's answer as its reference."""
+    typed = next((each for each in answers(exchange) if each.case.key == TYPED), None)
+    if typed is None or not typed.edit.output:
+        raise Conflict("Only a typed message that the edit has answered can be kept.")
+    spec = parse_case({"role": Role.TRAIN, "input": typed.case.input, "expected": typed.edit.output})
+    return suites.add_case(exchange.base.skill.suite, spec, actor=actor)
+
+
+def forget_exchanges(exchanges: QuerySet[Exchange]) -> None:
+    Experiment.objects.filter(exchange__in=exchanges).only("id").delete()
+
+
+def forget_old_exchanges() -> None:
+    forget_exchanges(Exchange.objects.filter(created_at__lt=timezone.now() - KEPT_FOR))
+
+
+def _typed(message: str, skill: Skill, actor: Actor) -> list[Case]:
+    if not message.strip():
+        return []
+    case = suites.unsaved_case(skill.suite, replace(parse_case({"input": message}), key=TYPED), Role.TRAIN)
+    # A reviewer would be tuning on the holdout, or learning which side of a blind pair is the live version's.
+    # An author cannot have read those cases, and a refusal would tell them of one.
+    judging = Case.objects.filter(suite__project=actor.project, fingerprint=case.fingerprint).exclude(role=Role.TRAIN)
+    if actor.role_allows(Right.REVIEW) and judging.exists():
+        raise Invalid("That is the input of a case that judges versions. The playground runs only train cases.")
+    return [case]
+
+
+def _chosen(keys: Collection[str], skill: Skill, actor: Actor) -> list[Case]:
+    if len(keys) > MOST_CASES:
+        raise Invalid(f"Pick {MOST_CASES} cases at most. To run them all, submit the draft and make a dry run.")
+    cases = list(suites.visible_cases(skill.suite, actor).filter(role=Role.TRAIN, key__in=keys))
+    if unknown := set(keys) - {case.key for case in cases}:
+        raise Invalid(f"{skill} has no train case “{min(unknown)}”.")
+    return cases
+
+
+def _component(base: Version, bundle: Bundle) -> Component:
+    if found := find_secrets(bundle):
+        raise Invalid(f"{found[0].path}, line {found[0].line}, holds a secret, so it is not sent to a model.")
+    placement = read_placement(bundle, manifest := read_manifest(bundle))
+    submissions.check_kind(base.skill, placement.kind)
+    return replace(
+        base.component(),
+        version=None,
+        trigger=placement.trigger,
+        paths=placement.paths,
+        config=placement.config,
+        description=manifest.description,
+        instructions=manifest.instructions.strip(),
+        files={path: content for path, content in bundle.files.items() if is_served(path)},
+        executable=bundle.executable,
+    )
