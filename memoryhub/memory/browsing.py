@@ -14,7 +14,7 @@ from memoryhub.audit import chain
 from memoryhub.audit.models import Entry
 from memoryhub.lib import limits
 from memoryhub.lib.errors import Invalid, NotFound, TooLarge
-from memoryhub.memory.models import Memory, Recall, Scope, Status, Subject, Type, having
+from memoryhub.memory.models import Memory, Recall, Status, Subject, having
 from memoryhub.runs.models import Run
 
 # One audit entry stands for all that a person reads of a subject within this time.
@@ -87,12 +87,6 @@ def open_entries_from(run: Run, *, actor: Actor) -> list[Memory]:
     memories = list(visible_entries(actor).filter(run_hash=run.id_hash).order_by("step", "id")[:MOST_SHOWN])
     note_looks(memories, actor=actor)
     return memories
-
-
-def profile_of(subject: Subject) -> QuerySet[Memory]:
-    """A subject's active entries that hold in general: core entries, constraints, and facts with a key."""
-    general = Q(core=True) | Q(type=Type.CONSTRAINT) | ~Q(key="")
-    return subject.memories.filter(general, having(Status.ACTIVE), scope=Scope.USER).order_by("key", "id")[:MOST_SHOWN]
 
 
 def note_looks(memories: Iterable[Memory], *, actor: Actor) -> None:

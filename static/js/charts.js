@@ -45,7 +45,7 @@ function template(data) {
 }
 
 function drawFigures() {
-  for (const element of document.querySelectorAll(".figure")) {
+  for (const element of document.querySelectorAll(".chart .figure")) {
     const { data, layout } = JSON.parse(element.previousElementSibling.textContent);
     Plotly.react(element, data.map(painted), { ...layout, template: template(data) }, CONFIG);
   }
@@ -53,7 +53,7 @@ function drawFigures() {
 
 drawFigures();
 // A point opens what its row in the table opens.
-for (const element of document.querySelectorAll(".figure")) {
+for (const element of document.querySelectorAll(".chart .figure")) {
   element.on("plotly_click", ({ points: [point] }) => point.customdata && location.assign(point.customdata));
   element.on("plotly_hover", ({ points: [point] }) => element.classList.toggle("opens", Boolean(point.customdata)));
   element.on("plotly_unhover", () => element.classList.remove("opens"));

@@ -30,6 +30,7 @@ def test_an_admin_finds_a_user_corrects_one_entry_deletes_another_and_erases_the
     expect(page.get_by_text("Revision 2, by default-admin")).to_be_visible()
 
     follow(page, "cust-4471")
+    follow(page, "All entries")
     page.get_by_label("Choose “Owns a <b>zebra</b>”").check()
     press(page, "Delete")
     press(page, "Delete")

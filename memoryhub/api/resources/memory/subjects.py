@@ -10,11 +10,12 @@ from rest_framework.response import Response
 
 from memoryhub.accounts.access import Right
 from memoryhub.api.base import Resource
+from memoryhub.api.resources.memory.memories import MemorySerializer, RevisionSerializer
 from memoryhub.api.schema import detail_route, filter_parameters, list_route
 from memoryhub.http.downloads import download
 from memoryhub.http.filters import SubjectFilter
 from memoryhub.lib import limits
-from memoryhub.memory import browsing
+from memoryhub.memory import browsing, profiles
 from memoryhub.memory.curation import subject_links
 from memoryhub.memory.models import Subject
 from memoryhub.memory.writing import subjects
@@ -33,6 +34,16 @@ class SubjectSerializer(serializers.ModelSerializer):
     class Meta:
         model = Subject
         fields = ["id", "subject", "opted_out", "active", "pending", "link_expires_at", "created_at"]
+
+
+class FactSerializer(serializers.Serializer):
+    section = serializers.ChoiceField(profiles.Section.choices)
+    memory = MemorySerializer()
+    trajectory = serializers.UUIDField(
+        source="run_id", allow_null=True, help_text="The run that it came from, while that is stored."
+    )
+    replaced = MemorySerializer(many=True)
+    earlier = RevisionSerializer(allow_null=True, help_text="Its last revision that had other words.")
 
 
 class DescriptionSerializer(serializers.Serializer):
@@ -138,6 +149,12 @@ class Subjects(Resource):
 
     def retrieve(self, request: Request) -> Response:
         return self.reply(self._subject())
+
+    @detail_route("get", responses=FactSerializer(many=True))
+    def profile(self, request: Request) -> Response:
+        """List what is believed of a subject now, with where each entry came from and what it replaced."""
+        page = self.paginate_queryset(profiles.entries_of(self._subject())) or ()
+        return self.get_paginated_response(FactSerializer(profiles.facts_of(page), many=True).data)
 
     @detail_route(
         "get",

@@ -135,4 +135,6 @@ def resolve(request: ProjectRequest, conflict_id: UUID) -> HttpResponse:
 def _list_of(request: ProjectRequest, memories: list[Memory]) -> tuple[Any, ...]:
     if (origin := request.GET.get("from")) in ("memories", "pending-memories", "flagged-memories"):
         return (origin,)
-    return ("subject", memories[0].subject_id) if memories[0].subject_id else ("memories",)
+    if (subject := memories[0].subject_id) is None:
+        return ("memories",)
+    return (origin if origin == "subject-entries" else "subject", subject)

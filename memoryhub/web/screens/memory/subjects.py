@@ -3,18 +3,23 @@
 from uuid import UUID
 
 from django import forms
+from django.contrib import messages
+from django.db.models import QuerySet
 from django.http import HttpResponse
 from django.http.response import HttpResponseBase
-from django.shortcuts import render
+from django.shortcuts import redirect, render
 from django.urls import reverse
+from django.utils.http import urlencode
 
 from memoryhub.http.downloads import download
 from memoryhub.http.filters import MemoryFilter
-from memoryhub.memory import browsing
-from memoryhub.memory.curation import subject_links
+from memoryhub.memory import browsing, profiles
+from memoryhub.memory.curation import conflicts, deleting, editing, subject_links
+from memoryhub.memory.models import Memory
 from memoryhub.memory.writing import subjects
 from memoryhub.privacy import exporting
-from memoryhub.web.pages import ProjectRequest, bind, go, list_page, project_page, refusals_on
+from memoryhub.web.forms import TextArea
+from memoryhub.web.pages import ProjectRequest, bind, go, leave, list_page, paginate, project_page, refusals_on
 
 
 class AliasForm(forms.Form):
@@ -27,11 +32,60 @@ class LinkForm(forms.Form):
     )
 
 
+class CorrectionForm(forms.Form):
+    content = TextArea(rows=2, label="What is true")
+    content.widget.attrs["autofocus"] = True
+
+
 @project_page
-def detail(request: ProjectRequest, subject: UUID) -> HttpResponse:
+def profile(request: ProjectRequest, subject: UUID) -> HttpResponse:
+    """Show what is believed of a subject. `?correct=ID` or `?delete=ID` opens that entry's form, which posts here."""
+    found = browsing.open_subject(subject, actor=request.actor)
+    active, form = profiles.entries_of(found), None
+    step = "delete" if "delete" in request.GET else "correct"
+    back = f"{request.path}?{urlencode({'page': request.GET['page']})}" if "page" in request.GET else request.path
+    chosen = _named(active, request.GET.get(step, ""))
+    if chosen:
+        form = bind(CorrectionForm if step == "correct" else forms.Form, request, initial={"content": chosen.content})
+        if form.is_valid():
+            with refusals_on(form):
+                if step == "correct":
+                    editing.revise(chosen, form.cleaned_data, actor=request.actor)
+                    return leave(request, f"{back}#entry-{chosen.id}", say="Corrected.")
+                deleting.delete([chosen], actor=request.actor)
+                return leave(request, back, say="Deleted.")
+    elif step in request.GET:
+        messages.error(request, "That entry was replaced or deleted meanwhile, so nothing was changed.")
+        return redirect(back)
+    page = paginate(request, active)
+    context = {
+        "subject": found,
+        "page": page,
+        "facts": profiles.facts_of(page),
+        "conflicts": conflicts.open_conflicts(request.actor).filter(newer__subject=found),
+        "chosen": chosen,
+        "step": step,
+        "form": form,
+        "back": back,
+    }
+    # htmx shows no reply that has an error's status.
+    return render(
+        request, "memory/subject.html", context, status=400 if form and form.errors and not request.htmx else 200
+    )
+
+
+def _named(active: QuerySet[Memory], entry_id: str) -> Memory | None:
+    try:
+        return active.filter(id=UUID(entry_id)).first()
+    except ValueError:
+        return None
+
+
+@project_page
+def entries(request: ProjectRequest, subject: UUID) -> HttpResponse:
     found = browsing.open_subject(subject, actor=request.actor)
     filters = MemoryFilter(request.GET, found.memories.all(), project=request.actor.project)
-    return list_page(request, "memory/subject.html", filters, subject=found, profile=browsing.profile_of(found))
+    return list_page(request, "memory/subject_entries.html", filters, subject=found)
 
 
 @project_page

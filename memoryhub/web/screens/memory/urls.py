@@ -24,7 +24,8 @@ LISTS = {
 }
 
 subject_patterns = [
-    path("", subjects.detail, name="subject"),
+    path("", subjects.profile, name="subject"),
+    path("entries/", subjects.entries, name="subject-entries"),
     path("new/", adding.write, name="subject-entry"),
     path("recall/", recall.preview, name="subject-recall"),
     path("handover/", recall.handover, name="subject-handover"),
