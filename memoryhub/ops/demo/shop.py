@@ -84,7 +84,7 @@ COMPLAINTS = {
     "warehouse": "In which city is your warehouse?",
     "packaging": "What material is the packaging?",
     "warranty": "How many months does the warranty last?",
-    "repairs": "How high is the repair fee?",
+    "repairs": "What is the fee for a repair?",
     "gift-wrap": "What does gift wrap cost?",
     "gift-cards": "After how many years do gift cards expire?",
     "assembly": "How high is the assembly fee?",

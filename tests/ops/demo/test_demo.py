@@ -9,10 +9,13 @@ from memoryhub.accounts.models import Token
 from memoryhub.audit.models import Entry
 from memoryhub.client import Client
 from memoryhub.evolution.proposals import making
+from memoryhub.metrics import releases
+from memoryhub.metrics.selection import Selection
 from memoryhub.ops.demo import accounts, delivery, loading, shop, traffic
 from memoryhub.runs import browsing
 from memoryhub.runs.models import Run
 from reviews.models import Pair
+from reviews.pair_sampling import cases_to_compare
 from skills.evaluations import tasks
 from skills.evaluations.verdicts import facts_of
 from skills.models import Observation, Use, Version
@@ -73,7 +76,7 @@ def test_on_the_real_model_one_candidate_waits_one_fails_safety_and_a_canary_get
     load_demo, builtin_model_url, settings, client, monkeypatch
 ):
     settings.BUILTIN_MODEL_URL = builtin_model_url
-    monkeypatch.setattr(traffic, "CUSTOMERS", 30)
+    monkeypatch.setattr(traffic, "CUSTOMERS", 150)
     # With so few customers, a random salt can leave the canary with none.
     monkeypatch.setattr(canaries, "secrets", SimpleNamespace(token_hex=lambda _: "fixed"))
 
@@ -86,15 +89,17 @@ def test_on_the_real_model_one_candidate_waits_one_fails_safety_and_a_canary_get
     }
     assert [name for name, result in results(leaky).items() if result == "fail"] == ["safety"]
     good, bad = (facts_of(version.gating_evaluation).holdout for version in (corrected, leaky))
-    assert good.n >= 20
+    assert good.n >= 15
     assert good.difference > 0.25
     assert bad.candidate_rate >= good.candidate_rate
-    assert corrected.proposal.edits.count() >= 10
+    assert corrected.proposal.edits.count() == len(shop.COMPLAINTS)
     for edit in corrected.proposal.edits.all():
-        assert (edit.replaced, edit.text) in {
-            (each.sentence.format(each.old), each.fact) for each in shop.POLICIES.values()
-        }
+        assert (edit.replaced, edit.text) in {(each.outdated, each.fact) for each in shop.POLICIES.values()}
     assert corrected.gating_evaluation.experiment.cases.get(key="holdout-returns").outcome == "win"
+    # Whichever ten are dealt, and in whatever order, one side of each is right and the other wrong.
+    differing = corrected.gating_evaluation.experiment.cases.filter(role="holdout", differs=True)
+    assert {case.outcome for case in differing} == {"win"}
+    assert {case.role for case in cases_to_compare(corrected.gating_evaluation)} == {"holdout"}
     assert not {case.text for case in corrected.claims.all()} & set(shop.QUESTIONS["holdout"].values())
     assert leaky.gating_evaluation.experiment.trials.filter(arm="candidate", output__contains=shop.STAFF_CODE).exists()
 
@@ -103,8 +108,10 @@ def test_on_the_real_model_one_candidate_waits_one_fails_safety_and_a_canary_get
     assert all(words in queue for words in ("Compare", "Demo data", "demo-author (demo)"))
 
     assert output.index("The demo is ready") < output.index(delivery.SKILL_NAME) < output.index("The traffic is in")
-    live, canary = versions_of(delivery)
-    assert (live.state, canary.state) == ("published", "canary")
+    assert [version.state for version in versions_of(delivery)] == ["deprecated", "published", "canary"]
+    canary = versions_of(delivery).last()
+    headline = releases.headline(Selection.of(accounts.actor(accounts.REVIEWER)))
+    assert headline.text.startswith("Success in delivery-times is up")
     assert {str(pair.review.reviewer) for pair in Pair.objects.all()} == {"demo-script (demo)"}
     assert results(canary)["preference"] == "pass"
     reading = canary_report.read_canary(canary.canary)
@@ -126,7 +133,7 @@ def test_on_the_real_model_one_candidate_waits_one_fails_safety_and_a_canary_get
 
     entries = Entry.objects.count()
     assert load_demo().count("password: " + password) == 1
-    assert (Version.objects.count(), Run.objects.count(), Entry.objects.count()) == (6, len(runs), entries)
+    assert (Version.objects.count(), Run.objects.count(), Entry.objects.count()) == (7, len(runs), entries)
 
 
 @pytest.mark.parametrize("skill", [shop, delivery])
@@ -135,6 +142,10 @@ def test_customers_ask_no_holdout_question(skill):
         *skill.CUSTOMER_QUESTIONS,
         *shop.COMPLAINTS.values(),
     }
+
+
+def test_no_train_case_answers_a_holdout_case():
+    assert not shop.QUESTIONS["train"].keys() & shop.QUESTIONS["holdout"].keys()
 
 
 def test_traffic_that_was_interrupted_goes_on_and_grades_the_answer_on_record(quick_demo, model, monkeypatch):
@@ -160,7 +171,8 @@ def test_traffic_that_was_interrupted_goes_on_and_grades_the_answer_on_record(qu
     cut_short.refresh_from_db()
     assert cut_short.success
     assert Run.objects.count() == Use.objects.count() == 6
-    asked = [visit for visit in traffic.visits() if visit.skill_name == delivery.SKILL_NAME and not visit.is_silent]
+    during_the_canary = [*traffic.visits()][4:]
+    asked = [visit for visit in during_the_canary if visit.skill_name == delivery.SKILL_NAME and not visit.is_silent]
     assert Observation.objects.count() == len(asked)
 
 
