@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from uuid import UUID
 
-from django.db.models import Case, OuterRef, Q, QuerySet, Subquery, TextChoices, Value, When
+from django.db.models import Case, Q, QuerySet, TextChoices, Value, When
 
 from memoryhub.memory.models import SHARED, Memory, Revision, Scope, Status, Subject, Type, having
 from memoryhub.runs.models import Run
@@ -43,14 +43,14 @@ class Fact:
 
 
 def entries_of(subject: Subject) -> QuerySet[Memory]:
-    """A subject's active entries, section by section. Pass a page of them to `facts_of`."""
-    places = (When(fits, then=Value([*Section].index(section))) for section, fits in _FITS.items())
-    run = Run.objects.filter(project=subject.project_id, id_hash=OuterRef("run_hash")).order_by()
+    """A subject's active entries, section by section, those with a key first. Pass a page of them to `facts_of`."""
+    sections = (When(fits, then=Value(section.value)) for section, fits in _FITS.items())
+    places = (When(section=section, then=place) for place, section in enumerate(Section))
     return (
         subject.memories.filter(having(Status.ACTIVE))
-        .annotate(place=Case(*places, default=[*Section].index(Section.FACTS)), run_id=Subquery(run.values("id")))
+        .annotate(section=Case(*sections, default=Value(Section.FACTS.value)))
         .prefetch_related("revisions")
-        .order_by("place", "-occurred_at", "id")
+        .order_by(Case(*places), Case(When(key="", then=1), default=0), "-occurred_at", "id")
     )
 
 
@@ -64,11 +64,13 @@ def facts_of(entries: Iterable[Memory]) -> list[Fact]:
     lapsed = Q(state=Status.SUPERSEDED, state_reason__in=reasons.values())
     lapsed |= Q(having(Status.EXPIRED), id__in=[memory.replaces_id for memory in entries])
     older = list(Memory.objects.filter(lapsed, subject=entries[0].subject_id).select_related("subject"))
+    runs = Run.objects.filter(project=entries[0].project_id, id_hash__in=[memory.run_hash for memory in entries])
+    run_ids = dict(runs.values_list("id_hash", "id"))
     return [
         Fact(
             memory,
-            [*Section][memory.place],
-            memory.run_id,
+            Section(memory.section),  # type: ignore[attr-defined]
+            run_ids.get(memory.run_hash),
             [old for old in older if old.state_reason == reasons[memory] or old.id == memory.replaces_id],
             *_last_rewording(memory),
         )

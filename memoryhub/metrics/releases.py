@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import Any
 
 from django.db.models import F, OuterRef, Q, QuerySet, Subquery, Value, Window
 from django.db.models.functions import Coalesce, Lag, Lead, NullIf
@@ -101,7 +102,7 @@ def measure(selection: Selection) -> dict[Release, Change]:
 
 
 def _releases(selection: Selection) -> list[Release]:
-    in_turn = {"partition_by": F("skill"), "order_by": "sequence"}
+    in_turn: dict[str, Any] = {"partition_by": F("skill"), "order_by": "sequence"}
     steps = (
         selection.steps()
         .filter(to_state=State.PUBLISHED, at__lt=selection.end)

@@ -65,7 +65,7 @@ def needs_work(selection: Selection) -> Chart:
     return Chart(
         title="Skills that most need work",
         explanation="The live versions with the most failures on these days.",
-        when_empty="No live version failed on these days. If some did, have your agents report outcomes.",
+        when_empty="No live version has a failure on these days. To see failures here, have agents report outcomes.",
         columns=[
             Column("version", "Live version", Unit.VERSION),
             Column("failures", "Failures"),

@@ -56,7 +56,7 @@ def index(request: ProjectRequest, skill: Skill | None = None) -> HttpResponse:
     if (tab := request.GET.get("tab") or "summary") not in TABS:
         raise NotFound(f"Metrics has no such tab. Its tabs are: {', '.join(TABS)}.")
     template, form = "metrics/skill.html" if skill else "metrics/project.html", RangeForm(request.GET)
-    context = {"skill": skill, "tabs": TABS, "current_tab": tab, "form": form}
+    context: dict[str, Any] = {"skill": skill, "tabs": TABS, "current_tab": tab, "form": form}
     if form.is_valid():
         with refusals_on(form):
             selection = Selection.of(request.actor, skill, **form.cleaned_data)

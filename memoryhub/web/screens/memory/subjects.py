@@ -21,6 +21,9 @@ from memoryhub.privacy import exporting
 from memoryhub.web.forms import TextArea
 from memoryhub.web.pages import ProjectRequest, bind, go, leave, list_page, paginate, project_page, refusals_on
 
+# More would push the profile off the screen. The next shows when one is resolved.
+MOST_CONFLICTS = 3
+
 
 class AliasForm(forms.Form):
     alias = forms.CharField(label="Email address or phone number", max_length=320)
@@ -62,7 +65,7 @@ def profile(request: ProjectRequest, subject: UUID) -> HttpResponse:
         "subject": found,
         "page": page,
         "facts": profiles.facts_of(page),
-        "conflicts": conflicts.open_conflicts(request.actor).filter(newer__subject=found),
+        "conflicts": conflicts.open_conflicts(request.actor).filter(newer__subject=found)[:MOST_CONFLICTS],
         "chosen": chosen,
         "step": step,
         "form": form,
