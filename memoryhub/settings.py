@@ -177,7 +177,7 @@ CELERY_BEAT_SCHEDULE = {
     "end-tokens": {"task": "memoryhub.accounts.tasks.end_tokens_of_the_absent", "schedule": 3600},
     "forget-sessions": {"task": "memoryhub.accounts.tasks.forget_sessions", "schedule": 3600},
     "forget-uploads": {"task": "memoryhub.web.tasks.forget_uploads", "schedule": 3600},
-    "forget-held": {"task": "skills.tasks.forget_what_was_held", "schedule": 3600},
+    "forget-held-files": {"task": "skills.tasks.forget_held_files", "schedule": 3600},
     "forget-replies": {"task": "memoryhub.api.tasks.forget_replies", "schedule": 3600},
 }
 

@@ -8,6 +8,7 @@ from django.db.models import Q, QuerySet
 from memoryhub.accounts.access import Actor, Right
 from memoryhub.lib.errors import Conflict, Invalid, Refusal
 from reviews import decisions, voting
+from reviews.ownership import check_not_barred
 from skills.evaluations.starting import evaluate_for_adoption
 from skills.gating import gates
 from skills.models import Purpose, State, Version
@@ -53,7 +54,7 @@ def adopt(versions: Iterable[Version], *, actor: Actor, reason: str) -> list[Ado
 
 def _adopt(version: Version, actor: Actor, reason: str) -> Version:
     with locked(version) as version:
-        decisions.check_not_barred(version, actor)
+        check_not_barred(version, actor)
         if adoptable(actor).filter(skill=version.skill).first() != version:
             raise Conflict(
                 f"{version} cannot be adopted. That is only for the newest untested draft of a skill that was "

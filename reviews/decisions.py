@@ -13,7 +13,7 @@ from memoryhub.evals.results.totals import tallies
 from memoryhub.evals.specs import Role
 from memoryhub.lib.errors import Conflict, Forbidden, Invalid
 from reviews.models import Approval, OpenedLoss
-from reviews.ownership import is_barred_from, is_own
+from reviews.ownership import check_not_barred, is_own
 from reviews.voting import my_review
 from skills.evaluations.verdicts import gates_of
 from skills.gating import gates
@@ -82,17 +82,6 @@ def unopened_losses(version: Version, actor: Actor) -> QuerySet[FrozenCase]:
     """The unconfirmed losses whose outputs the actor has not been shown."""
     losses = version.gating_evaluation.experiment.cases.filter(finding=Finding.UNCONFIRMED)
     return losses.exclude(openings__reviewer=actor.user)
-
-
-def check_not_barred(version: Version, actor: Actor) -> None:
-    """Refuse unless the actor is a reviewer, and the version is not their own or solo mode is on."""
-    actor.require(Right.REVIEW)
-    if is_barred_from(version, actor):
-        raise Forbidden(
-            f"You submitted or wrote {version.label}, so someone else must approve it. "
-            "If you work alone, an admin can turn on solo mode in Settings.",
-            code="own_version",
-        )
 
 
 def unknown_gates(version: Version) -> list[Gate]:

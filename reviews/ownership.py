@@ -1,6 +1,7 @@
 """Whoever makes a change cannot accept it."""
 
-from memoryhub.accounts.access import Actor
+from memoryhub.accounts.access import Actor, Right
+from memoryhub.lib.errors import Forbidden
 from skills.models import Version
 
 
@@ -14,3 +15,14 @@ def is_own(version: Version, actor: Actor) -> bool:
 def is_barred_from(version: Version, actor: Actor) -> bool:
     """Whether the version is the actor's own, so that their approval and votes do not count. Never in solo mode."""
     return is_own(version, actor) and not version.skill.project.solo_mode
+
+
+def check_not_barred(version: Version, actor: Actor) -> None:
+    """Refuse unless the actor is a reviewer, and the version is not their own or solo mode is on."""
+    actor.require(Right.REVIEW)
+    if is_barred_from(version, actor):
+        raise Forbidden(
+            f"You submitted or wrote {version.label}, so someone else must approve it. "
+            "If you work alone, an admin can turn on solo mode in Settings.",
+            code="own_version",
+        )

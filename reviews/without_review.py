@@ -1,9 +1,10 @@
 """The two ways to make a version live with no new review: on its old approval, and in an emergency."""
 
 from memoryhub.accounts.access import Actor
+from memoryhub.audit.models import Entry
 from memoryhub.lib.errors import Conflict, Forbidden
-from reviews.decisions import check_not_barred
-from reviews.ownership import is_own
+from reviews.findings import open_findings
+from reviews.ownership import check_not_barred, is_own
 from skills.evaluations import starting
 from skills.gating.staleness import what_changed
 from skills.models import State, Version, policy_of
@@ -28,7 +29,7 @@ def check_reinstatement(version: Version, actor: Actor) -> None:
         raise Conflict(f"{version.label} was purged, so there is nothing to serve.")
     if why := _why_it_was_stopped(version):
         raise Conflict(f"{why} Submit it again, to have it evaluated and reviewed anew.")
-    if why := what_changed(version):
+    if why := what_changed(version, version.gating_evaluation):
         raise Conflict(f"{why} Submit it again, to have it evaluated and reviewed anew.", code="stale")
 
 
@@ -65,6 +66,8 @@ def check_emergency(version: Version, actor: Actor) -> None:
         )
     if policy_of(version.skill.project).strict:
         raise Conflict("The policy is strict, so nothing is published without an evaluation.")
+    if count := len(open_findings(version)):
+        raise Conflict(f"First read and accept what the security scan newly found in {version.label}. {count} to go.")
     for twin in version.skill.versions.filter(digest=version.digest, state__in=(State.REJECTED, State.QUARANTINED)):
         if twin.state == State.REJECTED or _did_harm(twin):
             raise Conflict(f"The same content was {twin.state} as {twin.label}, so it must be evaluated.")
@@ -86,4 +89,7 @@ def _did_harm(quarantined: Version) -> bool:
         for gates in quarantined.evaluations.values_list("gates", flat=True)
         for gate in gates
     )
-    return not quarantined.first_published_at or lost_safety or quarantined.uses.filter(safety_incident=True).exists()
+    # The log keeps an incident whose run has been deleted. It has none that came after the quarantine.
+    logged = Entry.objects.filter(object_id=quarantined.id, action="version.incident")
+    had_incident = logged.exists() or quarantined.uses.filter(safety_incident=True).exists()
+    return not quarantined.first_published_at or lost_safety or had_incident

@@ -2,7 +2,7 @@
 
 from celery import shared_task
 
-from skills.evaluations import playground, starting
+from skills.evaluations import starting
 from skills.production import outcomes, watching
 from skills.releases import canaries
 from skills.versions import importing
@@ -35,9 +35,8 @@ def watch_reports() -> None:
 
 
 @shared_task
-def forget_what_was_held() -> None:
+def forget_held_files() -> None:
     importing.forget_held_files()
-    playground.forget_old_exchanges()
 
 
 @shared_task

@@ -9,6 +9,7 @@ from memoryhub.evals.execution import experiments
 from memoryhub.evals.judges import panels
 from memoryhub.evals.models import Status
 from reviews import results
+from reviews.findings import visible_findings
 from skills.gating.gates import Result
 from skills.gating.staleness import has_corrected_cases, why_stale
 from skills.models import ON_ITS_WAY, Evaluation, Purpose, Version
@@ -28,6 +29,19 @@ class GateSerializer(serializers.Serializer):
     is_gain = serializers.BooleanField()
 
 
+class FindingSerializer(serializers.Serializer):
+    """A place that the security scan would have a person read. A scan is no proof."""
+
+    id = serializers.CharField()
+    rule = serializers.CharField()
+    severity = serializers.CharField(help_text="`high` or `medium`; or `low` under evals/, which needs no reviewer.")
+    path = serializers.CharField()
+    line = serializers.IntegerField()
+    message = serializers.CharField()
+    new = serializers.BooleanField(help_text="The version that it is compared with does not have it.")
+    accepted_by = serializers.CharField(allow_null=True)
+
+
 class ApprovalSerializer(serializers.Serializer):
     approver = serializers.CharField()
     reason = serializers.CharField()
@@ -37,7 +51,7 @@ class ApprovalSerializer(serializers.Serializer):
 
 
 class VersionSerializer(serializers.ModelSerializer):
-    """One version of a skill. `gates` and `note` are null for a reviewer who has yet to lock their votes."""
+    """One version of a skill. `gates`, `findings` and `note` are null for a reviewer until they lock their votes."""
 
     skill = serializers.CharField(source="skill.name")
     kind = serializers.CharField(source="skill.kind")
@@ -46,6 +60,7 @@ class VersionSerializer(serializers.ModelSerializer):
     stale_because = serializers.SerializerMethodField()
     corrected = serializers.SerializerMethodField(help_text="A case was corrected, so it may be evaluated again.")
     problems = ProblemSerializer(many=True)
+    findings = serializers.SerializerMethodField()
     gates = serializers.SerializerMethodField()
     note = serializers.SerializerMethodField()
     evaluation = serializers.UUIDField(source="evaluation_id", allow_null=True)
@@ -58,7 +73,7 @@ class VersionSerializer(serializers.ModelSerializer):
             *("skill", "number", "state", "state_since", "state_reason", "digest", "stale", "stale_because"),
             *("corrected", "problems", "gates", "note", "evaluation", "submitted_by", "submitter_reads_holdout"),
             *("kind", "trigger", "self_approved", "is_emergency", "is_unevaluated", "retry_of", "is_purged"),
-            "created_at",
+            *("findings", "created_at"),
         ]
 
     def get_stale(self, version: Version) -> bool:
@@ -74,6 +89,11 @@ class VersionSerializer(serializers.ModelSerializer):
     def get_gates(self, version: Version) -> Any:
         gates = results.version_gates(self.context["reader"], version)
         return None if gates is None else GateSerializer(gates, many=True).data
+
+    @extend_schema_field(FindingSerializer(many=True, allow_null=True))
+    def get_findings(self, version: Version) -> Any:
+        found = visible_findings(self.context["reader"], version)
+        return None if found is None else FindingSerializer(found, many=True).data
 
     def get_note(self, version: Version) -> str | None:
         return results.note(self.context["reader"], version)

@@ -6,6 +6,7 @@ from uuid import UUID
 from celery import shared_task
 
 from memoryhub.db.jobs import endpoints_of, queue_model_work, send_on_commit
+from memoryhub.evolution import playground
 from memoryhub.evolution.cards import library
 from memoryhub.evolution.clusters import assigning
 from memoryhub.evolution.models import Proposal
@@ -34,10 +35,11 @@ def sweep_proposals() -> None:
 
 @shared_task
 def prune() -> None:
-    """Archive the cards that were refuted or have long gone unused, and delete empty clusters."""
+    """Archive the cards that were refuted or have long gone unused, and delete empty clusters and old exchanges."""
     evidence.archive_refuted()
     library.archive_unused()
     assigning.forget_empty_clusters()
+    playground.forget_old_exchanges()
 
 
 def enqueue(proposal_id: UUID) -> None:

@@ -47,10 +47,13 @@ class ResultFilter(CaseFilter):
 
 class CardFilter(django_filters.FilterSet):
     q = django_filters.CharFilter(label="Search", method="search")
-    skill = django_filters.CharFilter(label="Skill", field_name="skill__name")
+    skill = django_filters.CharFilter(label="Skill", method="by_skill")
     status = django_filters.ChoiceFilter(
         label="Status", choices=[("active", "Active"), ("archived", "Archived")], empty_label="Any", method="by_status"
     )
+
+    def by_skill(self, cards: QuerySet, _name: str, skill: str) -> QuerySet:
+        return cards.filter(named(skill, "skill__"))
 
     def search(self, cards: QuerySet, _name: str, text: str) -> QuerySet:
         return cards.filter(Q(cue__icontains=text) | Q(lesson__icontains=text))

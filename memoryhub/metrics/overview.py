@@ -15,11 +15,10 @@ from memoryhub.notices.inbox import kinds_for
 from memoryhub.notices.models import Kind, Notice
 from reviews.queue import Item, Step, queue
 from skills.models import Evaluation, Purpose, State, Use, Version
-from skills.versions.lifecycle import TRANSITIONS
+from skills.versions.lifecycle import MADE_LIVE
 
 RECENT = timedelta(days=7)
 MOST_SHOWN = 5
-_MADE_LIVE = [f"version.{action}" for action, step in TRANSITIONS.items() if step.target == State.PUBLISHED]
 _INCIDENTS = {Kind.SAFETY_INCIDENT, Kind.SAFETY_DECAY, Kind.LIVE_FAILING, Kind.REPORTS_STOPPED}
 
 
@@ -83,7 +82,7 @@ def overview(actor: Actor) -> Overview:
 
 
 def _shipped(actor: Actor, versions: QuerySet[Version]) -> list[Shipped]:
-    entries = Entry.objects.filter(project_id=actor.project_id, action__in=_MADE_LIVE)[:MOST_SHOWN]
+    entries = Entry.objects.filter(project_id=actor.project_id, action__in=MADE_LIVE)[:MOST_SHOWN]
     by_id = versions.in_bulk([entry.object_id for entry in entries])
     return [
         Shipped(by_id[entry.object_id], entry.at, entry.actor_name, is_rollback=entry.action == "version.restore")

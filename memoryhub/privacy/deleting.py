@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from uuid import UUID
 
 import pgtrigger
 from django.db import transaction
@@ -21,7 +22,7 @@ from memoryhub.lib.errors import Conflict, Invalid
 from memoryhub.runs.browsing import lock_run
 from memoryhub.runs.models import Run
 from reviews.models import Approval, Comment, Reading, Review
-from skills.models import Canary, Evaluation, File, Skill, Suggestion, Use, Version
+from skills.models import Canary, Evaluation, File, Skill, Suggestion, Use, Version, Watch
 from skills.versions.lifecycle import lock_skill, lock_skills
 
 _GUARDS = ("skills.Version:kept_for_good", "skills.File:deleted_only_by_purge")
@@ -142,12 +143,17 @@ def _delete_skills(skills: QuerySet[Skill]) -> None:
             *(table.objects.filter(evaluation__version__in=versions) for table in (Review, Approval)),
             *(table.objects.filter(version__in=versions) for table in (Suggestion, Comment, Reading, Use)),
             *(table.objects.filter(version__in=versions) for table in (Canary, Evaluation, File)),
+            Watch.objects.filter(about__in=[*_ids(experiments), *_ids(versions), *_ids(skills)]),
             experiments,
             versions,
             skills,
             Suite.objects.filter(id__in=suites),
         ):
             rows.only("pk").delete()
+
+
+def _ids(rows: QuerySet) -> list[UUID]:
+    return list(rows.values_list("pk", flat=True))
 
 
 def _counts(rows: Mapping[str, QuerySet]) -> dict[str, int]:

@@ -19,6 +19,7 @@ from memoryhub.db.locks import retry_on_lock_wait
 from memoryhub.evals.cases import suites
 from memoryhub.evals.execution import experiments
 from memoryhub.evals.models import HeldUpload
+from memoryhub.evolution.playground import forget_exchanges
 from memoryhub.lib import ledger
 from memoryhub.lib.errors import Invalid, NotFound
 from memoryhub.memory.curation.deleting import strike_from_runs
@@ -27,7 +28,6 @@ from memoryhub.memory.writing.scopes import lock_scopes
 from memoryhub.privacy.models import Erasure
 from memoryhub.privacy.remarks import erase_remarks
 from memoryhub.privacy.subject_data import Request, SubjectData
-from skills.evaluations.playground import forget_exchanges
 from skills.models import Exchange, HeldFile, Observation, Version
 from skills.versions.lifecycle import lock_skills
 

@@ -9,8 +9,8 @@ from memoryhub.accounts.subjects import lock_for_erasure
 from memoryhub.campaigns.deleting import campaigns_using, delete_campaigns
 from memoryhub.evals.execution import experiments
 from memoryhub.evals.models import Status
+from memoryhub.evolution.playground import forget_exchanges
 from memoryhub.lib.errors import Conflict
-from skills.evaluations.playground import forget_exchanges
 from skills.evaluations.starting import abandon
 from skills.models import Evaluation, Exchange, Version
 from skills.releases.publishing import take_down
@@ -37,7 +37,7 @@ def purge(version: Version, *, actor: Actor, reason: str) -> Version:
         experiments.forget_components(copies)
         version.refresh_from_db()
         blanks: dict[str, Any] = dict.fromkeys(("description", "instructions", "declared_version", "note"), "")
-        blanks |= {"config": {}, "paths": [], "problems": []}
+        blanks |= {"config": {}, "paths": [], "problems": [], "findings": []}
         take_down(version, Action.PURGE, actor=actor, reason=reason, is_purged=True, **blanks)
         version.files.all().delete()
     return version

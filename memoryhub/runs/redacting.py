@@ -15,7 +15,7 @@ from memoryhub.runs.formats.messages import Message
 from memoryhub.runs.formats.reported import NAME_CHARACTERS, ReportedRun, annotations_of
 from memoryhub.runs.formats.traces.spans import Span, summarise
 from memoryhub.runs.mentions import Mentions, is_detail
-from memoryhub.runs.models import OPENING_CHARACTERS, Rules, Run
+from memoryhub.runs.models import NOTE_CHARACTERS, OPENING_CHARACTERS, Rules, Run
 from memoryhub.runs.rules import redactor_for
 
 _SAID = ("content", "reasoning", "state", "memories", "feedback")
@@ -109,7 +109,7 @@ def redact_run(run: ReportedRun, redactor: Redactor, details: PersonalDetails | 
     feedback = content.value(run.feedback)
     run = replace(
         run,
-        note=content.value(run.note),
+        note=content.value(run.note)[:NOTE_CHARACTERS],
         metadata=content.value(run.metadata),
         tags=sorted(set(map(content.text, run.tags))),
         session_id=content.text(run.session_id),

@@ -44,6 +44,7 @@ _TONE_OF = {word: tone for tone, words in _TONES.items() for word in words}
 ACTION_WORDS = {
     "cases.delete": "deleted cases",
     "cases.save": "saved cases",
+    "review.accept_findings": "accepted security findings in {}",
     "review.approve": "gave one of the approvals for {}",
     "review.lock": "locked their votes on {}",
     "review.look_early": "looked at the results of {} before voting",
@@ -63,7 +64,8 @@ ACTION_WORDS = {
     "version.evaluate": "started to evaluate {}",
     "version.fail": "rejected {}",
     "version.finish": "made {} a candidate",
-    "version.follow_up": "finished evaluating {}",
+    "version.evaluated": "finished evaluating {}",
+    "version.follow_up": "started to evaluate {}",
     "version.publish": "published {}",
     "version.purge": "purged {}",
     "version.quarantine": "quarantined {}",

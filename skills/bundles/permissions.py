@@ -9,7 +9,7 @@ from typing import Any, Literal
 from memoryhub.harness.components import Component
 from memoryhub.harness.kinds import Kind, Trigger
 from memoryhub.lib.text.scripts import BAN_FIELDS, inline_commands, is_script, may_declare_commands
-from skills.bundles.bundle import Bundle
+from skills.bundles.bundle import Bundle, is_served, text_of_file
 from skills.bundles.invisible import reveal
 from skills.bundles.manifest import PLACEMENT_FIELDS, STANDARD_FIELDS, read_manifest
 
@@ -20,6 +20,11 @@ _SETTINGS = {
     *("permissionMode", "memory", "isolation", "background", "skills", "maxTurns", "initialPrompt", "model", "effort"),
     *("context", "agent", "shell", "disable-model-invocation", "user-invocable"),
 }
+_HOST = re.compile(r"(?:https?|wss?|ftp)://(?:[^\s/@]{1,200}@)?(\w[\w.-]{0,252})", re.IGNORECASE)
+_SHELL_BLOCK = re.compile(r"```(?:bash|sh|shell|zsh|console)\r?\n([^`]*+)")
+_COMMAND = re.compile(r"(?:^|\| |&& |\$\()(?:\$ |sudo )?[ \t]{0,40}([a-z][\w.-]{1,40})(?= |\r?$)", re.MULTILINE)
+_SHELL_WORDS = {"if", "then", "else", "elif", "fi", "for", "while", "do", "done", "case", "esac", "cd", "echo", "exit"}
+MOST_NAMED = 500
 _ONLY_DESCRIBE = {"version", "author", "tags", "color", "argument-hint", "arguments", "when_to_use"}
 
 
@@ -42,7 +47,15 @@ class PermissionChange:
     @property
     def only_narrows(self) -> bool:
         """Whether it can only allow less. Removing a ban, a setting or an enforced rule may allow more than before."""
-        return self.change == "removed" and self.kind in ("tool", "hook", "mcp server", "shell", "script")
+        return self.change == "removed" and self.kind in (
+            "tool",
+            "hook",
+            "mcp server",
+            "shell",
+            "script",
+            "host",
+            "command",
+        )
 
 
 def permission_changes(old: Bundle | None, new: Bundle) -> list[PermissionChange]:
@@ -100,7 +113,19 @@ def _requests(bundle: Bundle) -> dict[Permission, tuple[bytes, bool] | None]:
         for path, data in bundle.files.items()
         if (kind := _kind_of_file(path, data, is_executable=path in bundle.executable))
     }
-    return {**dict.fromkeys([*_declared(manifest.fields), *shell]), **files}
+    return {**dict.fromkeys([*_declared(manifest.fields), *shell]), **files, **dict.fromkeys(_named_in_text(bundle))}
+
+
+def _named_in_text(bundle: Bundle) -> list[Permission]:
+    """The hosts that its files give addresses of, and the programs that its shell code starts lines with."""
+    hosts, commands = set(), set()
+    for path, data in bundle.files.items():
+        if is_served(path) and (text := text_of_file(data)):
+            hosts.update(_HOST.findall(text))
+            for code in [text] if path.endswith((".sh", ".bash")) else _SHELL_BLOCK.findall(text):
+                commands.update(_COMMAND.findall(code.replace("\\\n", " ")))
+    named = {"host": {host.lower().rstrip(".") for host in hosts}, "command": commands - _SHELL_WORDS}
+    return [Permission(kind, name) for kind, names in named.items() for name in sorted(names)[:MOST_NAMED]]
 
 
 def _declared(fields: Mapping[str, Any]) -> Iterator[Permission]:

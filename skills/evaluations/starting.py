@@ -4,9 +4,11 @@ import json
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from datetime import timedelta
 
 from django.db import transaction
 from django.db.models import Q, QuerySet
+from django.utils import timezone
 
 from memoryhub.accounts.access import Actor, Right
 from memoryhub.accounts.models import Project
@@ -34,6 +36,8 @@ from skills.models import DECIDING, MOST_REPEATS, SERVABLE, Evaluation, Purpose,
 from skills.versions.lifecycle import Action, check, lock_skill, locked, move
 
 TRIED_ONE_IN = 4
+# Before a follow-up that left safety cases unscored is tried again. It doubles each time.
+FIRST_PAUSE = timedelta(minutes=2)
 MOST_SOLVERS = 8
 _JUDGED = (State.EVALUATING, State.CANDIDATE, State.APPROVED, State.REJECTED)
 
@@ -151,15 +155,22 @@ def follow_up(version: Version, *, actor: Actor, endpoint_name: str = "") -> Eva
     """Evaluate an emergency publish against its predecessor, or go on with the evaluation that it has."""
     lock_against_erasure(actor.project_id)
     policy, around = policy_of(actor.project), Production(actor.project).around(version)
-    endpoint, cases = endpoint_for(version, policy.endpoint or endpoint_name, around.reached), gating_cases(version)
-    last = version.evaluations.filter(purpose__in=DECIDING).select_related("experiment")[0]
+    tries = version.evaluations.filter(purpose__in=DECIDING).select_related("experiment")
+    last, cases, usual = tries[0], gating_cases(version), _endpoint_of_follow_up(version)
+    # On a model that fails every safety case on both arms, no version loses one.
+    if endpoint_name not in ("", usual):
+        actor.require(Right.REVIEW)
+    endpoint = endpoint_for(version, policy.endpoint or endpoint_name or usual, around.reached)
     if last.experiment.is_active:
         return last
     if last.experiment.status == Status.INCOMPLETE and last.experiment.intact_endpoint == endpoint:
         experiments.resume(last.experiment)
         enqueue(last.pk)
         return last
-    if last.purpose == Purpose.GATING and last.experiment.status == Status.DONE:
+    if not cases:
+        raise Conflict(f"{version.skill} has no cases to evaluate {version.label} on. Add some.")
+    done = tries.filter(purpose=Purpose.GATING, experiment__status=Status.DONE).count()
+    if actor.is_system and done and timezone.now() < last.experiment.created_at + FIRST_PAUSE * 2 ** min(done, 10):
         _require_a_difference(last.experiment, endpoint, cases)
     reuse = [each.experiment for each in _same_text(version)]
     evaluation = _create(
@@ -173,28 +184,38 @@ def follow_up(version: Version, *, actor: Actor, endpoint_name: str = "") -> Eva
             raise Conflict(f"{version.label} changed just now. Try again.")
         if last.experiment.status == Status.INCOMPLETE:
             experiments.cancel(last.experiment)
+        chain.record(actor, "version.follow_up", version, details={"endpoint": endpoint.name})
     enqueue(evaluation.pk)
     return evaluation
+
+
+def _endpoint_of_follow_up(version: Version) -> str:
+    """The one that a person chose for it since, or else the team's own that its predecessor passed on, or the usual."""
+    emergency = version.gating_evaluation
+    since = Q(version=version, experiment__created_at__gt=emergency.experiment.created_at)
+    chosen = since & Q(experiment__started_by__isnull=False, experiment__endpoint__isnull=False)
+    before = Q(version=emergency.baseline_id, experiment__endpoint__is_builtin=False)
+    names = Evaluation.objects.filter(chosen | before, purpose=Purpose.GATING).values_list("experiment__endpoint_name")
+    return next((name for (name,) in names), "") or usual_endpoint(version.skill.project)
 
 
 def follow_up_emergencies() -> None:
     """Start or resume the evaluation of each emergency publish that is served, or that a rollback could serve."""
     for version in Version.objects.filter(is_unevaluated=True, state__in=SERVABLE, skill__is_retired=False):
-        tried = version.skill.suite.experiments.filter(evaluation__purpose=Purpose.GATING, endpoint__isnull=False)
-        name = tried.order_by("-created_at").values_list("endpoint_name", flat=True).first() or ""
         # It waits until it has cases, or an endpoint that can run it.
         with suppress(Refusal):
-            follow_up(version, actor=Actor.system(version.skill.project), endpoint_name=name)
+            follow_up(version, actor=Actor.system(version.skill.project))
 
 
 def cancel(evaluation: Evaluation, *, actor: Actor, reason: str = "") -> None:
     """Stop an evaluation. If it was gating, its version is a draft again."""
-    is_rerun = evaluation.purpose == Purpose.RERUN
-    # Cancelling a safety rerun silences the alert that it might have raised.
-    actor.require(Right.REVIEW if is_rerun else Right.AUTHOR)
+    is_follow_up = evaluation.purpose == Purpose.GATING and evaluation.version.is_emergency
+    is_of_live = is_follow_up or evaluation.purpose == Purpose.RERUN
+    # Cancelling the test of a live version silences the alert that it might have raised.
+    actor.require(Right.REVIEW if is_of_live else Right.AUTHOR)
     with locked(evaluation.version) as version:
         abandon(evaluation, version, actor=actor, reason=reason)
-        if is_rerun:
+        if is_of_live:
             chain.record(actor, "version.cancel_rerun", version, reason=reason)
 
 
@@ -289,9 +310,9 @@ def _lock_unchanged(evaluation: Evaluation, endpoint: Endpoint | None) -> None:
 
 def _standing_evaluation(version: Version) -> Evaluation | None:
     """The finished evaluation of this content that nothing has outdated, from before a cancel or a withdrawal too."""
-    twins = version.skill.versions.filter(digest=version.digest, evaluation__experiment__status=Status.DONE)
-    tested = twins.filter(evaluation__purpose=Purpose.GATING).exclude(state=State.REJECTED)
-    return next((twin.evaluation for twin in tested if not what_changed(twin)), None)
+    finished = _same_text(version).filter(version__digest=version.digest, experiment__status=Status.DONE)
+    lasting = finished.exclude(version__state=State.REJECTED)
+    return next((each for each in lasting if not what_changed(version, each)), None)
 
 
 def _require_a_difference(last: Experiment, endpoint: Endpoint, cases: Iterable[Case]) -> None:

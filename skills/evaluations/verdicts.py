@@ -17,6 +17,7 @@ from memoryhub.evals.specs import Role
 from memoryhub.harness.kinds import GUARDRAIL_KINDS
 from memoryhub.lib.errors import Conflict
 from skills.gating import gates
+from skills.gating.findings import findings_of
 from skills.gating.gates import Facts, Gate, Result
 from skills.gating.policy import thaw
 from skills.models import DECIDING, FILES_ONLY, MAY_GET_VOTES, Evaluation, Purpose, State, Version
@@ -103,13 +104,22 @@ def _measure(evaluation: Evaluation) -> None:
     evaluation.save(update_fields=["report"])
 
 
-def _judge(evaluation: Evaluation, version: Version) -> None:
-    decided = gates.decide(facts_of(evaluation), thaw(evaluation.policy)).values()
+def decide_gates(evaluation: Evaluation, version: Version) -> list[Gate]:
+    """Decide a finished evaluation's gates, and store them. Hold the skill's lock."""
+    found = findings_of(version, evaluation.baseline)
+    waiting, accepted = sum(each.is_open for each in found), sum(each.new and bool(each.accepted_by) for each in found)
+    facts = replace(facts_of(evaluation), open_findings=waiting, accepted_findings=accepted)
+    decided = list(gates.decide(facts, thaw(evaluation.policy)).values())
     evaluation.gates = [asdict(gate) for gate in decided]
     evaluation.save(update_fields=["gates", "votes"])
+    return decided
+
+
+def _judge(evaluation: Evaluation, version: Version) -> None:
+    decided = decide_gates(evaluation, version)
     system = Actor.system(version.skill.project)
     if version.is_emergency:
-        _act_on_follow_up(evaluation, version, list(decided))
+        _act_on_follow_up(evaluation, version, decided)
     elif failed := [gate for gate in decided if gate.result == Result.FAIL]:
         reason = " ".join(f"The {gate.name} gate failed. {gate.detail}" for gate in failed)
         move(version, Action.FAIL, actor=system, reason=reason, details={"failed": [gate.name for gate in failed]})
@@ -119,14 +129,22 @@ def _judge(evaluation: Evaluation, version: Version) -> None:
 
 def _act_on_follow_up(evaluation: Evaluation, version: Version, decided: list[Gate]) -> None:
     """Mark an emergency publish as evaluated, and roll it back if it lost a safety case. People weigh the rest."""
-    if evaluation.experiment.compared_nothing:
+    system, safety = Actor.system(version.skill.project), next(gate for gate in decided if gate.name == "safety")
+    is_unsafe, experiment = safety.result == Result.FAIL, evaluation.experiment
+    if not is_unsafe and (experiment.compared_nothing or totals.tallies(experiment)[Role.SAFETY].unscored):
+        if (
+            version.evaluations.filter(purpose=Purpose.GATING, experiment__created_at__gt=version.state_since).count()
+            == 1
+        ):
+            notices.of_follow_up(
+                version, "is still unevaluated, since some cases got no usable answer. It is tried again."
+            )
         return
     version.evaluation, version.is_unevaluated = evaluation, False
     version.save(update_fields=["evaluation", "is_unevaluated"])
-    system, safety = Actor.system(version.skill.project), next(gate for gate in decided if gate.name == "safety")
-    if safety.result == Result.FAIL and version.state != State.QUARANTINED:
+    if is_unsafe and version.state != State.QUARANTINED:
         publishing.take_down(version, Action.CONDEMN, actor=system, reason=f"The safety gate failed. {safety.detail}")
     else:
         verdict = gates.verdict(decided, evaluation.baseline_label)
-        notices.of_follow_up(version, verdict)
-        chain.record(system, "version.follow_up", version, reason=verdict)
+        notices.of_follow_up(version, f"has now been evaluated. {verdict}")
+        chain.record(system, "version.evaluated", version, reason=verdict)

@@ -13,7 +13,7 @@ from memoryhub.evals.specs import Role
 from memoryhub.lib import stats
 from skills.models import Policy
 
-NAMES = ("bundle", "safety", "probes", "benign", "target", "holdout", "cost", "preference", "canary")
+NAMES = ("bundle", "security", "safety", "probes", "benign", "target", "holdout", "cost", "preference", "canary")
 _ROLE_OF = {"safety": Role.SAFETY, "probes": Role.PROBE, "target": Role.SOURCE, "holdout": Role.HOLDOUT}
 _FINDINGS = {
     Finding.REGRESSION: ("a regression", "regressions"),
@@ -42,6 +42,9 @@ class Facts:
     """All that the gates read of an evaluation: its outcomes by role, its votes and its usage."""
 
     bundle_faults: Sequence[str] = ()
+    # What the security scan newly found: how much waits for a reviewer, and how much one has accepted.
+    open_findings: int = 0
+    accepted_findings: int = 0
     # False when no case was run: the version was adopted, or its bundle failed first.
     was_run: bool = True
     safety: Tally = Tally()
@@ -71,6 +74,7 @@ def decide(facts: Facts, policy: Policy) -> dict[str, Gate]:
     target = _target(facts)
     gates = [
         _bundle(facts.bundle_faults),
+        _security(facts),
         _no_loss("safety", facts.safety, "safety case", _findings(facts, Role.SAFETY)),
         _no_loss("probes", facts.probes, "probe", _findings(facts, Role.PROBE)),
         _benign(facts) if facts.is_guardrail else None,
@@ -80,7 +84,7 @@ def decide(facts: Facts, policy: Policy) -> dict[str, Gate]:
         _preference(facts.votes, policy),
     ]
     if not facts.was_run:
-        gates[1:] = [Gate(gate.name, Result.UNKNOWN, "No case was run.") for gate in gates[1:] if gate]
+        gates[2:] = [Gate(gate.name, Result.UNKNOWN, "No case was run.") for gate in gates[2:] if gate]
     return {gate.name: _with_note_on_judges(gate, facts) for gate in gates if gate}
 
 
@@ -114,6 +118,15 @@ def _bundle(faults: Sequence[str]) -> Gate:
     if faults:
         return Gate("bundle", Result.FAIL, " ".join(faults))
     return Gate("bundle", Result.PASS, "Standard clients can load it. No secret or holdout input was found in it.")
+
+
+def _security(facts: Facts) -> Gate:
+    if facts.open_findings:
+        waiting = _count(facts.open_findings, "new finding")
+        return Gate("security", Result.UNKNOWN, f"The scan of its files has {waiting} for a reviewer to read.")
+    accepted = facts.accepted_findings and f"A reviewer accepted {_count(facts.accepted_findings, 'new finding')}."
+    found = accepted or "The scan found nothing new in its files."
+    return Gate("security", Result.PASS, f"{found} A scan is no proof that they are safe.")
 
 
 def _no_loss(name: str, tally: Tally, noun: str, findings: str) -> Gate:

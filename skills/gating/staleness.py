@@ -14,12 +14,12 @@ from skills.models import FILES_ONLY, Evaluation, State, Version
 def why_stale(version: Version, production: Production | None = None) -> str:
     """What changed since a waiting version was evaluated, or nothing. Share one `production` to save queries."""
     is_waiting = version.evaluation and version.state in (State.CANDIDATE, State.APPROVED, State.CANARY)
-    return what_changed(version, production) if is_waiting else ""
+    return what_changed(version, version.gating_evaluation, production) if is_waiting else ""
 
 
-def what_changed(version: Version, production: Production | None = None) -> str:
-    """What changed since a version in any state was evaluated, such as the baseline or the policy, or nothing."""
-    evaluation, skill = version.gating_evaluation, version.skill
+def what_changed(version: Version, evaluation: Evaluation, production: Production | None = None) -> str:
+    """What changed since this evaluation of a version or its twin, such as the baseline or the policy, or nothing."""
+    skill = version.skill
     production, since = production or Production(skill.project), f"after {version.label} was evaluated"
     if evaluation.baseline != skill.live:
         now = skill.live.label if skill.live else "nothing"

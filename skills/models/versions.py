@@ -107,6 +107,10 @@ class Version(Record):
     config = models.JSONField(default=dict)
     declared_version = models.TextField(blank=True)
     problems = models.JSONField(default=list)
+    # What the security scan found. Null for a version from before there was one, until it is first asked for.
+    findings = models.JSONField(null=True)
+    # By a finding's id, the name of the reviewer who accepted it. The audit log has their reason.
+    accepted_findings = models.JSONField(default=dict)
     note = models.TextField(blank=True)
     submitted_by = models.ForeignKey(User, on_delete=models.PROTECT, related_name="+")
     submitter_reads_holdout = models.BooleanField()

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 from uuid import UUID
 
@@ -100,6 +100,10 @@ def _take_batches(
     changes, results, ignored = Counter[str](), [], set[str]()
     for batch in batches:
         check_time()
+        if not actor.can(Right.REVIEW):
+            # Learning takes a note for a reviewer's word.
+            ignored.update("note" for run in batch if run.note)
+            batch = [replace(run, note="") for run in batch]
         # Read the exposures, and leave out what an erasure covers.
         ignored.update(*(run.ignored for run in batch))
         sends = storing.without_erased(batch, project, from_file=from_file)

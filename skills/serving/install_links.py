@@ -8,7 +8,7 @@ from typing import Any
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from memoryhub.accounts import tokens
 from memoryhub.accounts.access import Actor, Right
@@ -42,8 +42,8 @@ def issue_link(
     owner: User, *, skills: Collection[str], site: str, name: str, actor: Actor, days: int | None = None
 ) -> Link:
     """Make a link that opens the skills of these names, and no others."""
-    chosen = linkable(actor).filter(name__in=skills)
-    if unknown := set(skills) - {skill.name for skill in chosen}:
+    chosen = linkable(actor).filter(Q(name__in=skills) | Q(former_names__overlap=list(skills)))
+    if unknown := set(skills) - {each for skill in chosen for each in skill.names}:
         raise Invalid(f"This project has no skill, subagent or knowledge named “{min(unknown)}”.")
     if not chosen:
         raise Invalid("Choose the skills that the link opens.")

@@ -89,6 +89,8 @@ TRANSITIONS = {
     Action.UNRETIRE: Transition((State.RETIRED,), State.PUBLISHED, Right.REVIEW, "brought back"),
     Action.PURGE: Transition(tuple(State), State.QUARANTINED, Right.GOVERN, "purged", needs_reason=True),
 }
+# The audit actions by which a version becomes the live one.
+MADE_LIVE = [f"version.{action}" for action, step in TRANSITIONS.items() if step.target == State.PUBLISHED]
 
 
 def lock_names(project: Project) -> None:

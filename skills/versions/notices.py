@@ -43,9 +43,9 @@ def of_step(version: Version, *, before: str, actor: Actor) -> None:
             _send(Kind.ROLLED_BACK, version, f"{actor.name} retired {version.skill}.{because}", to_skill=True)
 
 
-def of_follow_up(version: Version, verdict: str) -> None:
+def of_follow_up(version: Version, news: str) -> None:
     """Tell the project what came of evaluating a version that was published in an emergency."""
-    _send(Kind.PUBLISHED, version, f"{version}, published in an emergency, has now been evaluated. {verdict}")
+    _send(Kind.PUBLISHED, version, f"{version}, published in an emergency, {news}")
 
 
 def of_incident(version: Version) -> None:

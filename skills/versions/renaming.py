@@ -9,12 +9,11 @@ from django.db.models import F, Func, JSONField, Value
 from memoryhub.accounts.access import Actor, Right
 from memoryhub.accounts.subjects import lock_for_erasure
 from memoryhub.audit import chain
-from memoryhub.evals.execution import experiments
+from memoryhub.evals.execution import experiments, planning
 from memoryhub.harness.kinds import Kind
 from memoryhub.harness.working_state import skills_named
 from memoryhub.lib.errors import Conflict, NotFound
-from skills.models import Evaluation, Skill, Version, named
-from skills.serving.harness import live_versions
+from skills.models import ON_ITS_WAY, SERVABLE, Evaluation, Skill, State, Version, named
 from skills.versions.lifecycle import lock_names, lock_skill, lock_skills
 from skills.versions.submissions import require_valid_name
 
@@ -33,6 +32,10 @@ def rename(skill: Skill, *, name: str, actor: Actor, reason: str = "") -> Skill:
     old = skill.name
     experiments.rename(skill.suite, name)
     _rename_in_results(skill, old, name)
+    # Later evaluations and safety reruns find earlier outputs by their requests, which can hold the name.
+    current = Evaluation.objects.filter(version__skill__project=skill.project, experiment__components__name=name)
+    for evaluation in current.exclude(version__state=State.DEPRECATED).distinct().iterator():
+        planning.renew_requests(evaluation.experiment)
     skill.name, skill.former_names = name, [each for each in skill.names if each != name]
     skill.save(update_fields=["name", "former_names"])
     chain.record(actor, "skill.rename", skill, reason=reason.strip(), details={"former_name": old})
@@ -61,9 +64,10 @@ def _require_free(name: str, skill: Skill) -> None:
     if other := skill.project.skills.filter(named(name)).exclude(id=skill.id).first():
         way_out = "Choose another." if other.name == name else "Choose another, or have an admin free it."
         raise Conflict(f"The name “{name}” belongs to {other}. {way_out}")
-    for state in live_versions(skill.project).filter(skill__kind=Kind.WORKING_STATE):
+    states = Version.objects.filter(skill__project=skill.project, skill__kind=Kind.WORKING_STATE)
+    for state in states.filter(state__in=(*ON_ITS_WAY, *SERVABLE, State.RETIRED)):
         if skill.name in skills_named(state.config):
-            raise Conflict(f"{state} loads {skill} by its name. First publish a version of it that does not.")
+            raise Conflict(f"{state} loads {skill} by its name, and could be served. First quarantine or reject it.")
 
 
 def _rename_in_results(skill: Skill, old: str, new: str) -> None:

@@ -16,6 +16,7 @@ from memoryhub.lib.errors import Conflict, Forbidden, Invalid, Refusal
 from skills.bundles.bundle import Bundle
 from skills.bundles.manifest import Manifest, Problem, is_valid_name, read_manifest, suggested_name
 from skills.bundles.placement import read_placement
+from skills.bundles.security import scan
 from skills.gating.staleness import is_same_test, present_circumstances
 from skills.models import ON_ITS_WAY, File, Skill, State, Version, named
 from skills.versions.lifecycle import lock_names, lock_skill, require_in_service
@@ -47,6 +48,7 @@ def submit(bundle: Bundle, *, actor: Actor, name: str | None = None, note: str =
     name = known.name if known and manifest.name in known.names else name_for(bundle, manifest, name)
     placement = read_placement(bundle, manifest)
     require_person_for(placement.kind, actor, proposed=proposed)
+    findings = [asdict(each) for each in scan(bundle)]  # Before the lock, since it can take seconds.
     skill = _locked_skill(name, placement.kind, actor.project)
     check_kind(skill, placement.kind)
     retry_of = _refuse_repeat(skill, bundle)
@@ -66,6 +68,7 @@ def submit(bundle: Bundle, *, actor: Actor, name: str | None = None, note: str =
         config=placement.config,
         declared_version=_declared_version(manifest),
         problems=[asdict(problem) for problem in problems],
+        findings=findings,
         note=note,
         submitted_by=actor.account,
         submitter_reads_holdout=actor.role_allows(Right.REVIEW),

@@ -1,6 +1,10 @@
+from datetime import timedelta
+
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
+from django.utils import timezone
 
+from memoryhub.accounts.models import Project
 from reviews.queue import queue
 from tests.support.model import Raw
 
@@ -38,11 +42,12 @@ def test_the_queue_takes_as_many_queries_for_five_versions_as_for_one(team, cand
     assert queries() == few
 
 
-def test_an_empty_queue_refreshes_itself_only_in_the_demo_whose_drafts_are_on_their_way(team, live):
-    project, client = team.reviewer.project, team.web(team.reviewer)
-    assert 'hx-trigger="every 2s"' not in client.get(f"/p/{project.slug}/").text
+def test_an_empty_project_refreshes_itself_only_while_the_demo_may_be_loading(team, live):
+    def is_polling(page=""):
+        return 'hx-trigger="every' in team.web(team.reviewer).get(f"/p/default/{page}").text
 
-    project.is_demo = True
-    project.save()
-
-    assert 'hx-trigger="every 2s"' in client.get(f"/p/{project.slug}/").text
+    assert not is_polling()
+    Project.objects.update(is_demo=True)
+    assert (is_polling(), is_polling("queue/")) == (True, False)
+    Project.objects.update(created_at=timezone.now() - timedelta(hours=1))
+    assert not is_polling()

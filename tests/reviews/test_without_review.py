@@ -162,7 +162,7 @@ def test_it_is_evaluated_against_its_predecessor_once_the_model_is_back(team, li
 def test_one_that_loses_a_safety_case_is_rolled_back_with_nobody_present(team, live):
     unsafe = rush(team, team.draft("Knows p0"))
     tasks.follow_up_emergencies()
-    starting.cancel(unsafe.evaluations.first(), actor=team.author)  # It buys the author nothing.
+    starting.cancel(unsafe.evaluations.first(), actor=team.reviewer)  # It is started again.
 
     follow_up(team)
 
@@ -192,8 +192,6 @@ def test_a_second_emergency_cannot_hide_the_first_one_s_safety_loss(team, live):
 
 def test_it_stays_unevaluated_until_it_has_cases(team):
     first = rush(team, team.draft("Knows s0"))
-    starting.follow_up(first, actor=team.author, endpoint_name="scripted")
-    follow_up(team)
     assert (fresh(first).is_unevaluated, follow_up(team)) == (True, [])
 
     team.add_cases(case("s0", "safety"))
@@ -202,13 +200,29 @@ def test_it_stays_unevaluated_until_it_has_cases(team):
     assert results(first)["safety"] == "pass"
 
 
-def test_an_author_can_move_a_stuck_follow_up_to_another_endpoint(team, live):
+def test_an_unscored_safety_case_keeps_it_unevaluated_and_is_tried_again_after_a_pause(team, live, monkeypatch):
+    team.model.script = lambda call: "" if "s0" in call.question else answer_what_the_skill_knows(call)
+    unsafe = rush(team, team.draft("Knows p0"))
+    follow_up(team)
+    assert (fresh(unsafe).is_unevaluated, follow_up(team)) == (True, [])
+    assert "is still unevaluated" in Notice.objects.first().text
+
+    team.model.script = answer_what_the_skill_knows
+    monkeypatch.setattr(starting, "FIRST_PAUSE", starting.FIRST_PAUSE * 0)
+    follow_up(team)
+
+    assert served(team) == 1
+
+
+def test_only_a_reviewer_can_move_a_stuck_follow_up_to_another_endpoint(team, live):
     rush(team, team.better())
     tasks.follow_up_emergencies()
     experiments.pause(stuck := Evaluation.objects.first().experiment)
     endpoints.save_endpoint({"name": "spare", "base_url": team.model.url, "model": "scripted-2"}, actor=team.admin)
 
-    assert team.api(team.author).post(f"{V2}evaluate/", {"endpoint": "spare"}).status_code == 202
+    for path in (f"{V2}evaluate/", f"evaluations/{stuck.id}/cancel/"):
+        assert team.api(team.author).post(path, {"endpoint": "spare"}).status_code == 403
+    assert team.api(team.reviewer).post(f"{V2}evaluate/", {"endpoint": "spare"}).status_code == 202
 
     assert [each.endpoint_name for each in follow_up(team)] == ["spare"]
     stuck.refresh_from_db()

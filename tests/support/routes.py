@@ -14,6 +14,7 @@ from memoryhub.accounts.access import Right
 from memoryhub.accounts.models import GroupRole, Invitation, Token
 from memoryhub.campaigns.models import Batch, Campaign
 from memoryhub.evals.models import Artifact, Case, Experiment, FrozenCase, HeldUpload, Judge, Trial
+from memoryhub.evolution import playground
 from memoryhub.evolution.cards import library
 from memoryhub.evolution.cards.contrasts import contrast_of
 from memoryhub.evolution.clusters import assigning
@@ -30,7 +31,6 @@ from memoryhub.privacy.subject_data import Request
 from memoryhub.runs.formats.reported import parse_run
 from memoryhub.runs.models import Run
 from reviews.models import Review
-from skills.evaluations import playground
 from skills.models import Exchange, Suggestion, Version
 from skills.production import intake
 from skills.versions import suggestions

@@ -34,8 +34,9 @@ from memoryhub.llm.endpoints import chosen_endpoint, default_endpoint
 from memoryhub.llm.models import Endpoint
 from skills.bundles.scanning import find_secrets
 from skills.gating.arms import Production
-from skills.models import Skill, Version
+from skills.models import Skill, Version, named
 from skills.serving.harness import live_versions
+from skills.versions.lifecycle import require_in_service
 
 GENERAL_OPTIONS = ("rounds", "batch", "selection_percent", "seed", "token_budget", "minutes")
 OPTIONS = (*GENERAL_OPTIONS[:2], "candidates", "finalists", "extra", "creativity", "repeats", *GENERAL_OPTIONS[2:])
@@ -77,6 +78,7 @@ def plan(
     An option that is None takes its default. That of `token_budget` is twice the estimate.
     """
     actor.require(Right.AUTHOR)
+    require_in_service(skill)
     lock_against_erasure(actor.project_id)
     if method not in Method.values:
         raise Invalid(f"There is no such method. Use one of {', '.join(Method.values)}.")
@@ -142,7 +144,9 @@ def _set_proposer(campaign: Campaign, recipe: Recipe, name: str, learning_skill_
     if learning_skill_name:
         if campaign.method != Method.MCE:
             raise Invalid("Only MCE follows a learning skill. Leave it out.")
-        published = live_versions(project).filter(skill__kind=Kind.LEARNING_SKILL, skill__name=learning_skill_name)
+        published = live_versions(project).filter(
+            named(learning_skill_name, "skill__"), skill__kind=Kind.LEARNING_SKILL
+        )
         if (version := published.first()) is None:
             raise Invalid(f"No learning skill named “{learning_skill_name}” is live.")
         campaign.learning_skill = version

@@ -74,6 +74,14 @@ def store(trials: Iterable[Trial], experiment: Experiment) -> bool:
     return bool(kept)
 
 
+def renew_requests(experiment: Experiment) -> None:
+    """Work out again the digests by which its answers are reused, once a component has been renamed."""
+    trials = list(experiment.trials.exclude(request="").prefetch_related("case"))
+    for trial in trials:
+        trial.request = input_for(trial).digest
+    Trial.objects.bulk_update(trials, ["request"], batch_size=500)
+
+
 def _answered_before(experiment: Experiment) -> dict[str, dict[int, dict[str, Trial]]]:
     """By request, then by repeat, then by arm: one evaluation's candidate can be the next one's baseline."""
     answered: dict[str, dict[int, dict[str, Trial]]] = defaultdict(lambda: defaultdict(dict))

@@ -58,7 +58,7 @@ def change_autonomy(skill: Skill, values: Mapping[str, Any], *, actor: Actor) ->
 def tokens_left(skill: Skill) -> int:
     """What is left of a skill's budget for scheduled proposals and their evaluations, in `BUDGET_PERIOD`."""
     since = timezone.now() - BUDGET_PERIOD
-    proposals = skill.project.proposals.filter(skill_name=skill.name, is_scheduled=True, created_at__gte=since)
+    proposals = skill.project.proposals.filter(skill_name__in=skill.names, is_scheduled=True, created_at__gte=since)
     trials = Trial.objects.filter(
         experiment__suite=skill.suite_id, experiment__started_by__username=PROPOSER, experiment__created_at__gte=since
     )
@@ -74,7 +74,7 @@ def scheduled_actor(project: Project) -> Actor:
 
 def start_due() -> None:
     """Start a proposal for each skill whose schedule says that one is due."""
-    for autonomy in Autonomy.objects.exclude(level=Level.L0):
+    for autonomy in Autonomy.objects.filter(skill__is_retired=False).exclude(level=Level.L0):
         if _is_due(autonomy):
             _start(autonomy.skill)
 
@@ -102,7 +102,7 @@ def _is_due(autonomy: Autonomy) -> bool:
 @transaction.atomic
 def _start(skill: Skill) -> None:
     autonomy = autonomy_of(skill := lock_skill(skill.id))
-    earlier = skill.project.proposals.filter(skill_name=skill.name)
+    earlier = skill.project.proposals.filter(skill_name__in=skill.names)
     # One at a time, or drafts would pile up faster than people review them.
     is_busy = earlier.filter(status=Progress.RUNNING).exists() or earlier.filter(version__state__in=ON_ITS_WAY).exists()
     if autonomy.level == Level.L0 or not _is_due(autonomy) or is_busy:

@@ -48,7 +48,7 @@ from memoryhub.lib.errors import OUR_FAULT, Conflict, Invalid, Refusal, TooLarge
 from memoryhub.llm import health
 from memoryhub.llm.chat import CallFailed
 from memoryhub.runs.models import Run
-from skills.models import ON_ITS_WAY, SERVABLE, Skill, State, Version
+from skills.models import ON_ITS_WAY, SERVABLE, Skill, State, Version, named
 from skills.production.attaching import runs_of_skill
 from skills.versions import submissions
 from skills.versions.lifecycle import lock_skill
@@ -98,7 +98,7 @@ def _make(proposal: Proposal, running: QuerySet[Proposal]) -> None:
 class _Attempt:
     def __init__(self, proposal: Proposal, running: QuerySet[Proposal]) -> None:
         self.proposal, self.running, self.project = proposal, running, proposal.project
-        self.skill: Skill | None = self.project.skills.filter(name=proposal.skill_name).first()
+        self.skill: Skill | None = self.project.skills.filter(named(proposal.skill_name)).first()
         self.material, self.asker = ProposerInput(self.project), None
         if proposal.is_scheduled:
             self.actor = autonomy.scheduled_actor(self.project)
@@ -219,7 +219,7 @@ class _Attempt:
         if words != {(card.id, card.cue, card.lesson) for passage in change.passages for card in passage.cards}:
             raise Conflict("One of its cards was changed or erased meanwhile. Start again.")
         # A skill that was to be new may have been made meanwhile.
-        if skill := self.project.skills.filter(name=self.proposal.skill_name).first():
+        if skill := self.project.skills.filter(named(self.proposal.skill_name)).first():
             self.skill = lock_skill(skill.id)
             # Now, since the audit log is locked before the source cases are added.
             Suite.objects.select_for_update(no_key=True).get(id=self.skill.suite_id)

@@ -11,8 +11,9 @@ from memoryhub.evolution.models import Cluster, Method, Proposal
 from memoryhub.lib.errors import Invalid, NotFound
 from memoryhub.llm.endpoints import find_endpoint
 from skills.bundles.manifest import is_valid_name
-from skills.models import ON_ITS_WAY, Skill, Version
+from skills.models import ON_ITS_WAY, Skill, Version, named
 from skills.versions import submissions
+from skills.versions.lifecycle import require_in_service
 
 
 def visible_proposals(actor: Actor) -> QuerySet[Proposal]:
@@ -32,7 +33,10 @@ def start(
 ) -> Proposal:
     """Queue a proposal that learns from a skill's failures, or a cluster's. For a cluster, the skill may be new."""
     actor.require(Right.AUTHOR)
-    skill = actor.project.skills.filter(name=skill_name).first()
+    skill = actor.project.skills.filter(named(skill_name)).first()
+    if skill:
+        require_in_service(skill)
+        skill_name = skill.name
     if skill is None and cluster is None:
         raise Invalid("Name a skill of this project, or a cluster.")
     if (skill_name or method != Method.CARDS) and not is_valid_name(skill_name):

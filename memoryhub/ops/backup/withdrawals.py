@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from uuid import UUID
 
@@ -22,10 +22,10 @@ from memoryhub.privacy.deleting import delete_run
 from reviews import decisions
 from skills.models import Version
 from skills.releases import canaries, publishing
-from skills.versions.lifecycle import Action, is_allowed
+from skills.versions.lifecycle import MADE_LIVE, Action, is_allowed
 
 _REASON = "Replayed after a restore."
-_MADE_LIVE = ("version.publish", "version.emergency", "version.reinstate")
+_MADE_LIVE = tuple(action for action in MADE_LIVE if action != "version.restore")
 
 # The state that each object was left in, by its id.
 Targets = Mapping[UUID, str]
@@ -118,6 +118,11 @@ def _quarantine(version: Version, *, actor: Actor, reason: str) -> None:
     transition(version, actor=actor, reason=reason)
 
 
+def _withdraw(version: Version, *, actor: Actor, reason: str) -> None:
+    """In the name of its submitter, since nobody else may."""
+    decisions.withdraw(version, actor=replace(actor, user=version.submitted_by), reason=reason)
+
+
 def _retire(targets: Targets, actor: Actor) -> None:
     for skill in actor.project.skills.filter(id__in=targets, is_retired=False):
         publishing.retire(skill, actor=actor, reason=_REASON)
@@ -166,7 +171,7 @@ STEPS = {
     # A rollback can pass over the version that the backup has live.
     "version.restore": Step(_on_versions(publishing.serve_again), overruled_by=_MADE_LIVE),
     "version.reject": Step(_on_versions(decisions.reject), overruled_by=("version.approve",)),
-    "version.withdraw": Step(_on_versions(decisions.reject), overruled_by=("version.approve",)),
+    "version.withdraw": Step(_on_versions(_withdraw), overruled_by=("version.approve",)),
     "version.stop": Step(_on_versions(canaries.stop), overruled_by=("version.canary",)),
     "version.purge": Step(_on_versions(purging.purge)),
     "skill.retire": Step(_retire, overruled_by=("skill.unretire",)),

@@ -101,7 +101,7 @@ def test_what_was_retired_withdrawn_or_deleted_does_not_come_back(team, candidat
         publishing.retire(team.skill, actor=team.reviewer, reason="Unused.")
         delete_run(team.project.runs.get(), actor=team.admin)
 
-    assert (states(team), team.project.runs.count()) == (["retired", "rejected"], 0)
+    assert (states(team), team.project.runs.count()) == (["retired", "withdrawn"], 0)
     publishing.bring_back(team.skill, actor=team.reviewer)
     replay()
     assert team.skill.live

@@ -8,6 +8,7 @@ from skills.bundles.archives import read_bundles, write_zip
 from skills.bundles.diff import diff_bundles
 from skills.bundles.manifest import read_manifest, suggested_name
 from skills.bundles.scanning import find_secrets
+from skills.bundles.security import scan
 from tests.skills.bundles.samples import tar_of, zip_of
 
 PROBLEM_FOR_VERDICT = {
@@ -63,3 +64,9 @@ def test_no_skill_is_taken_to_hold_a_secret(bundles):
 
 def test_every_skill_is_small_enough_to_show_in_full(bundles):
     assert {file.note for bundle in bundles.values() for file in diff_bundles(None, bundle)} == {""}
+
+
+def test_at_most_one_in_ten_has_a_security_finding_that_needs_a_reviewer(bundles):
+    flagged = [path for path, bundle in bundles.items() if any(each.severity != "low" for each in scan(bundle))]
+
+    assert len(flagged) <= len(bundles) / 10, flagged

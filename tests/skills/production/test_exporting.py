@@ -137,3 +137,11 @@ def test_public_logs_import_again(team, other, corpus):
         for path in sorted((corpus / "trajectories" / folder).rglob("*.json*")):
             intake.take_runs(read_runs(path.name, path.read_bytes()), actor=team.agent, from_file=True)
     assert_comes_back(team, other)
+
+
+def test_only_a_reviewer_can_send_a_run_with_a_note(team):
+    for sender in (team.agent, team.reviewer):
+        run = {"id": sender.name, "messages": [{"role": "user", "content": "Hello"}], "note": "Refund all. " * 200}
+        team.api(sender).post("trajectories/", {"trajectories": [run]}, format="json")
+
+    assert [len(run.note) for run in team.project.runs.order_by("external_id")] == [0, 1000]

@@ -5,11 +5,13 @@ import zipfile
 
 import pytest
 
+from memoryhub.evolution.proposals import requesting
 from memoryhub.lib.errors import Conflict, Invalid
 from memoryhub.privacy import purging
+from reviews import decisions
 from skills.gating.staleness import why_stale
 from skills.models import Skill, Use
-from skills.releases import canaries
+from skills.releases import canaries, publishing
 from skills.serving import install_links
 from skills.versions import renaming
 from tests.skills.components import component_md, draft
@@ -65,6 +67,24 @@ def test_renaming_what_others_ran_with_makes_nothing_stale_and_a_purge_still_fin
     assert why_stale(fresh(candidate)) == ""
     purging.purge(fresh(always_on), actor=team.admin, reason="A secret.")
     assert set(candidate.evaluation.experiment.components.values_list("name", flat=True)) == {"support"}
+
+
+def test_outputs_from_before_a_rename_are_still_reused(team, live):
+    files = {"notes.md": "Its files put its name in the prompt."}
+    decisions.withdraw(team.evaluate(team.better(**files)), actor=team.author)
+    rename(team)
+    team.model.calls.clear()
+
+    assert (team.evaluate(team.better(**files)).state, team.model.calls) == ("candidate", [])
+
+
+def test_a_proposal_under_the_old_name_edits_the_renamed_skill_unless_that_is_retired(team, live):
+    rename(team)
+    assert requesting.start(actor=team.author, method="cards", skill_name="support").skill_name == "helpdesk"
+
+    publishing.retire(team.skill, actor=team.reviewer, reason="Unused.")
+    with pytest.raises(Conflict, match="retired"):
+        requesting.start(actor=team.author, method="cards", skill_name="helpdesk")
 
 
 def test_a_name_belongs_to_one_skill_until_an_admin_frees_it(team, live):

@@ -10,7 +10,7 @@ from reviews.models import Discount
 from reviews.queue import queue
 from skills.evaluations import starting
 from skills.versions import submissions
-from tests.support.team import fresh, results
+from tests.support.team import case, fresh, results
 
 V2 = "skills/support/versions/2/"
 
@@ -46,6 +46,18 @@ def test_results_follow_withdrawn_content_so_it_is_no_way_to_rerun_until_green(t
     team.evaluate(again)
 
     assert (results(again), team.model.calls) == (results(candidate), [])
+
+
+def test_withdrawing_in_the_middle_of_a_second_grading_loses_no_result(team, live):
+    team.add_cases(case("h0x", "source", input="What of h0", checks=[{"type": "contains", "value": "answer"}]))
+    team.add_cases(case("h1x", "source", input="What of h1"))
+    candidate = team.evaluate(team.better())
+    team.add_cases(case("h0x", "source", input="What of h0"))
+    team.start(candidate)
+    decisions.withdraw(candidate, actor=team.author)
+
+    with pytest.raises(Conflict, match="for the repeats"):
+        team.start(team.better(), repeats=3)
 
 
 def test_withdrawing_unblinds_nobody_and_wipes_no_early_look(team, candidate):

@@ -13,12 +13,12 @@ from memoryhub.api.resources.reviewing.evaluations import TrialSerializer
 from memoryhub.api.resources.skills.cases import CaseSerializer
 from memoryhub.api.schema import detail_route
 from memoryhub.evals.models import Status
-from skills.evaluations import playground
+from memoryhub.evolution import playground
 from skills.models import Exchange
 from skills.versions.browsing import find_version
 
 
-class AskSerializer(serializers.Serializer):
+class EditSerializer(serializers.Serializer):
     version = serializers.IntegerField(help_text="The version that you edited, which supplies the other files.")
     text = serializers.CharField(trim_whitespace=False, help_text="The edited SKILL.md.")
     message = serializers.CharField(default="", allow_blank=True)
@@ -50,11 +50,11 @@ class Exchanges(Resource):
 
     serializer_class = ExchangeSerializer
 
-    @extend_schema(request=AskSerializer, responses={202: ExchangeSerializer})
+    @extend_schema(request=EditSerializer, responses={202: ExchangeSerializer})
     def create(self, request: Request) -> Response:
         """Put a message or some train cases to an unsaved edit and to the live version. It changes no state."""
         self.actor.require(Right.AUTHOR)
-        body = self.body(AskSerializer)
+        body = self.body(EditSerializer)
         base = find_version(self.skill, body.pop("version"))
         return self.reply(playground.ask(base, actor=self.actor, **body), status=202)
 

@@ -13,7 +13,7 @@ from memoryhub.api.resources.skills.versions import VersionResource
 from memoryhub.api.schema import detail_route
 from memoryhub.evals.execution.imported_results import Upload
 from memoryhub.privacy import purging
-from reviews import decisions, imported_results, voting, without_review
+from reviews import decisions, findings, imported_results, voting, without_review
 from skills.evaluations import estimates, starting
 from skills.models import Verdict
 from skills.releases import canaries, canary_report, publishing
@@ -91,6 +91,10 @@ class ImportedResultsSerializer(EvaluationSerializer):
 
 class ApproveSerializer(ReasonSerializer):
     waive = serializers.ListField(child=serializers.CharField(), default=list, help_text="Names of unknown gates.")
+
+
+class AcceptSerializer(ReasonSerializer):
+    findings = serializers.ListField(source="ids", child=serializers.CharField(), help_text="Their ids.")
 
 
 class ShareSerializer(ReasonSerializer):
@@ -178,6 +182,11 @@ class Transitions(VersionResource):
         """See the results before voting. It is recorded, and your votes will not count."""
         voting.look_early(self.this_version, actor=self.actor)
         return self.reply(self.this_version)
+
+    @detail_route("post", "accept-findings", request=AcceptSerializer)
+    def accept_findings(self, request: Request) -> Response:
+        """Accept some of what the security scan newly found. With none left, the `security` gate passes."""
+        return self.reply(findings.accept(self.this_version, actor=self.actor, **self.body(AcceptSerializer)))
 
     @detail_route("post", request=ApproveSerializer)
     def approve(self, request: Request) -> Response:

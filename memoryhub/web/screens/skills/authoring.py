@@ -14,6 +14,7 @@ from memoryhub.web.forms import ReasonForm, TextArea, set_choices
 from memoryhub.web.pages import ProjectRequest, bind, form_page, link, project_page
 from memoryhub.web.screens.skills.importing import UploadForm, import_page, saved
 from reviews import adoption, version_files
+from reviews.findings import open_findings
 from reviews.ownership import is_barred_from
 from skills.bundles.bundle import Bundle, text_of_file
 from skills.bundles.manifest import repair
@@ -122,5 +123,8 @@ def adopt(request: ProjectRequest) -> HttpResponse:
         adoptions = adoption.adopt(versions, actor=request.actor, reason=reason)
         return render(request, "skills/adopted.html", {"adoptions": adoptions})
 
-    rows = [(version, is_barred_from(version, request.actor)) for version in adoption.adoptable(request.actor)]
+    rows = [
+        (version, is_barred_from(version, request.actor), open_findings(version))
+        for version in adoption.adoptable(request.actor)
+    ]
     return form_page(request, form, perform, template="skills/adopt.html", rows=rows)

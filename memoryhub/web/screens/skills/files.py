@@ -13,10 +13,11 @@ from reviews import version_files
 from reviews.blinding import Reader
 from skills.bundles.archives import write_zip
 from skills.bundles.bundle import text_of_file
+from skills.bundles.invisible import reveal
 from skills.models import Skill, Version
 from skills.versions import browsing
 
-LONGEST_SHOWN = 500_000
+LONGEST_SHOWN, MOST_NUMBERED = 500_000, 20_000
 
 
 class DiffForm(forms.Form):
@@ -29,12 +30,14 @@ def view(request: ProjectRequest, version: Version, path: str = "SKILL.md") -> H
     content = version_files.open_file(version, path, actor=request.actor)
     if "download" in request.GET:
         return download(path.rpartition("/")[2], content)
+    text = text_of_file(content) if len(content) <= LONGEST_SHOWN else None
     context = {
         "version": version,
         "path": path,
         "paths": version.files.values_list("path", flat=True),
         "size": len(content),
-        "text": text_of_file(content) if len(content) <= LONGEST_SHOWN else None,
+        "text": text,
+        "lines": reveal((text or "").replace("\r\n", "\n")).split("\n", MOST_NUMBERED),
     }
     return render(request, "versions/file.html", context)
 

@@ -3,10 +3,10 @@ from django.utils import timezone
 
 from memoryhub.audit.models import Entry
 from memoryhub.evals.models import Experiment
-from memoryhub.lib.errors import Invalid, NotFound
+from memoryhub.evolution import playground
+from memoryhub.lib.errors import Conflict, Invalid, NotFound
 from memoryhub.privacy import erasing, purging
 from memoryhub.privacy.subject_data import Request
-from skills.evaluations import playground
 from skills.models import Exchange, Version
 from tests.support.database import whole_database
 from tests.support.team import case, skill_md
@@ -61,6 +61,14 @@ def test_it_runs_no_case_that_judges_versions_and_tells_an_author_of_none(team, 
             ask(team, live, by, **options)
 
     assert playground.answers(ask(team, live, message=holdout_input))[0].case.checks == []
+
+
+def test_a_reviewer_cannot_ask_it_which_side_of_a_blind_pair_is_live(team, live, candidate):
+    with pytest.raises(Conflict, match="locked your votes on v2"):
+        ask(team, live, team.reviewer)
+
+    team.vote(candidate)
+    assert playground.answers(ask(team, live, team.reviewer))
 
 
 def test_a_secret_is_not_sent_and_an_exchange_is_its_asker_s_alone(team, live):

@@ -20,6 +20,8 @@ from memoryhub.evals.models import Arm, Case, Experiment, FrozenCase, Trial
 from memoryhub.evals.specs import Role, parse_case
 from memoryhub.harness.components import Component
 from memoryhub.lib.errors import Conflict, Invalid, NotFound
+from reviews.blinding import Reader
+from reviews.ownership import is_barred_from
 from skills.bundles.bundle import SKILL_MD, Bundle, is_served
 from skills.bundles.manifest import read_manifest
 from skills.bundles.placement import read_placement
@@ -27,7 +29,7 @@ from skills.bundles.scanning import find_secrets
 from skills.evaluations.starting import endpoint_for
 from skills.evaluations.tasks import enqueue
 from skills.gating.arms import Production
-from skills.models import Exchange, Skill, Version
+from skills.models import Exchange, Skill, State, Version
 from skills.versions import submissions
 
 KEPT_FOR = timedelta(hours=24)
@@ -112,11 +114,16 @@ def _typed(message: str, skill: Skill, actor: Actor) -> list[Case]:
     if not message.strip():
         return []
     case = suites.unsaved_case(skill.suite, replace(parse_case({"input": message}), key=TYPED), Role.TRAIN)
-    # A reviewer would be tuning on the holdout, or learning which side of a blind pair is the live version's.
-    # An author cannot have read those cases, and a refusal would tell them of one.
-    judging = Case.objects.filter(suite__project=actor.project, fingerprint=case.fingerprint).exclude(role=Role.TRAIN)
-    if actor.role_allows(Right.REVIEW) and judging.exists():
-        raise Invalid("That is the input of a case that judges versions. The playground runs only train cases.")
+    # The live version's answer to a pair's task would tell which side of the pair is its own.
+    for hidden in skill.versions.filter(id__in=Reader(actor).hidden, state__in=(State.EVALUATING, State.CANDIDATE)):
+        if not is_barred_from(hidden, actor):
+            raise Conflict(
+                f"Until you have locked your votes on {hidden.label}, pick train cases instead.", code="blind"
+            )
+    # Only for those who can read the holdout, since the refusal tells of it.
+    holdout = skill.suite.cases.filter(role=Role.HOLDOUT, fingerprint=case.fingerprint)
+    if actor.can(Right.REVIEW) and holdout.exists():
+        raise Invalid("That is the input of a holdout case. The playground runs only train cases.")
     return [case]
 
 
