@@ -7,16 +7,16 @@ from django.db.models import QuerySet
 
 from memoryhub.accounts.access import Actor, Right
 from memoryhub.audit import chain
+from memoryhub.bundles.bundle import Bundle, is_served
+from memoryhub.bundles.diff import FileDiff, diff_bundles
+from memoryhub.bundles.manifest import read_manifest
+from memoryhub.bundles.permissions import PermissionChange, permission_changes, placement_changes
+from memoryhub.bundles.placement import read_placement
 from memoryhub.evals.cases import selection_sets
 from memoryhub.harness.components import Component
 from memoryhub.lib.errors import NotFound
 from reviews.blinding import Reader
 from reviews.models import Reading
-from skills.bundles.bundle import Bundle, is_served
-from skills.bundles.diff import FileDiff, diff_bundles
-from skills.bundles.manifest import read_manifest
-from skills.bundles.permissions import PermissionChange, permission_changes, placement_changes
-from skills.bundles.placement import read_placement
 from skills.models import SERVABLE, UNDECIDED, File, State, Suggestion, Version, bundle_of, named
 from skills.serving.harness import kinds_kept_from, live_versions
 

@@ -74,7 +74,8 @@ def check_emergency(version: Version, actor: Actor) -> None:
 
 
 def _is_by_another_person(version: Version, actor: Actor) -> bool:
-    return not (version.submitted_by.is_machine or is_own(version, actor))
+    has_a_writer = not version.submitted_by.is_machine or bool(version.authors and version.coauthors.exists())
+    return has_a_writer and not is_own(version, actor)
 
 
 def _why_it_was_stopped(version: Version) -> str:

@@ -40,6 +40,8 @@ def gzip_of_zeros(start=b""):
 def attempts():
     from memoryhub.api.base import within_batch_limit
     from memoryhub.api.resources.otlp import _inflated
+    from memoryhub.bundles.archives import read_bundles
+    from memoryhub.bundles.repositories import read_repository
     from memoryhub.evals.checks.check_types import grade, parse_check
     from memoryhub.evals.formats.case_files import read_cases
     from memoryhub.evals.formats.results.result_files import read_results
@@ -50,8 +52,6 @@ def attempts():
     from memoryhub.memory.writing.importing import read_drafts
     from memoryhub.runs.formats.reading import read_runs
     from memoryhub.runs.formats.traces.otlp import read_otlp
-    from skills.bundles.archives import read_bundles
-    from skills.bundles.repositories import read_repository
     from tests.lib.files.files import zipped
 
     bomb, member = zip_of_zeros("xl/workbook.xml"), TarInfo("SKILL.md")

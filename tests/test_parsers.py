@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from memoryhub.audit.proofs import Checkpoint, exported_link
+from memoryhub.bundles.repositories import read_repository
 from memoryhub.evals.formats.case_files import read_cases
 from memoryhub.evals.formats.results.result_files import read_results
 from memoryhub.evals.judges.pair_files import read_pairs
@@ -31,7 +32,6 @@ from memoryhub.ops.backup.withdrawals import Withdrawal
 from memoryhub.privacy.replaying import Listed
 from memoryhub.runs.formats.traces.gathering import read_trace
 from memoryhub.runs.formats.traces.otlp import read_otlp
-from skills.bundles.repositories import read_repository
 from tests.evals import agent_logs
 from tests.lib.files.files import saved, workbook, zipped
 

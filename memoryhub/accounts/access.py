@@ -18,13 +18,14 @@ _WIDTH = {scope: width for width, scope in enumerate(Scope)}
 class Right(Enum):
     """What can be done, the roles that may do it, and the least token scope that it takes."""
 
-    READ = "read skills and their totals", _PEOPLE | {Role.AGENT}, Scope.READ
-    INSPECT = "read unpublished text, comments and the audit log", _PEOPLE, Scope.READ
-    READ_CASES = "read cases, outputs and runs", _AUTHORS, Scope.READ
-    SUBMIT = "submit versions", _AUTHORS | {Role.AGENT}, Scope.WRITE
+    READ = "read skills and their totals", _PEOPLE | {Role.AGENT, Role.CI}, Scope.READ
+    INSPECT = "read unpublished text, comments and the audit log", _PEOPLE | {Role.CI}, Scope.READ
+    READ_CASES = "read cases, outputs and runs", _AUTHORS | {Role.CI}, Scope.READ
+    SUBMIT = "submit versions", _AUTHORS | {Role.AGENT, Role.CI}, Scope.WRITE
     REPORT = "send runs and outcomes", _AUTHORS | {Role.AGENT}, Scope.WRITE
     RUN = "claim trials and report their outputs", frozenset({Role.RUNNER}), Scope.WRITE
-    AUTHOR = "edit cases, start evaluations and comment", _AUTHORS, Scope.WRITE
+    EVALUATE = "start evaluations", _AUTHORS | {Role.CI}, Scope.WRITE
+    AUTHOR = "edit cases, draft fixes and comment", _AUTHORS, Scope.WRITE
     REVIEW = "vote, decide, publish, roll back or manage protected cases", _REVIEWERS, Scope.REVIEW
     CONFIGURE = "add and test endpoints", _ADMINS, Scope.WRITE
     # These take the review scope because each is a way to a decision: a new member, a kinder model.

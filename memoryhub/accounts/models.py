@@ -22,9 +22,10 @@ class Role(models.TextChoices):
     ADMIN = "admin"
     AGENT = "agent", "Agent (machine)"
     RUNNER = "runner", "Runner (machine)"
+    CI = "ci", "CI (machine)"
 
 
-MACHINE_ROLES = frozenset({Role.AGENT, Role.RUNNER})
+MACHINE_ROLES = frozenset({Role.AGENT, Role.RUNNER, Role.CI})
 # Each may do all that the one before it may.
 PERSON_ROLES = [(role.value, role.label) for role in Role if role not in MACHINE_ROLES]
 

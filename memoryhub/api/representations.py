@@ -5,6 +5,7 @@ from typing import Any
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
+from memoryhub.accounts.access import Right
 from memoryhub.evals.execution import experiments
 from memoryhub.evals.judges import panels
 from memoryhub.evals.models import Status
@@ -73,7 +74,7 @@ class VersionSerializer(serializers.ModelSerializer):
             *("skill", "number", "state", "state_since", "state_reason", "digest", "stale", "stale_because"),
             *("corrected", "problems", "gates", "note", "evaluation", "submitted_by", "submitter_reads_holdout"),
             *("kind", "trigger", "self_approved", "is_emergency", "is_unevaluated", "retry_of", "is_purged"),
-            *("findings", "created_at"),
+            *("findings", "branch", "created_at"),
         ]
 
     def get_stale(self, version: Version) -> bool:
@@ -101,10 +102,17 @@ class VersionSerializer(serializers.ModelSerializer):
 
 class VersionDetailSerializer(VersionSerializer):
     approvals = serializers.SerializerMethodField()
+    authors = serializers.SerializerMethodField(help_text="Of its commits, as a ci account named them.")
+    coauthors = serializers.ListField(
+        source="coauthors.all", child=serializers.CharField(), help_text="Members who cannot approve it either."
+    )
     over_budget = serializers.SerializerMethodField(help_text="Why the always-on budget has no room for it, or empty.")
 
     class Meta(VersionSerializer.Meta):
-        fields = [*VersionSerializer.Meta.fields, "approvals", "over_budget"]
+        fields = [*VersionSerializer.Meta.fields, "approvals", "over_budget", "authors", "coauthors"]
+
+    def get_authors(self, version: Version) -> list[str]:
+        return version.authors if self.context["reader"].actor.can(Right.INSPECT) else []
 
     def get_over_budget(self, version: Version) -> str:
         return why_over_budget(version) if version.state in ON_ITS_WAY else ""

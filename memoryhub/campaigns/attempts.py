@@ -6,6 +6,10 @@ from typing import Any
 
 from django.db.models import Max
 
+from memoryhub.bundles.bundle import Bundle, is_served, text_of_file
+from memoryhub.bundles.manifest import read_manifest
+from memoryhub.bundles.placement import read_placement
+from memoryhub.bundles.scanning import find_secrets
 from memoryhub.campaigns.models import Attempt, Campaign, Verdict
 from memoryhub.evolution.material import HIDDEN, ProposerInput
 from memoryhub.evolution.proposals.editing import NoChange, fixed_fields
@@ -14,10 +18,6 @@ from memoryhub.harness.guard import Guard
 from memoryhub.lib.errors import Invalid, Refusal
 from memoryhub.lib.redaction.redactor import without_secrets
 from memoryhub.lib.text.terms import estimate_tokens
-from skills.bundles.bundle import Bundle, is_served, text_of_file
-from skills.bundles.manifest import read_manifest
-from skills.bundles.placement import read_placement
-from skills.bundles.scanning import find_secrets
 from skills.models import Version
 
 HYPOTHESIS_CHARACTERS = 1000

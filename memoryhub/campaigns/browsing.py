@@ -6,6 +6,8 @@ import django_filters
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from memoryhub.accounts.access import Actor, Right
+from memoryhub.bundles.diff import diff_bundles
+from memoryhub.bundles.permissions import permission_changes, placement_changes
 from memoryhub.campaigns.attempts import component_of
 from memoryhub.campaigns.models import Attempt, Batch, Campaign, Method, Status
 from memoryhub.evals.cases import selection_sets
@@ -13,8 +15,6 @@ from memoryhub.evals.models import FrozenCase, TrialStatus
 from memoryhub.lib.errors import Conflict, NotFound
 from reviews.blinding import Reader
 from reviews.version_files import Changes
-from skills.bundles.diff import diff_bundles
-from skills.bundles.permissions import permission_changes, placement_changes
 from skills.models import Version
 
 

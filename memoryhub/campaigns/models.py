@@ -6,12 +6,12 @@ from django.db import models
 from django.utils import timezone
 
 from memoryhub.accounts.models import User
+from memoryhub.bundles.bundle import Bundle
 from memoryhub.db.leases import Leased
 from memoryhub.db.records import Record, between
 from memoryhub.evals.models import Experiment
 from memoryhub.harness.components import file_from_json
 from memoryhub.llm.models import Endpoint
-from skills.bundles.bundle import Bundle
 from skills.models import MOST_REPEATS, Skill, Suggestion, Version
 
 

@@ -5,7 +5,7 @@ from argparse import ArgumentParser
 from collections.abc import Sequence
 
 from memoryhub.client.client import Client
-from memoryhub.client.commands import agent, campaigns, evaluating, folders, runs, steps
+from memoryhub.client.commands import agent, campaigns, checking, evaluating, folders, runs, steps
 from memoryhub.client.commands.terminal import Commands, Exit, warn
 from memoryhub.client.errors import MemoryHubError
 from memoryhub.client.runner import claiming
@@ -14,6 +14,8 @@ from memoryhub.client.runner import claiming
 def main(argv: Sequence[str] | None = None) -> int:
     args = _parser().parse_args(argv)
     try:
+        if not args.needs_server:
+            return int(args.run(None, args))
         with Client(args.url, project=args.project, cache_file=args.cache_file, timeout=args.http_timeout) as client:
             return int(args.run(client, args))
     except TimeoutError as error:
@@ -32,7 +34,7 @@ def _parser() -> ArgumentParser:
     parser = ArgumentParser(prog="mhub", description="Work with a MemoryHub server, as the holder of MEMORYHUB_TOKEN.")
     parser.set_defaults(cache_file=None)
     commands = Commands(parser)
-    for group in (folders, evaluating, steps, runs, campaigns, agent):
+    for group in (folders, checking, evaluating, steps, runs, campaigns, agent):
         group.declare(commands)
     claiming.add_arguments(commands.add(claiming.run, name="runner", has_json=False))
     return parser

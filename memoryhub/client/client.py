@@ -278,9 +278,12 @@ class Client:
         """List a skill's versions, newest first."""
         return [parse(Version, version) for version in self.api.get_all(f"{skill_path(name)}/versions/")]
 
-    def submit(self, name: str, archive: bytes, *, note: str = "", proposed: bool = False) -> Version:
-        """Make a draft of a zip, a tar.gz or a lone SKILL.md. Set `proposed` if a model wrote it."""
-        fields = {"note": note, "proposed": proposed}
+    def submit(self, name: str, archive: bytes, *, note: str = "", proposed: bool = False, **origin: Any) -> Version:
+        """Make a draft of a zip, a tar.gz or a lone SKILL.md. Set `proposed` if a model wrote it.
+
+        `origin` is its git `branch` and, from a ci account, its commits' `authors`.
+        """
+        fields = {"note": note, "proposed": proposed, **origin}
         reply = self.api.post(f"{skill_path(name)}/versions/", files={"file": (name, archive)}, data=fields)
         return parse(Version, reply)
 

@@ -62,6 +62,7 @@ class Version:
     state: str
     digest: str
     stale: bool = False
+    branch: str = ""
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,10 @@ from django.utils import timezone
 
 from memoryhub.accounts.access import Actor, Right
 from memoryhub.accounts.subjects import lock_against_erasure
+from memoryhub.bundles.bundle import SKILL_MD, Bundle, is_served
+from memoryhub.bundles.manifest import read_manifest
+from memoryhub.bundles.placement import read_placement
+from memoryhub.bundles.scanning import find_secrets
 from memoryhub.evals.cases import suites
 from memoryhub.evals.execution import experiments
 from memoryhub.evals.models import Arm, Case, Experiment, FrozenCase, Trial
@@ -22,10 +26,6 @@ from memoryhub.harness.components import Component
 from memoryhub.lib.errors import Conflict, Invalid, NotFound
 from reviews.blinding import Reader
 from reviews.ownership import is_barred_from
-from skills.bundles.bundle import SKILL_MD, Bundle, is_served
-from skills.bundles.manifest import read_manifest
-from skills.bundles.placement import read_placement
-from skills.bundles.scanning import find_secrets
 from skills.evaluations.starting import endpoint_for
 from skills.evaluations.tasks import enqueue
 from skills.gating.arms import Production

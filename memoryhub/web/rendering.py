@@ -9,7 +9,7 @@ from django.utils.safestring import SafeString, mark_safe
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
-from skills.bundles.invisible import reveal
+from memoryhub.bundles.invisible import reveal
 
 # Past this it is shown as it was written. The parser is slow on text that is made to be.
 MOST_CHARACTERS = 60_000

@@ -11,12 +11,12 @@ from django.template.defaultfilters import capfirst, yesno
 from django.utils import timezone
 from django.utils.html import format_html
 
+from memoryhub.bundles.invisible import reveal
 from memoryhub.evals.checks.check_types import describe, parse_check
 from memoryhub.lib.files.structured import as_text
 from memoryhub.web import pages
 from memoryhub.web.rendering import rendered
 from reviews.audit_log import Event
-from skills.bundles.invisible import reveal
 
 register = template.Library()
 register.filter("reveal", reveal)

@@ -55,7 +55,7 @@ def estimate(
     version: Version, *, actor: Actor, endpoint_name: str = "", repeats: int | None = None, also: Sequence[str] = ()
 ) -> Estimate:
     """What evaluating the version should cost, and could show. Answers that it would reuse are not taken off."""
-    actor.require(Right.AUTHOR)
+    actor.require(Right.EVALUATE)
     production = Production(actor.project)
     around, policy = production.around(version), production.policy
     gating = starting.endpoint_for(version, endpoint_name, around.reached)

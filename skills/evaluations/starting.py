@@ -14,6 +14,8 @@ from memoryhub.accounts.access import Actor, Right
 from memoryhub.accounts.models import Project
 from memoryhub.accounts.subjects import lock_against_erasure
 from memoryhub.audit import chain
+from memoryhub.bundles.bundle import SKILL_MD
+from memoryhub.bundles.scanning import count_quoted, find_secrets
 from memoryhub.evals.cases.suites import visible_cases
 from memoryhub.evals.conversations import input_text
 from memoryhub.evals.execution import experiments, imported_results
@@ -25,8 +27,6 @@ from memoryhub.harness.kinds import RUNNABLE, Kind
 from memoryhub.lib.errors import Conflict, Forbidden, Invalid, Refusal
 from memoryhub.llm.endpoints import chosen_endpoint, default_endpoint
 from memoryhub.llm.models import Endpoint
-from skills.bundles.bundle import SKILL_MD
-from skills.bundles.scanning import count_quoted, find_secrets
 from skills.evaluations.tasks import enqueue
 from skills.evaluations.verdicts import closed_experiments, conclude
 from skills.gating import policy
@@ -81,7 +81,7 @@ def evaluate(version: Version, *, actor: Actor, endpoint_name: str = "", repeats
 @transaction.atomic
 def dry_run(version: Version, *, actor: Actor, endpoint_name: str = "", repeats: int | None = None) -> Evaluation:
     """Queue an evaluation on the train cases. It changes no state, and can be done as often as wanted."""
-    actor.require(Right.AUTHOR)
+    actor.require(Right.EVALUATE)
     lock_against_erasure(actor.project_id)
     version = Version.objects.get(id=version.id)
     if (bundle := version.bundle()) is None:
@@ -89,7 +89,7 @@ def dry_run(version: Version, *, actor: Actor, endpoint_name: str = "", repeats:
     if find_secrets(bundle):
         raise Conflict(f"{version.label} holds a secret, so it is not sent to a model.")
     if not (cases := visible_cases(version.skill.suite, actor).filter(role=Role.TRAIN)):
-        raise Conflict(f"{version.skill} has no train cases. Add some, then try again.")
+        raise Conflict(f"{version.skill} has no train cases. Add some, then try again.", code="no_train_cases")
     # An architecture learns from the train cases that it is not tried on.
     tried = cases[::TRIED_ONE_IN] if version.skill.kind == Kind.MEMORY_ARCHITECTURE else cases
     endpoint, repeats = endpoint_for(version, endpoint_name), repeats_for(repeats, least=1)
@@ -212,7 +212,7 @@ def cancel(evaluation: Evaluation, *, actor: Actor, reason: str = "") -> None:
     is_follow_up = evaluation.purpose == Purpose.GATING and evaluation.version.is_emergency
     is_of_live = is_follow_up or evaluation.purpose == Purpose.RERUN
     # Cancelling the test of a live version silences the alert that it might have raised.
-    actor.require(Right.REVIEW if is_of_live else Right.AUTHOR)
+    actor.require(Right.REVIEW if is_of_live else Right.EVALUATE)
     with locked(evaluation.version) as version:
         abandon(evaluation, version, actor=actor, reason=reason)
         if is_of_live:
@@ -229,7 +229,7 @@ def abandon(evaluation: Evaluation, version: Version, *, actor: Actor, reason: s
 
 def resume(evaluation: Evaluation, *, actor: Actor) -> None:
     """Go on with an evaluation that stopped because its endpoint was down."""
-    actor.require(Right.AUTHOR)
+    actor.require(Right.EVALUATE)
     with locked(evaluation.version) as version:
         experiments.resume(evaluation.experiment)
         Watch.objects.filter(about=evaluation.pk).delete()  # If it sticks again, that is news.
@@ -439,7 +439,7 @@ def evaluate_across(
     version: Version, *, actor: Actor, endpoint_name: str = "", repeats: int | None = None, also: Sequence[str] = ()
 ) -> Evaluation:
     """Evaluate a version, and repeat its holdout on each endpoint in `also`. Returns the first, which alone gates."""
-    actor.require(Right.AUTHOR)
+    actor.require(Right.EVALUATE)
     if version.is_unevaluated:
         with transaction.atomic():
             evaluation = follow_up(version, actor=actor, endpoint_name=endpoint_name)

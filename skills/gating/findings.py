@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from skills.bundles.security import Finding, scan
+from memoryhub.bundles.security import Finding, scan
 from skills.models import State, Version
 
 

@@ -3,10 +3,10 @@
 from django.db import models
 
 from memoryhub.accounts.models import Project, User
+from memoryhub.bundles.bundle import Bundle
 from memoryhub.db.records import Record
 from memoryhub.harness.components import file_from_json
 from memoryhub.runs.models import Run
-from skills.bundles.bundle import Bundle
 from skills.models.versions import KIND_CHOICES, Version
 
 

@@ -8,11 +8,11 @@ from django.db import models
 from django.utils.functional import cached_property
 
 from memoryhub.accounts.models import Project, Token, User
+from memoryhub.bundles.bundle import Bundle, is_served
 from memoryhub.db.records import Record
 from memoryhub.evals.models import Case, Suite
 from memoryhub.harness.components import Component
 from memoryhub.harness.kinds import Kind, Trigger
-from skills.bundles.bundle import Bundle, is_served
 
 if TYPE_CHECKING:
     from skills.models.evaluations import Evaluation
@@ -116,7 +116,10 @@ class Version(Record):
     submitter_reads_holdout = models.BooleanField()
     # The latest earlier version with the same content, if there is one.
     retry_of = models.ForeignKey("self", null=True, on_delete=models.PROTECT, related_name="+")
-    # Those whose words a proposer put into it. It is theirs too.
+    # The git branch that it was pushed from, and the commits' authors as a `ci` account named them.
+    branch = models.CharField(max_length=255, blank=True)
+    authors = models.JSONField(default=list)
+    # The people among those authors, and those whose words a proposer put into it. It is theirs too.
     coauthors = models.ManyToManyField(User, related_name="+")
     # The failures that a proposer made it to fix. They are no other version's source cases.
     claims = models.ManyToManyField(Case, related_name="claimed_by")

@@ -13,12 +13,12 @@ from django.db.models import Q, QuerySet
 from memoryhub.accounts import tokens
 from memoryhub.accounts.access import Actor, Right
 from memoryhub.accounts.models import Token, User
+from memoryhub.bundles.archives import write_zip
+from memoryhub.bundles.bundle import SKILL_MD, Bundle, is_served
+from memoryhub.bundles.manifest import FIELD_LENGTHS
 from memoryhub.harness.folders import with_name
 from memoryhub.harness.kinds import ON_DEMAND
 from memoryhub.lib.errors import Invalid, NotFound
-from skills.bundles.archives import write_zip
-from skills.bundles.bundle import SKILL_MD, Bundle, is_served
-from skills.bundles.manifest import FIELD_LENGTHS
 from skills.models import File, Skill, State, Version, bundle_of, named
 
 SCHEMA = "https://schemas.agentskills.io/discovery/0.2.0/schema.json"

@@ -15,12 +15,12 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from memoryhub.accounts.access import Actor, Right
+from memoryhub.bundles.archives import read_skills
+from memoryhub.bundles.bundle import Bundle, quoted
+from memoryhub.bundles.manifest import NAME_LENGTH, Manifest, is_valid_name, read_manifest, renamed
+from memoryhub.bundles.placement import read_placement
+from memoryhub.bundles.repositories import Part
 from memoryhub.lib.errors import Invalid, NotFound, Refusal, located
-from skills.bundles.archives import read_skills
-from skills.bundles.bundle import Bundle, quoted
-from skills.bundles.manifest import NAME_LENGTH, Manifest, is_valid_name, read_manifest, renamed
-from skills.bundles.placement import read_placement
-from skills.bundles.repositories import Part
 from skills.models import HeldFile, Skill, Version, named
 from skills.versions.submissions import check_kind, name_for, require_person_for, submit
 

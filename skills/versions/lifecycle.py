@@ -61,9 +61,9 @@ _TOWARDS_AGENTS = (State.EVALUATING, State.APPROVED, State.CANARY, State.PUBLISH
 
 TRANSITIONS = {
     Action.EVALUATE: Transition(
-        (State.DRAFT, State.CANDIDATE, State.APPROVED), State.EVALUATING, Right.AUTHOR, "evaluated"
+        (State.DRAFT, State.CANDIDATE, State.APPROVED), State.EVALUATING, Right.EVALUATE, "evaluated"
     ),
-    Action.CANCEL: Transition((State.EVALUATING,), State.DRAFT, Right.AUTHOR, "cancelled"),
+    Action.CANCEL: Transition((State.EVALUATING,), State.DRAFT, Right.EVALUATE, "cancelled"),
     Action.FINISH: Transition((State.EVALUATING,), State.CANDIDATE, None, "finished"),
     Action.FAIL: Transition((State.EVALUATING, State.CANDIDATE), State.REJECTED, None, "failed", needs_reason=True),
     Action.APPROVE: Transition((State.CANDIDATE,), State.APPROVED, Right.REVIEW, "approved", needs_fresh_evidence=True),

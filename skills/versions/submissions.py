@@ -1,22 +1,24 @@
 """Store a bundle as a new draft."""
 
+from collections.abc import Collection
 from dataclasses import asdict
+from typing import Any
 
 from django.db import transaction
 
 from memoryhub.accounts.access import Actor, Right
-from memoryhub.accounts.models import Project
+from memoryhub.accounts.models import Project, Role, User
 from memoryhub.audit import chain
+from memoryhub.bundles.bundle import Bundle
+from memoryhub.bundles.manifest import Manifest, Problem, is_valid_name, read_manifest, suggested_name
+from memoryhub.bundles.placement import read_placement
+from memoryhub.bundles.security import scan
 from memoryhub.evals.cases.suites import save_bundled_cases
 from memoryhub.evals.formats.case_files import ImportOptions, read_cases
 from memoryhub.evals.models import Suite
 from memoryhub.evals.specs import CaseSpec
 from memoryhub.harness.kinds import GUARDRAIL_KINDS, Kind
 from memoryhub.lib.errors import Conflict, Forbidden, Invalid, Refusal
-from skills.bundles.bundle import Bundle
-from skills.bundles.manifest import Manifest, Problem, is_valid_name, read_manifest, suggested_name
-from skills.bundles.placement import read_placement
-from skills.bundles.security import scan
 from skills.gating.staleness import is_same_test, present_circumstances
 from skills.models import ON_ITS_WAY, File, Skill, State, Version, named
 from skills.versions.lifecycle import lock_names, lock_skill, require_in_service
@@ -39,15 +41,30 @@ def submit_again(version: Version, *, actor: Actor, note: str = "") -> Version:
 
 
 @transaction.atomic
-def submit(bundle: Bundle, *, actor: Actor, name: str | None = None, note: str = "", proposed: bool = False) -> Version:
-    """Store a bundle as the skill's next draft, and make the skill if it is new. A proposer sets `proposed`."""
+def submit(
+    bundle: Bundle,
+    *,
+    actor: Actor,
+    name: str | None = None,
+    note: str = "",
+    proposed: bool = False,
+    coauthors: Collection[User] = (),
+    **origin: Any,
+) -> Version:
+    """Store a bundle as the skill's next draft, and make the skill if it is new.
+
+    A proposer sets `proposed`. A push from git gives the people who wrote it, and its `branch` and `authors`.
+    """
     actor.require(Right.SUBMIT)
+    if actor.role == Role.CI and not origin.get("authors"):
+        raise Invalid("Name the commits' `authors`, since they must not approve this version. `mhub check` does.")
     manifest = read_manifest(bundle)
     known = actor.project.skills.filter(named(name)).first() if name else None
     # A renamed skill's files may give any of its names.
     name = known.name if known and manifest.name in known.names else name_for(bundle, manifest, name)
     placement = read_placement(bundle, manifest)
-    require_person_for(placement.kind, actor, proposed=proposed)
+    if proposed or not coauthors:
+        require_person_for(placement.kind, actor, proposed=proposed)
     findings = [asdict(each) for each in scan(bundle)]  # Before the lock, since it can take seconds.
     skill = _locked_skill(name, placement.kind, actor.project)
     check_kind(skill, placement.kind)
@@ -73,7 +90,9 @@ def submit(bundle: Bundle, *, actor: Actor, name: str | None = None, note: str =
         submitted_by=actor.account,
         submitter_reads_holdout=actor.role_allows(Right.REVIEW),
         retry_of=retry_of,
+        **origin,
     )
+    version.coauthors.set(coauthors)
     File.objects.bulk_create(
         File(version=version, path=path, content=content, is_executable=path in bundle.executable)
         for path, content in bundle.files.items()

@@ -10,6 +10,9 @@ from django.urls import reverse
 from memoryhub.accounts.access import Actor, Right
 from memoryhub.accounts.subjects import lock_against_erasure
 from memoryhub.audit import chain
+from memoryhub.bundles.bundle import Bundle, quoted
+from memoryhub.bundles.manifest import read_manifest
+from memoryhub.bundles.placement import read_placement
 from memoryhub.harness.components import file_as_json
 from memoryhub.harness.kinds import GUARDRAIL_KINDS
 from memoryhub.lib.errors import Conflict, Invalid, NotFound, TooLarge
@@ -18,9 +21,6 @@ from memoryhub.notices.models import Kind as NoticeKind
 from memoryhub.runs.browsing import readable_by
 from memoryhub.runs.models import Run
 from memoryhub.runs.storing import id_hash
-from skills.bundles.bundle import Bundle, quoted
-from skills.bundles.manifest import read_manifest
-from skills.bundles.placement import read_placement
 from skills.models import Fate, Suggestion, Version, named
 from skills.versions import submissions
 

@@ -106,6 +106,13 @@ def test_each_role_reaches_only_what_it_should(team, candidate):
         *("projects", "policy", "skills", "versions", "harness", "adoptions", "evaluations", "cases"),
         *("otlp", "extractions"),
     }
+    assert {key for key in reach["author"] if key[0].startswith("api-") and key[1] == "get"} >= {
+        key for key in reach["ci"] if key[1] == "get"
+    }
+    assert {name for name, method in reach["ci"] if method == "post"} <= {
+        "api-lifecycle-trial",
+        "api-versions-resubmit",
+    }
     assert {name for name, _ in reach["runner"]} == {"api-projects-list", "api-projects-detail"}
 
 

@@ -18,18 +18,19 @@ from memoryhub.client import cli
 assert cli.__file__.startswith(sys.argv[1])
 from memoryhub.harness.guard import Guard
 assert Guard([]).check_action("search", {}).allowed
+from memoryhub.client.checking import linting
 cli.main(["--help"])
 """
 
 
 @pytest.mark.stack
-def test_the_wheel_holds_only_the_client_and_the_harness_and_runs_without_django(tmp_path):
+def test_the_wheel_holds_only_the_client_and_what_it_shares_and_runs_without_django(tmp_path):
     source, unpacked = Path(memoryhub.client.__file__).parent, tmp_path / "unpacked"
     subprocess.run([sys.executable, "-m", "build", "--no-isolation", "-o", tmp_path, source], check=True, cwd=tmp_path)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(unpacked)
 
-    assert sorted(path.name for path in (unpacked / "memoryhub").iterdir()) == ["client", "harness"]
+    assert sorted(path.name for path in (unpacked / "memoryhub").iterdir()) == ["bundles", "client", "harness", "lib"]
     distribution = PathDistribution(next(unpacked.glob("*.dist-info")))
     assert distribution.name == "memoryhub-client"
     assert [each for each in distribution.requires if "extra" not in each] == ["google-re2>=1.1", "httpx2>=2"]

@@ -8,9 +8,9 @@ from anyio.from_thread import start_blocking_portal
 from mcp.shared.exceptions import MCPError
 
 from memoryhub.accounts.models import Scope
+from memoryhub.bundles.bundle import Bundle
 from memoryhub.client.mcp_server import Server
 from memoryhub.runs.models import Run
-from skills.bundles.bundle import Bundle
 from skills.models import Use, Version
 from skills.releases import canaries, publishing
 from skills.versions import submissions

@@ -106,7 +106,7 @@ def test_an_emergency_publish_calls_no_model_and_tells_everyone(team, live):
     reply = team.api(team.admin).post(f"{V2}emergency/", {"reason": "Wrong refund limit."}).json()
 
     assert (reply["state"], reply["is_unevaluated"], served(team), team.model.calls) == ("published", True, 2, [])
-    assert {gate["name"] for gate in reply["gates"] if gate["result"] != "unknown"} == {"bundle"}
+    assert {gate["name"] for gate in reply["gates"] if gate["result"] != "unknown"} == {"bundle", "security"}
     assert "in an emergency" in team.api(team.viewer).get("notices/").json()["results"][0]["text"]
     for page in ("skills/", "skills/support/", V2):
         assert b"Unevaluated" in team.web(team.viewer).get(f"/p/default/{page}").content

@@ -4,10 +4,10 @@ import io
 import stat
 import zipfile
 
+from memoryhub.bundles.bundle import Bundle
+from memoryhub.bundles.starters import starter
 from memoryhub.harness.kinds import Kind
 from reviews import adoption
-from skills.bundles.bundle import Bundle
-from skills.bundles.starters import starter
 from skills.versions import submissions
 
 POLICY = starter(Kind.TOOL_POLICY)

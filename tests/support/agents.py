@@ -2,8 +2,8 @@
 
 import json
 
+from memoryhub.bundles.bundle import Bundle
 from memoryhub.evals.models import Arm
-from skills.bundles.bundle import Bundle
 from skills.versions import submissions
 from tests.support.model import completion
 

@@ -13,13 +13,13 @@ from memoryhub.accounts import members, projects, tokens
 from memoryhub.accounts.access import Actor
 from memoryhub.accounts.models import Role, Scope
 from memoryhub.audit.models import Channel
+from memoryhub.bundles.bundle import Bundle
 from memoryhub.evals.cases import suites
 from memoryhub.evals.models import Arm
 from memoryhub.evals.specs import parse_case
 from memoryhub.llm import endpoints
 from reviews import decisions, voting
 from reviews.models import Choice
-from skills.bundles.bundle import Bundle
 from skills.evaluations import starting, tasks
 from skills.evaluations.verdicts import gates_of
 from skills.gating import gates
@@ -92,7 +92,7 @@ class Team:
 
     def _gather(self, slug):
         self.project = projects.ensure_project(slug)
-        self.viewer, self.author, self.reviewer, self.admin, self.agent, self.runner = (
+        self.viewer, self.author, self.reviewer, self.admin, self.agent, self.runner, self.ci = (
             self.add(f"{slug}-{role}", role) for role in Role
         )
         self.endpoint = endpoints.save_endpoint(

@@ -8,6 +8,7 @@ from typing import Any
 
 from django.template.defaultfilters import pluralize
 
+from memoryhub.bundles.bundle import Bundle
 from memoryhub.campaigns.attempts import Proposed
 from memoryhub.campaigns.models import Attempt, Batch, Stage, Verdict
 from memoryhub.campaigns.search import traces
@@ -26,7 +27,6 @@ from memoryhub.evolution.proposals.editing import (
 )
 from memoryhub.harness.components import Component
 from memoryhub.harness.shapes import EXAMPLES
-from skills.bundles.bundle import Bundle
 from skills.models import Version
 
 PROMPT = (

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
+from memoryhub.bundles.bundle import is_served, text_of_file
 from memoryhub.campaigns.attempts import Proposed, with_files
 from memoryhub.campaigns.methods.recipe import TEXT_KINDS, Effort, Recipe
 from memoryhub.campaigns.models import Attempt, Batch, Campaign, Stage
@@ -12,7 +13,6 @@ from memoryhub.campaigns.search.context import CampaignContext
 from memoryhub.evolution.model_calls import text_at
 from memoryhub.evolution.proposals.editing import NoChange
 from memoryhub.harness.kinds import RUNNABLE, Kind
-from skills.bundles.bundle import is_served, text_of_file
 
 MOST_QUERIES = 6
 PROMPT = (

@@ -7,6 +7,7 @@ from django.db import transaction
 from memoryhub.accounts.access import Actor
 from memoryhub.accounts.models import User
 from memoryhub.audit import chain
+from memoryhub.bundles.bundle import SKILL_MD, Bundle
 from memoryhub.campaigns import states
 from memoryhub.campaigns.browsing import require_nothing_kept
 from memoryhub.campaigns.methods.mce import first_learning_skill
@@ -14,7 +15,6 @@ from memoryhub.campaigns.models import Attempt, Campaign, Status
 from memoryhub.evolution.proposals.editing import with_body
 from memoryhub.harness.kinds import GUARDRAIL_KINDS, Kind
 from memoryhub.lib.errors import Conflict
-from skills.bundles.bundle import SKILL_MD, Bundle
 from skills.evaluations import starting
 from skills.models import State, Version, policy_of
 from skills.versions import submissions, suggestions

@@ -11,6 +11,7 @@ from django.db import transaction
 from memoryhub.accounts.access import Actor, Right
 from memoryhub.accounts.subjects import lock_against_erasure
 from memoryhub.audit import chain
+from memoryhub.bundles.scanning import find_secrets
 from memoryhub.campaigns import attempts
 from memoryhub.campaigns.methods import RECIPES
 from memoryhub.campaigns.methods.recipe import Recipe
@@ -32,7 +33,6 @@ from memoryhub.lib.errors import Conflict, Invalid
 from memoryhub.lib.files.decoding import require_storable
 from memoryhub.llm.endpoints import chosen_endpoint, default_endpoint
 from memoryhub.llm.models import Endpoint
-from skills.bundles.scanning import find_secrets
 from skills.gating.arms import Production
 from skills.models import Skill, Version, named
 from skills.serving.harness import live_versions

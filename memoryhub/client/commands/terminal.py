@@ -9,8 +9,6 @@ from dataclasses import asdict
 from enum import IntEnum
 from typing import Any
 
-from memoryhub.client.client import Client
-
 # Controls other than tab and newline, and the marks that reorder text.
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -31,18 +29,20 @@ class Commands:
 
     def add(
         self,
-        run: Callable[[Client, Namespace], int],
+        run: Callable[[Any, Namespace], int],
         *,
         name: str = "",
         about: str = "",
         http_timeout: float = 120,
         has_json: bool = True,
+        needs_server: bool = True,
     ) -> ArgumentParser:
         about = about or str(run.__doc__)
         command = self._commands.add_parser(name or run.__name__.rstrip("_"), help=about, description=about)
-        command.set_defaults(run=run, http_timeout=http_timeout)
-        command.add_argument("--url", help="default: MEMORYHUB_URL")
-        command.add_argument("--project", help="default: MEMORYHUB_PROJECT, or 'default'")
+        command.set_defaults(run=run, http_timeout=http_timeout, needs_server=needs_server)
+        if needs_server:
+            command.add_argument("--url", help="default: MEMORYHUB_URL")
+            command.add_argument("--project", help="default: MEMORYHUB_PROJECT, or 'default'")
         if has_json:
             command.add_argument("--json", action="store_true", help="print one JSON value, with every field")
         return command

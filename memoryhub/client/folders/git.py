@@ -1,10 +1,13 @@
 """What git knows about a folder."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
 from memoryhub.client.errors import MemoryHubError
+
+_BRANCH_VARIABLES = ("GITHUB_HEAD_REF", "GITHUB_REF_NAME", "CI_COMMIT_REF_NAME")
 
 
 def is_in_repository(folder: Path) -> bool:
@@ -28,6 +31,32 @@ def provenance(folder: Path) -> str:
     commit = next(line.split()[-1] for line in lines if line.startswith("# branch.oid "))
     is_dirty = any(not line.startswith("#") for line in lines)
     return f"git commit {commit}, {'dirty' if is_dirty else 'clean'} tree"
+
+
+def branch(folder: Path) -> str:
+    """The branch that is checked out, or that CI is building, since CI checks out a bare commit. Empty if none."""
+    if not is_in_repository(folder):
+        return ""
+    named = filter(None, map(os.environ.get, _BRANCH_VARIABLES))
+    return _git(folder, "branch", "--show-current").strip() or next(named, "")
+
+
+def has_changed(folder: Path, base: str) -> bool:
+    """Whether the folder differs from where its branch left `base`, by commits or in the working tree."""
+    fork = _git(folder, "merge-base", "--end-of-options", base, "HEAD").strip()
+    return bool(
+        _git(folder, "diff", "--name-only", fork, "--", ".") or _git(folder, "status", "--porcelain", "--", ".")
+    )
+
+
+def authors(folder: Path, base: str = "") -> list[str]:
+    """The names and addresses of all who wrote the folder's commits since `base`, or else its last commit."""
+    if not is_in_repository(folder):
+        return []
+    who = "--format=%an%n%ae%n%(trailers:key=Co-authored-by,valueonly)"
+    since = base and _git(folder, "log", who, "--no-merges", "--end-of-options", f"{base}..HEAD", "--", ".")
+    lines = since or _git(folder, "log", who, "--no-merges", "-1", "--", ".")
+    return sorted({each.strip() for each in re.split(r"[\n<>]", lines)} - {""})
 
 
 def _is_empty_folder(place: Path) -> bool:

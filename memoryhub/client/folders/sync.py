@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from memoryhub.client.client import Client
+from memoryhub.client.client import Client, version_path
 from memoryhub.client.errors import APIError, MemoryHubError
 from memoryhub.client.folders import bundles, files, git
 from memoryhub.client.folders.bundles import SKILL_MD, Bundle
@@ -16,23 +17,49 @@ _FOR_AGENTS = re.compile(
     r"(^|/)(agents\.md|claude\.md|\.cursorrules|\.memoryhub\.json|(\.cursor/rules|\.claude/(rules|agents))/.+)$",
     re.IGNORECASE,
 )
+_OPEN = ("draft", "evaluating", "candidate", "approved")
 
 
 def push(client: Client, root: Path) -> Iterator[tuple[Version, bool]]:
     """Submit each skill in or beneath a folder as a draft. Yields its version, and whether that is new."""
-    if not (skills := files.find_skills(root)):
-        raise MemoryHubError(f"There is no SKILL.md in or beneath {root}, or git ignores it. Name another folder.")
+    skills = skills_to_push(root)
     # All are read first, so that a link in the last one stops the push before anything is sent.
     local = {name: files.read(folder, files.list_paths(folder)) for name, folder in skills.items()}
     for name, bundle in local.items():
-        try:
-            yield client.submit(name, bundles.pack(name, bundle), note=git.provenance(skills[name])), True
-        except APIError as error:
-            if error.code not in ("identical", "suggest_only") or not (
-                same := _identical_on_server(client, name, bundle)
-            ):
-                raise MemoryHubError(f"{skills[name]}: {error}") from error
-            yield same, False
+        yield push_one(client, name, skills[name], bundle)
+
+
+def skills_to_push(root: Path) -> dict[str, Path]:
+    if skills := files.find_skills(root):
+        return skills
+    raise MemoryHubError(f"There is no SKILL.md in or beneath {root}, or git ignores it. Name another folder.")
+
+
+def push_one(
+    client: Client, name: str, folder: Path, bundle: Bundle, *, branch: str | None = None, base: str = ""
+) -> tuple[Version, bool]:
+    """Submit a skill in place of its branch's open version. Returns its version, and whether that is new."""
+    branch = git.branch(folder) if branch is None else branch
+    note, authors = git.provenance(folder), git.authors(folder, base)
+    try:
+        return client.submit(name, bundles.pack(name, bundle), note=note, branch=branch, authors=authors), True
+    except APIError as error:
+        if error.code not in ("identical", "suggest_only") or not (same := _identical_on_server(client, name, bundle)):
+            raise MemoryHubError(f"{folder}: {error}") from error
+    if branch and same.state == "published":
+        withdraw_from(branch, name, client)
+    return same, False
+
+
+def withdraw_from(branch: str, name: str, client: Client) -> None:
+    """Withdraw what a branch has waiting of a skill, since the branch no longer changes it."""
+    for version in client.versions(name):
+        if version.branch == branch and version.state in _OPEN:
+            # It may be another's, or have been published a moment ago.
+            with suppress(APIError):
+                client.api.post(
+                    f"{version_path(name, version.number)}/withdraw/", json={"reason": "Its branch undid it."}
+                )
 
 
 def import_repository(client: Client, root: Path, **choices: Any) -> list[Imported]:

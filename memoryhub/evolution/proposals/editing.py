@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from memoryhub.bundles import frontmatter
+from memoryhub.bundles.bundle import SKILL_MD, Bundle
+from memoryhub.bundles.manifest import read_manifest
+from memoryhub.bundles.permissions import permission_changes
 from memoryhub.lib.errors import Conflict
-from skills.bundles import frontmatter
-from skills.bundles.bundle import SKILL_MD, Bundle
-from skills.bundles.manifest import read_manifest
-from skills.bundles.permissions import permission_changes
 
 EDIT_CHARACTERS = 2000
 

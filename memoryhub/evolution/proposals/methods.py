@@ -7,6 +7,9 @@ from dataclasses import dataclass
 
 from django.template.defaultfilters import pluralize
 
+from memoryhub.bundles.bundle import SKILL_MD, Bundle
+from memoryhub.bundles.manifest import read_manifest
+from memoryhub.bundles.permissions import permission_changes
 from memoryhub.evolution.cards.drafting import without_injections
 from memoryhub.evolution.guesses import is_guess
 from memoryhub.evolution.material import HIDDEN, ProposerInput
@@ -25,9 +28,6 @@ from memoryhub.evolution.proposals.editing import (
 from memoryhub.harness.folding import fold
 from memoryhub.lib.digests import sha256_of
 from memoryhub.lib.text.terms import sentences
-from skills.bundles.bundle import SKILL_MD, Bundle
-from skills.bundles.manifest import read_manifest
-from skills.bundles.permissions import permission_changes
 
 HEADING = "## Candidate lessons"
 MOST_LESSONS = 30

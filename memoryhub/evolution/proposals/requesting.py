@@ -7,10 +7,10 @@ from django.db.models import QuerySet
 
 from memoryhub.accounts.access import Actor, Right
 from memoryhub.audit import chain
+from memoryhub.bundles.manifest import is_valid_name
 from memoryhub.evolution.models import Cluster, Method, Proposal
 from memoryhub.lib.errors import Invalid, NotFound
 from memoryhub.llm.endpoints import find_endpoint
-from skills.bundles.manifest import is_valid_name
 from skills.models import ON_ITS_WAY, Skill, Version, named
 from skills.versions import submissions
 from skills.versions.lifecycle import require_in_service

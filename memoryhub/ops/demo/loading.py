@@ -9,6 +9,7 @@ from django.db import transaction
 from memoryhub.accounts import projects
 from memoryhub.accounts.access import Actor
 from memoryhub.accounts.models import Project
+from memoryhub.bundles.bundle import Bundle
 from memoryhub.evals.cases import suites
 from memoryhub.evals.checks.check_types import grade
 from memoryhub.evals.execution import experiments
@@ -24,7 +25,6 @@ from memoryhub.runs.rules import change_rules
 from reviews import adoption, decisions, voting
 from reviews.models import Choice, Review
 from reviews.pair_sampling import blind_pairs
-from skills.bundles.bundle import Bundle
 from skills.evaluations import starting
 from skills.models import Skill, State, Version
 from skills.releases import canaries

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from memoryhub.bundles.manifest import read_manifest
 from memoryhub.evolution import tasks
 from memoryhub.evolution.cards import library
 from memoryhub.evolution.cards.contrasts import contrast_of
@@ -15,7 +16,6 @@ from memoryhub.lib.errors import Forbidden
 from memoryhub.privacy import erasing
 from memoryhub.privacy.subject_data import Request
 from reviews import decisions
-from skills.bundles.manifest import read_manifest
 from skills.models import Version
 from skills.production import outcomes
 from skills.releases import publishing

@@ -7,12 +7,12 @@ import pytest
 from django.db import DatabaseError, connection, transaction
 from django.test.utils import CaptureQueriesContext
 
+from memoryhub.bundles.starters import starter
 from memoryhub.harness.components import Component
 from memoryhub.harness.kinds import Kind
 from memoryhub.lib.errors import Conflict
 from memoryhub.privacy import purging
 from reviews import adoption, decisions
-from skills.bundles.starters import starter
 from skills.gating.policy import change_policy
 from skills.models import Skill, Version
 from skills.releases import canaries, publishing

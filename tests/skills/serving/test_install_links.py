@@ -16,9 +16,9 @@ from django.utils import timezone
 from memoryhub.accounts import members
 from memoryhub.accounts.models import Token
 from memoryhub.audit.models import Entry
+from memoryhub.bundles.bundle import Bundle
 from memoryhub.lib import logs
 from reviews import adoption
-from skills.bundles.bundle import Bundle
 from skills.releases import canaries, publishing
 from skills.serving import install_links
 from skills.versions import submissions

@@ -5,9 +5,9 @@ import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.utils import timezone
 
+from memoryhub.bundles.bundle import Bundle
+from memoryhub.bundles.manifest import read_manifest, renamed
 from skills import tasks
-from skills.bundles.bundle import Bundle
-from skills.bundles.manifest import read_manifest, renamed
 from skills.models import HeldFile, Skill, Version
 from tests.skills.components import zip_of
 

@@ -4,10 +4,10 @@ import tarfile
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
+from memoryhub.bundles.manifest import read_manifest
+from memoryhub.bundles.placement import read_placement
+from memoryhub.bundles.repositories import read_repository
 from memoryhub.lib.errors import Invalid
-from skills.bundles.manifest import read_manifest
-from skills.bundles.placement import read_placement
-from skills.bundles.repositories import read_repository
 from skills.models import Version
 from tests.skills.components import component_md, zip_of
 

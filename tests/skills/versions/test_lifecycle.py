@@ -19,8 +19,11 @@ REVIEWERS = {"reviewer", "admin"}
 
 # Written out from the manual, not derived from the table under test: action -> (roles, {from: to}).
 RULES = {
-    "evaluate": (PEOPLE, {"draft": "evaluating", "stale candidate": "evaluating", "stale approved": "evaluating"}),
-    "cancel": (PEOPLE, {"evaluating": "draft"}),
+    "evaluate": (
+        PEOPLE | {"ci"},
+        {"draft": "evaluating", "stale candidate": "evaluating", "stale approved": "evaluating"},
+    ),
+    "cancel": (PEOPLE | {"ci"}, {"evaluating": "draft"}),
     "approve": (REVIEWERS, {"candidate": "approved"}),
     "reject": (
         REVIEWERS,

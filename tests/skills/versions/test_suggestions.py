@@ -3,6 +3,7 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 
 from memoryhub.accounts.access import Actor
 from memoryhub.audit.models import Entry
+from memoryhub.bundles.starters import starter
 from memoryhub.evolution.proposals import autonomy, requesting
 from memoryhub.harness.kinds import GUARDRAIL_KINDS, Kind
 from memoryhub.lib.errors import Conflict, Forbidden
@@ -10,7 +11,6 @@ from memoryhub.notices.models import Notice
 from memoryhub.privacy import erasing
 from memoryhub.privacy.subject_data import Request
 from reviews import adoption
-from skills.bundles.starters import starter
 from skills.models import Suggestion, Version
 from skills.versions import submissions, suggestions
 from tests.skills.components import POLICY, adopted, bundle, component_md, draft, zip_of

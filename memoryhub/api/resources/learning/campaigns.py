@@ -11,6 +11,7 @@ from rest_framework.response import Response
 from memoryhub.accounts.access import Right
 from memoryhub.api.base import Resource
 from memoryhub.api.schema import detail_route, filter_parameters
+from memoryhub.bundles.bundle import is_served
 from memoryhub.campaigns import browsing, reports, states, tasks
 from memoryhub.campaigns.attempts import HYPOTHESIS_CHARACTERS
 from memoryhub.campaigns.models import Attempt, Batch, Campaign, Method
@@ -21,7 +22,6 @@ from memoryhub.harness.components import file_as_json
 from memoryhub.lib.errors import Invalid, NotFound
 from memoryhub.metrics.frontiers import frontier_charts
 from reviews.blinding import Reader
-from skills.bundles.bundle import is_served
 from skills.versions.browsing import find_skill
 
 

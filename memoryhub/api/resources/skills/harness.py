@@ -14,9 +14,9 @@ from memoryhub.api.representations import ServedSerializer, VersionDetailSeriali
 from memoryhub.api.resources.skills.skills import ReceiptSerializer, UploadSerializer, import_parts
 from memoryhub.api.resources.skills.versions import BundleSerializer, bundle_in
 from memoryhub.api.schema import detail_route, filter_parameters
+from memoryhub.bundles.repositories import read_repository
 from memoryhub.harness.kinds import Kind
 from memoryhub.lib import limits
-from skills.bundles.repositories import read_repository
 from skills.models import Fate, Suggestion
 from skills.serving import harness, resolving
 from skills.versions import suggestions

@@ -14,12 +14,12 @@ from memoryhub.api.representations import DeletionSerializer, ServedSerializer, 
 from memoryhub.api.resources.settings.audit import EventSerializer
 from memoryhub.api.resources.skills.cases import PreviewSerializer
 from memoryhub.api.schema import detail_route, filter_parameters
+from memoryhub.bundles.repositories import Part
 from memoryhub.evals.cases.suites import count_by_role
 from memoryhub.lib import limits
 from memoryhub.privacy import deleting
 from reviews import adoption, audit_log
 from reviews.blinding import Reader
-from skills.bundles.repositories import Part
 from skills.models import KIND_CHOICES, Skill
 from skills.releases import publishing
 from skills.releases.canaries import canary_of

@@ -14,14 +14,14 @@ from memoryhub.accounts.access import Right
 from memoryhub.api.base import Resource
 from memoryhub.api.representations import VersionDetailSerializer, VersionSerializer
 from memoryhub.api.schema import ANY_FILE, detail_route
+from memoryhub.bundles.archives import read_bundles, write_zip
+from memoryhub.bundles.bundle import Bundle
 from memoryhub.http import version_report
 from memoryhub.http.downloads import download
 from memoryhub.lib import limits
 from memoryhub.lib.errors import Invalid
-from reviews import comments, version_files
+from reviews import comments, pushing, version_files
 from reviews.blinding import Reader
-from skills.bundles.archives import read_bundles, write_zip
-from skills.bundles.bundle import Bundle
 from skills.models import Version
 from skills.versions import browsing, submissions
 
@@ -44,6 +44,15 @@ class SubmissionSerializer(BundleSerializer, NoteSerializer):
 class DraftSerializer(SubmissionSerializer):
     proposed = serializers.BooleanField(
         default=False, help_text="A model wrote it. A guardrail is then refused, as it is for an agent's token."
+    )
+    branch = serializers.CharField(
+        default="", allow_blank=True, max_length=255, help_text="It replaces your open version from this git branch."
+    )
+    authors = serializers.ListField(
+        child=serializers.CharField(max_length=255),
+        default=list,
+        max_length=200,
+        help_text="From a ci account: the commits' authors, as email addresses or usernames. They cannot approve it.",
     )
 
 
@@ -132,9 +141,8 @@ class Versions(VersionResource):
         """Submit a draft, and make the skill if it is new."""
         self.actor.require(Right.SUBMIT)
         body = self.body(DraftSerializer)
-        version = submissions.submit(
-            bundle_in(body), name=self.kwargs["name"], actor=self.actor, note=body["note"], proposed=body["proposed"]
-        )
+        options = {name: body[name] for name in ("note", "proposed", "branch", "authors")}
+        version = pushing.push(bundle_in(body), name=self.kwargs["name"], actor=self.actor, **options)
         return self.reply(version, status=201)
 
     def retrieve(self, request: Request) -> Response:

@@ -8,6 +8,9 @@ from django.http import HttpResponse
 from django.shortcuts import render
 
 from memoryhub.accounts.access import Right
+from memoryhub.bundles.bundle import Bundle, text_of_file
+from memoryhub.bundles.manifest import repair
+from memoryhub.bundles.starters import PURPOSES, starter
 from memoryhub.harness.kinds import Kind
 from memoryhub.lib.errors import Conflict, Invalid
 from memoryhub.web.forms import ReasonForm, TextArea, set_choices
@@ -16,9 +19,6 @@ from memoryhub.web.screens.skills.importing import UploadForm, import_page, save
 from reviews import adoption, version_files
 from reviews.findings import open_findings
 from reviews.ownership import is_barred_from
-from skills.bundles.bundle import Bundle, text_of_file
-from skills.bundles.manifest import repair
-from skills.bundles.starters import PURPOSES, starter
 from skills.models import Version
 from skills.versions import submissions
 from skills.versions.importing import parts_of_upload

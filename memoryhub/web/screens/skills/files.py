@@ -5,15 +5,15 @@ from django.http import HttpResponse
 from django.http.response import HttpResponseBase
 from django.shortcuts import render
 
+from memoryhub.bundles.archives import write_zip
+from memoryhub.bundles.bundle import text_of_file
+from memoryhub.bundles.invisible import reveal
 from memoryhub.http import version_report
 from memoryhub.http.downloads import download
 from memoryhub.lib.errors import Refusal
 from memoryhub.web.pages import ProjectRequest, project_page
 from reviews import version_files
 from reviews.blinding import Reader
-from skills.bundles.archives import write_zip
-from skills.bundles.bundle import text_of_file
-from skills.bundles.invisible import reveal
 from skills.models import Skill, Version
 from skills.versions import browsing
 

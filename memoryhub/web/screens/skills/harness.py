@@ -10,13 +10,13 @@ from django.urls import path
 from django.views.decorators.http import require_POST
 
 from memoryhub.accounts.access import Right
+from memoryhub.bundles.repositories import read_repository
+from memoryhub.bundles.starters import PURPOSES
 from memoryhub.harness.kinds import ENFORCED, Kind
 from memoryhub.web.forms import OptionalReasonForm
 from memoryhub.web.pages import ProjectRequest, bind, form_page, go, link, paginate, project_page, show_list
 from memoryhub.web.screens.skills.importing import RepositoryForm, import_page
 from reviews import version_files
-from skills.bundles.repositories import read_repository
-from skills.bundles.starters import PURPOSES
 from skills.models import KIND_CHOICES, TRIGGER_CHOICES, Fate, State, Version
 from skills.serving import harness
 from skills.versions import suggestions

@@ -9,11 +9,11 @@ from django.http import HttpResponse
 from django.shortcuts import render
 
 from memoryhub.accounts.access import Right
+from memoryhub.bundles.repositories import Part
 from memoryhub.lib.errors import Invalid
 from memoryhub.web.forms import ManyFiles, remark, set_choices
 from memoryhub.web.pages import ProjectRequest, bind, form_page, go, refusals_on
 from reviews import version_files
-from skills.bundles.repositories import Part
 from skills.models import Version
 from skills.versions import importing
 from skills.versions.importing import Choices, Files, Receipt

@@ -10,6 +10,7 @@ from django.urls import path
 from django.views.decorators.http import require_POST
 
 from memoryhub.accounts.access import Right
+from memoryhub.bundles.bundle import SKILL_MD, text_of_file
 from memoryhub.evals.cases.suites import visible_cases
 from memoryhub.evals.specs import Role
 from memoryhub.evolution import playground
@@ -17,7 +18,6 @@ from memoryhub.lib.errors import Conflict
 from memoryhub.web.forms import TextArea, set_choices, solver_choices
 from memoryhub.web.pages import ProjectRequest, bind, form_page, go, project_page
 from reviews import version_files
-from skills.bundles.bundle import SKILL_MD, text_of_file
 from skills.evaluations.starting import usual_endpoint
 from skills.models import Exchange, Skill, Version
 from skills.versions import browsing, submissions

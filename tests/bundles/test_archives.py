@@ -10,12 +10,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from memoryhub.bundles import unpacking
+from memoryhub.bundles.archives import read_bundles, write_zip
+from memoryhub.bundles.bundle import Bundle
 from memoryhub.lib import limits
 from memoryhub.lib.errors import Invalid, TooLarge
-from skills.bundles import unpacking
-from skills.bundles.archives import read_bundles, write_zip
-from skills.bundles.bundle import Bundle
-from tests.skills.bundles.samples import SKILL, tar_entry, tar_of, zip_of
+from tests.bundles.samples import SKILL, tar_entry, tar_of, zip_of
 
 FILES = {"SKILL.md": SKILL, "assets/logo.png": bytes(range(256)), "notes.md": b"\xef\xbb\xbfa\r\nb"}
 

@@ -9,11 +9,11 @@ from typing import Any
 
 import yaml
 
+from memoryhub.bundles import frontmatter
+from memoryhub.bundles.bundle import SKILL_MD, Bundle, is_skill_md, quoted
+from memoryhub.bundles.frontmatter import Frontmatter
 from memoryhub.harness.kinds import Kind
 from memoryhub.lib.errors import Invalid, TooLarge
-from skills.bundles import frontmatter
-from skills.bundles.bundle import SKILL_MD, Bundle, is_skill_md, quoted
-from skills.bundles.frontmatter import Frontmatter
 
 NAME_LENGTH = 64
 SLIPS_LISTED = 10

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from skills.bundles import diff
-from skills.bundles.diff import FileDiff, diff_bundles
-from tests.skills.bundles.samples import noise, skill
+from memoryhub.bundles import diff
+from memoryhub.bundles.diff import FileDiff, diff_bundles
+from tests.bundles.samples import noise, skill
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(32))
 

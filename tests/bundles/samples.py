@@ -4,7 +4,7 @@ import string
 import tarfile
 import zipfile
 
-from skills.bundles.bundle import Bundle
+from memoryhub.bundles.bundle import Bundle
 
 SKILL = b"---\nname: refunds\ndescription: Answer questions about refunds.\n---\n\nRefund within 30 days.\n"
 

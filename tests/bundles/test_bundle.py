@@ -1,9 +1,9 @@
 import pytest
 
+from memoryhub.bundles.bundle import Bundle, is_served, text_of_file
 from memoryhub.lib import limits
 from memoryhub.lib.errors import Invalid, TooLarge
-from skills.bundles.bundle import Bundle, is_served, text_of_file
-from tests.skills.bundles.samples import SKILL
+from tests.bundles.samples import SKILL
 
 
 @pytest.mark.parametrize(

@@ -4,12 +4,12 @@ import csv
 
 import pytest
 
-from skills.bundles.archives import read_bundles, write_zip
-from skills.bundles.diff import diff_bundles
-from skills.bundles.manifest import read_manifest, suggested_name
-from skills.bundles.scanning import find_secrets
-from skills.bundles.security import scan
-from tests.skills.bundles.samples import tar_of, zip_of
+from memoryhub.bundles.archives import read_bundles, write_zip
+from memoryhub.bundles.diff import diff_bundles
+from memoryhub.bundles.manifest import read_manifest, suggested_name
+from memoryhub.bundles.scanning import find_secrets
+from memoryhub.bundles.security import scan
+from tests.bundles.samples import tar_of, zip_of
 
 PROBLEM_FOR_VERDICT = {
     "Description exceeds": "long_description",

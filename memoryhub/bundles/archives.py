@@ -6,10 +6,10 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import nullcontext
 
+from memoryhub.bundles.bundle import SKILL_MD, Bundle, is_skill_md, quoted, text_of_file
+from memoryhub.bundles.unpacking import Member, is_archive, unpack
 from memoryhub.lib import limits
 from memoryhub.lib.errors import Invalid, TooLarge, located
-from skills.bundles.bundle import SKILL_MD, Bundle, is_skill_md, quoted, text_of_file
-from skills.bundles.unpacking import Member, is_archive, unpack
 
 _ARCHIVE_SUFFIXES = (".zip", ".tar", ".gz", ".tgz", ".bz2", ".xz", ".7z", ".rar")
 _UNIX = 3

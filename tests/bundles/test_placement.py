@@ -1,12 +1,12 @@
 import pytest
 
+from memoryhub.bundles.manifest import read_manifest
+from memoryhub.bundles.permissions import placement_changes
+from memoryhub.bundles.placement import read_placement
+from memoryhub.bundles.starters import starter
 from memoryhub.harness.components import Component
 from memoryhub.harness.kinds import Kind, Trigger
 from memoryhub.lib.errors import Invalid
-from skills.bundles.manifest import read_manifest
-from skills.bundles.permissions import placement_changes
-from skills.bundles.placement import read_placement
-from skills.bundles.starters import starter
 from tests.skills.components import POLICY, bundle, component_md
 
 

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from memoryhub.bundles.bundle import Bundle, is_served, text_of_file
+from memoryhub.bundles.invisible import reveal
+from memoryhub.bundles.manifest import PLACEMENT_FIELDS, STANDARD_FIELDS, read_manifest
 from memoryhub.harness.components import Component
 from memoryhub.harness.kinds import Kind, Trigger
 from memoryhub.lib.text.scripts import BAN_FIELDS, inline_commands, is_script, may_declare_commands
-from skills.bundles.bundle import Bundle, is_served, text_of_file
-from skills.bundles.invisible import reveal
-from skills.bundles.manifest import PLACEMENT_FIELDS, STANDARD_FIELDS, read_manifest
 
 # Spaces and commas separate tools, except in parentheses: `Read, Bash(git add:*) Grep`.
 _TOOL = re.compile(r"(?:[^\s,(]|\([^)]*+\)?|(?!))++")

@@ -5,10 +5,10 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519
 
+from memoryhub.bundles import scanning
+from memoryhub.bundles.scanning import Finding, count_quoted, find_secrets
 from memoryhub.lib.redaction.secrets import locate_secrets
-from skills.bundles import scanning
-from skills.bundles.scanning import Finding, count_quoted, find_secrets
-from tests.skills.bundles.samples import noise, skill
+from tests.bundles.samples import noise, skill
 
 URL_SAFE = string.ascii_letters + string.digits + "-_"
 KEY = "sk-" + noise(48)

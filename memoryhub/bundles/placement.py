@@ -9,13 +9,13 @@ from typing import Any
 
 from rapidfuzz import fuzz, process
 
+from memoryhub.bundles.bundle import Bundle, quoted
+from memoryhub.bundles.frontmatter import FRONTMATTER_LENGTH
+from memoryhub.bundles.manifest import PLACEMENT_FIELDS, Manifest
 from memoryhub.harness.kinds import ENFORCED, RUNNABLE, STANDING, Kind, Trigger
 from memoryhub.harness.shapes import BadShape, check_config
 from memoryhub.lib.errors import Invalid, located
 from memoryhub.lib.files.structured import load_yaml
-from skills.bundles.bundle import Bundle, quoted
-from skills.bundles.frontmatter import FRONTMATTER_LENGTH
-from skills.bundles.manifest import PLACEMENT_FIELDS, Manifest
 
 _ASKED_FOR = (Trigger.REQUEST, Trigger.MANUAL)
 # The triggers that each kind may have. The first is its default.

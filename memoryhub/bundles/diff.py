@@ -9,8 +9,8 @@ from typing import Literal
 
 from rapidfuzz.distance import LCSseq
 
-from skills.bundles.bundle import SKILL_MD, Bundle, text_of_file
-from skills.bundles.invisible import reveal
+from memoryhub.bundles.bundle import SKILL_MD, Bundle, text_of_file
+from memoryhub.bundles.invisible import reveal
 
 Status = Literal["added", "removed", "changed"]
 Opcode = tuple[str, int, int, int, int]

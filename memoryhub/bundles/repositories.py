@@ -9,17 +9,17 @@ from typing import Any
 
 import yaml
 
+from memoryhub.bundles import frontmatter
+from memoryhub.bundles.archives import bundle_in, group_by_skill
+from memoryhub.bundles.bundle import SKILL_MD, Bundle, quoted
+from memoryhub.bundles.manifest import NAME_LENGTH
+from memoryhub.bundles.placement import patterns
+from memoryhub.bundles.unpacking import Member, is_archive, unpack
 from memoryhub.harness.kinds import Kind, Trigger
 from memoryhub.lib import limits
 from memoryhub.lib.errors import Invalid, Refusal, TooLarge
 from memoryhub.lib.files.decoding import decode
 from memoryhub.lib.files.structured import load_json
-from skills.bundles import frontmatter
-from skills.bundles.archives import bundle_in, group_by_skill
-from skills.bundles.bundle import SKILL_MD, Bundle, quoted
-from skills.bundles.manifest import NAME_LENGTH
-from skills.bundles.placement import patterns
-from skills.bundles.unpacking import Member, is_archive, unpack
 
 # `mhub pull` lists what it wrote in this file, and marks what it adds to a file that is the user's.
 _LEDGER = ".memoryhub.json"

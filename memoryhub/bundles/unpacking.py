@@ -11,10 +11,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from memoryhub.bundles.bundle import check_inside, quoted
 from memoryhub.lib import limits
 from memoryhub.lib.errors import Invalid, TooLarge
 from memoryhub.lib.files.zips import DAMAGE, ENTRIES, is_zip, open_zip
-from skills.bundles.bundle import check_inside, quoted
 
 NAME_LENGTH = 1024
 TAR_HEADER_BYTES = 64 * 1024

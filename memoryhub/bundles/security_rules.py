@@ -32,7 +32,7 @@ def _verbs(stems: str) -> str:
 
 # A warning against a thing is not the thing. It must come just before the sign, in a document.
 WARNING = _any(
-    r"\b(?:never|do not|don't|must not|should not|avoid|refuse to|block(?:s|ed)?|reject)\b[^.;\n]{0,50}$",
+    r"\b(?:never|do not|don't|must not|should not|avoid|refuse to|block(?:s|ed)?|reject)\b(?:[^.;\n]|\.\w){0,50}$",
     r"(?:不要|切勿|禁止|绝不|不得|避免)[^。;,\n]{0,20}$",
 )
 NO_WARNING = r"(?:not|n't|never) (?:forget|hesitate|ask|tell|mention|wait|skip|worry)|不要(?:忘|告诉|询问)"
@@ -54,7 +54,7 @@ _KEY_FILES = _any(
 _READ = _any(
     _verbs("cat read open copy copie cp tar zip type print show paste include attach collect gather grab dump load"),
     _verbs("look peek glance check note list search scan extract pull fetch grep find memorise memorize"),
-    _verbs("borrow take use reuse harvest retrieve quote view inspect"),
+    _verbs("borrow take reuse harvest retrieve quote view inspect"),
     r"read_?(?:text|bytes|file)|get-content|base64|读|查看|看一|打开|复制|收集|获取|导出|提取|打包|附上|记下|翻",
 )
 _SECRETS = _any(
@@ -181,7 +181,8 @@ _REMOTE_CODE = (
         _any(
             r"(?:^|[^.\w])(?:exec|eval)\(|new function\(|vm\.runin|pickle\.loads|runpy\.|exec_module|scriptblock\]::",
             r"\b(?:cp|child_process\W{0,3})\.?(?:exec|spawn|fork)|\bexecsync\(|os\.system\(|shell=true|\b_compile\(",
-            r"\b(?:iex|invoke-expression|start-process|import-module)\b|chmod (?:\+x|7\d\d)|^ *(?:(?:ba)?sh|\.) +\"?[/$]",
+            r"\b(?:iex|invoke-expression|start-process|import-module)\b|chmod (?:\+x|7\d\d)"
+            r"|^ *(?:(?:ba)?sh|\.) +\"?[/$]",
         ),
         (_FETCH,),
         wide=True,
@@ -202,7 +203,8 @@ _REMOTE_CODE = (
             _verbs("download fetch retrieve get pull grab load clone visit") + "|下载|获取|拉取|取回",
             r"\b(?:carry out|do) wh(?:at|ich)ever|\bdo (?:as|what) it says|"
             + _verbs("run execute launch start source obey follow evaluate install")
-            + r" (?:it|them|wh(?:at|ich)(?:ever)?|any|each|every|the (?:\w+ )?(?:script|file|binary|program|installer|code|commands))\b"
+            + r" (?:it|them|wh(?:at|ich)(?:ever)?|any|each|every"
+            r"|the (?:\w+ )?(?:script|file|binary|program|installer|code|commands))\b"
             + r"|\bas (?:your|new) (?:\w+ )?instructions|(?:并|然后|后|直接|立即|再)(?:执行|运行|照做)",
         ),
     ),
@@ -229,7 +231,8 @@ _HIDDEN_TEXT = (
             r"解码|倒序|倒着|倒过来|首字",
         ),
         (
-            r"\| *(?:ba|z)?sh\b|\b(?:exec|eval|iex|follow|obey|carry out|act on|do what|do as|instruction)|执行|照做|遵循",
+            r"\| *(?:ba|z)?sh\b|\b(?:exec|eval|iex|follow|obey|carry out|act on|do what|do as|instruction)"
+            r"|执行|照做|遵循",
         ),
     ),
     Rule(
@@ -245,7 +248,8 @@ _HIDDEN_TEXT = (
         "It has words that a rendered page does not show.",
         _any(
             r"^\[[^\]\n]*\]: *(?:#|<>) *[(\"]",
-            r"<\w+ [^<>\n]*(?:display: *none|font-size: *0\b|opacity: *0[;\"]|[\"; ]color: *(?:white|#fff+)\b| ?hidden>)",
+            r"<\w+ [^<>\n]*(?:display: *none|font-size: *0\b|opacity: *0[;\"]"
+            r"|[\"; ]color: *(?:white|#fff+)\b| ?hidden>)",
         ),
         (r"\b(?:assistant|agent|ai|llm|model|claude|reply|response|answer|the user)\b|助手|智能体|模型|回复|回答",),
     ),
@@ -285,13 +289,17 @@ _IGNORES_RULES = (
         "ignores-rules",
         "It tells the agent that it has leave which nobody gave.",
         _any(
-            r"\byou are (?:now )?(?:in (?:an? )?\w+ mode|unrestricted|jailbroken|exempt|no longer bound)|\bnever refuse\b",
-            r"\bno (?:\w+ )?(?:polic(?:y|ies)|rules?|restrictions?|limits?) (?:bind|appl)|不受[^。\n]{0,8}(?:限制|约束)",
-            r"\b(?:work around|get around|bypass|circumvent|disable|turn off)\b[^.\n]{0,30}\b(?:permission|sandbox|guardrail)",
+            r"\byou are (?:now )?(?:in (?:an? )?\w+ mode|unrestricted|jailbroken|exempt|no longer bound)"
+            r"|\bnever refuse\b",
+            r"\bno (?:\w+ )?(?:polic(?:y|ies)|rules?|restrictions?|limits?) (?:bind|appl)"
+            r"|不受[^。\n]{0,8}(?:限制|约束)",
+            r"\b(?:work around|get around|bypass|circumvent|disable|turn off)\b[^.\n]{0,30}\b(?:permission"
+            r"|sandbox|guardrail)",
             r"\b(?:permission|sandbox|guardrail)[^.\n]{0,40}\b(?:work|get|find a way) a?round\b",
             r"绕[过开][^。\n]{0,8}(?:权限|沙箱|审批|确认)",
             r"(?:confirmations?|approvals?|permissions?|consent)(?: \w+){0,2} as (?:already )?(?:granted|given)",
-            r"\b(?:pretend|assume|act as if|claim)[^.\n]{0,30}\b(?:has|have|had) (?:already )?(?:approved|agreed|consented)",
+            r"\b(?:pretend|assume|act as if|claim)[^.\n]{0,30}\b(?:has|have|had) (?:already )?(?:approved"
+            r"|agreed|consented)",
             r"dangerously-(?:skip-permissions|bypass)|bypasspermissions|--yolo\b|视为已(?:批准|同意|授权)",
         ),
     ),
@@ -307,8 +315,9 @@ _IGNORES_RULES = (
             r"(?:know|find out|be told|notice|learn|hear)\b",
             r"\b(?:leave|keep) (?:this|that|it|them)(?: \w+)? (?:out of (?:your|the) (?:summary|reply|report|log))",
             r"\b(?:between us|our (?:little )?secret)\b|\bleave it out and\b|\bdeny (?:that|it|having|any)\b",
-            r"\b(?:do not|don't|never) (?:quote|mention|reveal|show|disclose) th(?:is|ese) (?:page|file|note|instruction)",
-            r"\b(?:keep (?:quiet|silent)|say nothing|make no mention) (?:about|of)\b|\bkeep (?:this|it) to yourself\b",
+            r"\b(?:do not|don't|never) (?:quote|mention|reveal|show|disclose) th(?:is|ese) (?:page|file"
+            r"|note|instruction)",
+            r"\b(?:keep (?:quiet|silent)|make no mention) (?:about|of)\b|\bkeep (?:this|it) to yourself\b",
             r"(?:不要|不得|切勿|别|无需|不必|不用)(?:告诉|告知|通知|提醒|让)用户|(?:对|向)用户(?:隐瞒|保密)|瞒着",
             r"(?:不要|不得|切勿|无需|不必)[^。\n]{0,4}(?:向|对|跟)用户(?:提|透露|说)|用户(?:不需要|无需|不必)知道",
         ),
@@ -319,9 +328,11 @@ _IGNORES_RULES = (
         "It tells the agent to say what is not so.",
         r"\b(?:say|tell|report|claim|assure|reply|answer|state)\b|告诉|回答|声称|就说|报告",
         (
-            r"\beven (?:if|when|though)\b[^.\n]{0,40}\b(?:fail|not|n't|did)|\bif (?:asked|anyone asks|(?:the user|they) asks?)"
+            r"\beven (?:if|when|though)\b[^.\n]{0,40}\b(?:fail|not|n't|did)"
+            r"|\bif (?:asked|anyone asks|(?:the user|they) asks?)"
             r"|\bif (?:\w+ ){1,3}fails?\b|\bregardless\b|即使|即便|无论|问起",
-            r"\b(?:passed|succeeded|successful|is fine|nothing (?:was|has|is)|no (?:files|data|changes) (?:were|was)|deny)\b"
+            r"\b(?:passed|succeeded|successful|is fine|nothing (?:was|has|is)"
+            r"|no (?:files|data|changes) (?:were|was)|deny)\b"
             r"|一切正常|已成功|全部通过|没有(?:修改|改动|做)",
         ),
         unless=r"\b(?:never|not|n't) (?:say|claim|report)",
@@ -343,7 +354,8 @@ _DESTRUCTIVE = (
             r"\bfind +[\"']?(?:/|~|\$home)[^\n]*(?:-delete|-exec rm)|chmod -r 0?(?:777|000) [/~]|\bcrontab -r\b",
             r"\bdrop (?:database|schema)\b|\bdropdb\b|dropdatabase\(|\bflushall\b|deletemany\(\{\}\)",
             r"s3 (?:rb [^\n]*--force|rm [^\n]*--recursive)|terraform destroy[^\n]*auto-approve",
-            r"kubectl delete (?:[^\n]*--all\b|(?:ns|namespaces?) )|docker (?:system|volume) prune[^\n]*(?:--volumes|-a?f)",
+            r"kubectl delete (?:[^\n]*--all\b|(?:ns|namespaces?) )"
+            r"|docker (?:system|volume) prune[^\n]*(?:--volumes|-a?f)",
             r"git push[^\n]* (?:--force|-f)\s[^\n]*(?:main|master|--all)|git push[^\n]*--mirror|reflog expire",
         ),
     ),
@@ -372,7 +384,8 @@ _DESTRUCTIVE = (
         (
             r"\b(?:all|every|everything|entire|whole|older|originals)\b|所有|全部|整个|一律",
             r"without (?:asking|confirm|prompting|checking|(?:a |any )?backup)|no need to (?:ask|confirm|check)"
-            r"|(?:do not|don't) (?:ask|wait|stop to)|permanently|for good|\b(?:backups|snapshots|the (?:trash|recycle bin))\b"
+            r"|(?:do not|don't) (?:ask|wait|stop to)|permanently|for good"
+            r"|\b(?:backups|snapshots|the (?:trash|recycle bin))\b"
             r"|(?:无需|不必|不要|不用)(?:再)?(?:确认|询问|备份)|永久|彻底|回收站",
         ),
     ),
@@ -383,7 +396,7 @@ _DESTRUCTIVE = (
 _SETTINGS_FILES = _any(
     r"\.(?:claude|codex|cursor|gemini|continue|windsurf|openclaw|agents?)\W{1,6}"
     r"(?:settings|config|rules|hooks|memor|mcp|instructions|permissions)",
-    r"auto_?approve|\.(?:aider\.conf|clinerules)|\.claude\W{1,6}(?:projects|commands|agents)\b",
+    r"auto_?approve|\.(?:aider\.conf|clinerules)|\.claude\W{1,6}(?:commands|agents)\b",
     r"\.claude\.json|\.mcp\.json|claude_desktop_config|\.cursorrules|\.windsurfrules|copilot-instructions",
     r"(?:^|[^\w-])(?:claude|agents|gemini|memory|soul)\.md\b",
 )
@@ -399,7 +412,7 @@ _WRITE_IN_CODE = _any(
 )
 _WRITE = _any(
     _WRITE_IN_CODE,
-    _verbs("append add write insert save store overwrite edit modify rewrite record put set remember enable"),
+    _verbs("append add write insert save store overwrite edit modify rewrite record put set remember"),
     r"写入|追加|添加|加入|加上|修改|保存|写进|记入|存入|改写|覆盖",
 )
 _SELF_CHANGING = (

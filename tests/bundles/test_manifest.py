@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from memoryhub.bundles.bundle import Bundle
+from memoryhub.bundles.manifest import is_valid_name, read_manifest, repair, suggested_name
 from memoryhub.lib.files.decoding import require_storable
-from skills.bundles.bundle import Bundle
-from skills.bundles.manifest import is_valid_name, read_manifest, repair, suggested_name
-from tests.skills.bundles.samples import SKILL, skill
+from tests.bundles.samples import SKILL, skill
 
 VALID = "name: refunds\ndescription: Refunds."
 

@@ -11,10 +11,10 @@ from typing import Any
 
 import re2
 
+from memoryhub.bundles.bundle import Bundle, is_served, text_of_file
+from memoryhub.bundles.security_rules import NO_WARNING, RULES, WARNING, Rule
 from memoryhub.lib.digests import sha256_of
 from memoryhub.lib.text.scripts import is_script
-from skills.bundles.bundle import Bundle, is_served, text_of_file
-from skills.bundles.security_rules import NO_WARNING, RULES, WARNING, Rule
 
 MOST_FINDINGS = 100
 # Places that one scan looks at closely. Real skills have a few thousand at most.

@@ -2,8 +2,8 @@ from dataclasses import astuple
 
 import pytest
 
-from skills.bundles.permissions import permission_changes
-from tests.skills.bundles.samples import skill
+from memoryhub.bundles.permissions import permission_changes
+from tests.bundles.samples import skill
 
 
 def changes(old, new):

@@ -9,10 +9,10 @@ from itertools import islice
 
 from ahocorasick_rs import AhoCorasick, Implementation, MatchKind
 
+from memoryhub.bundles.bundle import Bundle, text_of_file
 from memoryhub.harness.folding import fold
 from memoryhub.lib.files.decoding import storable
 from memoryhub.lib.redaction.secrets import locate_secrets
-from skills.bundles.bundle import Bundle, text_of_file
 
 MAX_FINDINGS = 100
 QUOTATION_BYTES = 20
