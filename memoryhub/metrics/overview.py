@@ -11,6 +11,8 @@ from memoryhub.audit.models import Entry
 from memoryhub.evals.models import Case
 from memoryhub.llm.endpoints import project_endpoints
 from memoryhub.memory.curation import pending_review
+from memoryhub.metrics.releases import Headline, headline
+from memoryhub.metrics.selection import Selection
 from memoryhub.notices.inbox import kinds_for
 from memoryhub.notices.models import Kind, Notice
 from reviews.queue import Item, Step, queue
@@ -48,6 +50,7 @@ class Overview:
     under_way: list[Item]
     incidents: list[Notice]
     unevaluated: list[Version]
+    success: Headline
     shipped: list[Shipped]
     # Empty once all are done.
     first_steps: list[FirstStep]
@@ -76,6 +79,7 @@ def overview(actor: Actor) -> Overview:
         ],
         incidents=list(project.notices.filter(kind__in=kinds, created_at__gte=timezone.now() - RECENT)[:MOST_SHOWN]),
         unevaluated=list(versions.filter(state=State.PUBLISHED, is_unevaluated=True)),
+        success=headline(Selection.of(actor)),
         shipped=_shipped(actor, versions),
         first_steps=[] if all(step.is_done for step in steps) else steps,
     )

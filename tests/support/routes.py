@@ -30,6 +30,7 @@ from memoryhub.privacy.models import Erasure
 from memoryhub.privacy.subject_data import Request
 from memoryhub.runs.formats.reported import parse_run
 from memoryhub.runs.models import Run
+from reviews.blinding import Reader
 from reviews.models import Review
 from skills.models import Exchange, Suggestion, Version
 from skills.production import intake
@@ -252,7 +253,8 @@ def furnish(team, actor):
     library.write_card(contrast, cue="unbroken" * 30, lesson="先查订单。" * 20, skill=team.skill, actor=team.author)
     requesting.start(actor=team.author, method="cards", skill_name=team.skill.name)
     _add_campaign(team)
-    asker = actor if actor.can(Right.AUTHOR) else team.author
+    is_blind = Reader(actor).hidden.intersection(team.skill.versions.values_list("id", flat=True))
+    asker = actor if actor.can(Right.AUTHOR) and not is_blind else team.author
     team.work(playground.ask(team.skill.versions.last(), actor=asker, text=skill_md("An edit"), message="在吗？" * 30))
     single_sign_on.map_group("客服-" + "unbroken" * 10, "viewer", actor=team.admin)
     _LINKS[team.project.id, "invitation"] = invitations.invite("viewer", actor=team.admin)[1].split("/")[-2]

@@ -38,6 +38,7 @@ class OverviewSerializer(serializers.Serializer):
     under_way = QueueItemSerializer(many=True, help_text="Running evaluations and canaries.")
     incidents = IncidentSerializer(many=True, help_text="The latest of the last 7 days.")
     unevaluated = serializers.ListField(child=serializers.CharField(), help_text="Live emergency publishes.")
+    success = serializers.CharField(source="success.text", help_text="What the latest releases did to it.")
     shipped = ShippedSerializer(many=True)
     first_steps = FirstStepSerializer(many=True, help_text="Empty once all are done.")
 
