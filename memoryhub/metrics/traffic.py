@@ -111,7 +111,7 @@ def _releases_by_day(selection: Selection) -> defaultdict[date, list[str]]:
     withdrawn = Q(from_state=State.PUBLISHED, to_state=State.QUARANTINED)
     releases = defaultdict(list)
     steps = selection.steps().filter(
-        selection.during("at"), Q(action__in=("version.publish", "version.emergency")) | withdrawn
+        selection.during("at"), (Q(to_state=State.PUBLISHED) & ~Q(from_state=State.DEPRECATED)) | withdrawn
     )
     for at, state, version in steps.order_by("sequence").values_list("at", "to_state", "object_name"):
         releases[at.astimezone(selection.zone).date()].append(
