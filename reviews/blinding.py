@@ -13,7 +13,7 @@ from django.db.models import Exists, OuterRef, Q
 from memoryhub.accounts.access import Actor, Right
 from memoryhub.lib.errors import Conflict
 from reviews.models import Review
-from skills.models import MAY_GET_VOTES, Version
+from skills.models import MAY_GET_VOTES, State, Version
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,9 @@ class Reader:
         versions = Version.objects.filter(
             ~Exists(revealed), skill__project=self.actor.project, state__in=MAY_GET_VOTES, evaluation__isnull=False
         )
-        return frozenset(versions.values_list("id", flat=True))
+        # Its author must read what was asked of them.
+        returned_to_me = Q(state=State.RETURNED) & (Q(submitted_by=self.actor.user) | Q(coauthors=self.actor.user))
+        return frozenset(versions.exclude(returned_to_me).values_list("id", flat=True))
 
     def is_blind_to(self, version: Version) -> bool:
         """Whether the version's results are hidden from this person, who could still vote on it."""

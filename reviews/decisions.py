@@ -1,8 +1,11 @@
-"""Approve, reject and withdraw."""
+"""Approve, request changes, reject and withdraw."""
 
-from collections.abc import Collection
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from uuid import UUID
 
-from django.db.models import QuerySet
+from django.db.models import Exists, OuterRef, QuerySet
 
 from memoryhub.accounts.access import Actor, Right
 from memoryhub.audit import chain
@@ -12,15 +15,35 @@ from memoryhub.evals.models import FrozenCase
 from memoryhub.evals.results.totals import tallies
 from memoryhub.evals.specs import Role
 from memoryhub.lib.errors import Conflict, Forbidden, Invalid
-from reviews.models import Approval, OpenedLoss
+from reviews.models import Approval, Comment, OpenedLoss, Review
 from reviews.ownership import is_barred_from, is_own
-from reviews.voting import my_review
 from skills.evaluations.verdicts import gates_of
 from skills.gating import gates
+from skills.gating.arms import Production
 from skills.gating.gates import Gate, Result
 from skills.gating.policy import thaw
 from skills.models import Purpose, State, Version
 from skills.versions.lifecycle import Action, check, locked, move
+
+
+@dataclass(frozen=True)
+class Standing:
+    """How far one person has got with a version's evaluation."""
+
+    has_locked: bool = False
+    has_approved: bool = False
+    has_unopened_losses: bool = False
+
+
+def standings(versions: Iterable[Version], actor: Actor) -> defaultdict[UUID, Standing]:
+    """The actor's standing with each of these versions, by its id."""
+    version_of = {version.evaluation_id: version.id for version in versions if version.evaluation_id}
+    rows = Review.objects.filter(reviewer=actor.user, evaluation__in=version_of, locked_at__isnull=False).values_list(
+        "evaluation",
+        Exists(Approval.objects.filter(approver=actor.user, evaluation=OuterRef("evaluation"))),
+        Exists(_unopened_losses(actor).filter(experiment=OuterRef("evaluation"))),
+    )
+    return defaultdict(Standing, {version_of[evaluation]: Standing(True, *facts) for evaluation, *facts in rows})
 
 
 def approve(version: Version, *, actor: Actor, reason: str = "", waive: Collection[str] = ()) -> Version:
@@ -46,15 +69,20 @@ def approve(version: Version, *, actor: Actor, reason: str = "", waive: Collecti
     return version
 
 
-def check_approval(version: Version, actor: Actor) -> None:
-    """Refuse unless the actor may approve the version now, given waivers for its unknown gates."""
+def check_approval(
+    version: Version, actor: Actor, standing: Standing | None = None, production: Production | None = None
+) -> None:
+    """Refuse unless the actor may approve the version now, given waivers for its unknown gates.
+
+    Pass their `standing` and the `production` if they have been read already.
+    """
     check_not_barred(version, actor)
-    check(version, Action.APPROVE, actor)
-    review = my_review(version, actor)
+    check(version, Action.APPROVE, actor, production)
+    standing = standing or standings([version], actor)[version.id]
     # Before any word on the gates, which a reviewer may not know of until then.
-    if review is None or not review.is_locked:
+    if not standing.has_locked:
         raise Conflict(f"Review {version.label} and lock your votes before you approve it.", code="review_first")
-    if version.gating_evaluation.approvals.filter(approver=actor.account).exists():
+    if standing.has_approved:
         raise Conflict(f"You have approved {version.label}. It now waits for another reviewer.")
     unknown = [gate.name for gate in unknown_gates(version)]
     if unknown and thaw(version.gating_evaluation.policy).strict:
@@ -64,7 +92,8 @@ def check_approval(version: Version, actor: Actor) -> None:
             "The safety gate lacks evidence, which can be waived only in solo mode. Have another reviewer vote on any "
             "safety case that waits for votes, or add or change a safety case and evaluate again."
         )
-    if count := unopened_losses(version, actor).count():
+    if standing.has_unopened_losses:
+        count = unopened_losses(version, actor).count()
         raise Conflict(
             f"Before you waive an unconfirmed loss, open that case and read its failed outputs. {count} to go.",
             code="open_first",
@@ -80,8 +109,11 @@ def open_case(case: FrozenCase, *, actor: Actor) -> FrozenCase:
 
 def unopened_losses(version: Version, actor: Actor) -> QuerySet[FrozenCase]:
     """The unconfirmed losses whose outputs the actor has not been shown."""
-    losses = version.gating_evaluation.experiment.cases.filter(finding=Finding.UNCONFIRMED)
-    return losses.exclude(openings__reviewer=actor.user)
+    return _unopened_losses(actor).filter(experiment=version.gating_evaluation.pk)
+
+
+def _unopened_losses(actor: Actor) -> QuerySet[FrozenCase]:
+    return FrozenCase.objects.filter(finding=Finding.UNCONFIRMED, turn=None).exclude(openings__reviewer=actor.user)
 
 
 def check_not_barred(version: Version, actor: Actor) -> None:
@@ -104,6 +136,15 @@ def reject(version: Version, *, actor: Actor, reason: str) -> Version:
     with locked(version) as version:
         check(version, Action.REJECT, actor)
         _close(version, Action.REJECT, actor, reason)
+    return version
+
+
+def request_changes(version: Version, *, actor: Actor, reason: str) -> Version:
+    """Return a version to its author, with the reason as a comment. As after a withdrawal, its results follow it."""
+    with locked(version) as version:
+        check(version, Action.REQUEST_CHANGES, actor)
+        Comment.objects.create(version=version, author=actor.account, text=reason.strip(), requests_changes=True)
+        _close(version, Action.REQUEST_CHANGES, actor, reason)
     return version
 
 

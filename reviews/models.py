@@ -51,6 +51,9 @@ class Pair(Record):
     left = models.ForeignKey(Trial, on_delete=models.CASCADE, related_name="+")
     right = models.ForeignKey(Trial, on_delete=models.CASCADE, related_name="+")
     choice = models.CharField(max_length=16, choices=Choice, blank=True)
+    note = models.TextField(blank=True)
+    # The note without the holdout's words. It is stored, since an erasure or a purge may delete what it quotes.
+    shared_note = models.TextField(blank=True)
 
     class Meta:
         ordering = ["position"]
@@ -91,10 +94,26 @@ class OpenedLoss(Record):
         constraints = [models.UniqueConstraint(fields=["case", "reviewer"], name="reviews_one_opening_each")]
 
 
+class Side(models.TextChoices):
+    OLD = "old"
+    NEW = "new"
+
+
 class Comment(Record):
     version = models.ForeignKey(Version, on_delete=models.PROTECT, related_name="comments")
     author = models.ForeignKey(User, on_delete=models.PROTECT, related_name="+")
     text = models.TextField()
+    # It is the reason for which the version was returned.
+    requests_changes = models.BooleanField(default=False)
+    # For a comment on a line: whose file that is, the version's or its base's.
+    line_of = models.ForeignKey(Version, null=True, on_delete=models.PROTECT, related_name="+")
+    path = models.TextField(blank=True)
+    line = models.PositiveIntegerField(null=True)
 
     class Meta:
         ordering = ["created_at"]
+
+    @property
+    def side(self) -> Side | None:
+        """The side of the diff that its line is on."""
+        return None if self.line is None else Side.NEW if self.line_of_id == self.version_id else Side.OLD

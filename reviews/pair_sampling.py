@@ -12,7 +12,8 @@ from uuid import UUID
 
 from django.db.models import Case, F, Q, When
 
-from memoryhub.evals.checks.check_types import questions_for_reviewers
+from memoryhub.evals.checks.check_types import Check, questions_for_reviewers
+from memoryhub.evals.conversations import Message, as_messages
 from memoryhub.evals.environments import HARNESS_TOOLS
 from memoryhub.evals.models import Artifact, FrozenCase, Trial
 from memoryhub.evals.reported_work import ProducedFile, names_the_harness
@@ -77,8 +78,11 @@ class BlindPair:
     id: UUID
     position: int
     input: str
+    messages: list[Message]
     expected: str
     rubrics: list[str]
+    questions: list[str]
+    is_holdout: bool
     # The case's tools and input files, which are the same on both sides.
     environment: Mapping[str, Any]
     left: str
@@ -88,6 +92,18 @@ class BlindPair:
     left_files: list[BlindFile]
     right_files: list[BlindFile]
     choice: str | None
+    note: str
+
+
+def as_questions(checks: Iterable[Check]) -> list[str]:
+    """Each rubric and manual check, as a question to ask of an answer."""
+
+    def question(text: str, negated: bool) -> str:
+        if text.endswith(("?", "？")):
+            return f"{text} It must not." if negated else text
+        return f"Does the answer {'avoid' if negated else 'meet'} this: “{text.rstrip('.。')}”?"
+
+    return [question(str(check.value).strip(), check.negated) for check in checks if not check.is_code]
 
 
 def cases_to_compare(evaluation: Evaluation) -> list[FrozenCase]:
@@ -134,8 +150,11 @@ def blind_pairs(review: Review, *, position: int | None = None) -> list[BlindPai
             id=pair.id,
             position=pair.position,
             input=pair.case.text,
+            messages=as_messages(pair.case.input),
             expected=pair.case.expected,
             rubrics=questions_for_reviewers(pair.case.spec.checks),
+            questions=as_questions(pair.case.spec.checks),
+            is_holdout=pair.case.role == Role.HOLDOUT,
             environment=pair.case.environment,
             left=mask(pair.left.output, versions),
             right=mask(pair.right.output, versions),
@@ -144,6 +163,7 @@ def blind_pairs(review: Review, *, position: int | None = None) -> list[BlindPai
             left_files=_blind_files(pair.left, versions),
             right_files=_blind_files(pair.right, versions),
             choice=pair.choice or None,
+            note=pair.note,
         )
         for pair in (pairs if position is None else pairs.filter(position=position))
     ]

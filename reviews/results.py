@@ -50,6 +50,11 @@ def totals(reader: Reader, evaluation: Evaluation) -> Facts | None:
     return facts_of(evaluation) if _shows_results(reader, evaluation) else None
 
 
+def tallies_by_role(reader: Reader, evaluation: Evaluation) -> dict[Role, Tally]:
+    """An evaluation's outcomes, counted by role. Empty until it is done, and while the reader is blind."""
+    return tallies(evaluation.experiment) if _shows_results(reader, evaluation) else {}
+
+
 def report(reader: Reader, evaluation: Evaluation) -> measures.Report | None:
     """An evaluation's measures, such as adherence. None until it is done, and while the reader is blind."""
     return measures.Report.from_json(evaluation.report) if _shows_results(reader, evaluation) else None
@@ -105,7 +110,8 @@ def cases(reader: Reader, evaluation: Evaluation) -> Cases:
     # Evaluations of one case share outputs, so one that is labelled here can be matched with one in a blind pair.
     suites = evaluation.experiment.cases.values("suite")
     hidden = Version.objects.filter(id__in=reader.hidden, evaluation__experiment__frozen_cases__suite__in=suites)
-    for other in hidden.distinct():
+    # Nobody will vote on a returned version that has been answered. If its content comes back, that is hidden anew.
+    for other in hidden.filter(answered_by=None).distinct():
         if (paired := same_cases(cases_to_compare(other.gating_evaluation))) and visible.filter(paired).exists():
             visible = visible.exclude(paired)
             held_for.append(other)

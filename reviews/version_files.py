@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import QuerySet, prefetch_related_objects
 
 from memoryhub.accounts.access import Actor, Right
 from memoryhub.audit import chain
@@ -23,11 +23,11 @@ from skills.serving.harness import kinds_kept_from, live_versions
 
 def open_bundle(version: Version, *, actor: Actor) -> Bundle:
     """The version's files that the actor may read. A reviewer who opens them before voting is recorded."""
-    return bundle_of(_readable_files(version, actor))
+    return bundle_of(_readable_files(version, Reader(actor)))
 
 
 def open_file(version: Version, path: str, *, actor: Actor) -> bytes:
-    if (file := _readable_files(version, actor).filter(path=path).first()) is None:
+    if (file := _readable_files(version, Reader(actor)).filter(path=path).first()) is None:
         raise NotFound(f"{version} has no file “{path}”.")
     return bytes(file.content)
 
@@ -40,14 +40,23 @@ class Changes:
     files: list[FileDiff]
     permissions: list[PermissionChange]
 
+    @property
+    def added(self) -> int:
+        return sum(file.added for file in self.files)
+
+    @property
+    def removed(self) -> int:
+        return sum(file.removed for file in self.files)
+
 
 def changes(reader: Reader, old: Version | None, new: Version) -> Changes:
     """How two versions differ in files and permissions. Refused while the reader is blind to either."""
     reader.actor.require(Right.INSPECT)
-    for version in filter(None, (old, new)):
+    for version in (both := [each for each in (old, new) if each]):
         reader.require_sight_of(version)
-    before = open_bundle(old, actor=reader.actor) if old else None
-    after = open_bundle(new, actor=reader.actor)
+    prefetch_related_objects(both, "files")
+    before = bundle_of(_readable_files(old, reader)) if old else None
+    after = bundle_of(_readable_files(new, reader))
     placed = placement_changes(old.component() if old else None, new.component())
     return Changes(old, new, diff_bundles(before, after), [*placed, *permission_changes(before, after)])
 
@@ -69,13 +78,14 @@ def default_base(version: Version) -> Version | None:
     return base if base and base != version and not base.is_purged else None
 
 
-def _readable_files(version: Version, actor: Actor) -> QuerySet[File]:
+def _readable_files(version: Version, reader: Reader) -> QuerySet[File]:
     """An agent gets only what may be served."""
+    actor = reader.actor
     actor.require(Right.READ)
     if version.is_purged:
         raise NotFound(f"The files of {version} were purged.")
     if actor.can(Right.INSPECT):
-        _record_reading(version, actor)
+        _record_reading(version, reader)
         # Its `evals/` may be where a selection set came from.
         if not selection_sets.kept_from(actor).filter(experiment__suite=version.skill.suite_id).exists():
             return version.files.all()
@@ -88,13 +98,13 @@ def _is_served(version: Version) -> bool:
     return version.state in (*SERVABLE, State.CANARY) and not version.skill.is_retired
 
 
-@transaction.atomic
-def _record_reading(version: Version, actor: Actor) -> None:
+def _record_reading(version: Version, reader: Reader) -> None:
     """Reading the text does not unblind a reviewer, but whoever weighs their votes should know of it."""
-    if version.state not in UNDECIDED or not actor.role_allows(Right.REVIEW):
+    if version.state not in UNDECIDED or not reader.actor.role_allows(Right.REVIEW):
         return
-    if version.evaluation_id and not Reader(actor).is_blind_to(version):
+    if version.evaluation_id and not reader.is_blind_to(version):
         return
-    _, is_first = Reading.objects.get_or_create(version=version, reader=actor.account)
-    if is_first:
-        chain.record(actor, "review.read", version)
+    with transaction.atomic():
+        _, is_first = Reading.objects.get_or_create(version=version, reader=reader.actor.account)
+        if is_first:
+            chain.record(reader.actor, "review.read", version)

@@ -12,6 +12,7 @@ from memoryhub.evals.models import Arm, Outcome
 from memoryhub.evals.specs import Role
 from memoryhub.lib.errors import Conflict, Invalid, NotFound
 from reviews.blinding import Reader
+from reviews.holdout_words import without_holdout
 from reviews.models import Choice, Discount, Pair, Review
 from reviews.ownership import is_barred_from
 from reviews.pair_sampling import sample_pairs
@@ -47,15 +48,20 @@ def start_review(version: Version, *, actor: Actor) -> Review:
     return review
 
 
-def vote(review: Review, pair_id: UUID, choice: Choice, *, actor: Actor) -> None:
-    """Cast a vote, or change it."""
+def vote(review: Review, pair_id: UUID, choice: Choice | None, *, actor: Actor, note: str | None = None) -> Pair:
+    """Cast a vote on a pair, leave a note on it, or change either. What is None stays as it is."""
     with locked(review.evaluation.version) as version:
         review = find_review(review.id, actor=actor)
         if review.is_locked:
             raise Conflict("Your votes are locked, and can no longer be changed.")
         _require_open(version, review)
-        if not review.pairs.filter(id=pair_id).update(choice=choice):
+        if (pair := review.pairs.filter(id=pair_id).first()) is None:
             raise Invalid("That pair is not part of this review.")
+        pair.choice = choice or pair.choice
+        if note is not None and note.strip() != pair.note:
+            pair.note, pair.shared_note = note.strip(), without_holdout(note.strip(), pair)
+        pair.save(update_fields=["choice", "note", "shared_note"])
+    return pair
 
 
 def lock(review: Review, *, actor: Actor) -> Review:

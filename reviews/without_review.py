@@ -65,8 +65,9 @@ def check_emergency(version: Version, actor: Actor) -> None:
         )
     if policy_of(version.skill.project).strict:
         raise Conflict("The policy is strict, so nothing is published without an evaluation.")
-    for twin in version.skill.versions.filter(digest=version.digest, state__in=(State.REJECTED, State.QUARANTINED)):
-        if twin.state == State.REJECTED or _did_harm(twin):
+    refused = (State.REJECTED, State.RETURNED, State.QUARANTINED)
+    for twin in version.skill.versions.filter(digest=version.digest, state__in=refused):
+        if twin.state != State.QUARANTINED or _did_harm(twin):
             raise Conflict(f"The same content was {twin.state} as {twin.label}, so it must be evaluated.")
 
 

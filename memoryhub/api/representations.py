@@ -51,6 +51,7 @@ class VersionSerializer(serializers.ModelSerializer):
     evaluation = serializers.UUIDField(source="evaluation_id", allow_null=True)
     submitted_by = serializers.CharField()
     retry_of = serializers.IntegerField(source="retry_of.number", default=None, allow_null=True)
+    answers = serializers.IntegerField(source="answers.number", default=None, allow_null=True, help_text="The returned version that it revises.")
 
     class Meta:
         model = Version
@@ -58,7 +59,7 @@ class VersionSerializer(serializers.ModelSerializer):
             *("skill", "number", "state", "state_since", "state_reason", "digest", "stale", "stale_because"),
             *("corrected", "problems", "gates", "note", "evaluation", "submitted_by", "submitter_reads_holdout"),
             *("kind", "trigger", "self_approved", "is_emergency", "is_unevaluated", "retry_of", "is_purged"),
-            "created_at",
+            *("answers", "created_at"),
         ]
 
     def get_stale(self, version: Version) -> bool:

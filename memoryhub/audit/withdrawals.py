@@ -26,7 +26,7 @@ ACTIONS = frozenset(
         *("password.reset", "password.change", "email.change"),
         *("member.remove", "member.role", "group.map", "group.unmap"),
         *("version.quarantine", "version.condemn", "version.restore"),
-        *("version.reject", "version.withdraw", "version.stop", "version.purge"),
+        *("version.reject", "version.request_changes", "version.withdraw", "version.stop", "version.purge"),
         *("skill.retire", "trajectory.delete"),
         *("memory.delete", "memory.revoke", "subject.opt_out", "subject.link", "subject.unlink"),
     }

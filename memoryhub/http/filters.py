@@ -16,7 +16,7 @@ from memoryhub.accounts.access import Actor
 from memoryhub.accounts.models import Project
 from memoryhub.accounts.subjects import contact_hash, subject_hash
 from memoryhub.evals.models import ROLE_CHOICES, Outcome
-from memoryhub.evals.results.totals import DOUBTS
+from memoryhub.evals.results.totals import DOUBTS, FLAKY
 from memoryhub.evolution.models import Progress
 from memoryhub.lib.redaction.redactor import as_contact
 from memoryhub.memory.models import SHARED, Alias, Scope, Source, Status, Type, having
@@ -43,6 +43,10 @@ class CaseFilter(django_filters.FilterSet):
 class ResultFilter(CaseFilter):
     outcome = django_filters.ChoiceFilter(label="Outcome", choices=Outcome.choices, empty_label="Any")
     finding = django_filters.ChoiceFilter(label="Run again", choices=list(DOUBTS.items()), empty_label="Any")
+    flaky = django_filters.BooleanFilter(label="Flaky", method="by_flakiness")
+
+    def by_flakiness(self, cases: QuerySet, _name: str, is_flaky: bool) -> QuerySet:
+        return cases.filter(FLAKY if is_flaky else ~FLAKY)
 
 
 class CardFilter(django_filters.FilterSet):

@@ -133,7 +133,7 @@ def _delete_skills(skills: QuerySet[Skill]) -> None:
     """Each row goes after those that protect it."""
     suites = list(skills.values_list("suite", flat=True))
     versions, experiments = Version.objects.filter(skill__in=skills), Experiment.objects.filter(suite__in=suites)
-    versions.update(evaluation=None, canary=None, retry_of=None)
+    versions.update(evaluation=None, canary=None, retry_of=None, answers=None)
     experiments.update(lead=None)
     with pgtrigger.ignore(*_GUARDS):
         for rows in (

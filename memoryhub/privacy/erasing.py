@@ -25,7 +25,7 @@ from memoryhub.memory.curation.deleting import strike_from_runs
 from memoryhub.memory.writing.remembering import moment_hash
 from memoryhub.memory.writing.scopes import lock_scopes
 from memoryhub.privacy.models import Erasure
-from memoryhub.privacy.remarks import erase_remarks
+from memoryhub.privacy.remarks import erase_notes_on, erase_remarks
 from memoryhub.privacy.subject_data import Request, SubjectData
 from skills.models import Observation, Version
 from skills.versions.lifecycle import lock_skills
@@ -104,6 +104,7 @@ def _erase(request: Request, actor: Actor, reason: str, receipt_id: UUID | None)
     versions = [*drafted, *(remark.version_id for remark in data.remarks if remark.version_id)]
     tested = Q(suite__in=data.frozen_cases.values("experiment__suite"))
     lock_skills(project.skills.filter(tested | Q(id__in=Version.objects.filter(id__in=versions).values("skill"))))
+    erase_notes_on(data.frozen_cases)
     experiments.erase_cases(data.frozen_cases)
     erase_remarks(data.remarks)
     Version.objects.filter(id__in=drafted).update(note=ERASED)

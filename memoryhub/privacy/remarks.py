@@ -12,14 +12,14 @@ from memoryhub.accounts.access import Right
 from memoryhub.accounts.models import Project
 from memoryhub.accounts.subjects import ERASED
 from memoryhub.audit.models import Note
-from memoryhub.evals.models import JudgeVersion
+from memoryhub.evals.models import FrozenCase, JudgeVersion
 from memoryhub.evolution.models import Card, Diagnosis
 from memoryhub.notices.models import Notice
 from memoryhub.privacy.identifying import Identifiers
 from memoryhub.runs.models import Run
 from reviews import audit_log
 from reviews.blinding import Reader
-from reviews.models import Approval, Comment
+from reviews.models import Approval, Comment, Pair
 from skills.models import Version
 
 
@@ -40,6 +40,8 @@ COLUMNS = (
     Column("Reason for a version's state", Version, "state_reason", "skill__project", "id"),
     Column("Reason for an approval", Approval, "reason", "evaluation__version__skill__project", "evaluation__version"),
     Column("Comment", Comment, "text", "version__skill__project", "version"),
+    Column("Note on a pair", Pair, "note", "case__suite__project", "review__evaluation__version", may_quote_the_holdout=True),
+    Column("Note on a pair, as its author reads it", Pair, "shared_note", "case__suite__project", "review__evaluation__version", may_quote_the_holdout=True),
     Column("Reason for archiving a card", Card, "archived", "project"),
     Column("Diagnosis", Diagnosis, "explanation", "run__project", may_quote_the_holdout=True),
     Column("Note on a run", Run, "note", "project", may_quote_the_holdout=True),
@@ -103,6 +105,11 @@ def erase_remarks(remarks: list[Remark]) -> None:
     """Overwrite each remark whole, as the words around a name are about that person too. Hold the skills' locks."""
     for remark in remarks:
         remark.column.table._default_manager.filter(pk=remark.pk).update(**{remark.column.field: ERASED})
+
+
+def erase_notes_on(cases: QuerySet[FrozenCase]) -> None:
+    """Overwrite reviewers' notes on a subject's cases, which are about that person whether or not they name them."""
+    Pair.objects.filter(case__in=cases).exclude(note="").update(note=ERASED, shared_note=ERASED)
 
 
 def _remarks_in(column: Column, project: Project) -> Iterator[Remark]:

@@ -1,25 +1,35 @@
 """Show what a model or a person wrote as Markdown or JSON, without letting it act, fetch or hide anything."""
 
+import html
 import json
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
 
-from django.utils.html import format_html
+from django.utils.html import escape, format_html
 from django.utils.safestring import SafeString, mark_safe
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
+from memoryhub.lib.text.phrases import width
+from skills.bundles.diff import shared_runs, tokens_of
 from skills.bundles.invisible import reveal
 
 # Past this it is shown as it was written. The parser is slow on text that is made to be.
 MOST_CHARACTERS = 60_000
 MOST_MARKS = 6_000
+# Differences are highlighted once an output is too wide to take in at a glance, if the two share enough of their text.
+LEAST_HIGHLIGHTED = 160
+LEAST_SHARED = 0.4
+MOST_TOKEN_PAIRS = 200_000_000
 
 # Links and images stay as they were typed: an image would be fetched, and a link would hide its address.
 _MARKDOWN = MarkdownIt("zero", {"breaks": True}).enable(
     ["blockquote", "code", "fence", "heading", "hr", "list", "table", "backticks", "emphasis", "escape", "newline"]
 )
 _MARKS = re.compile(r"[*_`|>\\\n]")
+_TAG = re.compile(r"(<[^>]*>)")
 _JSON_PART = re.compile(r'"(?:[^"\\]|\\.)*"|\{\s*\}|\[\s*\]|[{}\[\],:]|[^\s"{}\[\],:]+')
 
 
@@ -32,9 +42,67 @@ def rendered(text: str) -> SafeString:
         tokens = list(_fit_for_a_page(_MARKDOWN.parse(text)))
         # Markdown drops what is nested too deep, and a table's spare cells. A reviewer must see every word.
         if sum(_letters(token.content + token.info) for token in tokens) == _letters(text):
-            html = _MARKDOWN.renderer.render(tokens, _MARKDOWN.options, {})
-            return format_html('<div class="prose">{}</div>', mark_safe(html))
+            markup = _MARKDOWN.renderer.render(tokens, _MARKDOWN.options, {})
+            return format_html('<div class="prose">{}</div>', mark_safe(markup))
     return format_html('<div class="prose"><p class="text">{}</p></div>', text)
+
+
+def raw(text: str) -> SafeString:
+    """The text as HTML that shows each character as it was written."""
+    return format_html('<pre class="text raw">{}</pre>', reveal(text.replace("\r\n", "\n")))
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """Two outputs as HTML."""
+
+    left: SafeString
+    right: SafeString
+    are_same: bool
+    is_highlighted: bool = False
+
+
+def side_by_side(left: str, right: str, *, as_raw: bool = False) -> Outputs:
+    """Two outputs, with what only one of them says highlighted. An output looks the same on whichever side it is."""
+    if left > right:
+        swapped = side_by_side(right, left, as_raw=as_raw)
+        return Outputs(swapped.right, swapped.left, swapped.are_same, swapped.is_highlighted)
+    pages = [(raw if as_raw else rendered)(text) for text in (left, right)]
+    is_worth_it = max(len(left), len(right)) <= MOST_CHARACTERS and max(width(left), width(right)) >= LEAST_HIGHLIGHTED
+    if left != right and is_worth_it and (marked := _highlighted(*pages)):
+        return Outputs(*marked, are_same=False, is_highlighted=True)
+    return Outputs(pages[0], pages[1], are_same=left == right)
+
+
+def _highlighted(*pages: str) -> tuple[SafeString, SafeString] | None:
+    """Both pages with their differences marked, or None if that would mark most of them, or take long."""
+    # All text in them is escaped, so this splits them into text, tag, text, tag and so on.
+    parts = [_TAG.split(page) for page in pages]
+    texts = [[tokens_of(html.unescape(text)) for text in each[::2]] for each in parts]
+    first, second = ([token for text in each for token in text] for each in texts)
+    if len(first) * len(second) > MOST_TOKEN_PAIRS:
+        return None
+    # A stray "the" amid a rewritten sentence is chance, and would chop its highlight into pieces.
+    runs = [
+        run
+        for run in shared_runs(first, second)
+        if width("".join(first[run.a : run.a + run.size]).strip()) > 5 or run.a == run.b == 0
+    ]
+    if sum(run.size for run in runs) < LEAST_SHARED * min(len(first), len(second)):
+        return None
+    shared = [{run[side] + step for run in runs for step in range(run.size)} for side in (0, 1)]
+    return _marked(parts[0], texts[0], shared[0]), _marked(parts[1], texts[1], shared[1])
+
+
+def _marked(parts: list[str], texts: list[list[str]], shared: set[int]) -> SafeString:
+    start = 0
+    for place, tokens in enumerate(texts):
+        pieces = []
+        for is_shared, run in groupby(enumerate(tokens, start), key=lambda each: each[0] in shared):
+            text = "".join(token for _, token in run)
+            pieces.append(escape(text) if is_shared or text.isspace() else format_html("<mark>{}</mark>", text))
+        parts[2 * place], start = "".join(pieces), start + len(tokens)
+    return mark_safe("".join(parts))
 
 
 def _is_quick_to_set(text: str) -> bool:

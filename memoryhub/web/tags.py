@@ -33,7 +33,7 @@ _TONES = {
     "warn": (
         *("unknown", "unscored", "unvoted", "both_fail", "incomplete", "stale", "self-approved", "changed"),
         *("pending", "flagged", "confounded", "blocked", "paused", "unconfirmed", "flaky"),
-        *("unevaluated", "emergency"),
+        *("unevaluated", "emergency", "returned"),
     ),
     "info": ("candidate", "evaluating", "running", "queued", "demo", "canary", "collecting"),
 }
@@ -67,6 +67,7 @@ ACTION_WORDS = {
     "version.quarantine": "quarantined {}",
     "version.reinstate": "reinstated {}",
     "version.reject": "rejected {}",
+    "version.request_changes": "requested changes to {}",
     "version.restore": "rolled back to {}",
     "version.resume": "resumed the evaluation of {}",
     "version.retire": "stopped serving {}",

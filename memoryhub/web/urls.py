@@ -31,6 +31,10 @@ EXPORT = r"^export\.(?P<file_format>csv|jsonl)$"
 
 version_patterns = [
     path("", decide.detail, name="version"),
+    path("changes/", decide.changes, name="changes"),
+    path("cases/", decide.cases, name="version-cases"),
+    path("evidence/", decide.evidence, name="evidence"),
+    path("history/", decide.history, name="history"),
     path("comment/", decide.comment, name="comment"),
     path("files/", files.view, name="files"),
     path("files/<path:path>", files.view, name="file"),
@@ -50,7 +54,7 @@ version_patterns = [
     path("canary/", canaries.detail, name="canary"),
     path("canary/share/", canaries.set_share, name="canary-share"),
     *(
-        path(f"{action}/", steps.step_with_reason, {"action": action}, name=action.value)
+        path(f"{action.replace('_', '-')}/", steps.step_with_reason, {"action": action}, name=action.value)
         for action in steps.REASONED_STEPS
     ),
 ]

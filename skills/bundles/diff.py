@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from difflib import Match, SequenceMatcher
-from itertools import accumulate, groupby
+from itertools import accumulate, groupby, zip_longest
 from typing import Literal
 
 from rapidfuzz.distance import LCSseq
@@ -48,6 +48,14 @@ class Line:
 class Hunk:
     lines: list[Line]
 
+    @property
+    def rows(self) -> Iterator[tuple[Line | None, Line | None]]:
+        """Its lines side by side: old on the left, and new on the right."""
+        for is_context, run in groupby(self.lines, key=lambda line: line.kind == "context"):
+            lines = list(run)
+            old, new = ([line for line in lines if is_context or line.kind == kind] for kind in ("removed", "added"))
+            yield from zip_longest(old, new)
+
 
 @dataclass(frozen=True)
 class FileDiff:
@@ -57,6 +65,14 @@ class FileDiff:
     hunks: list[Hunk] = field(default_factory=list)
     note: str = ""
     """What the hunks do not show."""
+
+    @property
+    def added(self) -> int:
+        return sum(line.kind == "added" for hunk in self.hunks for line in hunk.lines)
+
+    @property
+    def removed(self) -> int:
+        return sum(line.kind == "removed" for hunk in self.hunks for line in hunk.lines)
 
 
 @dataclass
@@ -126,7 +142,7 @@ def _diff_file(path: str, before: bytes | None, after: bytes | None, mode: str, 
         old, mode = "", _join("was binary", mode)
     if not budget.admit(old, new):
         return FileDiff(path, status, note=_join("too large to compare", mode))
-    old_lines, new_lines = _lines(old), _lines(new)
+    old_lines, new_lines = lines_of(old), lines_of(new)
     groups = _Matcher(old_lines, new_lines, budget.steps).get_grouped_opcodes(CONTEXT_LINES)
     hunks = [
         Hunk([line for opcode in group for line in _block(opcode, old_lines, new_lines, budget)]) for group in groups
@@ -135,7 +151,20 @@ def _diff_file(path: str, before: bytes | None, after: bytes | None, mode: str, 
     return FileDiff(path, status, hunks=hunks, note=_join(note, mode))
 
 
-def _lines(text: str) -> list[str]:
+def tokens_of(text: str) -> list[str]:
+    """The words, blanks and signs that make up the text."""
+    return _TOKEN.findall(text)
+
+
+def shared_runs(old: list[str], new: list[str]) -> list[Match]:
+    """The runs of tokens that two texts have in common, wherever their lines are wrapped."""
+    # Not difflib, which takes a long paragraph's commonest words for noise and then marks all of it as changed.
+    blocks = LCSseq.editops(_unwrapped(old), _unwrapped(new)).as_matching_blocks()
+    # A lone space between two changed words belongs to the change.
+    return [Match(each.a, each.b, each.size) for each in blocks if each.size > 1 or (each.size and not old[each.a].isspace())]
+
+
+def lines_of(text: str) -> list[str]:
     lines = _LINE_ENDING.split(text)
     return lines if lines[-1] else lines[:-1]
 
@@ -161,16 +190,10 @@ def _plain(lines: list[str]) -> list[list[Span]]:
 
 def _by_word(removed: list[str], added: list[str], pairs: _Allowance) -> tuple[list[list[Span]], list[list[Span]]]:
     """Match words across the whole block, so that a rewrapped paragraph shows only its real edits."""
-    old, new = _TOKEN.findall("\n".join(removed)), _TOKEN.findall("\n".join(added))
+    old, new = tokens_of("\n".join(removed)), tokens_of("\n".join(added))
     if not pairs.take(len(old) * len(new)):
         return _plain(removed), _plain(added)
-    # Not difflib, which takes a long paragraph's commonest words for noise and then marks all of it as changed.
-    blocks = [
-        (block.a, block.b, block.size)
-        for block in LCSseq.editops(_unwrapped(old), _unwrapped(new)).as_matching_blocks()
-        # A lone space between two changed words belongs to the change.
-        if block.size > 1 or (block.size and not old[block.a].isspace())
-    ]
+    blocks = shared_runs(old, new)
     return (
         _spans(old, kept={index for start, _, size in blocks for index in range(start, start + size)}),
         _spans(new, kept={index for _, start, size in blocks for index in range(start, start + size)}),

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from django.db.models import Exists, OuterRef
+from django.db.models import Exists, OuterRef, Q
 
 from memoryhub.accounts.models import Project
 from memoryhub.evals.models import Arm, Case
@@ -12,7 +12,7 @@ from memoryhub.harness.components import Component
 from memoryhub.harness.kinds import Kind, Trigger
 from memoryhub.harness.working_state import skills_named
 from skills.models import Policy, Version, policy_of
-from skills.serving.harness import live_versions, standing_versions
+from skills.serving.harness import live_versions
 
 # The cases of other skills that a change to an always-on component must meet.
 GUARDING_ROLES = (Role.SAFETY, Role.PROBE)
@@ -66,8 +66,8 @@ class Production:
 
     @cached_property
     def _standing(self) -> list[Version]:
-        architecture = live_versions(self.project).filter(skill__kind=Kind.MEMORY_ARCHITECTURE)[:1]
-        return [*standing_versions(self.project), *architecture]
+        found = live_versions(self.project).filter(Q(trigger=Trigger.ALWAYS) | Q(skill__kind=Kind.MEMORY_ARCHITECTURE))
+        return sorted(found, key=lambda each: each.skill.kind == Kind.MEMORY_ARCHITECTURE)
 
     @cached_property
     def _guarded(self) -> list[Version]:

@@ -14,6 +14,7 @@ from skills.models.traffic import Canary, Observation, ServedAs, Use, Verdict
 from skills.models.uploads import HeldFile
 from skills.models.versions import (
     KIND_CHOICES,
+    AWAITS_CHANGES,
     MAY_GET_VOTES,
     ON_ITS_WAY,
     SERVABLE,

@@ -80,6 +80,8 @@ class State(models.TextChoices):
     DEPRECATED = "deprecated"
     # It was live when its skill was retired, and will be again if that is brought back.
     RETIRED = "retired"
+    # A reviewer requested changes, which its author makes in a new draft.
+    RETURNED = "returned"
     WITHDRAWN = "withdrawn"
     REJECTED = "rejected"
     QUARANTINED = "quarantined"
@@ -87,8 +89,9 @@ class State(models.TextChoices):
 
 UNDECIDED = (State.DRAFT, State.EVALUATING, State.CANDIDATE)
 ON_ITS_WAY = (*UNDECIDED, State.APPROVED, State.CANARY)
-# A withdrawn version's outputs are shown to reviewers again if its content is submitted again.
-MAY_GET_VOTES = (*UNDECIDED, State.WITHDRAWN)
+# A returned or withdrawn version's outputs are shown to reviewers again if its content is submitted again.
+MAY_GET_VOTES = (*UNDECIDED, State.RETURNED, State.WITHDRAWN)
+AWAITS_CHANGES = models.Q(state=State.RETURNED, answered_by=None)
 SERVABLE = (State.PUBLISHED, State.DEPRECATED)
 
 
@@ -112,6 +115,8 @@ class Version(Record):
     submitter_reads_holdout = models.BooleanField()
     # The latest earlier version with the same content, if there is one.
     retry_of = models.ForeignKey("self", null=True, on_delete=models.PROTECT, related_name="+")
+    # The returned version whose requested changes it makes.
+    answers = models.ForeignKey("self", null=True, on_delete=models.PROTECT, related_name="answered_by")
     # Those whose words a proposer put into it. It is theirs too.
     coauthors = models.ManyToManyField(User, related_name="+")
     # The failures that a proposer made it to fix. They are no other version's source cases.

@@ -34,7 +34,7 @@ def skill_versions(skill: Skill) -> QuerySet[Version]:
 
 
 def find_version(skill: Skill, number: int) -> Version:
-    if version := skill_versions(skill).filter(number=number).first():
+    if version := skill_versions(skill).defer(None).filter(number=number).first():
         return version
     raise NotFound(f"{skill} has no version {number}.")
 
@@ -53,9 +53,9 @@ def find_evaluation(evaluation_id: UUID, *, actor: Actor) -> Evaluation:
 
 def _for_lists(versions: QuerySet[Version]) -> QuerySet[Version]:
     related = versions.select_related(
-        "submitted_by__added_by", "retry_of", "canary", "evaluation__baseline", "evaluation__experiment__endpoint"
+        "submitted_by__added_by", "retry_of", "answers", "canary", "evaluation__baseline__skill", "evaluation__experiment__endpoint"
     )
-    return related.defer("instructions", "retry_of__instructions", "evaluation__baseline__instructions")
+    return related.defer("instructions", "retry_of__instructions", "answers__instructions", "evaluation__baseline__instructions")
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from memoryhub.accounts.models import Project
 from memoryhub.audit import chain
 from memoryhub.db.locks import lock_until_commit
 from memoryhub.lib.errors import Conflict, Forbidden, Invalid, NotFound, passes
+from skills.gating.arms import Production
 from skills.gating.staleness import circumstances_of, has_corrected_cases, present_circumstances, why_stale
 from skills.models import SERVABLE, UNDECIDED, Skill, State, Version
 from skills.versions import notices
@@ -28,6 +29,7 @@ class Action(StrEnum):
     FAIL = "fail"
     APPROVE = "approve"
     REJECT = "reject"
+    REQUEST_CHANGES = "request_changes"
     WITHDRAW = "withdraw"
     CANARY = "canary"
     STOP = "stop"
@@ -67,8 +69,9 @@ TRANSITIONS = {
     Action.FINISH: Transition((State.EVALUATING,), State.CANDIDATE, None, "finished"),
     Action.FAIL: Transition((State.EVALUATING, State.CANDIDATE), State.REJECTED, None, "failed", needs_reason=True),
     Action.APPROVE: Transition((State.CANDIDATE,), State.APPROVED, Right.REVIEW, "approved", needs_fresh_evidence=True),
-    Action.REJECT: Transition(_OPEN, State.REJECTED, Right.REVIEW, "rejected", needs_reason=True),
-    Action.WITHDRAW: Transition(_OPEN, State.WITHDRAWN, Right.SUBMIT, "withdrawn"),
+    Action.REJECT: Transition((*_OPEN, State.RETURNED), State.REJECTED, Right.REVIEW, "rejected", needs_reason=True),
+    Action.REQUEST_CHANGES: Transition(_OPEN, State.RETURNED, Right.REVIEW, "returned for changes", needs_reason=True),
+    Action.WITHDRAW: Transition((*_OPEN, State.RETURNED), State.WITHDRAWN, Right.SUBMIT, "withdrawn"),
     Action.CANARY: Transition(
         (State.APPROVED, State.CANARY), State.CANARY, Right.REVIEW, "put in canary", needs_fresh_evidence=True
     ),
@@ -115,7 +118,7 @@ def locked(version: Version) -> Iterator[Version]:
         yield lock_skill(version.skill_id).versions.get(id=version.id)
 
 
-def check(version: Version, action: Action, actor: Actor) -> None:
+def check(version: Version, action: Action, actor: Actor, production: Production | None = None) -> None:
     """Refuse unless this actor may take this action on the version in its present state."""
     transition = TRANSITIONS[action]
     if transition.right is None:
@@ -133,7 +136,7 @@ def check(version: Version, action: Action, actor: Actor) -> None:
         )
     if transition.target in _TOWARDS_AGENTS:
         require_in_service(version.skill)
-    if transition.needs_fresh_evidence and (why := why_stale(version)):
+    if transition.needs_fresh_evidence and (why := why_stale(version, production)):
         raise Conflict(f"{why} Evaluate it again.", code="stale")
     is_repeat = action == Action.EVALUATE and version.state != State.DRAFT
     if is_repeat and not (
@@ -177,7 +180,9 @@ def move(
     for name, value in fields.items():
         setattr(version, name, value)
     before = version.state
-    version.state, version.state_since, version.state_reason = transition.target, timezone.now(), reason
+    version.state, version.state_since = transition.target, timezone.now()
+    # Everyone reads a state's reason, and other reviewers are still blind to a returned version.
+    version.state_reason = "" if version.state == State.RETURNED else reason
     version.save()
     if before == State.CANARY and version.state != State.CANARY:
         version.canaries.filter(ended_at=None).update(ended_at=version.state_since)

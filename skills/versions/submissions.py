@@ -17,7 +17,7 @@ from skills.bundles.bundle import Bundle
 from skills.bundles.manifest import Manifest, Problem, is_valid_name, read_manifest, suggested_name
 from skills.bundles.placement import read_placement
 from skills.gating.staleness import is_same_test, present_circumstances
-from skills.models import ON_ITS_WAY, File, Skill, State, Version, named
+from skills.models import AWAITS_CHANGES, ON_ITS_WAY, File, Skill, State, Version, named
 from skills.versions.lifecycle import lock_names, lock_skill, require_in_service
 
 
@@ -25,12 +25,15 @@ def submit_again(version: Version, *, actor: Actor, note: str = "") -> Version:
     """Make a new draft of an earlier version's files, as `git revert` would."""
     if (bundle := version.bundle()) is None:
         raise Conflict(f"{version.label} was purged, so there is nothing to submit.")
-    return submit(bundle, actor=actor, name=version.skill.name, note=note or f"The same as {version.label}.")
+    return submit(bundle, actor=actor, name=version.skill.name, note=note or f"The same as {version.label}.", edited=version)
 
 
 @transaction.atomic
-def submit(bundle: Bundle, *, actor: Actor, name: str | None = None, note: str = "", proposed: bool = False) -> Version:
-    """Store a bundle as the skill's next draft, and make the skill if it is new. A proposer sets `proposed`."""
+def submit(bundle: Bundle, *, actor: Actor, name: str | None = None, note: str = "", proposed: bool = False, edited: Version | None = None) -> Version:
+    """Store a bundle as the skill's next draft, and make the skill if it is new.
+
+    A proposer sets `proposed`, and an editor names the version that was `edited`.
+    """
     actor.require(Right.SUBMIT)
     manifest = read_manifest(bundle)
     known = actor.project.skills.filter(named(name)).first() if name else None
@@ -61,6 +64,7 @@ def submit(bundle: Bundle, *, actor: Actor, name: str | None = None, note: str =
         submitted_by=actor.account,
         submitter_reads_holdout=actor.role_allows(Right.REVIEW),
         retry_of=retry_of,
+        answers=_returned_version(skill, edited, actor),
     )
     File.objects.bulk_create(
         File(version=version, path=path, content=content, is_executable=path in bundle.executable)
@@ -135,6 +139,12 @@ def _refuse_repeat(skill: Skill, bundle: Bundle) -> Version | None:
                 code="identical",
             )
     return twins.first()
+
+
+def _returned_version(skill: Skill, edited: Version | None, actor: Actor) -> Version | None:
+    """The returned version that a new draft answers: the one that was edited, or else the submitter's own latest."""
+    waiting = skill.versions.filter(AWAITS_CHANGES)
+    return (edited and waiting.filter(id=edited.id).first()) or waiting.filter(submitted_by=actor.user).first()
 
 
 def _keep_bundled_cases(bundle: Bundle, skill: Skill, actor: Actor) -> list[Problem]:

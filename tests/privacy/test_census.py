@@ -9,7 +9,7 @@ PERSONAL = {
     "evolution": "Card Cluster Contrast Diagnosis Member",
     "memory": "Alias Extraction Flag Memory MemoryConflict Passage Recall Revision Subject",
     "notices": "Notice",
-    "reviews": "Approval Comment",
+    "reviews": "Approval Comment Pair",
     "skills": "Attachment Observation Suggestion Use Version",
     "trajectories": "Run",
 }
@@ -23,7 +23,7 @@ NOT_PERSONAL = {
     "llm": "Endpoint",
     "memory": "Rules",
     "notices": "Delivery Receipt Subscription Webhook",
-    "reviews": "OpenedLoss Pair Reading Review",
+    "reviews": "OpenedLoss Reading Review",
     "skills": "Canary Evaluation Policy RerunSchedule Skill",
     "status": "Heartbeat",
     "trajectories": "Rules",

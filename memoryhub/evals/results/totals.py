@@ -21,6 +21,8 @@ DOUBTS: dict[str, str] = {
     Finding.UNCONFIRMED: "Unconfirmed",
     Finding.WEAKNESS: "Existing weakness",
 }
+# One arm both passed and failed it.
+FLAKY = Q(baseline_failed__range=(1, F("baseline_runs") - 1)) | Q(candidate_failed__range=(1, F("candidate_runs") - 1))
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from memoryhub.accounts.access import Actor, Right
 from memoryhub.evals.models import FrozenCase, Outcome, Status, TrialStatus
 from memoryhub.evolution.cards import library
 from memoryhub.evolution.material import injections_in
-from memoryhub.evolution.models import Card, Proposal
+from memoryhub.evolution.models import Card, Edit, Proposal
 from memoryhub.lib.text.prompt_injection import looks_like_injection
 from memoryhub.runs.models import Run
 from reviews.blinding import Reader
@@ -55,11 +55,15 @@ class Injection:
 class Evidence:
     hypothesis: str
     passages: list[Passage]
-    orders: list[Injection]
 
-    @property
-    def doubtful(self) -> list[Passage]:
-        return [passage for passage in self.passages if passage.may_contradict]
+
+@dataclass(frozen=True)
+class Warnings:
+    """What a reviewer of a drafted version must know before deciding."""
+
+    orders: list[Injection]
+    # Each passage that may contradict the draft, with the statements in question.
+    contradictions: list[tuple[str, list[str]]]
 
 
 def proposal_of(version: Version) -> Proposal | None:
@@ -68,9 +72,7 @@ def proposal_of(version: Version) -> Proposal | None:
 
 def evidence_for(reader: Reader, proposal: Proposal | None) -> Evidence | None:
     """A draft's edits, the cards behind them and their effects. None while blind, or if runs may not be read."""
-    if proposal is None or (version := proposal.version) is None or version.is_purged:
-        return None
-    if reader.is_blind_to(version) or not reader.actor.can(Right.READ_CASES):
+    if proposal is None or (version := proposal.version) is None or not _may_read(reader, version):
         return None
     evaluation = current_evaluation(version)
     results = cases(reader, evaluation).visible if evaluation else FrozenCase.objects.none()
@@ -84,11 +86,23 @@ def evidence_for(reader: Reader, proposal: Proposal | None) -> Evidence | None:
         )
         for edit in proposal.edits.prefetch_related("cards")
     ]
-    taught = Card.objects.filter(edits__proposal=proposal)
+    return Evidence(version.note, passages)
+
+
+def warnings_for(reader: Reader, version: Version) -> Warnings | None:
+    """Prompt injections in a drafted version's runs, and its contradictions. None if it has no evidence to read."""
+    edits = Edit.objects.filter(proposal__version=version).select_related("proposal__version")
+    if not (_may_read(reader, version) and edits):
+        return None
+    taught = Card.objects.filter(edits__proposal__version=version)
     cited = models.Q(contrasts_as_failed__card__in=taught) | models.Q(contrasts_as_successful__card__in=taught)
     runs = Run.objects.filter(id__in=Run.objects.filter(cited).values("id")).defer("parts")
     injections = [Injection(run, text) for run in runs.iterator(20) for text in injections_in(run)]
-    return Evidence(version.note, passages, injections)
+    return Warnings(injections, [(edit.text, edit.contradicts) for edit in edits if edit.doubts])
+
+
+def _may_read(reader: Reader, version: Version) -> bool:
+    return not (version.is_purged or reader.is_blind_to(version)) and reader.actor.can(Right.READ_CASES)
 
 
 def archive_refuted() -> None:

@@ -48,6 +48,7 @@ from memoryhub.lib.errors import OUR_FAULT, Conflict, Invalid, Refusal, TooLarge
 from memoryhub.llm import health
 from memoryhub.llm.chat import CallFailed
 from memoryhub.runs.models import Run
+from reviews import pair_notes
 from skills.models import ON_ITS_WAY, SERVABLE, Skill, State, Version
 from skills.production.attaching import runs_of_skill
 from skills.versions import submissions
@@ -60,7 +61,7 @@ CASES_A_CARD = 2
 _MOST_SKIMMED = 2000
 # No lesson in a skill would mend these.
 _NOT_THE_SKILL_S = (Cause.STALE_MEMORY, Cause.POLICY)
-_NOT_AGAIN = (*ON_ITS_WAY, State.REJECTED, State.QUARANTINED)
+_NOT_AGAIN = (*ON_ITS_WAY, State.RETURNED, State.REJECTED, State.QUARANTINED)
 
 
 def waiting() -> list[UUID]:
@@ -206,6 +207,7 @@ class _Attempt:
             self.asker.ask,
             offered=offered,
             rejected=[edit.text for edit in rejected.order_by("-id")[: methods.MOST_LESSONS]],
+            notes=pair_notes.for_proposer(self.skill)[: methods.MOST_LESSONS] if self.skill else [],
             is_wary=any(injections_in(run) for card in cards for run in self._failures_of(card)),
         )
 

@@ -152,6 +152,7 @@ def reflect(
     offered: Collection[str],
     rejected: Sequence[str],
     is_wary: bool,
+    notes: Sequence[str] = (),
 ) -> Change:
     """Have a model make one small edit to a skill, taught by the cards.
 
@@ -161,7 +162,8 @@ def reflect(
     shown = [{"number": number, "cue": card.cue, "lesson": card.lesson} for number, card in enumerate(cards, start=1)]
     skill = {"description": read_manifest(base).description, "instructions": body}
     # Not why they were rejected: a reviewer's reason can speak of the holdout.
-    answer = ask(PROMPT, {**skill, "cards": shown, "rejected_edits": [*rejected]})
+    earlier = {"rejected_edits": [*rejected]} | ({"reviewers_notes_on_earlier_edits": [*notes]} if notes else {})
+    answer = ask(PROMPT, {**skill, "cards": shown, **earlier})
     old, new, description, hypothesis = (text_at(answer, name) for name in ("old", "new", "description", "hypothesis"))
     if is_wary:
         new, description = without_injections(new), without_injections(description)

@@ -52,6 +52,11 @@ def key_terms(text: str) -> list[str]:
     return list(dict.fromkeys(map(_stem, telling or words)))
 
 
+def telling_terms(text: str) -> set[str]:
+    """The terms that say what a text is about: no word such as “the”, and no lone Chinese character."""
+    return {_stem(word) for word in _words(text) if not (_is_common(word) or _CJK_CHARACTER.fullmatch(word))}
+
+
 def estimate_tokens(text: str) -> int:
     """About how many tokens a text has: one for each CJK character, and one for four bytes of anything else."""
     rest, characters = _CJK_CHARACTER.subn("", text)

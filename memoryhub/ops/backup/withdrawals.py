@@ -166,6 +166,7 @@ STEPS = {
     # A rollback can pass over the version that the backup has live.
     "version.restore": Step(_on_versions(publishing.serve_again), overruled_by=_MADE_LIVE),
     "version.reject": Step(_on_versions(decisions.reject), overruled_by=("version.approve",)),
+    "version.request_changes": Step(_on_versions(decisions.reject), overruled_by=("version.approve",)),
     "version.withdraw": Step(_on_versions(decisions.reject), overruled_by=("version.approve",)),
     "version.stop": Step(_on_versions(canaries.stop), overruled_by=("version.canary",)),
     "version.purge": Step(_on_versions(purging.purge)),

@@ -12,6 +12,7 @@ from memoryhub.api.base import Resource
 from memoryhub.api.schema import ANY_FILE, detail_route
 from memoryhub.evals.models import Outcome
 from memoryhub.http.downloads import download
+from memoryhub.lib import limits
 from reviews import pair_sampling, queue, results, voting
 from reviews.models import Choice, Review
 
@@ -32,6 +33,7 @@ class PairSerializer(serializers.Serializer):
     id = serializers.UUIDField()
     position = serializers.IntegerField()
     input = serializers.CharField()
+    messages = serializers.ListField(child=serializers.DictField(), help_text="The input, as chat messages.")
     expected = serializers.CharField()
     rubrics = serializers.ListField(child=serializers.CharField())
     environment = serializers.DictField(help_text="The case's tools and files.")
@@ -42,6 +44,7 @@ class PairSerializer(serializers.Serializer):
     left_files = BlindFileSerializer(many=True)
     right_files = BlindFileSerializer(many=True)
     choice = serializers.ChoiceField(Choice.choices, allow_null=True)
+    note = serializers.CharField()
 
 
 class RevealedVoteSerializer(serializers.Serializer):
@@ -70,7 +73,18 @@ class ReviewSerializer(serializers.Serializer):
 
 class VoteSerializer(serializers.Serializer):
     pair = serializers.UUIDField()
-    choice = serializers.ChoiceField(Choice.choices)
+    choice = serializers.ChoiceField(Choice.choices, default=None, allow_null=True, help_text="Needed unless there is a note.")
+    note = serializers.CharField(
+        required=False,
+        allow_blank=True,
+        max_length=limits.REMARK_CHARACTERS,
+        help_text="The author reads it after the decision, less the holdout's words. Left out, it stays as it is.",
+    )
+
+    def validate(self, body: dict[str, Any]) -> dict[str, Any]:
+        if body["choice"] is None and "note" not in body:
+            raise serializers.ValidationError({"choice": "Give a choice, a note, or both."})
+        return body
 
 
 class Reviews(Resource):
@@ -82,10 +96,10 @@ class Reviews(Resource):
 
     @detail_route("post", request=VoteSerializer, responses=VoteSerializer)
     def votes(self, request: Request) -> Response:
-        """Cast a vote, or change it."""
+        """Cast a vote on a pair, leave a note on it, or change either."""
         review, body = self._review(), self.body(VoteSerializer)
-        voting.vote(review, body["pair"], body["choice"], actor=self.actor)
-        return self.reply(body, VoteSerializer)
+        pair = voting.vote(review, body["pair"], body["choice"], actor=self.actor, note=body.get("note"))
+        return self.reply({"pair": pair.id, "choice": pair.choice or None, "note": pair.note}, VoteSerializer)
 
     @detail_route("post", request=None)
     def lock(self, request: Request) -> Response:

@@ -184,6 +184,11 @@ class Transitions(VersionResource):
         """Add your approval. The version is approved once it has as many as the policy asks for."""
         return self.reply(decisions.approve(self.this_version, actor=self.actor, **self.body(ApproveSerializer)))
 
+    @detail_route("post", "request-changes", request=ReasonSerializer)
+    def request_changes(self, request: Request) -> Response:
+        """Return a version to its author, with your reason and its comments. They answer with a new draft."""
+        return self.reply(decisions.request_changes(self.this_version, actor=self.actor, **self.body(ReasonSerializer)))
+
     @detail_route("post", request=ReasonSerializer)
     def reject(self, request: Request) -> Response:
         """Reject a version. It is kept, with your reason, and can never be published."""

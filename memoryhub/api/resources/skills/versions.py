@@ -18,7 +18,9 @@ from memoryhub.http import version_report
 from memoryhub.http.downloads import download
 from memoryhub.lib import limits
 from memoryhub.lib.errors import Invalid
-from reviews import comments, version_files
+from memoryhub.evals.models import Outcome
+from reviews import comments, pair_notes, version_files
+from reviews.models import Side
 from reviews.blinding import Reader
 from skills.bundles.archives import read_bundles, write_zip
 from skills.bundles.bundle import Bundle
@@ -107,7 +109,22 @@ class CommentSerializer(serializers.Serializer):
     id = serializers.UUIDField(read_only=True)
     author = serializers.CharField(read_only=True)
     text = serializers.CharField(max_length=limits.REMARK_CHARACTERS)
+    path = serializers.CharField(default="", allow_blank=True, help_text="With `line`, for a comment on a line.")
+    line = serializers.IntegerField(default=None, allow_null=True)
+    side = serializers.ChoiceField(
+        Side.choices, default=None, allow_null=True, help_text="`old` for a line of the version that it is compared with."
+    )
+    requests_changes = serializers.BooleanField(read_only=True, help_text="It is why the version was returned.")
     created_at = serializers.DateTimeField(read_only=True)
+
+
+class PairNoteSerializer(serializers.Serializer):
+    reviewer = serializers.CharField()
+    text = serializers.CharField(help_text="Only reviewers get the words that it shares with a holdout case.")
+    left = serializers.CharField(help_text="The version that was on the left.")
+    right = serializers.CharField()
+    outcome = serializers.ChoiceField(Outcome.choices, help_text="What the vote says of the candidate.")
+    case = serializers.CharField(source="case.key", default=None, allow_null=True, help_text="Null if you may not see it.")
 
 
 class VersionResource(Resource):
@@ -187,3 +204,8 @@ class Versions(VersionResource):
     def comment(self, request: Request) -> Response:
         comment = comments.add_comment(self.this_version, **self.body(CommentSerializer), actor=self.actor)
         return self.reply(comment, CommentSerializer, status=201)
+
+    @detail_route("get", responses=PairNoteSerializer(many=True))
+    def notes(self, request: Request) -> Response:
+        """List reviewers' notes on the version's pairs. An author gets them once it is decided."""
+        return self.page(pair_notes.visible_notes(Reader(self.actor), self.this_version), PairNoteSerializer)

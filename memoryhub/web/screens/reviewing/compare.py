@@ -4,13 +4,17 @@ from functools import partial
 
 from django import forms
 from django.http import Http404, HttpResponse
-from django.shortcuts import render
+from django.shortcuts import redirect, render
 
 from memoryhub.accounts.access import Right
 from memoryhub.evals.results.outcomes import NEEDS_VOTES
 from memoryhub.evals.specs import Role
 from memoryhub.lib.errors import Invalid
 from memoryhub.web.pages import ProjectRequest, action_page, bind, form_page, go, link, paginate, project_page
+from memoryhub.lib import limits
+from memoryhub.web.forms import remark
+from memoryhub.web.rendering import side_by_side
+from memoryhub.web.screens.reviewing.switches import wants_raw_text
 from reviews import pair_sampling, voting
 from reviews.models import Choice, Discount, Review
 from skills.models import Version
@@ -18,7 +22,10 @@ from skills.models import Version
 
 class VoteForm(forms.Form):
     pair = forms.UUIDField()
-    choice = forms.ChoiceField(choices=Choice.choices)
+    choice = forms.ChoiceField(choices=Choice.choices, required=False)
+    note = remark(required=False)
+    # Every way off the page posts this form, so that a note is never lost.
+    then = forms.ChoiceField(choices=[(each, each) for each in ("back", "next", "finish", "raw", "rendered")], required=False)
 
 
 @project_page
@@ -30,16 +37,17 @@ def start(request: ProjectRequest, version: Version) -> HttpResponse:
 def pair(request: ProjectRequest, version: Version, position: int) -> HttpResponse:
     review = voting.start_review(version, actor=request.actor)
     if request.method == "POST":
-        if not (form := VoteForm(request.POST)).is_valid():
-            raise Invalid("That is not a vote. Go back, and choose one of the four buttons.")
-        voting.vote(review, form.cleaned_data["pair"], form.cleaned_data["choice"], actor=request.actor)
-        return _onward(request, review, after=position)
+        return _vote(request, review, position)
     if not (pairs := pair_sampling.blind_pairs(review, position=position)):
         raise Http404
     context = {
         "version": version,
         "review": review,
-        "pair": pairs[0],
+        "pair": (shown := pairs[0]),
+        "is_raw": (is_raw := wants_raw_text(request)),
+        "outputs": side_by_side(shown.left, shown.right, as_raw=is_raw),
+        "calls_differ": shown.left_actions != shown.right_actions,
+        "longest_note": limits.REMARK_CHARACTERS,
         "choices": Choice.choices,
         "total": review.pairs.count(),
         "voted": review.pairs.exclude(choice="").count(),
@@ -81,10 +89,31 @@ def look_early(request: ProjectRequest, version: Version) -> HttpResponse:
         partial(voting.look_early, version),
         title=f"Look at {version} before voting",
         intro="You will see the gates, the diff and which output is whose. This is recorded, and your votes on "
-        "this version will not count. You can still approve or reject.",
+        "this version will not count. You can still decide on it.",
         button="Show me the results",
         back=link(request.actor.project, "version", version),
     )
+
+
+def _vote(request: ProjectRequest, review: Review, position: int) -> HttpResponse:
+    form = VoteForm(request.POST)
+    if not form.is_valid() and "note" in form.errors:
+        raise Invalid(f"A note can have {limits.REMARK_CHARACTERS:,} characters at most. Go back, and shorten it.")
+    choice, then = form.cleaned_data.get("choice"), form.cleaned_data.get("then")
+    if form.errors or not (choice or then):
+        raise Invalid("That is not a vote. Go back, and choose one of the four buttons.")
+    note = form.cleaned_data["note"] if "note" in form.data else None
+    if choice or note is not None:
+        voting.vote(review, form.cleaned_data["pair"], choice or None, actor=request.actor, note=note)
+    version = review.evaluation.version
+    match then:
+        case "back" | "next":
+            return go(request, "pair", version, max(position + (1 if then == "next" else -1), 1))
+        case "finish":
+            return go(request, "lock", version)
+        case "raw" | "rendered":
+            return redirect(f"{request.path}?text={then}")
+    return _onward(request, review, after=position)
 
 
 def _onward(request: ProjectRequest, review: Review, *, after: int) -> HttpResponse:

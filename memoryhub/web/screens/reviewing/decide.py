@@ -1,134 +1,270 @@
-"""Decide: one version, the evidence for it, and the next step."""
+"""Decide: whether one version should ship, with a tab each for its changes, cases, evidence and history."""
 
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 from django import forms
-from django.db.models import Case, Q, When
+from django.db.models import Count, Q, prefetch_related_objects
 from django.http import HttpResponse
 from django.shortcuts import render
 
-from memoryhub.accounts.access import Right
+from memoryhub.accounts.access import Actor, Right
 from memoryhub.campaigns.browsing import maker_of
 from memoryhub.evals.execution import experiments
 from memoryhub.evals.models import Outcome
+from memoryhub.evals.results.totals import FLAKY
 from memoryhub.evals.specs import Role
-from memoryhub.evolution.proposals.evidence import evidence_for, proposal_of
+from memoryhub.evolution.proposals.evidence import evidence_for, proposal_of, warnings_for
+from memoryhub.http.filters import ResultFilter
 from memoryhub.lib.errors import Refusal
-from memoryhub.web.forms import remark
-from memoryhub.web.pages import ProjectRequest, action_page, bind, link, project_page
+from memoryhub.web.forms import OptionalReasonForm, remark
+from memoryhub.web.pages import ProjectRequest, action_page, bind, link, paginate, project_page, show_list
+from memoryhub.web.screens.reviewing.evaluations import worst_first
 from memoryhub.web.screens.reviewing.steps import ApproveForm
-from reviews import adoption, comments, decisions, imported_results, version_files, voting
-from reviews import results as reviews_results
+from memoryhub.web.screens.reviewing.switches import wants_split_diff
+from reviews import adoption, audit_log, comments, decisions, imported_results, pair_notes, results, version_files, voting
 from reviews.blinding import Reader
+from reviews.models import Comment, Side
 from reviews.ownership import is_own
-from reviews.queue import Step, queue
+from reviews.queue import Item, Step, next_step
+from reviews.version_files import Changes
+from skills.bundles.diff import Hunk, Line
 from skills.gating import gates
+from skills.gating.arms import Production
+from skills.gating.policy import thaw
 from skills.gating.staleness import has_corrected_cases, why_stale
-from skills.models import ON_ITS_WAY, Version
-from skills.serving.harness import why_over_budget, why_second_architecture
+from skills.models import ON_ITS_WAY, Purpose, State, Version
+from skills.releases import canaries
+from skills.serving.harness import cost_of, why_over_budget, why_second_architecture
 from skills.versions.lifecycle import Action, is_allowed
 
-CASES_SHOWN = 12
-_WORST_FIRST = (
-    Outcome.LOSS,
-    Outcome.UNCONFIRMED,
-    Outcome.UNSCORED,
-    Outcome.UNVOTED,
-    Outcome.BOTH_FAIL,
-    Outcome.WIN,
-    Outcome.BOTH_PASS,
+# Whether these are allowed takes no query.
+_PLAIN_STEPS = (
+    *(Action.REJECT, Action.REQUEST_CHANGES, Action.WITHDRAW),
+    *(Action.EMERGENCY, Action.QUARANTINE, Action.REINSTATE, Action.PURGE),
+)
+# Each is a label, a filter of the list as it is in the address, and the cases that it lets through.
+_KINDS_OF_CASE = (
+    ("All", {}, Q()),
+    ("Losses", {"outcome": Outcome.LOSS}, Q(outcome=Outcome.LOSS)),
+    ("Wins", {"outcome": Outcome.WIN}, Q(outcome=Outcome.WIN)),
+    ("Flaky", {"flaky": "true"}, FLAKY),
+    *((each.label, {"outcome": each}, Q(outcome=each)) for each in Outcome if each not in (Outcome.LOSS, Outcome.WIN)),
 )
 
 
 class CommentForm(forms.Form):
     text = remark(required=True, label="Add a comment")
+    path = forms.CharField(required=False, strip=False, widget=forms.HiddenInput)
+    line = forms.IntegerField(required=False, widget=forms.HiddenInput)
+    side = forms.ChoiceField(required=False, choices=Side.choices, widget=forms.HiddenInput)
+
+
+@dataclass(frozen=True)
+class DiscussedLine(Line):
+    """A line of the diff with its comments, and whether the form for another is open beneath it."""
+
+    comments: Sequence[Comment]
+    has_form: bool
 
 
 @project_page
 def detail(request: ProjectRequest, version: Version) -> HttpResponse:
+    reader, production = Reader(request.actor), Production(request.actor.project)
+    context = _heading(reader, version, production) | _verdict(reader, version) | _size(reader, version)
+    is_open = version.state in ON_ITS_WAY
+    context |= {
+        "note": results.note(reader, version),
+        "warnings": warnings_for(reader, version),
+        "corrected": has_corrected_cases(version),
+        "no_room": is_open and (why_over_budget(version) or why_second_architecture(version)),
+        "comments": comments.visible_comments(reader, version),
+        "comment_form": CommentForm(),
+        "notes": [] if is_open else pair_notes.visible_notes(reader, version),
+        "answer": version.state == State.RETURNED and version.answered_by.first(),
+    }
+    if (is_open or version.state == State.RETURNED) and not (context["answer"] or version.skill.is_retired):
+        context |= _next_step(request.actor, version, production)
+    if version.state == State.DRAFT or any(map(context.get, ("stale", "corrected", "nothing_compared"))):
+        context["may"]["evaluate"] = is_allowed(version, Action.EVALUATE, request.actor)
+        context["may"]["import"] = imported_results.may_import(version, request.actor)
+    if version.evaluation is None or version.evaluation.purpose == Purpose.ADOPTION:
+        adoptable = adoption.adoptable(request.actor).filter(skill=version.skill)
+        context["may"]["adopt"] = request.actor.can(Right.REVIEW) and version in adoptable
+    if version.evaluation and (version.state != State.CANDIDATE or context["approvers"] > 1):
+        context["approvals"] = results.approvals(reader, version)
+    return render(request, "versions/decision.html", context)
+
+
+@project_page
+def changes(request: ProjectRequest, version: Version) -> HttpResponse:
+    reader = Reader(request.actor)
+    context = _heading(reader, version) | _size(reader, version)
+    if found := context.get("changes"):
+        asked = {name: request.GET.get(name, "") for name in ("path", "side", "line")}
+        on_lines = comments.visible_comments(reader, version).exclude(line=None)
+        context["changes"], context["elsewhere"] = _discussed(found, on_lines, tuple(asked.values()))
+        context["newest"] = max(on_lines, key=lambda each: each.created_at, default=None)
+        context |= {"is_split": wants_split_diff(request), "line_form": CommentForm(initial=asked)}
+    return render(request, "versions/changes.html", context)
+
+
+@project_page
+def cases(request: ProjectRequest, version: Version) -> HttpResponse:
+    reader = Reader(request.actor)
+    context = _heading(reader, version)
+    if (evaluation := context["evaluation"]) and (doubts := results.doubts(reader, evaluation)) is not None:
+        context |= {"is_done": True, "doubts": doubts, "notes": pair_notes.visible_notes(reader, version)}
+        if version.state == State.CANDIDATE and request.actor.can(Right.REVIEW):
+            context["unopened"] = decisions.unopened_losses(version, request.actor)
+        if request.actor.can(Right.READ_CASES):
+            context |= _case_list(request, reader, version)
+    return show_list(request, "versions/cases.html", context)
+
+
+@project_page
+def evidence(request: ProjectRequest, version: Version) -> HttpResponse:
     reader, proposal = Reader(request.actor), proposal_of(version)
-    may = {action.value: is_allowed(version, action, request.actor) for action in Action}
-    may["withdraw"] &= is_own(version, request.actor)
-    context = {
-        "version": version,
+    context = _heading(reader, version) | _verdict(reader, version)
+    context |= {
         "proposal": proposal,
         "campaign": maker_of(version),
         "evidence": evidence_for(reader, proposal),
-        "is_blind": reader.is_blind_to(version),
-        "stale": why_stale(version),
-        "corrected": has_corrected_cases(version),
-        "note": reviews_results.note(reader, version),
-        "is_adoptable": request.actor.can(Right.REVIEW)
-        and version in adoption.adoptable(request.actor).filter(skill=version.skill),
         "evaluations": version.evaluations.select_related("experiment", "baseline")[:10],
-        "reviews": reviews_results.locked_reviews(reader, version),
-        "approvals": reviews_results.approvals(reader, version),
-        "comments": comments.visible_comments(reader, version),
-        "no_room": version.state in ON_ITS_WAY and (why_over_budget(version) or why_second_architecture(version)),
-        "comment_form": CommentForm(),
-        "may": may,
-        "may_import": may[Action.EVALUATE] and imported_results.may_import(version, request.actor),
-        **_next_step(request, version),
-        **_results(reader, version),
+        "reviews": results.locked_reviews(reader, version),
+        "approvals": results.approvals(reader, version),
     }
-    if not (version.is_purged or reader.is_blind_to(version)):
-        context["changes"] = version_files.changes(reader, version_files.default_base(version), version)
-    return render(request, "versions/detail.html", context)
+    if evaluation := context["evaluation"]:
+        context |= {"report": results.report(reader, evaluation), "solvers": results.by_solver(reader, evaluation)}
+    return render(request, "versions/evidence.html", context)
+
+
+@project_page
+def history(request: ProjectRequest, version: Version) -> HttpResponse:
+    reader = Reader(request.actor)
+    page = paginate(request, audit_log.entries(reader).filter(object_id=version.id).order_by("-sequence"))
+    context = _heading(reader, version) | {"page": page, "events": [audit_log.event(entry) for entry in page]}
+    return render(request, "versions/history.html", context)
 
 
 @project_page
 def comment(request: ProjectRequest, version: Version) -> HttpResponse:
     request.actor.require(Right.AUTHOR)
-    form, back = bind(CommentForm, request), link(request.actor.project, "version", version)
+    form, address = bind(CommentForm, request), partial(link, request.actor.project)
+    is_on_a_line = bool(form.data.get("line"))
+    back = f"{address('changes', version)}#newest" if is_on_a_line else address("version", version)
     add = partial(comments.add_comment, version)
     return action_page(
         request, form, add, title=f"Comment on {version}", button="Comment", say="Comment added.", back=back
     )
 
 
-def _next_step(request: ProjectRequest, version: Version) -> dict[str, Any]:
-    item = next(iter(queue(request.actor, Q(id=version.id))), None)
-    if item is None or item.step != Step.DECIDE:
+def _heading(reader: Reader, version: Version, production: Production | None = None) -> dict[str, Any]:
+    """What every tab shows."""
+    reader.actor.require(Right.INSPECT)
+    prefetch_related_objects([version], "coauthors")
+    if evaluation := results.current_evaluation(version):
+        evaluation.version = version  # Or it would be read again.
+    may = {action.value: is_allowed(version, action, reader.actor) for action in _PLAIN_STEPS}
+    owns = is_own(version, reader.actor)
+    may |= {"withdraw": may["withdraw"] and owns, "request_changes": may["request_changes"] and not owns}
+    return {
+        "version": version,
+        "evaluation": evaluation,
+        "is_blind": reader.is_blind_to(version),
+        "stale": why_stale(version, production),
+        "may": may,
+    }
+
+
+def _verdict(reader: Reader, version: Version) -> dict[str, Any]:
+    if (evaluation := results.current_evaluation(version)) is None:
+        return {"approvers": 0}
+    decided, tallies = results.gates(reader, evaluation) or [], results.tallies_by_role(reader, evaluation)
+    has_results = any(tally.n for tally in tallies.values())
+    return {
+        "progress": version.state == State.EVALUATING and experiments.progress(evaluation.experiment),
+        "gates": decided,
+        "open_gates": [gate for gate in decided if gate.result != gates.Result.PASS],
+        "passed_gates": [gate for gate in decided if gate.result == gates.Result.PASS],
+        "nothing_compared": not has_results and results.why_nothing_was_compared(reader, evaluation),
+        "is_gain": gates.shows_gain(decided),
+        "verdict": decided and gates.verdict(decided, evaluation.baseline_label),
+        "holdout": tallies.get(Role.HOLDOUT),
+        "approvers": thaw(evaluation.policy).approvers,
+    }
+
+
+def _size(reader: Reader, version: Version) -> dict[str, Any]:
+    if version.is_purged or reader.is_blind_to(version):
+        return {}
+    base = version_files.default_base(version)
+    tokens = [cost.always + cost.loaded for cost in map(cost_of, filter(None, (version, base)))]
+    return {"changes": version_files.changes(reader, base, version), "more_tokens": tokens[0] - sum(tokens[1:])}
+
+
+def _next_step(actor: Actor, version: Version, production: Production) -> dict[str, Any]:
+    standing = decisions.standings([version], actor)[version.id]
+    item = Item(version, *next_step(version, actor, standing, production))
+    if item.step == Step.PUBLISH:
+        return {"item": item, "publish_form": OptionalReasonForm(), "most_percent": canaries.MOST_PERCENT}
+    if item.step != Step.DECIDE:
         return {"item": item}
     try:
-        decisions.check_approval(version, request.actor)
+        decisions.check_approval(version, actor, standing, production)
     except Refusal as refusal:
-        return {
-            "item": item,
-            "cannot_approve": refusal.message,
-            "unopened": decisions.unopened_losses(version, request.actor),
-        }
+        return {"item": item, "cannot_approve": refusal.message, "must_open": refusal.code == "open_first"}
     return {"item": item, "approve_form": ApproveForm(version=version)}
 
 
-def _results(reader: Reader, version: Version) -> dict[str, Any]:
-    if (evaluation := reviews_results.current_evaluation(version)) is None:
-        return {}
-    decided = reviews_results.gates(reader, evaluation)
-    results = {
-        "evaluation": evaluation,
-        "progress": experiments.progress(evaluation.experiment),
-        "gates": decided,
-        "nothing_compared": reviews_results.why_nothing_was_compared(reader, evaluation),
-        "has_failed": any(gate.result == gates.Result.FAIL for gate in decided or ()),
-        "is_gain": gates.shows_gain(decided or ()),
-        "verdict": decided and gates.verdict(decided, evaluation.baseline_label),
-        "totals": reviews_results.totals(reader, evaluation),
-        "doubts": reviews_results.doubts(reader, evaluation),
-        "report": reviews_results.report(reader, evaluation),
-        "solvers": reviews_results.by_solver(reader, evaluation),
-        "my_votes": reviews_results.revealed_votes(reader, voting.my_review(version, reader.actor)),
+def _discussed(changes: Changes, on_lines: Iterable[Comment], asked: tuple[str, ...]) -> tuple[Changes, list[Comment]]:
+    """The changes with each comment at its line, and the comments whose lines they do not show."""
+    threads, elsewhere = defaultdict(list), []
+    for each in on_lines:
+        # The old side may be another version by now.
+        if each.line_of_id in (version.id for version in (changes.old, changes.new) if version):
+            threads[each.path, str(each.side), str(each.line)].append(each)
+        else:
+            elsewhere.append(each)
+
+    def discussed(path: str, line: Line) -> DiscussedLine:
+        places = [(path, Side.OLD.value, str(line.old_number)), (path, Side.NEW.value, str(line.new_number))]
+        found = [each for place in places for each in threads.pop(place, ())]
+        return DiscussedLine(**vars(line), comments=found, has_form=asked in places)
+
+    files = [
+        replace(file, hunks=[Hunk([discussed(file.path, line) for line in hunk.lines]) for hunk in file.hunks])
+        for file in changes.files
+    ]
+    return replace(changes, files=files), [*elsewhere, *(each for thread in threads.values() for each in thread)]
+
+
+def _case_list(request: ProjectRequest, reader: Reader, version: Version) -> dict[str, Any]:
+    found = results.cases(reader, version.gating_evaluation)
+    filters = ResultFilter(request.GET, worst_first(found.visible))
+    tags = sorted({tag for each in found.visible.values_list("tags", flat=True) for tag in each})
+    filters.form.fields["tag"].widget = forms.Select(choices=[("", "Any"), *zip(tags, tags, strict=True)])
+    searched = {name: request.GET[name] for name in ("q", "role", "tag") if name in request.GET}
+    counts = ResultFilter(searched, found.visible).qs.aggregate(
+        **{str(place): Count("id", filter=where) for place, (_, _, where) in enumerate(_KINDS_OF_CASE)}
+    )
+    chosen = {name: value for name in ("outcome", "flaky") if (value := request.GET.get(name))}
+    votes = results.revealed_votes(reader, voting.my_review(version, request.actor))
+    voted = {vote.case.id: vote.outcome for vote in votes}
+    page = paginate(request, filters.qs.select_related("suite"))
+    return {
+        "filters": [filters.form[name] for name in ("q", "role", "tag") if tags or name != "tag"],
+        "chosen": chosen,
+        "kinds": [
+            {"label": label, "query": query, "count": count, "is_chosen": query == chosen}
+            for (label, query, _), count in zip(_KINDS_OF_CASE, counts.values(), strict=True)
+            if count or query == chosen or label in ("All", "Losses", "Wins", "Flaky")
+        ],
+        "page": page,
+        "rows": [(case, voted.get(case.id)) for case in page],
+        "has_votes": bool(voted),
+        "held_for": found.held_for,
     }
-    if reader.actor.can(Right.READ_CASES):
-        cases = reviews_results.cases(reader, evaluation)
-        worst_first = Case(*(When(outcome=outcome, then=rank) for rank, outcome in enumerate(_WORST_FIRST)))
-        ranked = cases.visible.order_by(worst_first, "key")
-        results["held_for"] = cases.held_for
-        results["case_groups"] = [
-            (title, role.value, ranked.filter(role=role)[:CASES_SHOWN])
-            for title, role in (("Safety cases", Role.SAFETY), ("Probes", Role.PROBE), ("Claimed fixes", Role.SOURCE))
-            # A proposal's evidence lists its fixes.
-            if role != Role.SOURCE or not version.claims.exists()
-        ]
-    return results

@@ -68,7 +68,7 @@ class ApproveForm(OptionalReasonForm):
             self.fields["reason"] = ReasonForm().fields["reason"]
         else:
             del self.fields["waive"]
-            self.fields["reason"].help_text = "Needed only to reject. Kept in the audit log."
+            self.fields["reason"].help_text = "Needed to request changes or reject. Its author reads it."
 
 
 class PublishEarlyForm(ReasonForm):
@@ -88,6 +88,8 @@ class ReasonedStep:
     intro: str
     danger: bool = True
     button: str = ""
+    # The words before the version's name, unless they are the button's.
+    title: str = ""
     # What it asks beyond the table of transitions.
     check: Callable[[Version, Actor], None] | None = None
 
@@ -97,6 +99,14 @@ REASONED_STEPS = {
         canaries.stop, "Everyone receives the live version again. It stays approved.", danger=False
     ),
     Action.REJECT: ReasonedStep(decisions.reject, "It is kept, with your reason, and can never be published."),
+    Action.REQUEST_CHANGES: ReasonedStep(
+        decisions.request_changes,
+        "It returns to its author, with your reason, the comments and the notes on its pairs. They answer with a "
+        "new draft. They may not see the holdout, so do not quote it.",
+        danger=False,
+        button="Request changes",
+        title="Request changes to",
+    ),
     Action.WITHDRAW: ReasonedStep(
         decisions.withdraw,
         "It leaves the queue. If you submit the same files again, they keep the results that they have.",
@@ -140,7 +150,7 @@ def step_with_reason(request: ProjectRequest, version: Version, action: Action) 
         request,
         bind(ReasonForm if transition.needs_reason else OptionalReasonForm, request),
         partial(step.take, version),
-        title=f"{button} {version}",
+        title=f"{step.title or button} {version}",
         intro=step.intro,
         button=button,
         danger=step.danger,

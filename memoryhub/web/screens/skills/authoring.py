@@ -87,7 +87,8 @@ def edit(request: ProjectRequest, version: Version, path: str = "SKILL.md") -> H
         assert old is not None
         content = (text.replace("\n", "\r\n") if "\r\n" in original else text).encode()
         bundle = Bundle({**old.files, path: content}, executable=old.executable)
-        return saved(request, submissions.submit(bundle, name=version.skill.name, actor=request.actor, note=note))
+        draft = submissions.submit(bundle, name=version.skill.name, actor=request.actor, note=note, edited=version)
+        return saved(request, draft)
 
     return form_page(
         request,
