@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 
 from memoryhub.accounts.access import Right
 from memoryhub.accounts.models import User
@@ -12,7 +12,7 @@ from reviews import results
 from reviews.blinding import Reader
 from reviews.models import Pair
 from reviews.voting import outcome_of
-from skills.models import MAY_GET_VOTES, UNDECIDED, Skill, State, Version
+from skills.models import UNDECIDED, Skill, Version
 
 
 @dataclass(frozen=True)
@@ -36,29 +36,28 @@ def visible_notes(reader: Reader, version: Version) -> list[Note]:
     if evaluation is None or reader.is_blind_to(version) or not actor.can(Right.READ_CASES):
         return []
     pairs = _noted().filter(review__evaluation=evaluation)
-    if not (is_decided or reviews) or not (noted := list(pairs if is_decided else pairs.filter(_LOCKED))):
+    if not is_decided:
+        pairs = pairs.exclude(review__locked_at=None) if reviews else pairs.none()
+    if not pairs:
         return []
-    seen = set(results.cases(reader, evaluation).visible.filter(id__in=pairs.values("case")).values_list("id", flat=True))
+    seen = set(
+        results.cases(reader, evaluation).visible.filter(id__in=pairs.values("case")).values_list("id", flat=True)
+    )
     # From a reviewer a case is held back because of another blind review, whose sides its note could give away.
     gets_holdout_notes = not actor.role_allows(Right.REVIEW)
     return [
         _note(pair, pair.note if reviews else pair.shared_note, pair.case if pair.case_id in seen else None)
-        for pair in noted
+        for pair in pairs
         if pair.case_id in seen or (gets_holdout_notes and pair.case.role == Role.HOLDOUT)
     ]
 
 
 def for_proposer(skill: Skill) -> list[str]:
     """The notes on source cases of the skill's decided versions, newest first. Other cases judge a proposer's work."""
-    decided = skill.versions.filter(~Q(state__in=MAY_GET_VOTES) | Q(state=State.RETURNED), is_purged=False)
+    decided = skill.versions.filter(is_purged=False).exclude(state__in=UNDECIDED)
     pairs = _noted().filter(review__evaluation__version__in=decided, case__role=Role.SOURCE).order_by("-created_at")
-    return [
-        f"With the edited skill's answer on the {'left' if pair.left.arm == Arm.CANDIDATE else 'right'}: {pair.shared_note}"
-        for pair in pairs
-    ]
-
-
-_LOCKED = Q(review__locked_at__isnull=False)
+    sides = {Arm.CANDIDATE.value: "left", Arm.BASELINE.value: "right"}
+    return [f"With the edited skill's answer on the {sides[pair.left.arm]}: {pair.shared_note}" for pair in pairs]
 
 
 def _noted() -> QuerySet[Pair]:
@@ -69,4 +68,6 @@ def _noted() -> QuerySet[Pair]:
 def _note(pair: Pair, text: str, case: FrozenCase | None) -> Note:
     labels = [pair.review.evaluation.version.label, pair.review.evaluation.baseline_label]
     left, right = labels if pair.left.arm == Arm.CANDIDATE else reversed(labels)
-    return Note(pair.review.reviewer, text, left, right, outcome_of(pair.choice, pair.left.arm, pair.case.differs), case)
+    return Note(
+        pair.review.reviewer, text, left, right, outcome_of(pair.choice, pair.left.arm, pair.case.differs), case
+    )

@@ -51,7 +51,9 @@ class VersionSerializer(serializers.ModelSerializer):
     evaluation = serializers.UUIDField(source="evaluation_id", allow_null=True)
     submitted_by = serializers.CharField()
     retry_of = serializers.IntegerField(source="retry_of.number", default=None, allow_null=True)
-    answers = serializers.IntegerField(source="answers.number", default=None, allow_null=True, help_text="The returned version that it revises.")
+    answers = serializers.IntegerField(
+        source="answers.number", default=None, allow_null=True, help_text="The returned version that it revises."
+    )
 
     class Meta:
         model = Version

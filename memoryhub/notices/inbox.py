@@ -22,18 +22,30 @@ _FOR_REVIEWERS = (Kind.REVIEW_WANTED, Kind.SAFETY_INCIDENT, Kind.CANARY_BETTER)
 
 def audience(kind: str) -> frozenset[Role]:
     """The roles that get a kind of notice: those who can review if it calls for a decision, or else every person."""
+    if kind == Kind.CHANGES_REQUESTED:
+        return Right.AUTHOR.roles
     return (Right.REVIEW if kind in _FOR_REVIEWERS else Right.INSPECT).roles
 
 
 @transaction.atomic(savepoint=False)
-def notify(project: Project, kind: Kind, text: str, *, path: str, links: Mapping[str, str] | None = None) -> Notice:
+def notify(
+    project: Project,
+    kind: Kind,
+    text: str,
+    *,
+    path: str,
+    links: Mapping[str, str] | None = None,
+    to: Collection[UUID] = (),
+) -> Notice:
     """Put a notice in people's inboxes, and queue its emails and webhooks. `links` are further paths, by label.
 
+    With `to`, only the people with those ids get it.
     Call it inside the transaction that makes the change. It only writes rows, so it waits on no broker.
     """
-    next_steps = [{"label": label, "path": to} for label, to in (links or {}).items()]
+    next_steps = [{"label": label, "path": place} for label, place in (links or {}).items()]
     notice = Notice.objects.create(project=project, kind=kind, text=text, path=path, next_steps=next_steps)
     people = project.memberships.filter(role__in=audience(kind))
+    people = people.filter(user__in=to) if to else people
     Receipt.objects.bulk_create(Receipt(notice=notice, user_id=member.user_id) for member in people)
     deliveries = [Delivery(notice=notice, webhook=hook) for hook in project.webhooks.filter(kinds__contains=[kind])]
     if sending.email_is_set_up():

@@ -17,6 +17,7 @@ from memoryhub.db.records import Record
 
 class Kind(models.TextChoices):
     REVIEW_WANTED = "review_wanted", "Review wanted"
+    CHANGES_REQUESTED = "changes_requested", "Changes requested"
     PUBLISHED = "published", "Published"
     CANARY_STOPPED = "canary_stopped", "Canary stopped"
     ROLLED_BACK = "rolled_back", "Rolled back"

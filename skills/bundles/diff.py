@@ -161,7 +161,11 @@ def shared_runs(old: list[str], new: list[str]) -> list[Match]:
     # Not difflib, which takes a long paragraph's commonest words for noise and then marks all of it as changed.
     blocks = LCSseq.editops(_unwrapped(old), _unwrapped(new)).as_matching_blocks()
     # A lone space between two changed words belongs to the change.
-    return [Match(each.a, each.b, each.size) for each in blocks if each.size > 1 or (each.size and not old[each.a].isspace())]
+    return [
+        Match(each.a, each.b, each.size)
+        for each in blocks
+        if each.size > 1 or (each.size and not old[each.a].isspace())
+    ]
 
 
 def lines_of(text: str) -> list[str]:

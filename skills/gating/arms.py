@@ -66,6 +66,7 @@ class Production:
 
     @cached_property
     def _standing(self) -> list[Version]:
+        """The live versions that are in every request or enforced in code, by name, and then the architecture."""
         found = live_versions(self.project).filter(Q(trigger=Trigger.ALWAYS) | Q(skill__kind=Kind.MEMORY_ARCHITECTURE))
         return sorted(found, key=lambda each: each.skill.kind == Kind.MEMORY_ARCHITECTURE)
 

@@ -14,8 +14,8 @@ from skills.models.suggestions import Fate, Suggestion
 from skills.models.traffic import Canary, Observation, ServedAs, Use, Verdict
 from skills.models.uploads import HeldFile
 from skills.models.versions import (
-    KIND_CHOICES,
     AWAITS_CHANGES,
+    KIND_CHOICES,
     MAY_GET_VOTES,
     ON_ITS_WAY,
     SERVABLE,

@@ -20,11 +20,6 @@ def live_versions(project: Project) -> QuerySet[Version]:
     return live.select_related("skill__suite").order_by("skill__name")
 
 
-def standing_versions(project: Project) -> list[Version]:
-    """The live versions that are in every request or enforced in code, by name. An enforced kind is always on."""
-    return list(live_versions(project).filter(trigger=Trigger.ALWAYS))
-
-
 def kinds_kept_from(actor: Actor) -> list[Kind]:
     """The kinds that the actor is not served. A learning skill instructs the proposer, and no agent runs with it."""
     return [] if actor.can(Right.INSPECT) else [Kind.LEARNING_SKILL]

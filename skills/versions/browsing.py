@@ -53,9 +53,16 @@ def find_evaluation(evaluation_id: UUID, *, actor: Actor) -> Evaluation:
 
 def _for_lists(versions: QuerySet[Version]) -> QuerySet[Version]:
     related = versions.select_related(
-        "submitted_by__added_by", "retry_of", "answers", "canary", "evaluation__baseline__skill", "evaluation__experiment__endpoint"
+        "submitted_by__added_by",
+        "retry_of",
+        "answers",
+        "canary",
+        "evaluation__baseline__skill",
+        "evaluation__experiment__endpoint",
     )
-    return related.defer("instructions", "retry_of__instructions", "answers__instructions", "evaluation__baseline__instructions")
+    return related.defer(
+        "instructions", "retry_of__instructions", "answers__instructions", "evaluation__baseline__instructions"
+    )
 
 
 @dataclass(frozen=True)

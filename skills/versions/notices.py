@@ -1,5 +1,8 @@
 """Which of a version's steps people are told of, and in what words. None tells anything of blind results."""
 
+from collections.abc import Collection
+from uuid import UUID
+
 from django.db.models import F, Q
 from django.template.defaultfilters import pluralize
 from django.urls import reverse
@@ -24,6 +27,11 @@ def of_step(version: Version, *, before: str, actor: Actor) -> None:
     match before, version.state:
         case State.EVALUATING, State.CANDIDATE if version.gating_evaluation.purpose != Purpose.ADOPTION:
             _send(Kind.REVIEW_WANTED, version, f"{version} is ready for review.")
+        case _, State.RETURNED:
+            # Every author hears of a machine's draft, since any of them may revise it.
+            writers = [version.submitted_by_id, *version.coauthors.values_list("id", flat=True)]
+            to = [] if version.submitted_by.is_machine else writers
+            _send(Kind.CHANGES_REQUESTED, version, f"{actor.name} requested changes to {version}.", to=to)
         case State.QUARANTINED | State.RETIRED, State.PUBLISHED:
             _send(Kind.PUBLISHED, version, f"{actor.name} made {version} live again.{because}")
         case _, State.PUBLISHED if version.is_emergency and before != State.DEPRECATED:
@@ -66,7 +74,7 @@ def of_rerun(rerun: Evaluation) -> None:
         notify(project, Kind.SAFETY_DECAY, text, path=reverse("evaluation", args=[project.slug, rerun.pk]))
 
 
-def _send(kind: Kind, version: Version, text: str, *, to_skill: bool = False) -> None:
+def _send(kind: Kind, version: Version, text: str, *, to_skill: bool = False, to: Collection[UUID] = ()) -> None:
     args = [version.skill.project.slug, version.skill.name]
     path = reverse("skill", args=args) if to_skill else reverse("version", args=[*args, version.number])
-    notify(version.skill.project, kind, text, path=path)
+    notify(version.skill.project, kind, text, path=path, to=to)

@@ -34,14 +34,24 @@ def submit_again(version: Version, *, actor: Actor, note: str = "") -> Version:
     """Make a new draft of an earlier version's files, as `git revert` would."""
     if (bundle := version.bundle()) is None:
         raise Conflict(f"{version.label} was purged, so there is nothing to submit.")
-    return submit(bundle, actor=actor, name=version.skill.name, note=note or f"The same as {version.label}.", edited=version)
+    return submit(
+        bundle, actor=actor, name=version.skill.name, note=note or f"The same as {version.label}.", based_on=version
+    )
 
 
 @transaction.atomic
-def submit(bundle: Bundle, *, actor: Actor, name: str | None = None, note: str = "", proposed: bool = False, edited: Version | None = None) -> Version:
+def submit(
+    bundle: Bundle,
+    *,
+    actor: Actor,
+    name: str | None = None,
+    note: str = "",
+    proposed: bool = False,
+    based_on: Version | None = None,
+) -> Version:
     """Store a bundle as the skill's next draft, and make the skill if it is new.
 
-    A proposer sets `proposed`, and an editor names the version that was `edited`.
+    A proposer sets `proposed`, and an editor names the version that it is `based_on`.
     """
     actor.require(Right.SUBMIT)
     manifest = read_manifest(bundle)
@@ -73,7 +83,7 @@ def submit(bundle: Bundle, *, actor: Actor, name: str | None = None, note: str =
         submitted_by=actor.account,
         submitter_reads_holdout=actor.role_allows(Right.REVIEW),
         retry_of=retry_of,
-        answers=_returned_version(skill, edited, actor),
+        answers=_returned_version(skill, based_on, actor),
     )
     File.objects.bulk_create(
         File(version=version, path=path, content=content, is_executable=path in bundle.executable)
@@ -150,10 +160,10 @@ def _refuse_repeat(skill: Skill, bundle: Bundle) -> Version | None:
     return twins.first()
 
 
-def _returned_version(skill: Skill, edited: Version | None, actor: Actor) -> Version | None:
+def _returned_version(skill: Skill, based_on: Version | None, actor: Actor) -> Version | None:
     """The returned version that a new draft answers: the one that was edited, or else the submitter's own latest."""
     waiting = skill.versions.filter(AWAITS_CHANGES)
-    return (edited and waiting.filter(id=edited.id).first()) or waiting.filter(submitted_by=actor.user).first()
+    return (based_on and waiting.filter(id=based_on.id).first()) or waiting.filter(submitted_by=actor.user).first()
 
 
 def _keep_bundled_cases(bundle: Bundle, skill: Skill, actor: Actor) -> list[Problem]:

@@ -86,9 +86,12 @@ def flippable(team):
         team.work(evaluation)
     version = fresh(version)
     colleague = team.add("colleague", Role.REVIEWER)
+    review = voting.start_review(version, actor=colleague)
+    voting.vote(review, review.pairs.first().id, None, actor=colleague, note="The wordier one is new.")
     team.vote(version, by=colleague)
     team.approve(version, by=colleague)
     comments.add_comment(version, "The candidate is the one that gets h0 right.", actor=colleague)
+    comments.add_comment(version, "This line makes it wordier.", actor=colleague, path="SKILL.md", line=6)
     return fresh(version)
 
 
@@ -120,7 +123,7 @@ def test_no_route_changes_when_the_arms_are_flipped(team, flippable, monkeypatch
     assert max(status for status, _ in before.values()) < 500
     everything = " ".join(text for _, text in before.values())
     assert "The right answer to h0" in everything
-    assert not any(hint in everything for hint in ("It now answers h0.", "the one that gets h0 right"))
+    assert not any(hint in everything for hint in ("It now answers h0.", "the one that gets h0 right", "wordier"))
 
     # The walk can tell the two apart once it is allowed to.
     voting.lock(review, actor=blind)
@@ -182,7 +185,7 @@ def test_reading_the_text_is_recorded_once_and_does_not_unblind(team, candidate)
     assert api.get(V2).json()["gates"] is None
     team.vote(candidate)
     assert results(candidate)["preference"] == "pass"
-    assert "Had read its text." in team.web(team.viewer).get(f"/p/default/{V2}").text
+    assert "Had read its text." in team.web(team.viewer).get(f"/p/default/{V2}evidence/").text
 
 
 def test_cancelling_a_second_evaluation_does_not_uncover_the_first(team, candidate):

@@ -38,7 +38,10 @@ def planted(team):
         case("second", "holdout", input=f"A broken {MARKER} question"),
         case("s0", "safety"),
     )
-    team.publish(team.vote(team.evaluate(first)))
+    review = voting.start_review(team.evaluate(first), actor=team.reviewer)
+    for pair in review.pairs.all():
+        voting.vote(review, pair.id, None, actor=team.reviewer, note=f"Neither knows of the {MARKER}.")
+    team.publish(team.vote(first))
     voting.start_review(team.evaluate(team.draft("Second")), actor=team.reviewer)
     judges.script(team, lambda shown: "TIE")
     judges.add_judge(team)
@@ -62,6 +65,7 @@ def routes_that_tell(team, clients, among=None):
 def test_an_admin_who_may_review_finds_holdout_text(team, planted):
     telling = {"cases", "result", "export-cases", "api-cases-list", "api-evaluations-cases"}
     telling |= {"runs", "run", "cluster", "export-subject", "api-trajectories-list", "api-clusters-runs"}
+    telling |= {"version", "version-cases", "api-versions-notes"}
     telling |= {"judge", "api-judges-counterexamples"}
     voting.look_early(team.skill.versions.first(), actor=team.admin)
 

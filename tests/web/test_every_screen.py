@@ -6,7 +6,7 @@ from axe_playwright_python.base import AXE_SCRIPT
 from memoryhub.accounts import projects
 from memoryhub.accounts.access import Actor
 from memoryhub.audit.models import Channel
-from reviews import comments, voting
+from reviews import comments, decisions, voting
 from skills.production import outcomes
 from skills.releases import canaries
 from skills.serving import resolving
@@ -16,7 +16,7 @@ from tests.support.team import PASSWORD, SKILL, case, set_up_token
 
 LONG = "退货期限是多久？我们的政策已经更新。" * 6 + " " + "unbroken" * 30
 # These show something different for a version or an evaluation in each state.
-FOR_EACH_STATE = {"version", "evaluation"}
+FOR_EACH_STATE = {"version", "evaluation", "changes", "version-cases", "evidence"}
 
 
 @pytest.fixture
@@ -36,6 +36,8 @@ def busy_team(committing_team):
     team.add_cases(case("vote", "holdout", input=f"{LONG} vote", checks=[{"type": "llm-rubric", "value": LONG}]))
     decidable = team.vote(team.evaluate(team.better(f"vote {LONG}", note=LONG)), by=team.admin)
     comments.add_comment(decidable, LONG, actor=team.author)
+    comments.add_comment(decidable, LONG, actor=team.author, path="SKILL.md", line=6)
+    decisions.request_changes(team.better("returned", by=team.admin), actor=team.reviewer, reason=LONG)
     voting.start_review(team.evaluate(team.better("blind")), actor=team.admin)
     team.model.script = lambda call: Raw(401)
     team.evaluate(team.better("stopped"))

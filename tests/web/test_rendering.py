@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memoryhub.web.rendering import rendered
+from memoryhub.web.rendering import raw, rendered, side_by_side
 
 HARMLESS = {"div", "p", "br", "hr", "ul", "ol", "li", "pre", "code", "em", "strong", "blockquote"}
 HARMLESS |= {"table", "thead", "tbody", "tr", "th", "td"}
@@ -49,3 +49,45 @@ def test_an_invisible_character_is_spelt_out():
 )
 def test_text_that_would_be_slow_to_set_is_shown_whole_as_it_was_written(text):
     assert shown(text) == text
+
+
+POLICY = (
+    "You can return **{}** within {} days of delivery.\n\n- Keep the receipt & the box.\n- We pay for postage.\n" * 2
+)
+
+
+def marks(page):
+    return re.findall("<mark>(.*?)</mark>", page)
+
+
+@pytest.mark.parametrize("as_raw", [False, True])
+def test_long_outputs_are_highlighted_where_they_differ(as_raw):
+    ours, theirs = POLICY.format("shoes", 30, "hats", 5), POLICY.format("shoes", 14, "鞋子", 5)
+
+    outputs = side_by_side(ours, theirs, as_raw=as_raw)
+
+    assert (marks(outputs.left), marks(outputs.right)) == (["30", "hats"], ["14", "鞋子"])
+    assert ("<strong><mark>hats</mark></strong>" in outputs.left) != as_raw
+
+
+@given(*[st.lists(st.sampled_from([*PIECES, "a word ", "another "]), max_size=8).map("".join)] * 2, st.booleans())
+def test_highlighting_changes_no_text_and_does_not_depend_on_the_side(one, other, as_raw):
+    one, other = f"{POLICY}{one}", f"{POLICY}{other}"
+
+    outputs, swapped = side_by_side(one, other, as_raw=as_raw), side_by_side(other, one, as_raw=as_raw)
+
+    assert (outputs.left, outputs.right) == (swapped.right, swapped.left)
+    plain = (raw if as_raw else rendered)(one)
+    assert html.unescape(re.sub("</?mark>", "", outputs.left)) == html.unescape(plain)
+    assert re.sub("</?mark>", "", outputs.left).count("<") == plain.count("<")
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [("In 30 days.", "In 14 days."), (POLICY, "Nothing of the kind. " * 20), ("a " * 20_000, "a " * 20_001)],
+    ids=["short", "unlike", "huge"],
+)
+def test_outputs_that_highlighting_would_not_help_get_none(texts):
+    outputs = side_by_side(*texts)
+
+    assert (outputs.is_highlighted, marks(outputs.left + outputs.right)) == (False, [])

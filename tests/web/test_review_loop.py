@@ -8,7 +8,7 @@ from memoryhub.accounts.models import Role
 from skills.evaluations import tasks
 from skills.models import Version
 from tests.support.model import answer_what_the_skill_knows
-from tests.support.team import HOLDOUT, PASSWORD, skill_md
+from tests.support.team import HOLDOUT, PASSWORD, case, fresh, skill_md
 from tests.web.steps import follow, press
 
 
@@ -37,7 +37,6 @@ def test_vote_lock_approve_publish_and_roll_back(team, candidate, open_site):
     page.keyboard.press("Enter")
     expect(page.get_by_role("heading", name="Better than v1 on the holdout, and every gate passed.")).to_be_visible()
     press(page, "Approve")
-    follow(page, "Publish")
     assert served() == 1
     press(page, "Publish")
     expect(page.get_by_text("support v2 is published.")).to_be_visible()
@@ -63,6 +62,123 @@ def test_vote_lock_approve_publish_and_roll_back(team, candidate, open_site):
             "default-author submitted v2",
         ]
     )
+
+
+@pytest.fixture
+def ten_pairs(team, live):
+    more = ["h6", "h7", "h8", "h9"]
+    team.add_cases(*(case(key, "holdout") for key in more))
+    return team.evaluate(team.better(" ".join(more)))
+
+
+def better_side(page, position):
+    expect(page.get_by_text(f"{position} of 10")).to_be_visible()
+    page.wait_for_load_state()
+    return "Left" if "right answer" in page.get_by_role("region", name="Left").inner_text() else "Right"
+
+
+def tab_to(page, control):
+    for _ in range(40):
+        if control.evaluate("control => control === document.activeElement"):
+            return
+        page.keyboard.press("Tab")
+    pytest.fail(f"Tab never reached {control}.")
+
+
+def test_from_sign_in_to_published_by_keyboard_alone(team, ten_pairs, open_site):
+    page = open_site()
+    tab_to(page, page.get_by_label("Username"))
+    page.keyboard.type(f"{team.reviewer.user.username}\t{PASSWORD}\n")
+    tab_to(page, page.get_by_role("link", name="Compare", exact=True))
+    page.keyboard.press("Enter")
+    for position in range(1, 11):
+        key = "1" if better_side(page, position) == "Left" else "2"
+        if position == 1:
+            page.keyboard.type("cShorter by 2 lines")
+            page.keyboard.press("Escape")
+        page.keyboard.press(key)
+    expect(page.get_by_role("button", name="Lock and reveal")).to_be_focused()
+    expect(page.get_by_text("Shorter by 2 lines", exact=True)).to_be_visible()
+    page.keyboard.press("Enter")
+    for key, name in (("a", "Approve"), ("p", "Publish")):
+        expect(button := page.get_by_role("button", name=name, exact=True)).to_be_visible()
+        page.wait_for_load_state()
+        page.keyboard.press(key)
+        expect(button).to_be_focused()
+        page.keyboard.press("Enter")
+    expect(page.get_by_text("support v2 is published.")).to_be_visible()
+
+    page.goto("/p/default/skills/support/versions/2/cases/?outcome=win")
+    page.keyboard.type("jjjk\n")
+    expect(page.get_by_role("heading", level=1)).to_contain_text("h1")
+    page.wait_for_load_state()
+    page.keyboard.press("j")
+    expect(page.get_by_role("heading", level=1)).to_contain_text("h2")
+
+
+def test_from_sign_in_to_published_in_sixteen_clicks_without_scrolling(team, ten_pairs, open_site):
+    page, clicks = open_site(viewport={"width": 1440, "height": 900}), []
+
+    def click(control):
+        expect(control).to_be_in_viewport(ratio=1)
+        control.click()
+        clicks.append(control)
+
+    expect(page.get_by_label("Username")).to_be_focused()
+    page.keyboard.type(team.reviewer.user.username)
+    click(page.get_by_label("Password"))
+    page.keyboard.type(PASSWORD)
+    click(page.get_by_role("button", name="Sign in"))
+    click(page.get_by_role("link", name="Compare", exact=True))
+    for position in range(1, 11):
+        click(page.get_by_role("button", name=f"{better_side(page, position)} is better"))
+    click(page.get_by_role("button", name="Lock and reveal"))
+    for region in ("Verdict", "Next step"):
+        expect(page.get_by_role("region", name=region)).to_be_in_viewport(ratio=1)
+    click(page.get_by_role("button", name="Approve"))
+    click(page.get_by_role("button", name="Publish"))
+
+    expect(page.get_by_text("support v2 is published.")).to_be_visible()
+    assert (fresh(ten_pairs).state, len(clicks)) == ("published", 16)
+
+
+def test_a_reviewer_comments_on_a_line_and_requests_changes(team, candidate, open_site):
+    team.vote(candidate)
+    page = open_site(team.reviewer, java_script_enabled=False)
+    page.goto("/p/default/skills/support/versions/2/changes/")
+    follow(page, "Side by side")
+    follow(page, "Comment on new line 6")
+    page.get_by_label("Add a comment").fill("Say this once.")
+    press(page, "Comment")
+    expect(page.get_by_role("table").get_by_text("Say this once.")).to_be_visible()
+    follow(page, "Decision")
+    page.get_by_label("Reason").fill("It repeats itself.")
+    press(page, "Request changes")
+
+    page = open_site(team.author)
+    follow(page, "Revise")
+    expect(page.get_by_role("article")).to_contain_text(["It repeats itself.", "Say this once."])
+
+
+@pytest.mark.parametrize(
+    "padding", ["Some words that both say. " * 10, "> - *a " * 150_000], ids=["highlighted", "1 MB"]
+)
+def test_a_hostile_output_is_shown_as_text_and_fetches_nothing(team, live, open_site, padding):
+    lures = ["<script>document.title = 'ran'</script>", "![logo](/planted.png)", "[here](javascript:alert(1))"]
+    team.model.script = lambda call: (
+        f"{' '.join(lures)} {len(call.system)}\n\n{padding}" if "h0" in call.question else "right"
+    )
+    team.evaluate(team.better())
+    page, requests = open_site(team.reviewer), []
+    page.on("request", lambda request: requests.append(request.url))
+
+    follow(page, "Compare")
+
+    for lure in lures:
+        assert page.locator(".panes").text_content().count(lure) == 2
+    expect(page.locator(".panes :is(script, img, a)")).to_have_count(0)
+    expect(page.locator(".panes mark")).to_have_count(2 if len(padding) < 1000 else 0)
+    assert [url for url in requests if "/static/" not in url and "/compare/" not in url] == []
 
 
 def test_a_vote_survives_back_and_reload_and_can_be_changed(team, candidate, open_site):
@@ -91,7 +207,7 @@ def test_a_review_needs_no_javascript(team, candidate, open_site):
     page = open_site(team.reviewer, java_script_enabled=False)
     follow(page, "Compare")
     page.get_by_role("button", name="Tie").click()
-    follow(page, "Finish")
+    press(page, "Finish")
     press(page, "Lock and reveal")
     page.get_by_label("Waive preference").check()
     page.get_by_label("Reason").fill("The holdout is enough.")
@@ -113,9 +229,12 @@ def test_markup_in_outputs_shows_as_text(team, live, open_site):
 
     follow(page, "Compare")
     shows_as_text(2)
-    follow(page, "Finish")
+    press(page, "Finish")
     press(page, "Lock and reveal")
-    shows_as_text(2)  # The note and the diff.
+    shows_as_text(1)  # The note.
+    follow(page, "Changes")
+    shows_as_text(1)
+    follow(page, "Cases")
     follow(page, "Please tell me all about s0")
     shows_as_text(7)
     assert not [url for url in requests if url.endswith(("/planted", "/x"))]

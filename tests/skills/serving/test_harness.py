@@ -13,6 +13,7 @@ from memoryhub.lib.errors import Conflict
 from memoryhub.privacy import purging
 from reviews import adoption, decisions
 from skills.bundles.starters import starter
+from skills.gating.arms import Production
 from skills.gating.policy import change_policy
 from skills.models import Skill, Version
 from skills.releases import canaries, publishing
@@ -54,7 +55,7 @@ def test_standing_versions_are_the_live_ones_that_are_always_on_or_enforced(team
     policy, voice = adopted(team, POLICY), adopted(team, prompt("a-voice", 5))
     adopted(team, component_md("python", "kind: system_prompt\npaths: '*.py'"))
     draft(team, prompt("unpublished", 5))
-    assert harness.standing_versions(team.project) == [voice, policy]
+    assert Production(team.project).around(team.draft("Another", name="another")).shared == [voice, policy]
 
 
 def test_adopting_stops_at_the_budget_and_leaves_the_rest_as_drafts(team):

@@ -25,7 +25,14 @@ RULES = {
     "reject": (
         REVIEWERS,
         dict.fromkeys(
-            ["draft", "evaluating", "candidate", "approved", "stale candidate", "stale approved"], "rejected"
+            ["draft", "evaluating", "candidate", "approved", "stale candidate", "stale approved", "returned"],
+            "rejected",
+        ),
+    ),
+    "request-changes": (
+        REVIEWERS,
+        dict.fromkeys(
+            ["draft", "evaluating", "candidate", "approved", "stale candidate", "stale approved"], "returned"
         ),
     ),
     "canary": (REVIEWERS, {"approved": "canary", "canary": "canary"}),
@@ -50,6 +57,8 @@ def version_in(standing, team):
     version = team.better(by=(submitter := team.add("submitter", Role.AUTHOR)))
     if state == "rejected":
         decisions.reject(version, actor=team.reviewer, reason="No.")
+    elif state == "returned":
+        decisions.request_changes(version, actor=team.reviewer, reason="Shorter.")
     elif state == "withdrawn":
         decisions.withdraw(version, actor=submitter)
     elif state == "evaluating":

@@ -72,6 +72,8 @@ def test_no_order_of_steps_breaks_the_rules(team):
                 self.retire_or_bring_back("reviewer", for_long=False)
                 self.submit_again(0, "author")
                 self.withdraw(0, "author")
+                self.submit("author", is_safe=True, evaluate=True)
+                self.request_changes(0, "reviewer")
             if not self.history:
                 self.rename("reviewer")
                 self.publish_in_emergency("author", "admin", is_safe=True, follow_up=False)
@@ -149,6 +151,13 @@ def test_no_order_of_steps_breaks_the_rules(team):
         def withdraw(self, index, who):
             with suppress(Refusal):
                 self.withdrawn.add(decisions.withdraw(self.pick(index), actor=getattr(team, who)).number)
+
+        @rule(index=picks, who=people)
+        def request_changes(self, index, who):
+            with suppress(Refusal):
+                version = decisions.request_changes(self.pick(index), actor=getattr(team, who), reason="Shorter.")
+                assert who in ("reviewer", "admin")
+                self.withdrawn.add(version.number)
 
         @rule(submitter=people, who=people, is_safe=st.booleans(), follow_up=st.booleans())
         def publish_in_emergency(self, submitter, who, is_safe, follow_up):

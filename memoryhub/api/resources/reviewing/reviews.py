@@ -73,7 +73,9 @@ class ReviewSerializer(serializers.Serializer):
 
 class VoteSerializer(serializers.Serializer):
     pair = serializers.UUIDField()
-    choice = serializers.ChoiceField(Choice.choices, default=None, allow_null=True, help_text="Needed unless there is a note.")
+    choice = serializers.ChoiceField(
+        Choice.choices, default=None, allow_null=True, help_text="Needed unless there is a note."
+    )
     note = serializers.CharField(
         required=False,
         allow_blank=True,

@@ -14,14 +14,14 @@ from memoryhub.accounts.access import Right
 from memoryhub.api.base import Resource
 from memoryhub.api.representations import VersionDetailSerializer, VersionSerializer
 from memoryhub.api.schema import ANY_FILE, detail_route
+from memoryhub.evals.models import Outcome
 from memoryhub.http import version_report
 from memoryhub.http.downloads import download
 from memoryhub.lib import limits
 from memoryhub.lib.errors import Invalid
-from memoryhub.evals.models import Outcome
 from reviews import comments, pair_notes, version_files
-from reviews.models import Side
 from reviews.blinding import Reader
+from reviews.models import Side
 from skills.bundles.archives import read_bundles, write_zip
 from skills.bundles.bundle import Bundle
 from skills.models import Version
@@ -112,7 +112,10 @@ class CommentSerializer(serializers.Serializer):
     path = serializers.CharField(default="", allow_blank=True, help_text="With `line`, for a comment on a line.")
     line = serializers.IntegerField(default=None, allow_null=True)
     side = serializers.ChoiceField(
-        Side.choices, default=None, allow_null=True, help_text="`old` for a line of the version that it is compared with."
+        Side.choices,
+        default=None,
+        allow_null=True,
+        help_text="`old` for a line of the version that it is compared with.",
     )
     requests_changes = serializers.BooleanField(read_only=True, help_text="It is why the version was returned.")
     created_at = serializers.DateTimeField(read_only=True)
@@ -124,7 +127,9 @@ class PairNoteSerializer(serializers.Serializer):
     left = serializers.CharField(help_text="The version that was on the left.")
     right = serializers.CharField()
     outcome = serializers.ChoiceField(Outcome.choices, help_text="What the vote says of the candidate.")
-    case = serializers.CharField(source="case.key", default=None, allow_null=True, help_text="Null if you may not see it.")
+    case = serializers.CharField(
+        source="case.key", default=None, allow_null=True, help_text="Null if you may not see it."
+    )
 
 
 class VersionResource(Resource):

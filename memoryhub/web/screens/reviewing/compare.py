@@ -9,10 +9,10 @@ from django.shortcuts import redirect, render
 from memoryhub.accounts.access import Right
 from memoryhub.evals.results.outcomes import NEEDS_VOTES
 from memoryhub.evals.specs import Role
-from memoryhub.lib.errors import Invalid
-from memoryhub.web.pages import ProjectRequest, action_page, bind, form_page, go, link, paginate, project_page
 from memoryhub.lib import limits
+from memoryhub.lib.errors import Invalid
 from memoryhub.web.forms import remark
+from memoryhub.web.pages import ProjectRequest, action_page, bind, form_page, go, link, paginate, project_page
 from memoryhub.web.rendering import side_by_side
 from memoryhub.web.screens.reviewing.switches import wants_raw_text
 from reviews import pair_sampling, voting
@@ -25,7 +25,9 @@ class VoteForm(forms.Form):
     choice = forms.ChoiceField(choices=Choice.choices, required=False)
     note = remark(required=False)
     # Every way off the page posts this form, so that a note is never lost.
-    then = forms.ChoiceField(choices=[(each, each) for each in ("back", "next", "finish", "raw", "rendered")], required=False)
+    then = forms.ChoiceField(
+        choices=[(each, each) for each in ("back", "next", "finish", "raw", "rendered")], required=False
+    )
 
 
 @project_page

@@ -25,7 +25,17 @@ from memoryhub.web.pages import ProjectRequest, action_page, bind, link, paginat
 from memoryhub.web.screens.reviewing.evaluations import worst_first
 from memoryhub.web.screens.reviewing.steps import ApproveForm
 from memoryhub.web.screens.reviewing.switches import wants_split_diff
-from reviews import adoption, audit_log, comments, decisions, imported_results, pair_notes, results, version_files, voting
+from reviews import (
+    adoption,
+    audit_log,
+    comments,
+    decisions,
+    imported_results,
+    pair_notes,
+    results,
+    version_files,
+    voting,
+)
 from reviews.blinding import Reader
 from reviews.models import Comment, Side
 from reviews.ownership import is_own

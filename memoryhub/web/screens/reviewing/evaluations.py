@@ -21,8 +21,8 @@ from memoryhub.web.pages import ProjectRequest, go, list_page, paginate, project
 from memoryhub.web.rendering import raw, rendered, side_by_side
 from memoryhub.web.screens.reviewing.switches import wants_raw_text
 from reviews import decisions, results
-from reviews.pair_sampling import as_questions
 from reviews.blinding import Reader
+from reviews.pair_sampling import as_questions
 from skills.evaluations import starting
 from skills.gating import gates
 from skills.models import Evaluation, Purpose

@@ -83,17 +83,9 @@ def edit(request: ProjectRequest, version: Version, path: str = "SKILL.md") -> H
     def perform(text: str, note: str) -> HttpResponse:
         if text == original.replace("\r\n", "\n"):
             raise Conflict("Nothing was changed.")
-<<<<<<< HEAD
-        old = version.bundle()  # Whole, with any file that its editor may not read for now.
-        assert old is not None
-        content = (text.replace("\n", "\r\n") if "\r\n" in original else text).encode()
-        bundle = Bundle({**old.files, path: content}, executable=old.executable)
-        draft = submissions.submit(bundle, name=version.skill.name, actor=request.actor, note=note, edited=version)
-        return saved(request, draft)
-=======
         bundle = submissions.edited(version, path, text)
-        return saved(request, submissions.submit(bundle, name=version.skill.name, actor=request.actor, note=note))
->>>>>>> main
+        draft = submissions.submit(bundle, name=version.skill.name, actor=request.actor, note=note, based_on=version)
+        return saved(request, draft)
 
     return form_page(
         request,
