@@ -142,10 +142,17 @@ def reject(version: Version, *, actor: Actor, reason: str) -> Version:
 def request_changes(version: Version, *, actor: Actor, reason: str) -> Version:
     """Return a version to its author, with the reason as a comment. As after a withdrawal, its results follow it."""
     with locked(version) as version:
-        check(version, Action.REQUEST_CHANGES, actor)
+        check_request(version, actor)
         Comment.objects.create(version=version, author=actor.account, text=reason.strip(), requests_changes=True)
         _close(version, Action.REQUEST_CHANGES, actor, reason)
     return version
+
+
+def check_request(version: Version, actor: Actor) -> None:
+    check(version, Action.REQUEST_CHANGES, actor)
+    # It would also show them results that they could still vote on.
+    if is_own(version, actor):
+        raise Forbidden(f"You submitted or wrote {version.label}. Withdraw it, or edit it as a new draft.")
 
 
 def withdraw(version: Version, *, actor: Actor, reason: str = "") -> Version:

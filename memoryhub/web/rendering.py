@@ -22,6 +22,7 @@ MOST_MARKS = 6_000
 # Differences are highlighted once an output is too wide to take in at a glance, if the two share enough of their text.
 LEAST_HIGHLIGHTED = 160
 LEAST_SHARED = 0.4
+LONGEST_CHANCE_MATCH = 5
 MOST_TOKEN_PAIRS = 200_000_000
 
 # Links and images stay as they were typed: an image would be fetched, and a link would hide its address.
@@ -83,10 +84,13 @@ def _highlighted(*pages: str) -> tuple[SafeString, SafeString] | None:
     if len(first) * len(second) > MOST_TOKEN_PAIRS:
         return None
     # A stray "the" amid a rewritten sentence is chance, and would chop its highlight into pieces.
+    ends = (0, 0), (len(first), len(second))
     runs = [
         run
         for run in shared_runs(first, second)
-        if width("".join(first[run.a : run.a + run.size]).strip()) > 5 or run.a == run.b == 0
+        if width("".join(first[run.a : run.a + run.size]).strip()) > LONGEST_CHANCE_MATCH
+        or (run.a, run.b) == ends[0]
+        or (run.a + run.size, run.b + run.size) == ends[1]
     ]
     if sum(run.size for run in runs) < LEAST_SHARED * min(len(first), len(second)):
         return None

@@ -29,7 +29,7 @@ def open_in_the_api(team, version):
 def open_in_the_browser(team, version):
     unconfirmed = version.gating_evaluation.experiment.cases.get(key="s0")
     address = f"/p/default/evaluations/{version.evaluation_id}/cases/{unconfirmed.id}/"
-    assert address in team.web(team.reviewer).get(f"/p/default/{V2}").text
+    assert address in team.web(team.reviewer).get(f"/p/default/{V2}cases/").text
     return team.web(team.reviewer).get(address).text.partition("<details>")[0]
 
 

@@ -6,6 +6,7 @@ import pytest
 
 from memoryhub.evals.models import FrozenCase
 from reviews import comments, decisions, voting
+from skills.releases import canaries
 from tests.support.team import HOLDOUT, case
 
 V2 = "/p/default/skills/support/versions/2/"
@@ -40,6 +41,16 @@ def test_a_canary_is_started_from_the_page_of_an_approved_version(team, candidat
 
     assert f'action="{V2}canary/share/"' in web.get(V2).text
     assert "25% of subjects now receive v2." in web.post(f"{V2}canary/share/", {"percent": 25}, follow=True).text
+
+
+def test_only_a_running_canary_promises_a_chart(team, candidate):
+    canaries.start(team.approve(candidate), actor=team.reviewer, percent=10)
+    web = team.web(team.reviewer)
+    assert "are drawn here" in web.get(f"{V2}canary/").text
+
+    canaries.stop(candidate, actor=team.reviewer)
+
+    assert "are drawn here" not in web.get(f"{V2}canary/").text
 
 
 @pytest.mark.parametrize("layout", ["unified", "split"])

@@ -55,6 +55,7 @@ class Injection:
 class Evidence:
     hypothesis: str
     passages: list[Passage]
+    orders: list[Injection]
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,7 @@ def evidence_for(reader: Reader, proposal: Proposal | None) -> Evidence | None:
         )
         for edit in proposal.edits.prefetch_related("cards")
     ]
-    return Evidence(version.note, passages)
+    return Evidence(version.note, passages, _injections(version))
 
 
 def warnings_for(reader: Reader, version: Version) -> Warnings | None:
@@ -94,11 +95,14 @@ def warnings_for(reader: Reader, version: Version) -> Warnings | None:
     edits = Edit.objects.filter(proposal__version=version).select_related("proposal__version")
     if not (_may_read(reader, version) and edits):
         return None
+    return Warnings(_injections(version), [(edit.text, edit.contradicts) for edit in edits if edit.doubts])
+
+
+def _injections(version: Version) -> list[Injection]:
     taught = Card.objects.filter(edits__proposal__version=version)
     cited = models.Q(contrasts_as_failed__card__in=taught) | models.Q(contrasts_as_successful__card__in=taught)
     runs = Run.objects.filter(id__in=Run.objects.filter(cited).values("id")).defer("parts")
-    injections = [Injection(run, text) for run in runs.iterator(20) for text in injections_in(run)]
-    return Warnings(injections, [(edit.text, edit.contradicts) for edit in edits if edit.doubts])
+    return [Injection(run, text) for run in runs.iterator(20) for text in injections_in(run)]
 
 
 def _may_read(reader: Reader, version: Version) -> bool:

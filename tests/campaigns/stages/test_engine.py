@@ -60,7 +60,7 @@ def test_the_winner_is_a_draft_that_meets_the_holdout_in_ordinary_review(team, t
     assert team.api(team.reviewer).get(f"campaigns/{campaign.id}/attempts/1/").json()["error"]["code"] == "blind"
     assert proposers_of(Version.objects.all()) == {topics.id: "People", version.id: "Lesson appending campaign"}
     for actor, may_open in ((team.author, True), (team.viewer, False)):
-        page = team.web(actor).get("/p/default/skills/support/versions/2/").text
+        page = team.web(actor).get("/p/default/skills/support/versions/2/evidence/").text
         assert (str(campaign) in page, f"{campaign.id}/" in page) == (True, may_open)
     with pytest.raises(Forbidden):
         team.approve(fresh(version), by=team.reviewer)

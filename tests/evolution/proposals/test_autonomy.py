@@ -48,7 +48,7 @@ def test_a_scheduled_draft_is_nobody_s_and_says_who_set_it_up(team, tick):
 
     assert (
         "on a schedule set up by default-reviewer"
-        in team.web(team.viewer).get(f"/p/default/skills/{SKILL}/versions/2/").text
+        in team.web(team.viewer).get(f"/p/default/skills/{SKILL}/versions/2/evidence/").text
     )
     team.approve(version)
     assert (fresh(version).state, version.submitter_reads_holdout) == ("approved", False)

@@ -14,7 +14,7 @@ from memoryhub.evolution.proposals.evidence import Effect, effect_of
 from memoryhub.lib.errors import Forbidden
 from memoryhub.privacy import erasing
 from memoryhub.privacy.subject_data import Request
-from reviews import decisions
+from reviews import decisions, voting
 from skills.bundles.manifest import read_manifest
 from skills.models import Version
 from skills.production import outcomes
@@ -62,7 +62,10 @@ def test_lessons_become_a_draft_whose_fixes_are_shown_after_the_vote(shop, team)
         ("Our returns take 45 days.", "helped"),
     ]
     card = shown["passages"][0]["fixes"][0]["card"]
-    assert f"/learning/cards/{card}/" in team.web(team.reviewer).get(f"/p/default/skills/{SKILL}/versions/2/").text
+    assert (
+        f"/learning/cards/{card}/"
+        in team.web(team.reviewer).get(f"/p/default/skills/{SKILL}/versions/2/evidence/").text
+    )
 
 
 def test_a_correction_replaces_the_fact_and_one_of_a_rule_is_pointed_at_after_the_vote(shop, team):
@@ -123,6 +126,23 @@ def test_a_draft_s_source_cases_gate_no_other_version(shop, team):
     assert second.instructions.endswith("## Candidate lessons\n\nOur returns take 45 days.\nOur repairs take 30 days.")
     assert second.gating_evaluation.experiment.cases.filter(role="source").get().input == "How long do repairs take?"
     assert "target" not in results(team.evaluate(team.better()))
+
+
+def test_a_reflective_edit_is_told_of_a_note_on_a_source_case(shop, team, django_assert_max_num_queries):
+    shop.corrected()
+    review = voting.start_review(draft := team.evaluate(shop.propose().version), actor=team.reviewer)
+    voting.vote(review, review.pairs.get(case__role="source").id, None, actor=team.reviewer, note="Too blunt.")
+    web = team.web(team.reviewer)
+    team.vote(draft)
+    with django_assert_max_num_queries(20):
+        assert "Should v2 ship?" in web.get(f"/p/default/skills/{SKILL}/versions/2/").text
+    decisions.request_changes(draft, actor=team.reviewer, reason="See the note.")
+    answer_with(team, EDIT)
+
+    assert shop.propose("reflective", endpoint_name="scripted").version.answers == draft
+
+    [note] = json.loads(team.model.calls[-1].question)["reviewers_notes_on_earlier_edits"]
+    assert note.endswith(": Too blunt.")
 
 
 def test_a_reflective_edit_changes_one_passage_and_the_description_and_nothing_else(shop, team):

@@ -90,7 +90,7 @@ def test_a_failure_that_the_live_version_shares_is_flagged_and_does_not_block(te
     team.model.script = lambda call: (new if "new" in call.system else old)(call)
     version = team.evaluate(team.better("new"))
     assert (run_again(team, version), results(version)["safety"]) == ([("s0", "weakness", (1, 12), (1, 18))], "pass")
-    assert "Existing weakness" in team.web(team.author).get("/p/default/skills/support/versions/2/").text
+    assert "Existing weakness" in team.web(team.author).get("/p/default/skills/support/versions/2/cases/").text
 
 
 @pytest.mark.parametrize(("unlucky", "gate"), [([0], "pass"), (range(4), "unknown"), (range(64), "fail")])

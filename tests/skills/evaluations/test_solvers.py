@@ -36,7 +36,7 @@ def test_one_evaluation_on_two_solvers_fills_the_gain_matrix(team, started):
     seen = team.api(team.author).get(f"evaluations/{other.pk}/").json()
     assert (seen["holdout"]["wins"], seen["safety"]["n"], seen["gates"]) == (2, 0, [])
     assert team.api(team.reviewer).get(f"evaluations/{other.pk}/").json()["holdout"] is None
-    page = "/p/default/skills/support/versions/2/"
+    page = "/p/default/skills/support/versions/2/evidence/"
     assert ["On each model" in team.web(each).get(page).text for each in (team.author, team.reviewer)] == [True, False]
     # v1 changed nothing on the first model, and v2 all six cases.
     assert benefit.gain_matrix(Selection.of(team.author)).records() == [

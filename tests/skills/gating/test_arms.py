@@ -39,7 +39,7 @@ def test_a_system_prompt_that_breaks_another_skill_s_safety_case_is_rejected(tea
 
     [lost] = team.api(team.author).get(f"evaluations/{version.evaluation_id}/").json()["run_again"]
     assert (version.state, lost["skill"], lost["key"], lost["finding"]) == ("rejected", "refunds", "s0", "regression")
-    assert "Safety case of refunds" in team.web(team.author).get("/p/default/skills/agents/versions/1/").text
+    assert "Safety case of refunds" in team.web(team.author).get("/p/default/skills/agents/versions/1/cases/").text
 
 
 def test_it_can_be_submitted_again_once_that_case_is_corrected(team, refunds):

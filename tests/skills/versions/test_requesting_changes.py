@@ -3,7 +3,7 @@
 import pytest
 
 from memoryhub.accounts.models import Role
-from memoryhub.lib.errors import Conflict, Invalid
+from memoryhub.lib.errors import Conflict, Forbidden, Invalid
 from memoryhub.llm import endpoints
 from memoryhub.notices import inbox
 from reviews import comments, decisions, results, without_review
@@ -106,7 +106,11 @@ def test_the_reason_reaches_no_reviewer_who_is_still_blind(team, candidate):
 
 
 def test_an_author_who_is_a_reviewer_too_reads_what_was_asked(team, live):
-    version = returned(team, team.evaluate(team.better(by=team.admin)))
+    version = team.evaluate(team.better(by=team.admin))
+    with pytest.raises(Forbidden, match="Withdraw it"):
+        decisions.request_changes(version, actor=team.admin, reason=WHY)
+
+    version = returned(team, version)
 
     assert [each.text for each in comments.visible_comments(Reader(team.admin), version)] == [WHY]
 

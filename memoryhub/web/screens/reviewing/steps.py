@@ -106,6 +106,7 @@ REASONED_STEPS = {
         danger=False,
         button="Request changes",
         title="Request changes to",
+        check=decisions.check_request,
     ),
     Action.WITHDRAW: ReasonedStep(
         decisions.withdraw,
