@@ -6,7 +6,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("skills", "0011_exchanges"),
+        ("skills", "0012_findings"),
     ]
 
     operations = [
