@@ -27,7 +27,7 @@ def test_decide_takes_at_most_twenty_queries(team, candidate, stage, django_asse
 def test_gates_that_passed_are_folded_and_the_others_are_not(team, candidate):
     voting.lock(voting.start_review(candidate, actor=team.reviewer), actor=team.reviewer)
 
-    shown, _, folded = team.web(team.reviewer).get(V2).text.partition("4 gates passed")
+    shown, _, folded = team.web(team.reviewer).get(V2).text.partition("5 gates passed")
 
     assert "No blind votes have been locked." in shown
     assert "No loss on 1 safety case." in folded

@@ -81,15 +81,16 @@ def test_a_correction_replaces_the_fact_and_one_of_a_rule_is_pointed_at_after_th
         f"- Returns take 45 days.\n- {rule}\n\n## Candidate lessons\n\nOur repairs take 3 days."
     )
     assert evidence_of(team, proposal, team.reviewer) is None
-    assert not any(words in team.web(team.reviewer).get(page).text for words in ("contradict", "Replaces"))
+    blind = "".join(team.web(team.reviewer).get(each).text for each in (page, f"{page}evidence/"))
+    assert not any(words in blind for words in ("contradict", "Replaces"))
     team.vote(draft)
     shown = evidence_of(team, proposal, team.reviewer)["passages"]
     assert [(each["text"], each["replaces"], each["may_contradict"]) for each in shown] == [
         ("Returns take 45 days.", "Returns take 14 days.", []),
         ("Our repairs take 3 days.", "", [rule]),
     ]
-    text = team.web(team.reviewer).get(page).text
-    assert all(words in text for words in ("Replaces: Returns take 14 days.", f"still says “{rule}”"))
+    assert f"still says “{rule}”" in team.web(team.reviewer).get(page).text
+    assert "Replaces: Returns take 14 days." in team.web(team.reviewer).get(f"{page}evidence/").text
 
 
 def test_corrections_that_disagree_replace_nothing(shop, team):
