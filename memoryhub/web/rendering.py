@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from django.utils.html import escape, format_html
+from django.utils.html import escape, format_html, format_html_join
 from django.utils.safestring import SafeString, mark_safe
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
@@ -30,6 +30,7 @@ _MARKDOWN = MarkdownIt("zero", {"breaks": True}).enable(
     ["blockquote", "code", "fence", "heading", "hr", "list", "table", "backticks", "emphasis", "escape", "newline"]
 )
 _MARKS = re.compile(r"[*_`|>\\\n]")
+_PART = re.compile(r".{1,5000}(?:\n|\Z)|.{1,5000}\s|.{1,5000}", re.DOTALL)
 _TAG = re.compile(r"(<[^>]*>)")
 _JSON_PART = re.compile(r'"(?:[^"\\]|\\.)*"|\{\s*\}|\[\s*\]|[{}\[\],:]|[^\s"{}\[\],:]+')
 
@@ -45,12 +46,19 @@ def rendered(text: str) -> SafeString:
         if sum(_letters(token.content + token.info) for token in tokens) == _letters(text):
             markup = _MARKDOWN.renderer.render(tokens, _MARKDOWN.options, {})
             return format_html('<div class="prose">{}</div>', mark_safe(markup))
-    return format_html('<div class="prose"><p class="text">{}</p></div>', text)
+    return format_html('<div class="prose"><p class="text">{}</p></div>', _in_parts(text))
 
 
 def raw(text: str) -> SafeString:
     """The text as HTML that shows each character as it was written."""
-    return format_html('<pre class="text raw">{}</pre>', reveal(text.replace("\r\n", "\n")))
+    return format_html('<p class="text code raw">{}</p>', _in_parts(reveal(text.replace("\r\n", "\n"))))
+
+
+def _in_parts(text: str) -> str:
+    """A huge text in parts that a browser lays out as they come into view. In one piece, it can hang the page."""
+    if len(text) <= MOST_CHARACTERS:
+        return text
+    return format_html_join("", '<span class="part">{}</span>', zip(_PART.findall(text)))
 
 
 @dataclass(frozen=True)

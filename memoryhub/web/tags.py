@@ -14,7 +14,7 @@ from django.utils.html import format_html
 from memoryhub.evals.checks.check_types import describe, parse_check
 from memoryhub.lib.files.structured import as_text
 from memoryhub.web import pages
-from memoryhub.web.rendering import rendered
+from memoryhub.web.rendering import raw, rendered
 from reviews.audit_log import Event
 from skills.bundles.invisible import reveal
 
@@ -22,6 +22,7 @@ register = template.Library()
 register.filter("reveal", reveal)
 register.filter("as_text", as_text)
 register.filter("rendered", rendered)
+register.filter("raw", raw)
 
 _TONES = {
     "good": (

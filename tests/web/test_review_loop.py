@@ -88,7 +88,9 @@ def tab_to(page, control):
 def test_from_sign_in_to_published_by_keyboard_alone(team, ten_pairs, open_site):
     page = open_site()
     tab_to(page, page.get_by_label("Username"))
-    page.keyboard.type(f"{team.reviewer.user.username}\t{PASSWORD}\n")
+    page.keyboard.type(team.reviewer.user.username)
+    page.keyboard.press("Tab")
+    page.keyboard.type(f"{PASSWORD}\n")
     tab_to(page, page.get_by_role("link", name="Compare", exact=True))
     page.keyboard.press("Enter")
     for position in range(1, 11):
@@ -174,8 +176,10 @@ def test_a_hostile_output_is_shown_as_text_and_fetches_nothing(team, live, open_
 
     follow(page, "Compare")
 
-    for lure in lures:
-        assert page.locator(".panes").text_content().count(lure) == 2
+    expect(page.get_by_role("button", name="Tie")).to_be_visible()
+    page.wait_for_load_state()
+    sides = page.locator(".panes .prose").evaluate_all("sides => sides.map(side => side.textContent.slice(0, 200))")
+    assert [side.startswith(" ".join(lures)) for side in sides] == [True, True]
     expect(page.locator(".panes :is(script, img, a)")).to_have_count(0)
     expect(page.locator(".panes mark")).to_have_count(2 if len(padding) < 1000 else 0)
     assert [url for url in requests if "/static/" not in url and "/compare/" not in url] == []

@@ -43,7 +43,7 @@ def test_only_a_real_gain_shows_as_one(team, keys, knows, is_gain):
     page = team.web(team.author).get("/p/default/skills/support/versions/1/").text
     gates = team.api(team.author).get("skills/support/versions/1/").json()["gates"]
     assert version.state == "candidate"
-    assert any(gate["is_gain"] for gate in gates) == ("Better than" in page) == ("Gain," in page) == is_gain
+    assert any(gate["is_gain"] for gate in gates) == ("Better than" in page) == ("Gain on" in page) == is_gain
 
 
 @pytest.mark.parametrize(
