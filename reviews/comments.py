@@ -3,12 +3,12 @@
 from django.db.models import QuerySet
 
 from memoryhub.accounts.access import Actor, Right
+from memoryhub.bundles.bundle import text_of_file
+from memoryhub.bundles.diff import lines_of
 from memoryhub.lib.errors import Invalid
 from reviews.blinding import Reader
 from reviews.models import Comment, Side
 from reviews.version_files import default_base, open_file
-from skills.bundles.bundle import text_of_file
-from skills.bundles.diff import lines_of
 from skills.models import Version
 
 

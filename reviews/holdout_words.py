@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from memoryhub.bundles.diff import tokens_of
 from memoryhub.evals.models import FrozenCase
 from memoryhub.evals.specs import Role
 from memoryhub.harness.folding import fold
 from memoryhub.harness.matching import texts_in
 from memoryhub.lib.text.terms import telling_terms, terms
 from reviews.models import Pair
-from skills.bundles.diff import tokens_of
 
 BLANK = "[…]"
 # A note needs these to say which answer it means.

@@ -7,7 +7,7 @@ from django.db import migrations, models
 class Migration(migrations.Migration):
     dependencies = [
         ("reviews", "0003_plain_field_names"),
-        ("skills", "0013_returned_versions"),
+        ("skills", "0014_returned_versions"),
     ]
 
     operations = [

@@ -1,22 +1,24 @@
 """Store a bundle as a new draft."""
 
+from collections.abc import Collection
 from dataclasses import asdict
+from typing import Any
 
 from django.db import transaction
 
 from memoryhub.accounts.access import Actor, Right
-from memoryhub.accounts.models import Project
+from memoryhub.accounts.models import Project, Role, User
 from memoryhub.audit import chain
+from memoryhub.bundles.bundle import Bundle
+from memoryhub.bundles.manifest import Manifest, Problem, is_valid_name, read_manifest, suggested_name
+from memoryhub.bundles.placement import read_placement
+from memoryhub.bundles.security import scan
 from memoryhub.evals.cases.suites import save_bundled_cases
 from memoryhub.evals.formats.case_files import ImportOptions, read_cases
 from memoryhub.evals.models import Suite
 from memoryhub.evals.specs import CaseSpec
 from memoryhub.harness.kinds import GUARDRAIL_KINDS, Kind
 from memoryhub.lib.errors import Conflict, Forbidden, Invalid, Refusal
-from skills.bundles.bundle import Bundle
-from skills.bundles.manifest import Manifest, Problem, is_valid_name, read_manifest, suggested_name
-from skills.bundles.placement import read_placement
-from skills.bundles.security import scan
 from skills.gating.staleness import is_same_test, present_circumstances
 from skills.models import AWAITS_CHANGES, ON_ITS_WAY, File, Skill, State, Version, named
 from skills.versions.lifecycle import lock_names, lock_skill, require_in_service
@@ -49,18 +51,24 @@ def submit(
     note: str = "",
     proposed: bool = False,
     based_on: Version | None = None,
+    coauthors: Collection[User] = (),
+    **origin: Any,
 ) -> Version:
     """Store a bundle as the skill's next draft, and make the skill if it is new.
 
-    A proposer sets `proposed`, and an editor names the version that it is `based_on`.
+    A proposer sets `proposed`, and an editor names the version that it is `based_on`. A push from git gives the people
+    who wrote it, and its `branch` and `authors`.
     """
     actor.require(Right.SUBMIT)
+    if actor.role == Role.CI and not origin.get("authors"):
+        raise Invalid("Name the commits' `authors`, since they must not approve this version. `mhub check` does.")
     manifest = read_manifest(bundle)
     known = actor.project.skills.filter(named(name)).first() if name else None
     # A renamed skill's files may give any of its names.
     name = known.name if known and manifest.name in known.names else name_for(bundle, manifest, name)
     placement = read_placement(bundle, manifest)
-    require_person_for(placement.kind, actor, proposed=proposed)
+    if proposed or not coauthors:
+        require_person_for(placement.kind, actor, proposed=proposed)
     findings = [asdict(each) for each in scan(bundle)]  # Before the lock, since it can take seconds.
     skill = _locked_skill(name, placement.kind, actor.project)
     check_kind(skill, placement.kind)
@@ -86,8 +94,10 @@ def submit(
         submitted_by=actor.account,
         submitter_reads_holdout=actor.role_allows(Right.REVIEW),
         retry_of=retry_of,
-        answers=_returned_version(skill, based_on, actor),
+        answers=_returned_version(skill, based_on, actor, origin.get("branch", "")),
+        **origin,
     )
+    version.coauthors.set(coauthors)
     File.objects.bulk_create(
         File(version=version, path=path, content=content, is_executable=path in bundle.executable)
         for path, content in bundle.files.items()
@@ -163,10 +173,11 @@ def _refuse_repeat(skill: Skill, bundle: Bundle) -> Version | None:
     return twins.first()
 
 
-def _returned_version(skill: Skill, based_on: Version | None, actor: Actor) -> Version | None:
-    """The returned version that a new draft answers: the one that was edited, or else the submitter's own latest."""
+def _returned_version(skill: Skill, based_on: Version | None, actor: Actor, branch: str) -> Version | None:
+    """The returned version that a new draft answers: the one that was edited, or else its branch's or submitter's."""
     waiting = skill.versions.filter(AWAITS_CHANGES)
-    return (based_on and waiting.filter(id=based_on.id).first()) or waiting.filter(submitted_by=actor.user).first()
+    own = waiting.filter(branch=branch) if branch else waiting.filter(branch="", submitted_by=actor.user)
+    return (based_on and waiting.filter(id=based_on.id).first()) or own.first()
 
 
 def _keep_bundled_cases(bundle: Bundle, skill: Skill, actor: Actor) -> list[Problem]:

@@ -12,6 +12,7 @@ from django.http import HttpResponse
 from django.shortcuts import render
 
 from memoryhub.accounts.access import Actor, Right
+from memoryhub.bundles.diff import Hunk, Line
 from memoryhub.campaigns.browsing import maker_of
 from memoryhub.evals.execution import experiments
 from memoryhub.evals.models import Outcome
@@ -41,7 +42,6 @@ from reviews.models import Comment, Side
 from reviews.ownership import is_own
 from reviews.queue import Item, Step, next_step
 from reviews.version_files import Changes
-from skills.bundles.diff import Hunk, Line
 from skills.gating import gates
 from skills.gating.arms import Production
 from skills.gating.policy import thaw
