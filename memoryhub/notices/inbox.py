@@ -23,7 +23,7 @@ _FOR_REVIEWERS = (Kind.REVIEW_WANTED, Kind.SAFETY_INCIDENT, Kind.CANARY_BETTER)
 def audience(kind: str) -> frozenset[Role]:
     """The roles that get a kind of notice: those who can review if it calls for a decision, or else every person."""
     if kind == Kind.CHANGES_REQUESTED:
-        return Right.AUTHOR.roles & Right.OWN_INBOX.roles
+        return Right.AUTHOR.roles
     return (Right.REVIEW if kind in _FOR_REVIEWERS else Right.OWN_INBOX).roles
 
 

@@ -28,9 +28,8 @@ def of_step(version: Version, *, before: str, actor: Actor) -> None:
         case State.EVALUATING, State.CANDIDATE if version.gating_evaluation.purpose != Purpose.ADOPTION:
             _send(Kind.REVIEW_WANTED, version, f"{version} is ready for review.")
         case _, State.RETURNED:
-            # Every author hears of a machine's draft, since any of them may revise it.
-            writers = [version.submitted_by_id, *version.coauthors.values_list("id", flat=True)]
-            to = [] if version.submitted_by.is_machine else writers
+            # If no person wrote it, every author is told.
+            to = [each.id for each in (version.submitted_by, *version.coauthors.all()) if not each.is_machine]
             _send(Kind.CHANGES_REQUESTED, version, f"{actor.name} requested changes to {version}.", to=to)
         case State.QUARANTINED | State.RETIRED, State.PUBLISHED:
             _send(Kind.PUBLISHED, version, f"{actor.name} made {version} live again.{because}")

@@ -3,10 +3,11 @@
 import pytest
 
 from memoryhub.accounts.models import Role
+from memoryhub.bundles.bundle import Bundle
 from memoryhub.lib.errors import Conflict, Forbidden, Invalid
 from memoryhub.llm import endpoints
 from memoryhub.notices import inbox
-from reviews import comments, decisions, results, without_review
+from reviews import comments, decisions, pushing, results, without_review
 from reviews.blinding import Reader
 from reviews.queue import queue
 from skills.evaluations import starting
@@ -56,6 +57,15 @@ def test_a_draft_answers_it_if_it_is_its_author_s_or_was_edited_from_it(team, ca
 
     fifth = decisions.request_changes(team.skill.versions.first(), actor=team.reviewer, reason=WHY)
     assert team.better("pushed").answers == fifth
+
+
+def test_a_push_answers_only_the_returned_version_of_its_own_branch(team, live):
+    def push(text, branch):
+        return pushing.push(Bundle.from_texts({"SKILL.md": skill_md(text)}), actor=team.author, branch=branch)
+
+    first = decisions.request_changes(push("First", "refunds"), actor=team.reviewer, reason=WHY)
+
+    assert (push("Other", "tone").answers, push("Second", "refunds").answers) == (None, first)
 
 
 def test_any_author_may_revise_a_machine_s_draft(team, live):
