@@ -14,6 +14,7 @@ from skills.models.suggestions import Fate, Suggestion
 from skills.models.traffic import Canary, Observation, ServedAs, Use, Verdict
 from skills.models.uploads import HeldFile
 from skills.models.versions import (
+    AWAITS_CHANGES,
     KIND_CHOICES,
     MAY_GET_VOTES,
     ON_ITS_WAY,

@@ -85,7 +85,8 @@ def edit(request: ProjectRequest, version: Version, path: str = "SKILL.md") -> H
         if text == original.replace("\r\n", "\n"):
             raise Conflict("Nothing was changed.")
         bundle = submissions.edited(version, path, text)
-        return saved(request, submissions.submit(bundle, name=version.skill.name, actor=request.actor, note=note))
+        draft = submissions.submit(bundle, name=version.skill.name, actor=request.actor, note=note, based_on=version)
+        return saved(request, draft)
 
     return form_page(
         request,
