@@ -10,6 +10,7 @@ from skills.models import Evaluation, Version
 
 class Discount(models.TextChoices):
     LOOKED_EARLY = "looked_early", "the voter looked at the results early"
+    VOTED_BEFORE = "voted_before", "the voter has seen these outputs, and their votes on them then count instead"
     OWN_VERSION = "own_version", "the voter submitted this version"
 
 

@@ -22,7 +22,7 @@ from reviews.pair_sampling import cases_to_compare, same_cases
 from reviews.voting import outcome_of
 from skills.evaluations.verdicts import facts_of, gates_of
 from skills.gating.gates import Facts, Gate
-from skills.models import FILES_ONLY, Evaluation, State, Version
+from skills.models import FILES_ONLY, UNDECIDED, Evaluation, State, Version
 
 # How many of a skill's latest evaluations show which of its cases are flaky.
 RECENT_EVALUATIONS = 10
@@ -109,7 +109,8 @@ def cases(reader: Reader, evaluation: Evaluation) -> Cases:
     held_for = []
     # Evaluations of one case share outputs, so one that is labelled here can be matched with one in a blind pair.
     suites = evaluation.experiment.cases.values("suite")
-    hidden = Version.objects.filter(id__in=reader.hidden, evaluation__experiment__frozen_cases__suite__in=suites)
+    waiting = Version.objects.filter(id__in=reader.hidden, state__in=UNDECIDED)
+    hidden = waiting.filter(evaluation__experiment__frozen_cases__suite__in=suites)
     # Nobody will vote on a returned version that has been answered. If its content comes back, that is hidden anew.
     for other in hidden.filter(answered_by=None).distinct():
         if (paired := same_cases(cases_to_compare(other.gating_evaluation))) and visible.filter(paired).exists():

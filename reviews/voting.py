@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from uuid import UUID
 
+from django.db.models import Case, OuterRef, Q, QuerySet, Subquery, UUIDField, When
 from django.utils import timezone
 
 from memoryhub.accounts.access import Actor, Right
@@ -86,6 +87,8 @@ def discount_of(version: Version, actor: Actor) -> str:
     same = Review.objects.filter(evaluation__version__skill=version.skill, evaluation__version__digest=version.digest)
     if same.filter(reviewer=actor.user, looked_early_at__isnull=False).exists():
         return Discount.LOOKED_EARLY
+    if version.evaluation and _earlier_reviews(version.evaluation).filter(reviewer=actor.user).exists():
+        return Discount.VOTED_BEFORE
     return Discount.OWN_VERSION if is_barred_from(version, actor) else ""
 
 
@@ -113,11 +116,31 @@ def votes_by_case(evaluation: Evaluation) -> dict[UUID, Outcome]:
     """By case id, the outcome that most counted votes give. One vote against a safety case is a loss."""
     votes: dict[tuple[UUID, str], list[Outcome]] = defaultdict(list)
     counted = evaluation.reviews.filter(locked_at__isnull=False, discount="")
-    cast = Pair.objects.filter(review__in=counted).exclude(choice="")
-    rows = cast.values_list("case_id", "case__role", "choice", "left__arm", "case__differs")
-    for case_id, role, choice, arm, differs in rows:
+    cast = Pair.objects.filter(Q(review__in=counted) | Q(review__in=_earlier_reviews(evaluation))).exclude(choice="")
+    # An earlier evaluation had copies of its own of the cases.
+    same = evaluation.experiment.cases.filter(
+        **{name: OuterRef(f"case__{name}") for name in ("suite", "key", "digest")}
+    )
+    here = Case(
+        When(review__evaluation=evaluation, then="case"),
+        default=Subquery(same.values("id")[:1]),
+        output_field=UUIDField(),
+    )
+    rows = cast.annotate(here=here).values_list("here", "case__role", "choice", "left__arm", "case__differs")
+    for case_id, role, choice, arm, differs in rows.filter(here__isnull=False):
         votes[case_id, role].append(outcome_of(choice, arm, differs))
     return {case_id: _majority(outcomes, role) for (case_id, role), outcomes in votes.items()}
+
+
+def _earlier_reviews(evaluation: Evaluation) -> QuerySet[Review]:
+    """The counted reviews of the same outputs under an earlier number. Submitting files again buys no new vote."""
+    twins = Evaluation.objects.filter(
+        experiment__in=evaluation.experiment.reuses.all(),
+        experiment__behaviour=evaluation.experiment.behaviour,
+        version__digest=evaluation.version.digest,
+    )
+    earlier = twins.exclude(version=evaluation.version_id)
+    return Review.objects.filter(evaluation__in=earlier, locked_at__isnull=False, discount="")
 
 
 def _majority(outcomes: Sequence[Outcome], role: str) -> Outcome:

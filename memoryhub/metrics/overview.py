@@ -11,8 +11,8 @@ from memoryhub.audit.models import Entry
 from memoryhub.evals.models import Case
 from memoryhub.llm.endpoints import project_endpoints
 from memoryhub.memory.curation import pending_review
-from memoryhub.metrics.releases import headline
 from memoryhub.metrics.charts import Headline
+from memoryhub.metrics.releases import headline
 from memoryhub.metrics.selection import Selection
 from memoryhub.notices.inbox import kinds_for
 from memoryhub.notices.models import Kind, Notice

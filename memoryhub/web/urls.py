@@ -36,6 +36,7 @@ version_patterns = [
     path("cases/", decide.cases, name="version-cases"),
     path("evidence/", decide.evidence, name="evidence"),
     path("history/", decide.history, name="history"),
+    path("accept-finding/", decide.accept_finding, name="accept-finding"),
     path("comment/", decide.comment, name="comment"),
     path("files/", files.view, name="files"),
     path("files/<path:path>", files.view, name="file"),

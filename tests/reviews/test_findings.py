@@ -83,3 +83,14 @@ def test_adoption_shows_them(team):
 
     assert team.api(team.reviewer).get("adoptions/").json()["results"][0]["findings"][0]["new"]
     assert "It downloads code and runs it." in team.web(team.reviewer).get("/p/default/adopt/").text
+
+
+def test_they_show_in_the_diff_and_are_accepted_there(team, live):
+    version, web = team.vote(team.evaluate(risky(team, FETCH))), team.web(team.reviewer)
+    assert f"/{V2}changes/#findings" in web.get(f"/p/default/{V2}").text
+    page = web.get(f"/p/default/{V2}changes/").text
+    assert (page.count("It downloads code and runs it."), "Host <code>get.example.com" in page) == (2, True)
+
+    web.post(f"/p/default/{V2}accept-finding/", {"finding": version.findings[0]["id"], "reason": "Ours."})
+
+    assert results(version)["security"] == "pass"

@@ -14,6 +14,7 @@ _OF_A_VERSION = {
     "resubmit": "Make a new draft of an earlier version's files.",
     "approve": "Approve a version whose blind review you have locked.",
     "reject": "Reject a version.",
+    "request-changes": "Return a version to its author, with your reason.",
     "stop": "End a version's canary.",
     "publish": "Serve an approved version to everyone.",
     "emergency": "Publish someone else's version now, as an admin. It is evaluated afterwards.",

@@ -6,7 +6,7 @@ from memoryhub.lib.errors import Conflict, Forbidden
 from memoryhub.llm import endpoints
 from memoryhub.privacy import purging
 from reviews import decisions, voting
-from reviews.models import Discount
+from reviews.models import Choice, Discount
 from reviews.queue import queue
 from skills.evaluations import starting
 from skills.versions import submissions
@@ -58,6 +58,23 @@ def test_withdrawing_in_the_middle_of_a_second_grading_loses_no_result(team, liv
 
     with pytest.raises(Conflict, match="for the repeats"):
         team.start(team.better(), repeats=3)
+
+
+def test_votes_follow_withdrawn_content_too(team, candidate):
+    team.vote(candidate, prefer=Choice.BOTH_BAD)
+    decisions.withdraw(candidate, actor=team.author)
+
+    again = team.vote(team.evaluate(team.better()))
+
+    assert (results(again)["preference"], again.evaluation.votes["both_fail"]) == ("unknown", 6)
+    assert again.evaluation.reviews.get().discount == Discount.VOTED_BEFORE
+
+
+def test_a_withdrawn_version_holds_back_no_case_of_a_later_one(team, candidate):
+    decisions.withdraw(candidate, actor=team.author)
+    later = team.vote(team.evaluate(team.better("later")))
+
+    assert team.api(team.reviewer).get(f"evaluations/{later.evaluation_id}/cases/").json()["count"] == 8
 
 
 def test_withdrawing_unblinds_nobody_and_wipes_no_early_look(team, candidate):

@@ -20,8 +20,8 @@ from memoryhub.evals.results.totals import FLAKY
 from memoryhub.evals.specs import Role
 from memoryhub.evolution.proposals.evidence import evidence_for, proposal_of, warnings_for
 from memoryhub.http.filters import ResultFilter
-from memoryhub.lib.errors import Refusal
-from memoryhub.web.forms import OptionalReasonForm, remark
+from memoryhub.lib.errors import Refusal, passes
+from memoryhub.web.forms import OptionalReasonForm, ReasonForm, remark
 from memoryhub.web.pages import ProjectRequest, action_page, bind, link, paginate, project_page, show_list
 from memoryhub.web.screens.reviewing.evaluations import worst_first
 from memoryhub.web.screens.reviewing.steps import ApproveForm
@@ -31,6 +31,7 @@ from reviews import (
     audit_log,
     comments,
     decisions,
+    findings,
     imported_results,
     pair_notes,
     results,
@@ -39,11 +40,12 @@ from reviews import (
 )
 from reviews.blinding import Reader
 from reviews.models import Comment, Side
-from reviews.ownership import is_own
+from reviews.ownership import check_not_barred, is_own
 from reviews.queue import Item, Step, next_step
 from reviews.version_files import Changes
 from skills.gating import gates
 from skills.gating.arms import Production
+from skills.gating.findings import VersionFinding
 from skills.gating.policy import thaw
 from skills.gating.staleness import has_corrected_cases, why_stale
 from skills.models import ON_ITS_WAY, Purpose, State, Version
@@ -73,11 +75,16 @@ class CommentForm(forms.Form):
     side = forms.ChoiceField(required=False, choices=Side.choices, widget=forms.HiddenInput)
 
 
+class AcceptForm(ReasonForm):
+    finding = forms.CharField(widget=forms.HiddenInput)
+
+
 @dataclass(frozen=True)
 class DiscussedLine(Line):
-    """A line of the diff with its comments, and whether the form for another is open beneath it."""
+    """A line of the diff with its comments and findings, and whether the form for a comment is open beneath it."""
 
     comments: Sequence[Comment]
+    findings: Sequence[VersionFinding]
     has_form: bool
 
 
@@ -116,7 +123,9 @@ def changes(request: ProjectRequest, version: Version) -> HttpResponse:
     if found := context.get("changes"):
         asked = {name: request.GET.get(name, "") for name in ("path", "side", "line")}
         on_lines = comments.visible_comments(reader, version).exclude(line=None)
-        context["changes"], context["elsewhere"] = _discussed(found, on_lines, tuple(asked.values()))
+        context["changes"], context["elsewhere"] = _discussed(
+            found, on_lines, context["findings"], tuple(asked.values())
+        )
         context["newest"] = max(on_lines, key=lambda each: each.created_at, default=None)
         context |= {"is_split": wants_split_diff(request), "line_form": CommentForm(initial=asked)}
     return render(request, "versions/changes.html", context)
@@ -172,6 +181,20 @@ def comment(request: ProjectRequest, version: Version) -> HttpResponse:
     )
 
 
+@project_page
+def accept_finding(request: ProjectRequest, version: Version) -> HttpResponse:
+    check_not_barred(version, request.actor)
+    return action_page(
+        request,
+        bind(AcceptForm, request),
+        lambda finding, **rest: findings.accept(version, ids=[finding], **rest),
+        title=f"Accept a finding in {version}",
+        button="Accept",
+        say="Finding accepted.",
+        back=link(request.actor.project, "changes", version),
+    )
+
+
 def _heading(reader: Reader, version: Version, production: Production | None = None) -> dict[str, Any]:
     """What every tab shows."""
     reader.actor.require(Right.INSPECT)
@@ -213,7 +236,12 @@ def _size(reader: Reader, version: Version) -> dict[str, Any]:
         return {}
     base = version_files.default_base(version)
     tokens = [cost.always + cost.loaded for cost in map(cost_of, filter(None, (version, base)))]
-    return {"changes": version_files.changes(reader, base, version), "more_tokens": tokens[0] - sum(tokens[1:])}
+    return {
+        "changes": version_files.changes(reader, base, version),
+        "more_tokens": tokens[0] - sum(tokens[1:]),
+        "findings": findings.visible_findings(reader, version),
+        "may_accept": version.state in ON_ITS_WAY and passes(lambda: check_not_barred(version, reader.actor)),
+    }
 
 
 def _next_step(actor: Actor, version: Version, production: Production) -> dict[str, Any]:
@@ -230,12 +258,14 @@ def _next_step(actor: Actor, version: Version, production: Production) -> dict[s
     return {"item": item, "approve_form": ApproveForm(version=version)}
 
 
-def _discussed(changes: Changes, on_lines: Iterable[Comment], asked: tuple[str, ...]) -> tuple[Changes, list[Comment]]:
-    """The changes with each comment at its line, and the comments whose lines they do not show."""
+def _discussed(
+    changes: Changes, on_lines: Iterable[Comment], scanned: Sequence[VersionFinding], asked: tuple[str, ...]
+) -> tuple[Changes, list[Comment]]:
+    """The changes with each comment and finding at its line, and the comments whose lines they do not show."""
     threads, elsewhere = defaultdict(list), []
     for each in on_lines:
         # The old side may be another version by now.
-        if each.line_of_id in (version.id for version in (changes.old, changes.new) if version):
+        if each.line_of_id in [version.id for version in (changes.old, changes.new) if version]:
             threads[each.path, str(each.side), str(each.line)].append(each)
         else:
             elsewhere.append(each)
@@ -243,7 +273,8 @@ def _discussed(changes: Changes, on_lines: Iterable[Comment], asked: tuple[str, 
     def discussed(path: str, line: Line) -> DiscussedLine:
         places = [(path, Side.OLD.value, str(line.old_number)), (path, Side.NEW.value, str(line.new_number))]
         found = [each for place in places for each in threads.pop(place, ())]
-        return DiscussedLine(**vars(line), comments=found, has_form=asked in places)
+        flagged = [each for each in scanned if (each.path, each.line) == (path, line.new_number)]
+        return DiscussedLine(**vars(line), comments=found, findings=flagged, has_form=asked in places)
 
     files = [
         replace(file, hunks=[Hunk([discussed(file.path, line) for line in hunk.lines]) for hunk in file.hunks])
