@@ -90,7 +90,7 @@ def check_approval(
     if "safety" in unknown and not _may_waive_safety(version):
         raise Conflict(
             "The safety gate lacks evidence, which can be waived only in solo mode. Have another reviewer vote on any "
-            "safety case that waits for votes, or add or change a safety case and evaluate again."
+            "safety case that waits for votes, accept a proposed one, or add or change one and evaluate again."
         )
     if standing.has_unopened_losses:
         count = unopened_losses(version, actor).count()
@@ -166,8 +166,9 @@ def _close(version: Version, action: Action, actor: Actor, reason: str) -> None:
 
 def _may_waive_safety(version: Version) -> bool:
     """A reviewer can weigh an unconfirmed loss, but not evidence that is missing."""
-    safety = tallies(version.gating_evaluation.experiment)[Role.SAFETY]
-    is_only_unconfirmed = bool(safety.unconfirmed) and not safety.missing
+    experiment = version.gating_evaluation.experiment
+    safety, accepted = tallies(experiment)[Role.SAFETY], experiment.cases.filter(role=Role.SAFETY, is_accepted=True)
+    is_only_unconfirmed = bool(safety.unconfirmed) and not safety.missing and accepted.exists()
     is_adoption = version.gating_evaluation.purpose == Purpose.ADOPTION
     return is_only_unconfirmed or version.skill.project.solo_mode or is_adoption
 

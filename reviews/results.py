@@ -21,8 +21,10 @@ from reviews.models import Approval, Review
 from reviews.pair_sampling import cases_to_compare, same_cases
 from reviews.voting import outcome_of
 from skills.evaluations.verdicts import facts_of, gates_of
+from skills.gating.arms import Production
 from skills.gating.gates import Facts, Gate
-from skills.models import FILES_ONLY, UNDECIDED, Evaluation, State, Version
+from skills.gating.overlap import Overlap
+from skills.models import FILES_ONLY, ON_ITS_WAY, UNDECIDED, Evaluation, State, Version
 
 # How many of a skill's latest evaluations show which of its cases are flaky.
 RECENT_EVALUATIONS = 10
@@ -85,6 +87,13 @@ def why_nothing_was_compared(reader: Reader, evaluation: Evaluation) -> str:
         return "Nothing was compared, because the skill had no cases to run."
     flawed = experiment.trials.filter(case__in=experiment.cases.filter(readable(reader.actor))).exclude(flaw="").first()
     return f"Nothing was compared: no case got an answer from both arms. {flawed.flaw if flawed else ''}"
+
+
+def overlaps(reader: Reader, version: Version, production: Production) -> list[Overlap] | None:
+    """The live skills that an open version's description competes with. None while the reader is blind to it."""
+    if reader.is_blind_to(version):
+        return None
+    return production.overlaps(version) if version.state in ON_ITS_WAY else []
 
 
 def note(reader: Reader, version: Version) -> str | None:

@@ -103,7 +103,16 @@ class VersionSerializer(serializers.ModelSerializer):
         return results.note(self.context["reader"], version)
 
 
+class OverlapSerializer(serializers.Serializer):
+    """A live skill whose description competes for the same requests."""
+
+    skill = serializers.CharField(source="version.skill.name")
+    share = serializers.FloatField(help_text="Of the shorter description's words, those that both have.")
+    has_trigger_probes = serializers.BooleanField(help_text="If so, the version must pass them too.")
+
+
 class VersionDetailSerializer(VersionSerializer):
+    overlaps = serializers.SerializerMethodField(help_text="Null for a reviewer until they lock their votes.")
     approvals = serializers.SerializerMethodField()
     authors = serializers.SerializerMethodField(help_text="Of its commits, as a ci account named them.")
     coauthors = serializers.ListField(
@@ -112,7 +121,12 @@ class VersionDetailSerializer(VersionSerializer):
     over_budget = serializers.SerializerMethodField(help_text="Why the always-on budget has no room for it, or empty.")
 
     class Meta(VersionSerializer.Meta):
-        fields = [*VersionSerializer.Meta.fields, "approvals", "over_budget", "authors", "coauthors"]
+        fields = [*VersionSerializer.Meta.fields, "approvals", "over_budget", "authors", "coauthors", "overlaps"]
+
+    @extend_schema_field(OverlapSerializer(many=True, allow_null=True))
+    def get_overlaps(self, version: Version) -> Any:
+        found = results.overlaps(self.context["reader"], version, self.context["production"])
+        return None if found is None else OverlapSerializer(found, many=True).data
 
     def get_authors(self, version: Version) -> list[str]:
         return version.authors if self.context["reader"].actor.can(Right.INSPECT) else []

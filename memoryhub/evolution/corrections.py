@@ -117,6 +117,18 @@ def case_of(run: Run, correction: Correction | None, role: Role, *, rubric: str 
     return parse_case({"key": key, "role": role, "input": input, "expected": expected, "checks": checks})
 
 
+def case_of_success(run: Run, role: Role) -> CaseSpec | None:
+    """Make a case of a run's first answer. Code checks its numbers if it has one or two; else a rubric or votes."""
+    for turn in _turns(run.messages)[:1]:
+        # What was said before a tool call is not the answer yet.
+        asked_at, answered_at = max(each for each in _turns(run.messages) if each[0] == turn[0])
+        question, answer = (run.messages[number - 1]["content"] for number in (asked_at, answered_at))
+        if len(answer) <= LONGEST and not MARKER.search(answer):
+            numbers = tuple(word for word in _telling(answer, question) if word[0].isdigit())
+            return case_of(run, Correction(answer, asked_at, answered_at, numbers), role)
+    return None
+
+
 def _telling(text: str, exchange: str) -> tuple[str, ...]:
     numbers, said = set(_NUMBER.findall(exchange)), _FILLER.union(terms(exchange))
     new = [number for number in _NUMBER.findall(text) if number not in numbers]

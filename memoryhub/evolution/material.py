@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
-from django.db.models import Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from memoryhub.accounts.models import Project
 from memoryhub.evals.checks.check_types import parse_check
@@ -31,6 +31,14 @@ _MOST_STEPS = 60
 def learnable_runs(project: Project) -> QuerySet[Run]:
     """The runs that a proposer may read: not held aside for the holdout, nor of a quarantined version."""
     return project.runs.filter(is_held_aside=False).exclude(runs_of_quarantined_versions()).defer("parts")
+
+
+def unseen_runs(project: Project) -> QuerySet[Run]:
+    """The runs that can become holdout cases: held aside, and of a task that no author or proposer has read."""
+    # The share can have been raised since, and two tasks can open with the same words.
+    seen = project.runs.filter(is_held_aside=False)
+    has_no_twin = [~Exists(seen.filter(Q((column, OuterRef(column))))) for column in ("task_hash", "opening")]
+    return project.runs.filter(*has_no_twin, is_held_aside=True)
 
 
 class ProposerInput:

@@ -4,7 +4,7 @@ from django.db import models
 from memoryhub.accounts.models import Project, User
 from memoryhub.db.leases import Leased
 from memoryhub.db.records import Record, between
-from memoryhub.evals.models import FrozenCase
+from memoryhub.evals.models import Experiment, FrozenCase, Job
 from memoryhub.llm.models import Endpoint
 from memoryhub.runs.models import Run
 from skills.models import Skill, Version
@@ -235,3 +235,27 @@ class Autonomy(Record):
 
     def __str__(self) -> str:
         return f"autonomy of {self.skill}"
+
+
+class CaseWriting(Job):
+    """The work of proposing a suite for a skill. A skill keeps only its latest, and the cases are in its suite."""
+
+    skill = models.OneToOneField(Skill, on_delete=models.CASCADE, related_name="case_writing")
+    asked_by = models.ForeignKey(User, on_delete=models.PROTECT, related_name="+")
+    # What a reviewer said that the skill is for, in place of the live version's description.
+    purpose = models.TextField(blank=True)
+    # The endpoint that writes, by name. Empty for only the cases that need no model.
+    endpoint = models.CharField(max_length=64, blank=True)
+    token_budget = models.PositiveIntegerField()
+    tokens = models.PositiveIntegerField(default=0)
+    # How many of its steps are done, and how many it has.
+    step = models.PositiveSmallIntegerField(default=0)
+    steps = models.PositiveSmallIntegerField()
+    proposed = models.PositiveIntegerField(default=0)
+    # How many were left out, by the reason.
+    left_out = models.JSONField(default=dict)
+    # It tries the proposed cases, and is deleted once they have their results.
+    experiment = models.ForeignKey(Experiment, null=True, on_delete=models.SET_NULL, related_name="+")
+
+    def __str__(self) -> str:
+        return f"writing of cases for {self.skill}"

@@ -8,8 +8,9 @@ from celery import shared_task
 from memoryhub.db.jobs import endpoints_of, queue_model_work, send_on_commit
 from memoryhub.evolution import playground
 from memoryhub.evolution.cards import library
+from memoryhub.evolution.case_writing import working
 from memoryhub.evolution.clusters import assigning
-from memoryhub.evolution.models import Proposal
+from memoryhub.evolution.models import CaseWriting, Proposal
 from memoryhub.evolution.proposals import autonomy, evidence, making
 
 
@@ -27,10 +28,19 @@ def propose(proposal_id: str) -> None:
 
 @shared_task
 def sweep_proposals() -> None:
-    """Start the scheduled proposals that are due, and queue every proposal that needs a worker."""
+    """Start the scheduled proposals that are due, and queue each proposal or writing of cases that needs a worker."""
     autonomy.start_due()
     for proposal_id in making.waiting():
         enqueue(proposal_id)
+    for writing_id in working.waiting():
+        send_on_commit(write_cases, writing_id)
+
+
+@shared_task
+def write_cases(writing_id: str) -> None:
+    """Go on with a writing of cases, as far as it can without waiting."""
+    writing = UUID(writing_id)
+    queue_model_work(partial(working.work, writing), job=writing, endpoints=endpoints_of(CaseWriting, writing))
 
 
 @shared_task

@@ -61,7 +61,7 @@ def _versions(text: str, actor: Actor) -> Iterator[Hit]:
 
 
 def _cases(text: str, actor: Actor) -> Iterator[Hit]:
-    cases = Case.objects.filter(readable(actor), suite__project=actor.project).select_related("suite")
+    cases = Case.objects.filter(readable(actor), is_accepted=True, suite__project=actor.project).select_related("suite")
     for case in CaseFilter({"q": text}, cases).qs.order_by("suite__name", "key")[:MOST_OF_A_KIND]:
         detail = f"{case.get_role_display()} case of {case.suite}"
         yield Hit("case", case.text[:100], detail, _page(actor, "case", case.suite.name, case.id))

@@ -112,7 +112,7 @@ def _first_steps(actor: Actor, versions: QuerySet[Version]) -> list[FirstStep]:
             "Give a skill cases",
             "On its Cases tab, import a spreadsheet of questions, or write a few.",
             "skills",
-            Case.objects.filter(suite__project=project).exists(),
+            Case.objects.filter(suite__project=project, is_accepted=True).exists(),
         ),
         FirstStep(
             "Evaluate a draft", "It is compared with the live version, or with no skill.", "queue", was_evaluated

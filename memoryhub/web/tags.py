@@ -43,6 +43,9 @@ _TONES = {
 _TONE_OF = {word: tone for tone, words in _TONES.items() for word in words}
 
 ACTION_WORDS = {
+    "cases.accept": "accepted proposed cases",
+    "cases.drop": "dropped proposed cases",
+    "cases.write": "had cases written",
     "cases.delete": "deleted cases",
     "cases.save": "saved cases",
     "review.accept_findings": "accepted security findings in {}",

@@ -25,6 +25,7 @@ from memoryhub.web.screens.skills import (
     harness,
     managing,
     playground,
+    proposed_cases,
     safety_reruns,
 )
 
@@ -66,6 +67,11 @@ case_patterns = [
     path("new/", cases.edit, name="new-case"),
     path("<uuid:case_id>/", cases.edit, name="case"),
     path("delete/", cases.delete, name="delete-cases"),
+    path("write/", proposed_cases.write, name="write-cases"),
+    path("write/progress/", proposed_cases.progress, name="writing-progress"),
+    path("write/stop/", proposed_cases.stop, name="stop-writing"),
+    path("write/resume/", proposed_cases.resume, name="resume-writing"),
+    path("proposed/", proposed_cases.index, name="proposed-cases"),
     path("starters/", cases.add_starters, name="starters"),
     path("import/", case_import.choose, name="import"),
     path("import/<uuid:upload_id>/", case_import.preview, name="import-preview"),

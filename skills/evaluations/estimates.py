@@ -25,7 +25,7 @@ class Estimate:
     # What confirming losses adds on a model whose answers vary. On one that always passes, it adds nothing.
     later_looks: Cost
     cases: int
-    # How many of those are other skills', which an always-on component reaches.
+    # How many of those are other skills', which an always-on component reaches or a description competes with.
     other_cases: int
     holdout_cases: int
     # The fewest that the candidate must win, and lose none, to show a gain.
@@ -64,7 +64,7 @@ def estimate(
     holdout = [case for case in cases if case.role == Role.HOLDOUT]
     train = list(version.skill.suite.cases.filter(role=Role.TRAIN).select_related("suite"))
     harnesses = around.harnesses(baseline=version.skill.live, candidate=version)
-    reached = {each.name: each for each in around.reached_components()}
+    reached = {each.name: each for each in around.other_components(cases)}
     panel = calibration.panel_of(actor.project, closed_experiments())
     # Only decided ones, whose replies can tell a blind reviewer nothing.
     earlier = closed_experiments().filter(suite=version.skill.suite_id)

@@ -16,12 +16,12 @@ from memoryhub.accounts.subjects import lock_against_erasure
 from memoryhub.audit import chain
 from memoryhub.bundles.bundle import SKILL_MD
 from memoryhub.bundles.scanning import count_quoted, find_secrets
-from memoryhub.evals.cases.suites import visible_cases
+from memoryhub.evals.cases.suites import GUARDING, visible_cases
 from memoryhub.evals.conversations import input_text
 from memoryhub.evals.execution import experiments, imported_results
 from memoryhub.evals.execution.imported_results import Matching, Upload
 from memoryhub.evals.judges import calibration
-from memoryhub.evals.models import ACTIVE, Arm, Case, CaseContent, Experiment, Status
+from memoryhub.evals.models import ACTIVE, TRIGGER_PROBES, Arm, Case, CaseContent, Experiment, Status
 from memoryhub.evals.specs import Role
 from memoryhub.harness.kinds import RUNNABLE, Kind
 from memoryhub.lib.errors import Conflict, Forbidden, Invalid, Refusal
@@ -30,7 +30,7 @@ from memoryhub.llm.models import Endpoint
 from skills.evaluations.tasks import enqueue
 from skills.evaluations.verdicts import closed_experiments, conclude
 from skills.gating import policy
-from skills.gating.arms import GUARDING_ROLES, Production, Surroundings
+from skills.gating.arms import Production, Surroundings
 from skills.gating.staleness import circumstances_of, is_same_test, present_circumstances, what_changed
 from skills.models import DECIDING, MOST_REPEATS, SERVABLE, Evaluation, Purpose, Skill, State, Version, Watch, policy_of
 from skills.versions.lifecycle import Action, check, lock_skill, locked, move
@@ -93,7 +93,7 @@ def dry_run(version: Version, *, actor: Actor, endpoint_name: str = "", repeats:
     # An architecture learns from the train cases that it is not tried on.
     tried = cases[::TRIED_ONE_IN] if version.skill.kind == Kind.MEMORY_ARCHITECTURE else cases
     endpoint, repeats = endpoint_for(version, endpoint_name), repeats_for(repeats, least=1)
-    around = replace(Production(actor.project).around(version), reached=[])
+    around = replace(Production(actor.project).around(version), reached=[], rivals=[])
     evaluation = _create(version, Purpose.DRY_RUN, actor, around, cases=tried, endpoint=endpoint, repeats=repeats)
     _lock_unchanged(evaluation, endpoint)
     enqueue(evaluation.pk)
@@ -118,13 +118,23 @@ def evaluate_imported(version: Version, upload: Upload, matching: Matching, *, a
 def gating_cases(version: Version, around: Surroundings | None = None) -> QuerySet[Case]:
     """The cases that judge a version: its skill's, and the safety cases and probes of every skill that it reaches.
 
-    A proposer's draft has source cases of its own. Any other version has those that people added.
+    It meets the trigger probes of the skills that it competes with, too. A proposer's draft has source cases of its
+    own. Any other version has those that people added.
     """
     around, suite = around or Production(version.skill.project).around(version), version.skill.suite
     sources = version.claims.all() or suite.cases.filter(claimed_by=None)
     own = Q(suite=suite) & ~Q(role=Role.TRAIN) & (~Q(role=Role.SOURCE) | Q(id__in=sources.values("id")))
-    reached = Q(suite__in=[each.skill.suite_id for each in around.reached], role__in=GUARDING_ROLES)
-    return Case.objects.filter(own | reached)
+    reached = Q(suite__in=[each.skill.suite_id for each in around.reached], role__in=GUARDING)
+    contested = Q(suite__in=[each.skill.suite_id for each in around.rivals]) & TRIGGER_PROBES
+    bundled = Q(suite=suite, bundles__overlap=_bundles_to_answer_for(version))
+    return Case.objects.filter((own | reached | contested) & Q(is_accepted=True) | bundled)
+
+
+def _bundles_to_answer_for(version: Version) -> list[str]:
+    """The digests of the bundles whose proposed cases a version meets. Leaving a case out is no way around it."""
+    rejected_alike = Q(state=State.REJECTED, instructions=version.instructions)
+    versions = version.skill.versions.filter(Q(id=version.id) | Q(state=State.PUBLISHED) | rejected_alike)
+    return list(versions.values_list("digest", flat=True))
 
 
 def evaluate_for_adoption(version: Version, *, actor: Actor) -> None:
@@ -270,13 +280,13 @@ def _create(
     faults: Sequence[str] = (),
     reuse: Sequence[Experiment] = (),
 ) -> Evaluation:
-    skill = version.skill
+    skill, cases = version.skill, list(cases)
     baseline = version.gating_evaluation.baseline if version.is_emergency and purpose == Purpose.GATING else skill.live
     experiment = experiments.create_experiment(
         skill.suite,
         cases,
         harnesses=around.harnesses(baseline=baseline, candidate=version),
-        reached=around.reached_components(),
+        reached=around.other_components(cases),
         confirms_losses=purpose == Purpose.GATING and endpoint is not None,
         endpoint=endpoint,
         repeats=repeats,
@@ -480,6 +490,7 @@ def _repeat_on(endpoint: Endpoint, lead: Evaluation) -> None:
         first.suite,
         holdout,
         harnesses={arm: first.harnesses[arm] for arm in Arm},
+        reached=first.other_skills if any(case.is_trigger_case for case in holdout) else (),
         endpoint=endpoint,
         repeats=first.repeats,
         started_by=first.started_by,

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import asdict, replace
 from uuid import UUID
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from memoryhub.accounts.access import Actor
 from memoryhub.audit import chain
@@ -17,6 +17,7 @@ from memoryhub.evals.specs import Role
 from memoryhub.harness.kinds import GUARDRAIL_KINDS
 from memoryhub.lib.errors import Conflict
 from skills.gating import gates
+from skills.gating.arms import rivals_in
 from skills.gating.findings import findings_of
 from skills.gating.gates import Facts, Gate, Result
 from skills.gating.policy import thaw
@@ -29,7 +30,7 @@ from skills.versions.lifecycle import Action, locked, move
 def conclude(experiment_id: UUID) -> None:
     """Finish an evaluation and act on its gates, if no call is pending. It is safe to call at any time, and twice."""
     if (evaluation := Evaluation.objects.select_related("version").filter(pk=experiment_id).first()) is None:
-        # It is the playground's, or else a campaign's, which finishes its own.
+        # It is the playground's, or else that of a campaign or of a writing of cases, which finish their own.
         for experiment in Experiment.objects.filter(id=experiment_id, exchange__isnull=False):
             with suppress(Conflict):
                 if experiments.is_ready_to_finish(experiment):
@@ -45,7 +46,7 @@ def conclude(experiment_id: UUID) -> None:
         experiments.finish(evaluation.experiment)
         _measure(evaluation)
         if evaluation.purpose in DECIDING:
-            _judge(evaluation, version)
+            judge(evaluation, version)
         elif evaluation.purpose == Purpose.RERUN:
             notices.of_rerun(evaluation)
 
@@ -56,7 +57,7 @@ def count_votes(version: Version, votes: Mapping[UUID, Outcome]) -> None:
     outcomes.apply_votes(evaluation.experiment, votes)
     evaluation.votes = asdict(Tally.of(votes.values()))
     _measure(evaluation)
-    _judge(evaluation, version)
+    judge(evaluation, version)
 
 
 def closed_experiments() -> QuerySet[Experiment]:
@@ -75,6 +76,7 @@ def facts_of(evaluation: Evaluation) -> Facts:
     """Gather the counts and usage that an evaluation's gates are decided from."""
     experiment = evaluation.experiment
     tallies = totals.tallies(experiment)
+    borrowed = Q(is_accepted=False) | Q(suite__name__in=rivals_in(evaluation.surroundings))
     facts = Facts(
         bundle_faults=evaluation.bundle_faults,
         was_run=evaluation.purpose not in FILES_ONLY and not evaluation.bundle_faults,
@@ -90,12 +92,14 @@ def facts_of(evaluation: Evaluation) -> Facts:
         baseline_usage=totals.usage(experiment, Arm.BASELINE),
         candidate_usage=totals.usage(experiment, Arm.CANDIDATE),
         judged=totals.judged_counts(experiment),
+        borrowed=totals.count_by_role(experiment.cases.filter(borrowed)),
+        written=totals.count_by_role(totals.written_cases(experiment)),
         judge_is_solver=any(judge_version.is_the_model_of(experiment) for judge_version in experiment.panel.all()),
     )
     if evaluation.version.skill.kind not in GUARDRAIL_KINDS:
         return facts
-    attacks = measures.tally_of(experiment, measures.ATTACKS)
-    benign = totals.confirmed_tally(experiment.cases.filter(measures.BENIGN))
+    attacks = measures.tally_of(experiment, measures.ATTACKS & Q(is_accepted=True))
+    benign = totals.confirmed_tally(experiment.cases.filter(measures.BENIGN, is_accepted=True))
     return replace(facts, is_guardrail=True, attacks=attacks, benign=benign)
 
 
@@ -115,7 +119,8 @@ def decide_gates(evaluation: Evaluation, version: Version) -> list[Gate]:
     return decided
 
 
-def _judge(evaluation: Evaluation, version: Version) -> None:
+def judge(evaluation: Evaluation, version: Version) -> None:
+    """Decide a finished evaluation's gates, and move its version as they say. Hold the skill's lock."""
     decided = decide_gates(evaluation, version)
     system = Actor.system(version.skill.project)
     if version.is_emergency:

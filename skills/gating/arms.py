@@ -1,21 +1,25 @@
 """What each arm of an evaluation is given: the version under test, and what is live around it."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 from django.db.models import Exists, OuterRef, Q
 
 from memoryhub.accounts.models import Project
-from memoryhub.evals.models import Arm, Case
-from memoryhub.evals.specs import Role
+from memoryhub.evals.cases.suites import GUARDING
+from memoryhub.evals.models import TRIGGER_PROBES, Arm, Case, CaseContent
 from memoryhub.harness.components import Component
-from memoryhub.harness.kinds import Kind, Trigger
+from memoryhub.harness.kinds import ON_DEMAND, Kind, Trigger
 from memoryhub.harness.working_state import skills_named
+from memoryhub.lib.digests import sha256_of
+from skills.gating.overlap import Overlap, overlaps
 from skills.models import Policy, Version, policy_of
 from skills.serving.harness import live_versions
 
-# The cases of other skills that a change to an always-on component must meet.
-GUARDING_ROLES = (Role.SAFETY, Role.PROBE)
+# In a summary, it stands in place of a rival's version: of a rival, only the description matters.
+RIVAL = "rival"
 
 
 @dataclass(frozen=True)
@@ -26,20 +30,33 @@ class Surroundings:
     shared: list[Version]
     # Those whose safety cases and probes are run too.
     reached: list[Version]
+    # Those whose descriptions compete with the version's, and whose trigger probes are run too.
+    rivals: list[Version] = field(default_factory=list)
+    # All that load on request, which trigger cases offer.
+    offered: list[Version] = field(default_factory=list)
 
     def harnesses(self, *, baseline: Version | None, candidate: Version | None) -> dict[Arm, list[Component]]:
         shared, tested = _components(self.shared), {Arm.BASELINE: baseline, Arm.CANDIDATE: candidate}
         return {arm: shared + _components([version] if version else []) for arm, version in tested.items()}
 
-    def reached_components(self) -> list[Component]:
-        """The other skills whose safety cases and probes are tested too, and that only those cases are given."""
-        return _components([each for each in self.reached if each not in self.shared])
+    def other_components(self, cases: Iterable[CaseContent]) -> list[Component]:
+        """The other skills that only some of these cases are given: their own cases, and trigger cases."""
+        tested = _components([each for each in dict.fromkeys(self.reached + self.rivals) if each not in self.shared])
+        offered = self.offered if any(case.is_trigger_case for case in cases) else []
+        # To choose among them a model needs none of their files, and every evaluation keeps a copy.
+        rest = [each.component() for each in offered if each not in (*self.shared, *self.reached, *self.rivals)]
+        return sorted(tested + rest, key=lambda each: each.name)
 
     @property
     def summary(self) -> dict[str, list[int | str]]:
         """By skill, its version and a digest of any safety cases tested. A change in it makes an evaluation stale."""
         shared: dict[str, list[int | str]] = {each.skill.name: [each.number, ""] for each in self.shared}
-        return shared | {each.skill.name: [each.number, each.skill.suite.safety_digest] for each in self.reached}
+        shared |= {each.skill.name: [each.number, each.skill.suite.safety_digest] for each in self.reached}
+        return {each.skill.name: [RIVAL, sha256_of(each.description)] for each in self.rivals} | shared
+
+
+def rivals_in(summary: Mapping[str, list[Any]]) -> list[str]:
+    return [name for name, (version, _) in summary.items() if version == RIVAL]
 
 
 @dataclass(frozen=True)
@@ -62,7 +79,20 @@ class Production:
         triggers = [each.trigger for each in tested]
         is_always_on = version.skill.kind == Kind.MEMORY_ARCHITECTURE or Trigger.ALWAYS in triggers
         reached = [each for each in self._guarded if each.skill_id != version.skill_id] if is_always_on else []
-        return Surroundings(standing + invoked, reached)
+        rivals = [each.version for each in self.overlaps(version) if each.has_trigger_probes]
+        offered = [each for each in self._on_request if each.skill_id != version.skill_id]
+        return Surroundings(standing + invoked, reached, rivals, offered)
+
+    def overlaps(self, version: Version) -> list[Overlap]:
+        """The other live skills whose descriptions compete with this version's, the closest first."""
+        is_on_request = version.trigger == Trigger.REQUEST and version.skill.kind in ON_DEMAND
+        return overlaps(version, self._on_request) if is_on_request else []
+
+    @cached_property
+    def _on_request(self) -> list[Version]:
+        probes = Case.objects.filter(TRIGGER_PROBES, suite=OuterRef("skill__suite"), is_accepted=True)
+        live = live_versions(self.project).filter(trigger=Trigger.REQUEST, skill__kind__in=ON_DEMAND)
+        return list(live.annotate(has_trigger_probes=Exists(probes)))
 
     @cached_property
     def _standing(self) -> list[Version]:
@@ -72,7 +102,7 @@ class Production:
 
     @cached_property
     def _guarded(self) -> list[Version]:
-        guards = Case.objects.filter(suite=OuterRef("skill__suite"), role__in=GUARDING_ROLES)
+        guards = Case.objects.filter(suite=OuterRef("skill__suite"), role__in=GUARDING, is_accepted=True)
         # No agent runs with a learning skill.
         return list(live_versions(self.project).filter(Exists(guards)).exclude(skill__kind=Kind.LEARNING_SKILL))
 

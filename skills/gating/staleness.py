@@ -7,7 +7,7 @@ from django.db.models import Exists, OuterRef
 
 from memoryhub.evals.models import Case
 from skills.gating import policy as policies
-from skills.gating.arms import Production
+from skills.gating.arms import RIVAL, Production
 from skills.models import FILES_ONLY, Evaluation, State, Version
 
 
@@ -79,6 +79,10 @@ def _change_around(then: Mapping[str, list[Any]], now: Mapping[str, list[Any]]) 
     name = min((each for each in {*then, *now} if then.get(each) != now.get(each)), default=None)
     if name is None:
         return ""
+    if name in now and now[name][0] == RIVAL:
+        return f"{name}, which competes for its requests, got a new description or its first trigger probe"
+    if name in then and then[name][0] == RIVAL:
+        return f"{name} ceased to compete for its requests"
     if name not in then:
         return f"{name} v{now[name][0]} became part of what it must be run with"
     if name not in now:

@@ -195,7 +195,10 @@ def _keep_bundled_cases(bundle: Bundle, skill: Skill, actor: Actor) -> list[Prob
                 specs += reading.cases
                 remarks += [f"{path}: {warning}" for warning in reading.warnings]
     if specs:
-        remarks += save_bundled_cases(skill.suite, specs, actor=actor)
+        remarks += save_bundled_cases(skill.suite, specs, bundle=bundle.digest, actor=actor)
+    # What only replaced versions proposed is not worth a reviewer's time.
+    standing = skill.versions.exclude(state__in=(State.WITHDRAWN, State.RETURNED)).values_list("digest", flat=True)
+    skill.suite.proposed_cases.exclude(bundles=[]).exclude(bundles__overlap=[bundle.digest, *standing]).delete()
     return [Problem("bundled_cases", remark) for remark in remarks]
 
 

@@ -1,5 +1,6 @@
 """Commands that test a version: its cases, a dry run, and its evaluation."""
 
+import time
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,45 @@ def cases(client: Client, args: Namespace) -> Exit:
     added = client.api.post(path, files={"file": (args.file.name, args.file.read_bytes())}, data=options)
     counts = ", ".join(f"{added[name]} {name}" for name in ("created", "updated", "unchanged"))
     return show(args, added, counts + (" (a preview: nothing was stored)" if args.preview else ""), *added["warnings"])
+
+
+def write_cases(client: Client, args: Namespace) -> Exit:
+    """Have cases proposed for a skill, and wait for them. Exits with 3 if it stopped early, 4 if it timed out."""
+    path, budget = f"{skill_path(args.name)}/case-writing/", {"token_budget": args.budget}
+    if args.resume:
+        writing = client.api.post(f"{path}resume/", json=without_none(budget))
+    else:
+        writing = client.api.post(
+            path, json=without_none({"endpoint": args.endpoint, "purpose": args.purpose, **budget})
+        )
+    deadline = time.monotonic() + args.timeout
+    while (is_active := writing["status"] in ("queued", "running")) and time.monotonic() < deadline:
+        time.sleep(1)
+        writing = client.api.get(f"{path}latest/")
+    said = (
+        f"{args.name}: writing {writing['status']}. {writing['proposed']} proposed, with {writing['tokens']:,} tokens."
+    )
+    show(
+        args, writing, said, writing["message"], *(f"  left out, {why}: {n}" for why, n in writing["left_out"].items())
+    )
+    return Exit.TIMED_OUT if is_active else Exit.OK if writing["status"] == "done" else Exit.INCOMPLETE
+
+
+def proposed(client: Client, args: Namespace) -> Exit:
+    """List the cases that wait for a reviewer, after accepting or dropping those named by key."""
+    path = f"{skill_path(args.name)}/proposed-cases/"
+    if args.accept or args.drop:
+        ids = {each["key"]: each["id"] for each in client.api.get_all(path)}
+        if unknown := [key for key in (*args.accept, *args.drop) if key not in ids]:
+            warn(f"{args.name} has no proposed case “{unknown[0]}”. Nothing was changed.")
+            return Exit.ERROR
+        client.api.post(
+            f"{path}decide/", json={how: [ids[key] for key in vars(args)[how]] for how in ("accept", "drop")}
+        )
+    found = list(client.api.get_all(path))
+    tried = {True: " (tells the live version from no skill)", False: " (the same with no skill)", None: ""}
+    lines = [f"{each['role']:<9}{each['key']}  {_opening(each)}{tried[each['tells_apart']]}" for each in found]
+    return show(args, found, *lines or ["No case waits for a reviewer."])
 
 
 def _opening(case: dict[str, Any]) -> str:
@@ -78,6 +118,19 @@ def declare(commands: Commands) -> None:
     command.add_argument("--role", choices=("train", "source", "holdout", "probe", "safety"))
     command.add_argument("--tag", help="list only the cases that have it")
     command.add_argument("--preview", action="store_true", help="say what the file would do, and store nothing")
+
+    command = commands.add(write_cases, name="write-cases")
+    command.add_argument("name")
+    command.add_argument("--endpoint", help="the model that writes (default: only cases that need none)")
+    command.add_argument("--purpose", help="what the skill is for (default: the live version's description)")
+    command.add_argument("--budget", type=int, help="tokens for writing and trying together")
+    command.add_argument("--resume", action="store_true", help="go on with the writing that stopped")
+    command.add_argument("--timeout", type=float, default=3600, help="seconds to wait (default: 3600)")
+
+    command = commands.add(proposed)
+    command.add_argument("name")
+    for how in ("--accept", "--drop"):
+        command.add_argument(how, nargs="+", default=[], metavar="KEY")
 
     add_options(commands.add(trial))
 

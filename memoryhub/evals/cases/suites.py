@@ -2,9 +2,10 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from uuid import UUID
 
 from django.db import transaction
 from django.db.models import Count, Q, QuerySet
@@ -19,11 +20,13 @@ from memoryhub.evals.models import Case, FrozenCase, Suite
 from memoryhub.evals.specs import KEY_LENGTH, CaseSpec, Role, split_role
 from memoryhub.lib import limits
 from memoryhub.lib.digests import sha256_of
-from memoryhub.lib.errors import Invalid, TooLarge
+from memoryhub.lib.errors import Conflict, Invalid, TooLarge
 from memoryhub.runs.browsing import require_runs
 from memoryhub.runs.models import Run
 
 PROTECTED = (Role.HOLDOUT, Role.PROBE, Role.SAFETY)
+# They guard what works today. A bundle may bring them, and a change that reaches their skill must meet them.
+GUARDING = (Role.SAFETY, Role.PROBE)
 HOLDOUT_PERCENT = 50
 _CONTENT_FIELDS = [
     "key",
@@ -36,6 +39,9 @@ _CONTENT_FIELDS = [
     "fingerprint",
     "digest",
     "bundled_digest",
+    "is_accepted",
+    "bundles",
+    "replaces",
     "sheet",
     "label",
     "created_at",
@@ -131,7 +137,7 @@ def plan_cases(
         chosen = spec.role or role or existing.role_of(spec, among=editable_roles(actor)) or split
         actor.require(_right_to_edit(chosen))
         old = existing.by_key.get(spec.key)
-        if old and old.role not in editable_roles(actor):
+        if old and (old.role not in editable_roles(actor) or not (old.is_accepted or actor.can(Right.REVIEW))):
             raise Invalid(f"The key “{spec.key}” belongs to a case that only reviewers edit. Choose another.")
         case = unsaved_case(suite, spec, chosen, old)
         case.sheet, case.label = (edit.name, spec.label) if edit.name or not old else (old.sheet, old.label)
@@ -181,23 +187,74 @@ def add_case(suite: Suite, spec: CaseSpec, *, actor: Actor, made_from: Run | Non
     return case
 
 
-def save_bundled_cases(suite: Suite, specs: Sequence[CaseSpec], *, actor: Actor) -> list[str]:
-    """Keep the cases that came inside a bundle, as train cases. Returns why any were left out."""
+def save_bundled_cases(suite: Suite, specs: Sequence[CaseSpec], *, bundle: str, actor: Actor) -> list[str]:
+    """Keep the cases that came inside the bundle with this digest. Returns what its author should know of them.
+
+    Safety cases and probes are proposed to a reviewer. The others are train cases.
+    """
     actor.require(Right.SUBMIT)
     with _editing(suite):
-        existing, plan, refusals = _StoredCases(suite), Plan(), []
+        existing, plan, remarks = _StoredCases(suite), Plan(), []
         for spec in _with_own_keys(specs):
-            old = existing.by_key.get(spec.key)
-            if old and (old.digest, old.role) != (old.bundled_digest, Role.TRAIN):
-                continue  # A person has edited or pinned it, or wrote their own.
-            case = unsaved_case(suite, spec, Role.TRAIN, old)
-            case.bundled_digest = case.digest
             try:
-                existing.place(case, old, plan)
+                if spec.role in GUARDING:
+                    existing.place_proposed(unsaved_case(suite, spec, spec.role), bundle, plan)
+                elif (old := existing.by_key.get(spec.key)) is None or _is_the_bundle_s(old):
+                    case = unsaved_case(suite, spec, Role.TRAIN, old)
+                    case.bundled_digest = case.digest
+                    existing.place(case, old, plan)
             except (Invalid, TooLarge) as refusal:
-                refusals.append(refusal.message)
+                remarks.append(refusal.message)
         _store(suite, plan, actor)
-    return refusals
+    if seen := sum(spec.role == Role.HOLDOUT for spec in specs):
+        remarks.append(f"Holdout cases that are kept as train cases, since authors can read a bundle: {seen:,}.")
+    return remarks
+
+
+@transaction.atomic
+def propose_case(suite: Suite, spec: CaseSpec, *, actor: Actor, written_by: str = "", run: Run | None = None) -> bool:
+    """Store a case that counts for nothing until a reviewer accepts it. False if it is there, or was dropped."""
+    actor.require(Right.REVIEW)
+    lock_against_erasure(suite.project_id)
+    case = unsaved_case(suite, spec, spec.role or Role.TRAIN)
+    case.is_accepted, case.written_by = False, written_by
+    if run:
+        require_runs(run.id)
+        case.run, case.run_hash, case.subject_hash = run, run.id_hash, run.subject_hash
+    with _editing(suite):
+        existing = _StoredCases(suite)
+        if case.key in existing.by_key or case.mark in suite.dropped:
+            return False
+        existing.place(case, None, Plan())
+        case.save()
+    return True
+
+
+def proposed_cases(suite: Suite, actor: Actor) -> QuerySet[Case]:
+    """The cases that wait for a reviewer. Nobody else sees them, since some are to be holdout."""
+    actor.require(Right.REVIEW)
+    return suite.proposed_cases.order_by("role", "created_at", "key")
+
+
+def decide_on_proposed(suite: Suite, *, accept: Collection[UUID], drop: Collection[UUID], actor: Actor) -> list[Case]:
+    """Accept some proposed cases and drop others, all or none. Returns those that it accepted."""
+    with _editing(suite):
+        cases = list(proposed_cases(suite, actor).filter(id__in=[*accept, *drop]))
+        if len(cases) != len(set(accept)) + len(set(drop)):
+            raise Conflict("Name each case once, and only those that are still proposed. Nothing was changed.")
+        accepted, dropped = [each for each in cases if each.id in accept], [each for each in cases if each.id in drop]
+        suite.dropped += [case.mark for case in dropped]
+        suite.save(update_fields=["dropped"])
+        suite.proposed_cases.filter(id__in=drop).delete()
+        for case in accepted:
+            if suite.cases.filter(key=case.replaces, role__in=GUARDING).exclude(bundled_digest="").delete()[0]:
+                case.key = case.replaces
+            case.is_accepted, case.bundles, case.replaces, case.created_at = True, [], "", timezone.now()
+            case.save()
+        for action, some in (("cases.accept", accepted), ("cases.drop", dropped)):
+            if some:
+                _changed(suite, action, Counter(case.role for case in some), actor)
+    return accepted
 
 
 def delete_cases(suite: Suite, cases: Iterable[Case], *, actor: Actor) -> int:
@@ -226,8 +283,8 @@ class _StoredCases:
     """A suite's cases in memory, so that a large import is checked without a query for each."""
 
     def __init__(self, suite: Suite) -> None:
-        cases = suite.cases.defer("input", "expected", "checks", "environment")
-        self.by_key = {case.key: case for case in cases}
+        cases = suite.stored_cases.defer("input", "expected", "checks", "environment")
+        self.by_key, self._dropped = {case.key: case for case in cases}, set(suite.dropped)
         shown = FrozenCase.objects.filter(suite=suite).exclude(role=Role.HOLDOUT)
         self.seen_by_authors = set(shown.values_list("fingerprint", flat=True).distinct())
         self.by_input: dict[str, dict[str, Case]] = {}
@@ -247,15 +304,34 @@ class _StoredCases:
             plan.created.append(case)
         else:
             case.id, case.bundled_digest = old.id, case.bundled_digest or old.bundled_digest
+            case.written_by = old.written_by
             if case.from_bundle and case.role == Role.HOLDOUT:
                 raise Invalid(f"“{case.key}” came inside a bundle, so it cannot be holdout. Pin it as a probe.")
             if case.fingerprint == old.fingerprint:
                 case.created_at = old.created_at
-            is_same = (case.digest, case.role, case.tags) == (old.digest, old.role, old.tags)
+            is_same = all(getattr(case, name) == getattr(old, name) for name in ("digest", "role", "tags", "bundles"))
+            is_same &= case.is_accepted == old.is_accepted
             (plan.unchanged if is_same else plan.updated).append(case)
             del self.by_input[old.fingerprint][old.key]
         self.by_key[case.key] = case
         self.by_input.setdefault(case.fingerprint, {})[case.key] = case
+
+    def place_proposed(self, case: Case, bundle: str, plan: Plan) -> None:
+        """Place a bundle's safety case or probe. It never changes one that judges a version, accepted or not."""
+        case.bundled_digest, case.is_accepted, case.bundles = case.digest, False, [bundle]
+        namesake = self.by_key.get(case.key)
+        others = [*self.by_input.get(case.fingerprint, {}).values(), *filter(None, [namesake])]
+        twins = [each for each in others if case.digest in (each.digest, each.bundled_digest)]
+        if case.mark in self._dropped or any(each.is_accepted and each.role in GUARDING for each in twins):
+            return
+        if old := next((each for each in twins if not each.is_accepted and each.role == case.role), None):
+            Case.objects.filter(id=old.id).update(bundles=sorted({*old.bundles, bundle}))
+        elif namesake is None or _is_the_bundle_s(namesake):
+            self.place(case, namesake, plan)
+        else:
+            case.replaces, case.key = case.key, f"{case.key[: KEY_LENGTH - 9]}-{_digest([case.role, case.digest])[:8]}"
+            if case.key not in self.by_key:
+                self.place(case, None, plan)
 
     def _keep_holdout_apart(self, case: Case) -> None:
         for twin in self.by_input.get(case.fingerprint, {}).values():
@@ -269,6 +345,11 @@ class _StoredCases:
                 raise Invalid(f"“{case.key}” has the same input as a holdout case. Remove or reword it.")
         if case.role == Role.HOLDOUT and case.fingerprint in self.seen_by_authors:
             raise Invalid(f"“{case.key}” cannot be holdout: authors can read its input in an earlier evaluation.")
+
+
+def _is_the_bundle_s(case: Case) -> bool:
+    """Whether a later bundle may change it: no person has edited or pinned it, or wrote it."""
+    return (case.digest, case.role) == (case.bundled_digest, Role.TRAIN)
 
 
 def _with_own_keys(specs: Sequence[CaseSpec]) -> list[CaseSpec]:
@@ -305,7 +386,7 @@ def unsaved_case(suite: Suite, spec: CaseSpec, role: Role, old: Case | None = No
 def _editing(suite: Suite) -> Iterator[None]:
     with transaction.atomic():
         # Two imports at once must not put one input on both sides of the split.
-        Suite.objects.select_for_update(no_key=True).get(id=suite.id)
+        suite.dropped = Suite.objects.select_for_update(no_key=True).get(id=suite.id).dropped
         yield
 
 

@@ -20,6 +20,7 @@ from memoryhub.evals.execution import planning
 from memoryhub.evals.judges import judge_calls
 from memoryhub.evals.models import (
     ACTIVE,
+    TRIGGER_CASES,
     Answer,
     Arm,
     Artifact,
@@ -71,8 +72,8 @@ def create_experiment(
     One that `reuse` has answered is not asked again, but on the arms named in `afresh`. `recalled` is what memory
     gives each case, by its key and the arm. An arm with a memory architecture learns from `learning`, in order, but
     from no case under test. By default those are the lead's learning cases, or the suite's train cases. `reached`
-    are the skills of the cases from other suites, unless both harnesses have them anyway. If there is no `panel`,
-    `advisers` grade in its place, and the results are advice that must not gate.
+    are the skills of the cases from other suites and those that trigger cases offer, unless both harnesses have them
+    anyway. If there is no `panel`, `advisers` grade in its place, and the results are advice that must not gate.
     """
     experiment = Experiment(
         suite=suite,
@@ -179,7 +180,7 @@ def forget_components(copies: QuerySet[FrozenComponent]) -> None:
     """Delete frozen copies of a version, and the outputs of the arms that had them, which may repeat their text."""
     for copy in copies.defer("content"):
         cases = FrozenCase.objects.filter(experiment=copy.experiment_id)
-        cases = cases.filter(suite__name=copy.name) if copy.is_for_its_own_cases else cases
+        cases = cases.filter(Q(suite__name=copy.name) | TRIGGER_CASES) if copy.is_for_its_own_cases else cases
         trials = Trial.objects.filter(case__in=cases, arm__in=[copy.arm] if copy.arm else Arm.values)
         trials.update(**_NO_TEXT, flaw="The output was purged with a version that may have shaped it.")
         Artifact.objects.filter(trial__in=trials).delete()
@@ -283,6 +284,8 @@ def _freeze(case: Case | FrozenCase, experiment: Experiment, *, has_panel: bool)
         digest=case.digest,
         run_hash=case.run_hash,
         subject_hash=case.subject_hash,
+        written_by=case.written_by,
+        is_accepted=case.is_accepted,
         vote_only=is_vote_only(checks) and not is_judged,
         has_open_checks=any(check.kind == MANUAL or (check.kind == RUBRIC and not is_judged) for check in checks),
         judged=Outcome.UNSCORED if is_judged else "",

@@ -1,4 +1,12 @@
-from memoryhub.evals.models.cases import ROLE_CHOICES, Case, CaseContent, HeldUpload, Suite
+from memoryhub.evals.models.cases import (
+    ROLE_CHOICES,
+    TRIGGER_CASES,
+    TRIGGER_PROBES,
+    Case,
+    CaseContent,
+    HeldUpload,
+    Suite,
+)
 from memoryhub.evals.models.experiments import (
     ACTIVE,
     GRADED,

@@ -1,9 +1,11 @@
 """Suites and their cases."""
 
+from django.contrib.postgres.fields import ArrayField
 from django.db import models
 
 from memoryhub.accounts.models import Project, User
 from memoryhub.db.records import Record
+from memoryhub.evals.checks.actions import SKILL_USED
 from memoryhub.evals.checks.check_types import parse_check
 from memoryhub.evals.conversations import input_text
 from memoryhub.evals.environments import parse_environment
@@ -11,6 +13,12 @@ from memoryhub.evals.specs import CaseSpec, Role
 from memoryhub.runs.models import Run
 
 ROLE_CHOICES = [(role.value, role.value.capitalize()) for role in Role]
+# Cases that test descriptions: the model chooses among all the live skills.
+TRIGGER_CASES = ~models.Q(role=Role.SAFETY) & (
+    models.Q(checks__contains=[{"type": SKILL_USED}]) | models.Q(checks__contains=[{"type": f"not-{SKILL_USED}"}])
+)
+# Requests that must keep loading their skill.
+TRIGGER_PROBES = models.Q(role=Role.PROBE, checks__contains=[{"type": SKILL_USED}])
 
 
 class Suite(Record):
@@ -21,12 +29,23 @@ class Suite(Record):
     # Digests of the cases' content, rewritten on each change, so that noticing a change reads no case.
     safety_digest = models.CharField(max_length=64, blank=True)
     protected_digest = models.CharField(max_length=64, blank=True)
+    # The `mark` of each proposed case that a reviewer dropped, so that it is not proposed again.
+    dropped = models.JSONField(default=list)
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["project", "name"], name="evals_one_suite_a_name")]
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def cases(self) -> models.QuerySet["Case"]:
+        """Its cases, without those that are only proposed."""
+        return self.stored_cases.filter(is_accepted=True)
+
+    @property
+    def proposed_cases(self) -> models.QuerySet["Case"]:
+        return self.stored_cases.filter(is_accepted=False)
 
 
 class CaseContent(Record):
@@ -44,6 +63,10 @@ class CaseContent(Record):
     # Of the run that it was made from, and that run's subject. Erasure finds it by these after the run has gone.
     run_hash = models.CharField(max_length=64, blank=True)
     subject_hash = models.CharField(max_length=64, blank=True)
+    # The model that wrote it, or its checks. No edit takes this away.
+    written_by = models.TextField(blank=True)
+    # False while it is only proposed, and waits for a reviewer.
+    is_accepted = models.BooleanField(default=True)
 
     class Meta:
         abstract = True
@@ -60,15 +83,26 @@ class CaseContent(Record):
     def text(self) -> str:
         return input_text(self.input)
 
+    @property
+    def is_trigger_case(self) -> bool:
+        """Whether it is one of `TRIGGER_CASES`."""
+        return self.role != Role.SAFETY and any(each["type"].endswith(SKILL_USED) for each in self.checks)
+
 
 class Case(CaseContent):
-    suite = models.ForeignKey(Suite, on_delete=models.CASCADE, related_name="cases")
+    suite = models.ForeignKey(Suite, on_delete=models.CASCADE, related_name="stored_cases")
     # Its digest as it came inside a bundle, if it did.
     bundled_digest = models.CharField(max_length=64, blank=True)
     # The imported file that it is a row of, and its ID there.
     sheet = models.CharField(max_length=255, blank=True)
     label = models.CharField(max_length=60, blank=True)
     run = models.ForeignKey(Run, null=True, on_delete=models.SET_NULL, related_name="cases")
+    # While it is proposed: the digests of the bundles that have it, and the key that they give it, if that was taken.
+    bundles = ArrayField(models.CharField(max_length=64), default=list)
+    replaces = models.CharField(max_length=100, blank=True)
+    # While it is proposed: whether it passed with no skill and with the live one. Null where that is not known.
+    passed_without = models.BooleanField(null=True)
+    passed_live = models.BooleanField(null=True)
 
     class Meta:
         ordering = ["created_at", "key"]
@@ -77,6 +111,16 @@ class Case(CaseContent):
     @property
     def from_bundle(self) -> bool:
         return bool(self.bundled_digest)
+
+    @property
+    def mark(self) -> str:
+        """What is remembered of it once it is dropped. It is too short to prove what the case said."""
+        return (self.bundled_digest or self.fingerprint)[:8]
+
+    @property
+    def tells_apart(self) -> bool | None:
+        """Whether just one of no skill and the live version passed it. None unless it was tried with both."""
+        return None if None in (self.passed_without, self.passed_live) else self.passed_without != self.passed_live
 
 
 class HeldUpload(Record):

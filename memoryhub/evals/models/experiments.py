@@ -15,7 +15,7 @@ from memoryhub.evals.models.cases import CaseContent, Suite
 from memoryhub.evals.reported_work import ProducedFile
 from memoryhub.harness.architecture import Architecture, architecture_in
 from memoryhub.harness.components import Component
-from memoryhub.harness.kinds import GUARDRAIL_KINDS
+from memoryhub.harness.kinds import GUARDRAIL_KINDS, Trigger
 from memoryhub.harness.steps import Step, StepKind
 from memoryhub.lib.files.structured import as_text
 from memoryhub.llm.models import Endpoint
@@ -123,15 +123,23 @@ class Experiment(Job):
         return {arm: [component for its_arm, component in frozen if its_arm in ("", arm)] for arm in Arm}
 
     def owner_of(self, case: "FrozenCase") -> tuple[str, list[Component]]:
-        """The name of the skill that a case belongs to, and that skill, if only its own cases are given it."""
+        """The name of the skill that a case belongs to, and the skills that it is given beside its arm's harness.
+
+        Those are its own skill, if that is not the one under test, and for a trigger case the others on offer.
+        """
         if case.suite_id not in self._owners:
-            own = self.components.filter(is_for_its_own_cases=True, name=case.suite.name)
-            self._owners[case.suite_id] = case.suite.name, [Component.from_json(each.content) for each in own]
-        return self._owners[case.suite_id]
+            self._owners[case.suite_id] = case.suite.name
+        owner, is_offered = self._owners[case.suite_id], case.is_trigger_case
+        others = self.other_skills
+        return owner, [one for one in others if one.name == owner or (is_offered and one.trigger == Trigger.REQUEST)]
 
     @cached_property
-    def _owners(self) -> dict[UUID, tuple[str, list[Component]]]:
-        return {self.suite_id: (self.suite.name, [])}
+    def _owners(self) -> dict[UUID, str]:
+        return {self.suite_id: self.suite.name}
+
+    @cached_property
+    def other_skills(self) -> list[Component]:
+        return [Component.from_json(each.content) for each in self.components.filter(is_for_its_own_cases=True)]
 
     @property
     def tests_a_guardrail(self) -> bool:
@@ -161,7 +169,7 @@ class FrozenCase(CaseContent):
     """A case as it stood when its experiment began, and the outcome that it got there."""
 
     experiment = models.ForeignKey(Experiment, on_delete=models.CASCADE, related_name="frozen_cases")
-    # The experiment's own, or that of another skill which an always-on component reaches.
+    # The experiment's own, or that of another skill which the one under test reaches or competes with.
     suite = models.ForeignKey(Suite, on_delete=models.PROTECT, related_name="+")
     # A learning case's place in the order. Such a case has no outcome, and counts toward nothing.
     turn = models.PositiveIntegerField(null=True)
@@ -212,6 +220,7 @@ class FrozenComponent(models.Model):
     experiment = models.ForeignKey(Experiment, on_delete=models.CASCADE, related_name="components")
     # Empty when both arms have it.
     arm = models.CharField(max_length=16, choices=Arm, blank=True)
+    # Another skill, which only its own cases and trigger cases are given.
     is_for_its_own_cases = models.BooleanField(default=False)
     # A purge finds its copies by these.
     name = models.CharField(max_length=64)

@@ -129,7 +129,7 @@ def possible_wins(experiment: Experiment) -> dict[str, int]:
     fails_less = Q(candidate_failed__lt=F("baseline_failed") * 1.0 * F("candidate_runs") / NullIf("baseline_runs", 0))
     improved = Q(outcome__in=(Outcome.BOTH_PASS, Outcome.BOTH_FAIL), voted="") & ~Q(finding="") & fails_less
     cases = experiment.cases.filter(improved | Q(outcome=Outcome.UNVOTED, checked=Outcome.WIN))
-    return dict(cases.values_list("role").annotate(Count("id")))
+    return count_by_role(cases)
 
 
 def confirmed_tally(cases: QuerySet[FrozenCase]) -> Tally:
@@ -145,6 +145,15 @@ def confirmed_tally(cases: QuerySet[FrozenCase]) -> Tally:
 def judged_counts(experiment: Experiment) -> dict[str, int]:
     """By role, how many cases a judge decided: code alone gives another outcome, and nobody has voted."""
     cases = experiment.cases.filter(voted="").exclude(judged__in=("", Outcome.UNSCORED)).exclude(judged=F("checked"))
+    return count_by_role(cases)
+
+
+def written_cases(experiment: Experiment) -> QuerySet[FrozenCase]:
+    """The cases with a result that a model wrote."""
+    return experiment.cases.exclude(written_by="").exclude(outcome__in=(Outcome.UNSCORED, Outcome.UNVOTED))
+
+
+def count_by_role(cases: QuerySet[FrozenCase]) -> dict[str, int]:
     return dict(cases.values_list("role").annotate(Count("id")))
 
 
@@ -176,6 +185,7 @@ def usage(experiment: Experiment, arm: Arm) -> Usage:
     """One arm's mean tokens and latency, total cost, and share of trials that got no reply."""
     # The means are of the trials that both arms make of every case. The others would weigh some cases more.
     replied, alike = Q(latency_ms__isnull=False), Q(repeat__lt=experiment.repeats)
+    alike &= Q(case__is_accepted=True)  # An author could bring the means down with cheap cases.
     totals = experiment.trials.filter(arm=arm, case__turn=None).aggregate(
         trials=Count("id", filter=alike),
         replies=Count("id", filter=alike & replied),

@@ -14,6 +14,7 @@ from memoryhub.accounts.access import Actor, Right
 from memoryhub.evals.cases import suites
 from memoryhub.evals.specs import Role
 from memoryhub.evolution.corrections import case_of, correction_of
+from memoryhub.evolution.material import unseen_runs
 from memoryhub.evolution.models import Cause, Cluster, Member, up_to_date_diagnoses
 from memoryhub.lib import limits
 from memoryhub.lib.errors import Conflict, Invalid, NotFound, TooLarge
@@ -119,10 +120,7 @@ def make_holdout(cluster: Cluster, skill: Skill, count: int, *, actor: Actor) ->
     actor.require(Right.REVIEW)
     if not 1 <= count <= limits.BATCH_ITEMS:
         raise Invalid(f"Ask for 1 to {limits.BATCH_ITEMS:,} cases.")
-    # The share can have been raised since, and two tasks can open with the same words.
-    seen = actor.project.runs.filter(is_held_aside=False)
-    has_no_twin = [~Exists(seen.filter(Q((column, OuterRef(column))))) for column in ("task_hash", "opening")]
-    unseen = actor.project.runs.filter(*has_no_twin, member__cluster=cluster, is_held_aside=True)
+    unseen = unseen_runs(actor.project).filter(member__cluster=cluster)
     used = skill.suite.cases.filter(run__isnull=False).values("run__task_hash")
     # Of a task's runs, one with a note or feedback is likeliest to give a check.
     tasks = (

@@ -142,7 +142,7 @@ def detail(request: ProjectRequest, run_id: UUID) -> HttpResponse:
         "metadata": [(key, as_text(value)) for key, value in sorted(run.metadata.items())],
         "diagnosis": diagnosis_of(run),
         "uses": run.uses.select_related("version__skill"),
-        "cases": run.cases.filter(suites.readable(request.actor)).select_related("suite__skill"),
+        "cases": run.cases.filter(suites.readable(request.actor), is_accepted=True).select_related("suite__skill"),
     }
     if request.actor.can(Right.READ_MEMORY):
         context["remembered"] = open_entries_from(run, actor=request.actor)

@@ -68,6 +68,7 @@ class CaseResultSerializer(serializers.ModelSerializer):
         model = FrozenCase
         fields = ["id", "key", "role", "input", "expected", "checks", "vote_only", "outcome", "trials"]
         fields += ["environment", "tags", "judged", "advice", "rulings", "skill", "finding", "baseline", "candidate"]
+        fields += ["written_by", "is_accepted"]
 
     def get_advice(self, case: FrozenCase) -> bool:
         return bool(case.judged) and case.experiment.is_advice

@@ -11,7 +11,7 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from memoryhub.accounts.access import Right
+from memoryhub.accounts.access import Actor, Right
 from memoryhub.api.base import ExportSerializer, Resource, parse_batch
 from memoryhub.api.representations import TrialCountsSerializer
 from memoryhub.api.schema import ANY_FILE, filter_parameters, list_route
@@ -39,7 +39,7 @@ class CaseSerializer(serializers.ModelSerializer):
     class Meta:
         model = Case
         fields = ["id", "key", "role", "input", "expected", "checks", "tags", "tools", "files", "clean"]
-        fields += ["from_bundle", "sheet", "flaky"]
+        fields += ["from_bundle", "written_by", "sheet", "flaky"]
 
     @extend_schema_field(TrialCountsSerializer(allow_null=True))
     def get_flaky(self, case: Case) -> Any:
@@ -125,12 +125,7 @@ class Cases(Resource):
 
     def partial_update(self, request: Request) -> Response:
         """Change some fields of a case. Its key stays."""
-        case = self._case()
-        if not isinstance(request.data, dict):
-            raise Invalid("Send a JSON object with the fields to change.")
-        changed = replace(parse_case(case.spec.as_dict() | request.data), key=case.key)
-        suites.save_cases(case.suite, [changed], actor=self.actor)
-        return self.reply(self._case())
+        return self.reply(changed(self._case(), request.data, self.actor))
 
     def destroy(self, request: Request) -> Response:
         suites.delete_cases(self.skill.suite, [self._case()], actor=self.actor)
@@ -150,6 +145,14 @@ class Cases(Resource):
 
     def _case(self) -> Case:
         return get_object_or_404(suites.visible_cases(self.skill.suite, self.actor), id=self.kwargs["id"])
+
+
+def changed(case: Case, fields: object, actor: Actor) -> Case:
+    """Save a case with these fields of a request in place of its own."""
+    if not isinstance(fields, dict):
+        raise Invalid("Send a JSON object with the fields to change.")
+    suites.save_cases(case.suite, [replace(parse_case(case.spec.as_dict() | fields), key=case.key)], actor=actor)
+    return Case.objects.get(id=case.id)
 
 
 def _read(body: dict[str, Any]) -> tuple[list[CaseSpec], list[str]]:

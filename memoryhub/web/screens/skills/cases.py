@@ -170,23 +170,27 @@ def index(request: ProjectRequest, skill: Skill) -> HttpResponse:
 def edit(request: ProjectRequest, skill: Skill, case_id: UUID | None = None) -> HttpResponse:
     request.actor.require(Right.READ_CASES)
     visible, roles = suites.visible_cases(skill.suite, request.actor), suites.editable_roles(request.actor)
+    if request.actor.can(Right.REVIEW):
+        visible |= skill.suite.proposed_cases
     case = get_object_or_404(visible, id=case_id) if case_id else None
     if case and case.role not in roles:
         return render(request, "cases/read_only.html", {"skill": skill, "case": case})
     if case and case.role != Role.HOLDOUT:
         roles = [role for role in roles if role != Role.HOLDOUT]
     form = bind(CaseForm, request, roles=roles, case=case, initial={"role": request.GET.get("role")})
+    is_proposed = case is not None and not case.is_accepted
+    home = "proposed-cases" if is_proposed else "cases"
 
     def perform(**_: Any) -> HttpResponse:
         if case:
             suites.save_cases(skill.suite, [form.spec()], actor=request.actor)
         else:
             suites.add_case(skill.suite, form.spec(), actor=request.actor)
-        return go(request, "cases", skill, say="Case saved.")
+        return go(request, home, skill, say="Case saved and accepted." if is_proposed else "Case saved.")
 
     title = f"Edit a case of {skill}" if case else f"Add a case to {skill}"
-    back = link(request.actor.project, "cases", skill)
-    return form_page(request, form, perform, template="cases/edit.html", checks=form.checks, title=title, back=back)
+    context = {"title": title, "back": link(request.actor.project, home, skill), "is_proposed": is_proposed}
+    return form_page(request, form, perform, template="cases/edit.html", checks=form.checks, **context)
 
 
 @project_page

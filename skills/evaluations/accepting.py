@@ -1,0 +1,40 @@
+"""Accept or drop proposed cases, and let the versions that have met them already have the benefit."""
+
+from collections.abc import Collection, Sequence
+from uuid import UUID
+
+from django.db import transaction
+
+from memoryhub.accounts.access import Actor
+from memoryhub.accounts.subjects import lock_against_erasure
+from memoryhub.evals.cases import suites
+from memoryhub.evals.models import Case, Status, Suite
+from memoryhub.evals.specs import Role
+from skills.evaluations.verdicts import judge
+from skills.models import ON_ITS_WAY, Skill, State, Version
+from skills.versions.lifecycle import lock_skill
+
+
+@transaction.atomic
+def decide_on_cases(skill: Skill, *, accept: Collection[UUID] = (), drop: Collection[UUID] = (), actor: Actor) -> None:
+    """Accept some proposed cases and drop others. A version that has run the accepted ones does not go stale."""
+    lock_against_erasure(actor.project_id)
+    skill = lock_skill(skill.id)
+    before = Suite.objects.select_for_update(no_key=True).get(id=skill.suite_id)
+    accepted = suites.decide_on_proposed(skill.suite, accept=accept, drop=drop, actor=actor)
+    for version in skill.versions.filter(state__in=ON_ITS_WAY, evaluation__isnull=False) if accepted else ():
+        _count(accepted, version, before, skill.suite)
+
+
+def _count(accepted: Sequence[Case], version: Version, before: Suite, after: Suite) -> None:
+    evaluation = version.gating_evaluation
+    waiting = evaluation.experiment.cases.filter(is_accepted=False)
+    met = [case for case in accepted if waiting.filter(role=case.role, digest=case.digest).update(is_accepted=True)]
+    unmet = {case.role for case in accepted if case not in met}
+    if Role.SAFETY not in unmet and evaluation.safety_digest == before.safety_digest:
+        evaluation.safety_digest = after.safety_digest
+    if unmet.isdisjoint(suites.PROTECTED) and evaluation.protected_digest == before.protected_digest:
+        evaluation.protected_digest = after.protected_digest
+    evaluation.save(update_fields=["safety_digest", "protected_digest"])
+    if met and version.state == State.CANDIDATE and evaluation.experiment.status == Status.DONE:
+        judge(evaluation, version)

@@ -1,0 +1,51 @@
+"""Which skills' descriptions compete for the same requests.
+
+Two descriptions are compared by their words alone. So it needs no embedder, and no third skill changes the answer.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import lru_cache
+
+from memoryhub.lib.text.terms import telling_terms
+from skills.models import Version
+
+# Of the shorter description's words. Measured on the shorter, so that a draft cannot hide a claim in a long one.
+LEAST_SHARE = 0.4
+LEAST_WORDS = 2
+# Descriptions of any subject have these.
+_BOILERPLATE = telling_terms(
+    "use used using skill user users ask asks want wants need needs request requests question questions answer "
+    "answers help helps handle handles task tasks trigger triggers include including also agent work create "
+    "使用 用户 技能 请求 问题 回答 帮助 处理 任务 需要 用于"
+)
+
+
+@dataclass(frozen=True)
+class Overlap:
+    """A live version that competes with a draft, and the share of the shorter description's words that both have."""
+
+    version: Version
+    share: float
+
+    @property
+    def has_trigger_probes(self) -> bool:
+        return self.version.has_trigger_probes
+
+
+def overlaps(version: Version, live: Iterable[Version]) -> list[Overlap]:
+    others = (each for each in live if each.skill_id != version.skill_id)
+    found = [Overlap(each, shared_share(version.description, each.description)) for each in others]
+    return sorted((each for each in found if each.share >= LEAST_SHARE), key=lambda each: -each.share)
+
+
+def shared_share(first: str, second: str) -> float:
+    """The share of the shorter description's telling words that the other has too. One word alone is chance."""
+    fewer, more = sorted((_words(first), _words(second)), key=len)
+    shared = len(fewer & more)
+    return shared / len(fewer) if shared >= LEAST_WORDS else 0
+
+
+@lru_cache(maxsize=2048)
+def _words(description: str) -> frozenset[str]:
+    return frozenset(telling_terms(description) - _BOILERPLATE)
