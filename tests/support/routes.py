@@ -13,10 +13,13 @@ from memoryhub.accounts import invitations, passwords, single_sign_on
 from memoryhub.accounts.access import Right
 from memoryhub.accounts.models import GroupRole, Invitation, Token
 from memoryhub.campaigns.models import Batch, Campaign
+from memoryhub.evals.cases import suites
 from memoryhub.evals.models import Artifact, Case, Experiment, FrozenCase, HeldUpload, Judge, Trial
+from memoryhub.evals.specs import parse_case
 from memoryhub.evolution import playground
 from memoryhub.evolution.cards import library
 from memoryhub.evolution.cards.contrasts import contrast_of
+from memoryhub.evolution.case_writing import requesting as case_writing
 from memoryhub.evolution.clusters import assigning
 from memoryhub.evolution.models import Card, Cluster, Proposal
 from memoryhub.evolution.proposals import requesting
@@ -256,6 +259,9 @@ def furnish(team, actor):
     is_blind = Reader(actor).hidden.intersection(team.skill.versions.values_list("id", flat=True))
     asker = actor if actor.can(Right.AUTHOR) and not is_blind else team.author
     team.work(playground.ask(team.skill.versions.last(), actor=asker, text=skill_md("An edit"), message="在吗？" * 30))
+    proposed = parse_case({"role": "holdout", "input": "发票怎么开？" * 20, "expected": "unbroken" * 20})
+    suites.propose_case(team.skill.suite, proposed, actor=team.admin, written_by="scripted-1")
+    case_writing.stop(case_writing.start(team.skill, actor=team.admin).skill, actor=team.admin)
     single_sign_on.map_group("客服-" + "unbroken" * 10, "viewer", actor=team.admin)
     _LINKS[team.project.id, "invitation"] = invitations.invite("viewer", actor=team.admin)[1].split("/")[-2]
     _LINKS[team.project.id, "reset-password"] = passwords.issue_link(team.viewer.user, actor=team.admin).split("/")[-2]

@@ -53,8 +53,6 @@ def work(writing_id: UUID) -> None:
             return
         try:
             _Shift(writing, active).work()
-        except OverBudget:
-            active.update(status=Status.INCOMPLETE, message=SPENT)
         except (Refusal, CallFailed) as failure:
             active.update(status=Status.INCOMPLETE, message=str(failure))
         except (InterfaceError, OperationalError):
@@ -80,15 +78,19 @@ class _Shift:
                 self._try_on(self.writing.experiment)
         elif self.writing.experiment:
             self._collect(self.writing.experiment)
-        elif self._draft():
+        else:
+            with suppress(OverBudget):
+                self._draft()
             self._try()
 
-    def _draft(self) -> bool:
-        """Do the steps that are left. False if the writing was stopped meanwhile."""
+    def _draft(self) -> None:
+        """Do the steps that are left, with half of the tokens that are left: the other half is for trying the cases."""
         writing, material, ask = self.writing, ProposerInput(self.skill.project), None
         self.active.update(status=Status.RUNNING, message="")
         if self.writer:
-            ask = Asker(self.writer, material, budget=writing.token_budget - writing.tokens, spend=self._spend).ask
+            ask = Asker(
+                self.writer, material, budget=(writing.token_budget - writing.tokens) // 2, spend=self._spend
+            ).ask
         inputs = self.skill.suite.stored_cases.values_list("input", flat=True)
         screen = Screen(inputs.iterator(), calls_tools=self.solver.calls_tools)
         left_out = Counter(writing.left_out)
@@ -97,12 +99,11 @@ class _Shift:
         ]:
             for draft in step():
                 if not self.active.exists():
-                    return False
+                    return
                 if fault := draft if isinstance(draft, LeftOut) else self._propose(draft, screen):
                     left_out[fault] += 1
             if not self.active.update(step=F("step") + 1, left_out=left_out):
-                return False
-        return True
+                return
 
     def _propose(self, draft: Draft, screen: Screen) -> LeftOut | None:
         if fault := screen.fault_of(spec := draft.spec):
@@ -129,7 +130,7 @@ class _Shift:
         untried = self.skill.suite.proposed_cases.filter(bundles=[], passed_without=None, passed_live=None)
         cases, live = [case for case in untried if not is_vote_only(case.spec.checks)], self.skill.live
         if not (cases and live and (self.solver.is_runner or self.skill.kind not in RUNNABLE)):
-            self.active.update(status=Status.DONE, purpose="")
+            self._end()
             return
         around = replace(Production(self.skill.project).around(live), reached=[], rivals=[])
         experiment = experiments.create_experiment(
@@ -167,9 +168,13 @@ class _Shift:
                 same = self.skill.suite.proposed_cases.filter(digest=trial.case.digest)
                 same.update(**{field: trial.status == TrialStatus.PASSED})
         if not experiments.has_pending_calls(experiment):
-            tokens = F("tokens") + token_limit.spending(experiment).tokens
-            if self.active.update(status=Status.DONE, purpose="", tokens=tokens):
+            if self._end(tokens=F("tokens") + token_limit.spending(experiment).tokens):
                 experiment.delete()
         elif experiment.status == Status.INCOMPLETE:
             is_spent = experiment.message == token_limit.SPENT
             self.active.update(status=Status.INCOMPLETE, message=SPENT if is_spent else experiment.message)
+
+    def _end(self, **values: object) -> bool:
+        """End it as done, or as one to resume if the budget left steps undone. False if it was stopped meanwhile."""
+        is_done = self.active.filter(step=F("steps")).update(status=Status.DONE, purpose="", **values)
+        return bool(is_done or self.active.update(status=Status.INCOMPLETE, message=SPENT, **values))

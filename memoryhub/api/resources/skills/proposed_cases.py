@@ -1,6 +1,5 @@
 """The writing of a skill's cases, and the cases that wait for a reviewer."""
 
-
 from django.shortcuts import get_object_or_404
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
