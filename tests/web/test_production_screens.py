@@ -22,7 +22,7 @@ def test_a_canary_is_started_ramped_and_published_with_the_waiver(team, candidat
     page = open_site(team.reviewer)
     follow(page, "support v2")
 
-    follow(page, "Start a canary")
+    follow(page, "Set how long it runs")
     press(page, "Start the canary")
     expect(page.get_by_role("heading", name="Nothing is known yet")).to_be_visible()
     follow(page, "Change the share")
@@ -36,6 +36,7 @@ def test_a_canary_is_started_ramped_and_published_with_the_waiver(team, candidat
 
     expect(page.get_by_text("support v2 is published.")).to_be_visible()
     assert fresh(candidate).canary.percent == 25
+    follow(page, "Evidence")
     follow(page, "Ended at 25%")
     expect(page.get_by_role("heading", level=1)).to_contain_text("Ended")
 
