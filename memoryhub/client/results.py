@@ -149,7 +149,7 @@ class Evaluation:
 
     @property
     def rejected(self) -> bool:
-        return self.version_state in ("rejected", "quarantined")
+        return self.version_state in ("rejected", "returned", "quarantined")
 
 
 @dataclass(frozen=True)
