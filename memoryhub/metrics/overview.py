@@ -101,7 +101,7 @@ def _first_steps(actor: Actor, versions: QuerySet[Version]) -> list[FirstStep]:
     evaluated = Evaluation.objects.filter(version__in=versions, purpose=Purpose.GATING)
     was_evaluated, was_published = evaluated.exists(), versions.exclude(first_published_at=None).exists()
     return [
-        FirstStep("Add a skill", "Upload the ones that your agents use, or write one.", "upload", versions.exists()),
+        FirstStep("Add a skill", "Upload the ones that your agents use, or write one.", "skills", versions.exists()),
         FirstStep(
             "Connect your model",
             "Evaluations run on it. Until then they use a very small built-in one.",

@@ -50,7 +50,8 @@ def test_vote_lock_approve_publish_and_roll_back(team, candidate, open_site):
     expect(page.get_by_text("Agents now receive v1.")).to_be_visible()
     assert served() == 1
 
-    expect(page.locator(".timeline li > p:first-child")).to_contain_text(
+    page.get_by_text("routine steps").first.wait_for()
+    expect(page.locator(".timeline p:first-child")).to_contain_text(
         [
             "on-call rolled back to v1",
             "on-call quarantined v2",
@@ -252,6 +253,7 @@ def test_a_newcomer_goes_from_an_empty_server_to_an_evaluation(transactional_db,
     page.get_by_label("Password again").fill(PASSWORD)
     press(page, "Create the admin")
 
+    follow(page, "Go to: Add a skill")
     follow(page, "Write one")
     page.get_by_label("SKILL.md").fill(skill_md("Knows a b c"))
     press(page, "Save draft")
@@ -295,7 +297,7 @@ def test_a_filter_updates_the_list_and_the_address(team, live, open_site):
     follow(page, "Skills")
     page.wait_for_load_state()
 
-    page.get_by_label("Search").fill("bill")
+    page.get_by_label("Search", exact=True).fill("bill")
 
     expect(page.locator("tbody tr")).to_have_count(1)
     page.wait_for_url("**q=bill*")
