@@ -3,7 +3,9 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from operator import itemgetter
 from typing import Any
+from uuid import UUID
 
 from django.db.models import Exists, OuterRef, Q
 
@@ -14,7 +16,7 @@ from memoryhub.harness.components import Component
 from memoryhub.harness.kinds import ON_DEMAND, Kind, Trigger
 from memoryhub.harness.working_state import skills_named
 from memoryhub.lib.digests import sha256_of
-from skills.gating.overlap import Overlap, overlaps
+from skills.gating.overlap import LEAST_SHARE, Overlap, shared_share
 from skills.models import Policy, Version, policy_of
 from skills.serving.harness import live_versions
 
@@ -48,9 +50,9 @@ class Surroundings:
         return sorted(tested + rest, key=lambda each: each.name)
 
     @property
-    def summary(self) -> dict[str, list[int | str]]:
+    def summary(self) -> dict[str, list[Any]]:
         """By skill, its version and a digest of any safety cases tested. A change in it makes an evaluation stale."""
-        shared: dict[str, list[int | str]] = {each.skill.name: [each.number, ""] for each in self.shared}
+        shared: dict[str, list[Any]] = {each.skill.name: [each.number, ""] for each in self.shared}
         shared |= {each.skill.name: [each.number, each.skill.suite.safety_digest] for each in self.reached}
         return {each.skill.name: [RIVAL, sha256_of(each.description)] for each in self.rivals} | shared
 
@@ -85,14 +87,27 @@ class Production:
 
     def overlaps(self, version: Version) -> list[Overlap]:
         """The other live skills whose descriptions compete with this version's, the closest first."""
-        is_on_request = version.trigger == Trigger.REQUEST and version.skill.kind in ON_DEMAND
-        return overlaps(version, self._on_request) if is_on_request else []
+        if version.trigger != Trigger.REQUEST or version.skill.kind not in ON_DEMAND:
+            return []
+        others = (each for each in self._on_request if each.skill_id != version.skill_id)
+        shares = sorted(
+            ((shared_share(version.description, each.description), each) for each in others),
+            key=itemgetter(0),
+            reverse=True,
+        )
+        return [
+            Overlap(each, share, each.skill.suite_id in self._probed) for share, each in shares if share >= LEAST_SHARE
+        ]
 
     @cached_property
     def _on_request(self) -> list[Version]:
-        probes = Case.objects.filter(TRIGGER_PROBES, suite=OuterRef("skill__suite"), is_accepted=True)
-        live = live_versions(self.project).filter(trigger=Trigger.REQUEST, skill__kind__in=ON_DEMAND)
-        return list(live.annotate(has_trigger_probes=Exists(probes)))
+        return list(live_versions(self.project).filter(trigger=Trigger.REQUEST, skill__kind__in=ON_DEMAND))
+
+    @cached_property
+    def _probed(self) -> set[UUID]:
+        """The ids of the suites that have trigger probes."""
+        probes = Case.objects.filter(TRIGGER_PROBES, suite__project=self.project, is_accepted=True)
+        return set(probes.values_list("suite", flat=True))
 
     @cached_property
     def _standing(self) -> list[Version]:

@@ -4,7 +4,6 @@ Two descriptions are compared by their words alone. So it needs no embedder, and
 """
 
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -29,16 +28,7 @@ class Overlap:
 
     version: Version
     share: float
-
-    @property
-    def has_trigger_probes(self) -> bool:
-        return self.version.has_trigger_probes
-
-
-def overlaps(version: Version, live: Iterable[Version]) -> list[Overlap]:
-    others = (each for each in live if each.skill_id != version.skill_id)
-    found = [Overlap(each, shared_share(version.description, each.description)) for each in others]
-    return sorted((each for each in found if each.share >= LEAST_SHARE), key=lambda each: -each.share)
+    has_trigger_probes: bool
 
 
 def shared_share(first: str, second: str) -> float:

@@ -144,9 +144,6 @@ class Version(Record):
     is_unevaluated = models.BooleanField(default=False)
     is_purged = models.BooleanField(default=False)
 
-    # Set by `arms.Production`.
-    has_trigger_probes: bool
-
     class Meta:
         ordering = ["-number"]
         constraints = [

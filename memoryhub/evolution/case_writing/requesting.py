@@ -41,7 +41,8 @@ def start(
                 "text of a version that they will judge."
             )
     if last:
-        Experiment.objects.filter(id=last.experiment_id).only("id").delete()
+        if last.experiment:
+            last.experiment.delete()
         last.delete()
     writing = CaseWriting.objects.create(
         skill=skill,

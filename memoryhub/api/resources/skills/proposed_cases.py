@@ -104,19 +104,22 @@ class Writing(Resource):
     @list_route("get", responses=WritingSerializer)
     def latest(self, request: Request) -> Response:
         """How far the latest writing is."""
-        if (writing := requesting.writing_of(self.skill, self.actor)) is None:
-            raise NotFound(f"No cases have been written for {self.skill}.")
-        return self.reply(writing)
+        return self._latest()
 
     @list_route("post", request=None, responses=WritingSerializer)
     def stop(self, request: Request) -> Response:
         """Stop it. What it has proposed stays."""
         requesting.stop(self.skill, actor=self.actor)
-        return self.latest(request)
+        return self._latest()
 
     @list_route("post", request=WritingBudgetSerializer, responses=WritingSerializer)
     def resume(self, request: Request) -> Response:
         """Go on from where it stopped."""
         self.actor.require(Right.REVIEW)
         requesting.resume(self.skill, **self.body(WritingBudgetSerializer), actor=self.actor)
-        return self.latest(request)
+        return self._latest()
+
+    def _latest(self) -> Response:
+        if (writing := requesting.writing_of(self.skill, self.actor)) is None:
+            raise NotFound(f"No cases have been written for {self.skill}.")
+        return self.reply(writing)

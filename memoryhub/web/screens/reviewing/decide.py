@@ -94,6 +94,7 @@ def detail(request: ProjectRequest, version: Version) -> HttpResponse:
     context = _heading(reader, version, production) | _verdict(reader, version) | _size(reader, version)
     is_open = version.state in ON_ITS_WAY
     context |= {
+        "overlaps": results.overlaps(reader, version, production),
         "note": results.note(reader, version),
         "warnings": warnings_for(reader, version),
         "corrected": has_corrected_cases(version),
@@ -209,7 +210,6 @@ def _heading(reader: Reader, version: Version, production: Production | None = N
         "evaluation": evaluation,
         "is_blind": reader.is_blind_to(version),
         "stale": why_stale(version, production),
-        "overlaps": results.overlaps(reader, version, production),
         "may": may,
     }
 

@@ -49,7 +49,9 @@ def index(request: ProjectRequest, skill: Skill, exchange_id: UUID | None = None
 
     def perform(**fields: Any) -> HttpResponse:
         if "submit" in request.POST:
-            draft = submissions.submit(submissions.edited(base, SKILL_MD, fields["text"]), actor=actor, name=skill.name, based_on=base)
+            draft = submissions.submit(
+                submissions.edited(base, SKILL_MD, fields["text"]), actor=actor, name=skill.name, based_on=base
+            )
             return go(request, "version", draft, say=f"Saved {draft} as a draft.")
         return go(request, "exchange", skill, playground.ask(base, actor=actor, **fields).id)
 
