@@ -30,6 +30,8 @@ class Estimate:
     holdout_cases: int
     # The fewest that the candidate must win, and lose none, to show a gain.
     least_wins: int
+    # Whether the other skills' cases are there because it is always on.
+    is_always_on: bool = False
 
     @property
     def total(self) -> Cost:
@@ -78,4 +80,13 @@ def estimate(
     )
     other_cases = sum(case.suite_id != version.skill.suite_id for case in cases)
     least_wins = stats.least_wins(policy.alpha)
-    return Estimate(gating, first_look, lead.later_looks(cases), len(cases), other_cases, len(holdout), least_wins)
+    return Estimate(
+        gating,
+        first_look,
+        lead.later_looks(cases),
+        len(cases),
+        other_cases,
+        len(holdout),
+        least_wins,
+        bool(around.reached),
+    )

@@ -55,7 +55,10 @@ def count_votes(version: Version, votes: Mapping[UUID, Outcome]) -> None:
     """Decide the gates again with the blind votes, one outcome a case. Hold the skill's lock."""
     evaluation = Evaluation.objects.get(pk=version.evaluation_id)
     outcomes.apply_votes(evaluation.experiment, votes)
-    evaluation.votes = asdict(Tally.of(votes.values()))
+    # A case that no reviewer has accepted can count against the candidate, and not for it.
+    proposed = set(evaluation.experiment.cases.filter(is_accepted=False).values_list("id", flat=True))
+    counted = [outcome for case, outcome in votes.items() if case not in proposed or outcome != Outcome.WIN]
+    evaluation.votes = asdict(Tally.of(counted))
     _measure(evaluation)
     judge(evaluation, version)
 

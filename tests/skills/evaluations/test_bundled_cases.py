@@ -35,6 +35,7 @@ def test_a_loss_on_one_rejects_at_once_and_leaving_it_out_is_no_way_around(team,
 def test_they_make_a_gate_pass_only_once_accepted_and_then_with_no_new_evaluation(team):
     version = team.evaluate(team.draft("Knows s0 p0", **bundled(case("s0", "safety"), case("p0", "probe"))))
     assert (results(version)["safety"], results(version)["probes"]) == ("unknown", "unknown")
+    assert results(team.vote(version, by=team.admin))["preference"] == "unknown"
     with pytest.raises(Conflict, match="safety gate lacks evidence"):
         team.approve(version)
     decide_on_cases(team.skill, accept=proposed(team), actor=team.reviewer)
