@@ -7,7 +7,7 @@ from operator import itemgetter
 from typing import Any
 from uuid import UUID
 
-from django.db.models import Exists, OuterRef, Q
+from django.db.models import Exists, OuterRef
 
 from memoryhub.accounts.models import Project
 from memoryhub.evals.cases.suites import GUARDING
@@ -77,7 +77,7 @@ class Production:
         standing = [each for each in self._standing if each.skill_id != version.skill_id]
         states = [each for each in (*standing, *tested) if each.skill.kind == Kind.WORKING_STATE]
         names = {name for each in states for name in skills_named(each.config)} - {version.skill.name}
-        invoked = [each for each in live_versions(self.project).filter(skill__name__in=names) if each not in standing]
+        invoked = [each for each in self._live if each.skill.name in names and each not in standing]
         triggers = [each.trigger for each in tested]
         is_always_on = version.skill.kind == Kind.MEMORY_ARCHITECTURE or Trigger.ALWAYS in triggers
         reached = [each for each in self._guarded if each.skill_id != version.skill_id] if is_always_on else []
@@ -87,7 +87,7 @@ class Production:
 
     def overlaps(self, version: Version) -> list[Overlap]:
         """The other live skills whose descriptions compete with this version's, the closest first."""
-        if version.trigger != Trigger.REQUEST or version.skill.kind not in ON_DEMAND:
+        if not _is_on_request(version):
             return []
         others = (each for each in self._on_request if each.skill_id != version.skill_id)
         shares = sorted(
@@ -100,8 +100,12 @@ class Production:
         ]
 
     @cached_property
+    def _live(self) -> list[Version]:
+        return list(live_versions(self.project))
+
+    @cached_property
     def _on_request(self) -> list[Version]:
-        return list(live_versions(self.project).filter(trigger=Trigger.REQUEST, skill__kind__in=ON_DEMAND))
+        return list(filter(_is_on_request, self._live))
 
     @cached_property
     def _probed(self) -> set[UUID]:
@@ -112,7 +116,9 @@ class Production:
     @cached_property
     def _standing(self) -> list[Version]:
         """The live versions that are in every request or enforced in code, by name, and then the architecture."""
-        found = live_versions(self.project).filter(Q(trigger=Trigger.ALWAYS) | Q(skill__kind=Kind.MEMORY_ARCHITECTURE))
+        found = [
+            each for each in self._live if each.trigger == Trigger.ALWAYS or each.skill.kind == Kind.MEMORY_ARCHITECTURE
+        ]
         return sorted(found, key=lambda each: each.skill.kind == Kind.MEMORY_ARCHITECTURE)
 
     @cached_property
@@ -120,6 +126,10 @@ class Production:
         guards = Case.objects.filter(suite=OuterRef("skill__suite"), role__in=GUARDING, is_accepted=True)
         # No agent runs with a learning skill.
         return list(live_versions(self.project).filter(Exists(guards)).exclude(skill__kind=Kind.LEARNING_SKILL))
+
+
+def _is_on_request(version: Version) -> bool:
+    return version.trigger == Trigger.REQUEST and version.skill.kind in ON_DEMAND
 
 
 def _components(versions: list[Version]) -> list[Component]:

@@ -35,6 +35,8 @@ class Gate:
     detail: str
     # Only the holdout gate can show a gain, and passing as "no worse" is not one.
     is_gain: bool = False
+    # How many of the cases that it rests on a model wrote.
+    written: int = 0
 
 
 @dataclass(frozen=True)
@@ -113,7 +115,9 @@ def verdict(gates: Sequence[Gate], baseline: str) -> str:
 
 def _with_note_on_writers(gate: Gate, facts: Facts) -> Gate:
     count = facts.written.get(_ROLE_OF.get(gate.name, ""))
-    return replace(gate, detail=f"{gate.detail} A model wrote {count:,} of the cases.") if count else gate
+    return (
+        replace(gate, detail=f"{gate.detail} A model wrote {count:,} of the cases.", written=count) if count else gate
+    )
 
 
 def _with_note_on_judges(gate: Gate, facts: Facts) -> Gate:

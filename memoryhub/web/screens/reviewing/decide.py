@@ -16,7 +16,7 @@ from memoryhub.bundles.diff import Hunk, Line
 from memoryhub.campaigns.browsing import maker_of
 from memoryhub.evals.execution import experiments
 from memoryhub.evals.models import Outcome
-from memoryhub.evals.results.totals import FLAKY, written_cases
+from memoryhub.evals.results.totals import FLAKY
 from memoryhub.evals.specs import Role
 from memoryhub.evolution.proposals.evidence import evidence_for, proposal_of, warnings_for
 from memoryhub.http.filters import ResultFilter
@@ -228,7 +228,7 @@ def _verdict(reader: Reader, version: Version) -> dict[str, Any]:
         "is_gain": gates.shows_gain(decided),
         "verdict": decided and gates.verdict(decided, evaluation.baseline_label),
         "holdout": tallies.get(Role.HOLDOUT),
-        "written": written_cases(evaluation.experiment).filter(role=Role.HOLDOUT).count,
+        "written": sum(gate.written for gate in decided if gate.name == "holdout"),
         "approvers": thaw(evaluation.policy).approvers,
     }
 
