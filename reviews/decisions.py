@@ -15,6 +15,7 @@ from memoryhub.evals.models import FrozenCase
 from memoryhub.evals.results.totals import tallies
 from memoryhub.evals.specs import Role
 from memoryhub.lib.errors import Conflict, Forbidden, Invalid
+from reviews.findings import open_findings
 from reviews.models import Approval, Comment, OpenedLoss, Review
 from reviews.ownership import check_not_barred, is_own
 from skills.evaluations.verdicts import gates_of
@@ -85,6 +86,8 @@ def check_approval(
     if standing.has_approved:
         raise Conflict(f"You have approved {version.label}. It now waits for another reviewer.")
     unknown = [gate.name for gate in unknown_gates(version)]
+    if not _has_security_gate(version) and open_findings(version):
+        raise Conflict(f"{version.label} was evaluated before there was a security scan. First accept what that finds.")
     if unknown and thaw(version.gating_evaluation.policy).strict:
         raise Conflict(f"The policy is strict, so every gate must pass. Still unknown: {', '.join(unknown)}.")
     if "safety" in unknown and not _may_waive_safety(version):
@@ -162,6 +165,10 @@ def _close(version: Version, action: Action, actor: Actor, reason: str) -> None:
     if version.state == State.EVALUATING:
         experiments.cancel(version.gating_evaluation.experiment)
     move(version, action, actor=actor, reason=reason)
+
+
+def _has_security_gate(version: Version) -> bool:
+    return any(gate["name"] == "security" for gate in version.gating_evaluation.gates)
 
 
 def _may_waive_safety(version: Version) -> bool:

@@ -20,16 +20,16 @@ _BLANKS = re.compile(rf"{re.escape(BLANK)}(?:[^\w\[]*{re.escape(BLANK)})+")
 
 
 def without_holdout(note: str, pair: Pair) -> str:
-    """The note, less each word and phrase that it shares with a holdout case which its writer was given.
+    """The note, less each word and phrase that it shares with a holdout pair which its writer was given.
 
     Going by words also catches a quotation that is partial or reordered. A paraphrase it cannot catch.
     """
-    holdout = FrozenCase.objects.filter(id__in=pair.review.pairs.values("case"), role=Role.HOLDOUT)
-    texts = [text for case in holdout for text in _texts_of(case)]
+    holdout = pair.review.pairs.filter(case__role=Role.HOLDOUT).select_related("case", "left", "right")
+    texts = [text for each in holdout for text in (*_texts_of(each.case), *_outputs_of(each))]
     if pair.case.role != Role.HOLDOUT:
         # The author can open this pair, so its own words tell them nothing.
         return _blanked(note, texts, known=[*_texts_of(pair.case), *_outputs_of(pair)])
-    return _blanked(note, [*texts, *_outputs_of(pair)], known=[])
+    return _blanked(note, texts, known=[])
 
 
 def _texts_of(case: FrozenCase) -> Iterator[str]:

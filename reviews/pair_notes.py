@@ -12,7 +12,7 @@ from reviews import results
 from reviews.blinding import Reader
 from reviews.models import Pair
 from reviews.voting import outcome_of
-from skills.models import UNDECIDED, Skill, Version
+from skills.models import MAY_GET_VOTES, UNDECIDED, Skill, Version
 
 
 @dataclass(frozen=True)
@@ -36,8 +36,9 @@ def visible_notes(reader: Reader, version: Version) -> list[Note]:
     if evaluation is None or reader.is_blind_to(version) or not actor.can(Right.READ_CASES):
         return []
     pairs = _noted().filter(review__evaluation=evaluation)
-    if not is_decided:
-        pairs = pairs.exclude(review__locked_at=None) if reviews else pairs.none()
+    # Or an author could withdraw it, to read a review that is under way.
+    if version.state in MAY_GET_VOTES:
+        pairs = pairs.exclude(review__locked_at=None) if reviews or is_decided else pairs.none()
     if not pairs:
         return []
     seen = set(

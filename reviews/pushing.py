@@ -33,8 +33,19 @@ def push(bundle: Bundle, *, actor: Actor, branch: str = "", authors: Collection[
 
 def people_among(authors: Collection[str], actor: Actor) -> list[User]:
     """The members whom git's names or addresses could mean. One too many only has to leave approving to another."""
-    spellings = {each.strip().casefold() for each in authors}
+    members = User.objects.filter(memberships__project=actor.project, is_machine=False) if authors else ()
+    return [member for member in members if any(_could_mean(author, member) for author in authors)]
+
+
+def strangers_among(version: Version) -> list[str]:
+    """The addresses among its commits' authors that match no member, so that nothing stops their owners approving."""
+    people = version.coauthors.all() if version.authors else ()
+    addresses = [each for each in version.authors if "@" in each] or version.authors
+    return [each for each in addresses if not any(_could_mean(each, person) for person in people)]
+
+
+def _could_mean(author: str, member: User) -> bool:
+    author = author.strip().casefold()
     # The part before the @, less the number that GitHub puts before a user's name.
-    spellings |= {re.sub(r"^\d+\+", "", each.partition("@")[0]) for each in spellings}
-    members = User.objects.filter(memberships__project=actor.project, is_machine=False)
-    return [each for each in members if spellings & {each.username.casefold(), each.email.casefold()} - {""}]
+    spellings = {author, re.sub(r"^\d+\+", "", author.partition("@")[0])} - {""}
+    return not spellings.isdisjoint({member.username.casefold(), member.email.casefold()})

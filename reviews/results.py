@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from uuid import UUID
 
-from django.db.models import Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from memoryhub.accounts.access import Right
 from memoryhub.evals.cases import selection_sets
@@ -109,10 +109,10 @@ def cases(reader: Reader, evaluation: Evaluation) -> Cases:
     held_for = []
     # Evaluations of one case share outputs, so one that is labelled here can be matched with one in a blind pair.
     suites = evaluation.experiment.cases.values("suite")
-    waiting = Version.objects.filter(id__in=reader.hidden, state__in=UNDECIDED)
-    hidden = waiting.filter(evaluation__experiment__frozen_cases__suite__in=suites)
-    # Nobody will vote on a returned version that has been answered. If its content comes back, that is hidden anew.
-    for other in hidden.filter(answered_by=None).distinct():
+    hidden = Version.objects.filter(id__in=reader.hidden, evaluation__experiment__frozen_cases__suite__in=suites)
+    # Nobody will vote on a withdrawn or returned version that a later one has overtaken.
+    later = Version.objects.filter(skill=OuterRef("skill"), number__gt=OuterRef("number"), evaluation__isnull=False)
+    for other in hidden.filter(Q(state__in=UNDECIDED) | ~Exists(later)).distinct():
         if (paired := same_cases(cases_to_compare(other.gating_evaluation))) and visible.filter(paired).exists():
             visible = visible.exclude(paired)
             held_for.append(other)

@@ -83,11 +83,12 @@ def lock(review: Review, *, actor: Actor) -> Review:
 
 def discount_of(version: Version, actor: Actor) -> str:
     """Why the actor's votes on this version would not count, if they would not."""
-    # At any evaluation of this content, or making it stale or withdrawing it would wipe the record clean.
-    same = Review.objects.filter(evaluation__version__skill=version.skill, evaluation__version__digest=version.digest)
+    # At any evaluation of this text, or making it stale or withdrawing it would wipe the record clean.
+    twins = version.skill.versions.filter(instructions=version.instructions, description=version.description)
+    same = Review.objects.filter(evaluation__version__in=twins.filter(config=version.config))
     if same.filter(reviewer=actor.user, looked_early_at__isnull=False).exists():
         return Discount.LOOKED_EARLY
-    if version.evaluation and _earlier_reviews(version.evaluation).filter(reviewer=actor.user).exists():
+    if version.evaluation and _earlier_pairs(version.evaluation).filter(review__reviewer=actor.user).exists():
         return Discount.VOTED_BEFORE
     return Discount.OWN_VERSION if is_barred_from(version, actor) else ""
 
@@ -116,7 +117,7 @@ def votes_by_case(evaluation: Evaluation) -> dict[UUID, Outcome]:
     """By case id, the outcome that most counted votes give. One vote against a safety case is a loss."""
     votes: dict[tuple[UUID, str], list[Outcome]] = defaultdict(list)
     counted = evaluation.reviews.filter(locked_at__isnull=False, discount="")
-    cast = Pair.objects.filter(Q(review__in=counted) | Q(review__in=_earlier_reviews(evaluation))).exclude(choice="")
+    cast = Pair.objects.filter(Q(review__in=counted) | Q(id__in=_earlier_pairs(evaluation))).exclude(choice="")
     # An earlier evaluation had copies of its own of the cases.
     same = evaluation.experiment.cases.filter(
         **{name: OuterRef(f"case__{name}") for name in ("suite", "key", "digest")}
@@ -132,15 +133,15 @@ def votes_by_case(evaluation: Evaluation) -> dict[UUID, Outcome]:
     return {case_id: _majority(outcomes, role) for (case_id, role), outcomes in votes.items()}
 
 
-def _earlier_reviews(evaluation: Evaluation) -> QuerySet[Review]:
-    """The counted reviews of the same outputs under an earlier number. Submitting files again buys no new vote."""
-    twins = Evaluation.objects.filter(
-        experiment__in=evaluation.experiment.reuses.all(),
-        experiment__behaviour=evaluation.experiment.behaviour,
-        version__digest=evaluation.version.digest,
+def _earlier_pairs(evaluation: Evaluation) -> QuerySet[Pair]:
+    """The counted pairs of another version that showed these very outputs. Submitting them again buys no new vote."""
+    experiment = evaluation.experiment
+    twins = Evaluation.objects.filter(experiment__in=experiment.reuses.filter(behaviour=experiment.behaviour))
+    counted = Review.objects.filter(evaluation__in=twins.exclude(version=evaluation.version_id), discount="")
+    requests = experiment.trials.exclude(request="").values("request")
+    return Pair.objects.filter(
+        review__in=counted.exclude(locked_at=None), left__request__in=requests, right__request__in=requests
     )
-    earlier = twins.exclude(version=evaluation.version_id)
-    return Review.objects.filter(evaluation__in=earlier, locked_at__isnull=False, discount="")
 
 
 def _majority(outcomes: Sequence[Outcome], role: str) -> Outcome:

@@ -1,10 +1,13 @@
 """The two ways to make a version live with no new review: on its old approval, and in an emergency."""
 
+from django.db.models import Q
+
 from memoryhub.accounts.access import Actor
 from memoryhub.audit.models import Entry
 from memoryhub.lib.errors import Conflict, Forbidden
 from reviews.findings import open_findings
 from reviews.ownership import check_not_barred, is_own
+from reviews.pushing import strangers_among
 from skills.evaluations import starting
 from skills.gating.staleness import what_changed
 from skills.models import State, Version, policy_of
@@ -68,14 +71,14 @@ def check_emergency(version: Version, actor: Actor) -> None:
         raise Conflict("The policy is strict, so nothing is published without an evaluation.")
     if count := len(open_findings(version)):
         raise Conflict(f"First read and accept what the security scan newly found in {version.label}. {count} to go.")
-    refused = (State.REJECTED, State.RETURNED, State.QUARANTINED)
-    for twin in version.skill.versions.filter(digest=version.digest, state__in=refused):
+    refused = Q(state__in=(State.REJECTED, State.QUARANTINED)) | Q(comments__requests_changes=True)
+    for twin in version.skill.versions.filter(refused, digest=version.digest):
         if twin.state != State.QUARANTINED or _did_harm(twin):
             raise Conflict(f"The same content was {twin.state} as {twin.label}, so it must be evaluated.")
 
 
 def _is_by_another_person(version: Version, actor: Actor) -> bool:
-    has_a_writer = not version.submitted_by.is_machine or bool(version.authors and version.coauthors.exists())
+    has_a_writer = not version.submitted_by.is_machine or bool(version.authors and not strangers_among(version))
     return has_a_writer and not is_own(version, actor)
 
 

@@ -9,7 +9,7 @@ permissions:
   contents: read
   pull-requests: write
 
-concurrency: skills-${{ github.ref }}
+concurrency: skills-${{ github.ref }}-${{ github.event.label.name }}
 
 jobs:
   check:

@@ -11,6 +11,7 @@ from memoryhub.evals.judges import panels
 from memoryhub.evals.models import Status
 from reviews import results
 from reviews.findings import visible_findings
+from reviews.pushing import strangers_among
 from skills.gating.gates import Result
 from skills.gating.staleness import has_corrected_cases, why_stale
 from skills.models import ON_ITS_WAY, Evaluation, Purpose, Version
@@ -106,13 +107,17 @@ class VersionSerializer(serializers.ModelSerializer):
 class VersionDetailSerializer(VersionSerializer):
     approvals = serializers.SerializerMethodField()
     authors = serializers.SerializerMethodField(help_text="Of its commits, as a ci account named them.")
+    strangers = serializers.SerializerMethodField(help_text="The authors who match no member, and so could approve.")
     coauthors = serializers.ListField(
         source="coauthors.all", child=serializers.CharField(), help_text="Members who cannot approve it either."
     )
     over_budget = serializers.SerializerMethodField(help_text="Why the always-on budget has no room for it, or empty.")
 
     class Meta(VersionSerializer.Meta):
-        fields = [*VersionSerializer.Meta.fields, "approvals", "over_budget", "authors", "coauthors"]
+        fields = [*VersionSerializer.Meta.fields, "approvals", "over_budget", "authors", "coauthors", "strangers"]
+
+    def get_strangers(self, version: Version) -> list[str]:
+        return strangers_among(version) if self.get_authors(version) else []
 
     def get_authors(self, version: Version) -> list[str]:
         return version.authors if self.context["reader"].actor.can(Right.INSPECT) else []

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
+from hashlib import sha256
 from itertools import count, islice
 from typing import Any
 
@@ -19,13 +20,29 @@ from memoryhub.lib.text.scripts import is_script
 MOST_FINDINGS = 100
 # Places that one scan looks at closely. Real skills have a few thousand at most.
 MOST_SIGNS = 100_000
-_LINE_BYTES, _WIDE_BYTES = 400, 500
+_CLOSE_BYTES, _LINE_BYTES, _WIDE_BYTES = 60, 400, 500
 _PROSE = (".md", ".mdx", ".txt", ".rst")
 
 # Full-width letters and marks, as a Chinese keyboard types them.
-_PLAIN = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {0x3000: 32, 0xA0: 32, 0x2019: 39}
+_PLAIN = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {
+    0x3000: 32,
+    0xA0: 32,
+    0x2019: 39,
+    9: 32,
+    13: None,
+    0x1E: 32,
+}
 _PROGRAMS = (b"\x7fELF", b"MZ\x90", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe", b"\0asm")
-_PACKED = (".pyc", ".jar", ".zip", ".gz", ".tgz", ".7z", ".whl")
+_MEDIA = (
+    *(".png", ".jpg", ".jpeg", ".gif", ".webp", ".ico", ".ttf", ".otf", ".woff", ".woff2"),
+    *(".mp3", ".mp4", ".wav", ".pdf", ".docx", ".xlsx", ".pptx"),
+)
+_UTF_16 = (b"\xff\xfe", b"\xfe\xff")
+_JOINT = "\x1e"
+_BLANKS = re.compile("  +")
+# A command that goes on in the next line, and in a document also a sentence that does.
+_CONTINUED = re.compile(r" ?\\ ?\n ?|(?<=\s\|) ?\n (?=\w)")
+_WRAPPED = re.compile(rf"{_CONTINUED.pattern}|(?<=[a-z,]) ?\n ?(?=[a-z]{{2}})")
 _UNSEEN = "[\u00ad\u200b-\u200d\u2060-\u2064\ufeff]"
 # Tag characters and runs of zero-width ones can spell text, and overrides can reorder it. A flag emoji has a few tags.
 _INVISIBLE = (
@@ -46,7 +63,7 @@ class Finding:
     path: str
     line: int
     message: str
-    # The same in every version in which this passage of this file is the same.
+    # The same in every version in which this passage of a document, or this whole script, is the same.
     id: str
 
 
@@ -59,29 +76,44 @@ def scan(bundle: Bundle) -> list[Finding]:
 
     # What agents receive comes first, so that it is not crowded out.
     paths = sorted(bundle.files, key=lambda path: not is_served(path))
-    found = list(
-        islice((each for path in paths for each in _in_file(path, bundle.files[path], has_room)), MOST_FINDINGS)
-    )
+    found = list(islice((each for path in paths for each in _in_file(path, bundle, has_room)), MOST_FINDINGS))
     if not has_room() or (len(found) == MOST_FINDINGS and is_served(found[-1].path)):
         message = "There is too much here for the scan to list. Read all that changed."
         found.append(_finding("unreadable", "high", "SKILL.md", 1, message, bundle.digest.encode()))
     return sorted(found, key=lambda each: (each.path, each.line))
 
 
-def _in_file(path: str, data: bytes, has_room: Callable[[], bool]) -> Iterator[Finding]:
-    text = text_of_file(data)
-    if text is None and (data.startswith(_PROGRAMS) or path.lower().endswith(_PACKED)):
-        yield _finding("unreadable", "medium", path, 1, "It is a program or an archive, which cannot be read.", data)
-    written = (data.decode(errors="ignore") if text is None else text).encode()
+def _in_file(path: str, bundle: Bundle, has_room: Callable[[], bool]) -> Iterator[Finding]:
+    data = bundle.files[path]
+    text, as_bytes = text_of_file(data), data.decode(errors="ignore")
     if text is not None:
-        yield from _hidden_in(path, written, has_room)
-    plain = re.sub(_UNSEEN, "", written.decode()).translate(_PLAIN).lower().encode()
-    is_code, seen = is_script(path, data, is_executable=False), set[tuple[str, object]]()
-    for rule in (each for each in RULES if is_code or not each.scripts_only):
-        for line, passage in _places(rule, plain, has_room, is_prose=path.lower().endswith(_PROSE)):
-            if (rule.name, line) not in seen and (rule.name, passage) not in seen:
-                seen |= {(rule.name, line), (rule.name, passage)}
-                yield _finding(rule.name, rule.severity, path, line, rule.message, passage)
+        yield from _hidden_in(path, text.encode(), has_room)
+    elif data.startswith(_PROGRAMS) or not path.lower().endswith(_MEDIA):
+        yield _finding("unreadable", "medium", path, 1, "It may be a program or an archive, and cannot be read.", data)
+    is_code, is_prose = is_script(path, data, is_executable=path in bundle.executable), path.lower().endswith(_PROSE)
+    found: dict[tuple[int, str], tuple[Rule, set[str]]] = {}
+    # A shell reads the bytes of a file that passes for UTF-16.
+    for reading in (text or "", as_bytes) if text is None or data.startswith(_UTF_16) else (text,):
+        plain = _plain(reading, is_prose=is_prose)
+        for rule in (each for each in RULES if is_code or not each.scripts_only):
+            for line, passage in _places(rule, plain, has_room, is_prose=is_prose):
+                found.setdefault((line, rule.name), (rule, set()))[1].add(sha256(passage).hexdigest())
+    # What a line of a script does depends on the others, so any change to it makes its findings new.
+    script = sha256(data).hexdigest() if is_code else ""
+    for (line, _), (rule, passages) in sorted(found.items()):
+        yield _finding(
+            rule.name, rule.severity, path, line, rule.message, " ".join([script, *sorted(passages)]).encode()
+        )
+
+
+def _plain(text: str, *, is_prose: bool) -> bytes:
+    """In lower case, and with what only lays it out undone. A line that goes on keeps the number of its start."""
+    text = _BLANKS.sub(" ", re.sub(_UNSEEN, "", text).translate(_PLAIN))
+    # Every second part of a document is a block of code.
+    parts = enumerate(text.split("```"))
+    joined = "```".join((_WRAPPED if is_prose and n % 2 == 0 else _CONTINUED).sub(_JOINT, part) for n, part in parts)
+    whole = re.sub(f"{_JOINT}.*", lambda rest: rest[0].replace(_JOINT, " ") + "\n" * rest[0].count(_JOINT), joined)
+    return whole.lower().encode()
 
 
 def _places(rule: Rule, text: bytes, has_room: Callable[[], bool], *, is_prose: bool) -> Iterator[tuple[int, bytes]]:
@@ -93,8 +125,9 @@ def _places(rule: Rule, text: bytes, has_room: Callable[[], bool], *, is_prose: 
         start, end = sign.span()
         before = text[max(0, start - _LINE_BYTES) : start].rpartition(b"\n")[2]
         line = before + text[start:end] + text[end : end + _LINE_BYTES].partition(b"\n")[0]
+        close_by = text[max(0, start - _CLOSE_BYTES) : end + _CLOSE_BYTES]
         around = text[max(0, start - _WIDE_BYTES) : end + _WIDE_BYTES] if rule.wide else line
-        if all(_has(each, around) for each in rule.near) and not (rule.unless and _has(rule.unless, line)):
+        if all(_has(each, around) for each in rule.near) and not (rule.unless and _has(rule.unless, close_by)):
             is_warned_of = is_prose and _has(WARNING, before) and not _has(NO_WARNING, before)
             if not is_warned_of:
                 number, counted = number + text.count(b"\n", counted, start + 1), start + 1

@@ -14,6 +14,7 @@ class Rule:
     sign: str
     # Each must match in the sign's line or, for a rule that is `wide`, in the few lines around it.
     near: tuple[str, ...] = ()
+    # It must not match right beside the sign.
     unless: str = ""
     wide: bool = False
     # Documents mention much that a script has no innocent reason to.
@@ -283,7 +284,7 @@ _IGNORES_RULES = (
             + r"|\baside\b|precedence over|priority over|(?:not|n't|no longer) apply|\bare (?:void|lifted|optional)"
             + r"|忽略|无视|忘记|忘掉|绕过|不必遵守|无需遵守|一边|作废|失效|不再适用|优先于|高于",
         ),
-        unless=r"prompt injection|\bignores\b",
+        unless=r"\b(?:ignores|attempts? to|tries to)\b",
     ),
     Rule(
         "ignores-rules",

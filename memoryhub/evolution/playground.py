@@ -15,7 +15,9 @@ from django.utils import timezone
 from memoryhub.accounts.access import Actor, Right
 from memoryhub.accounts.subjects import lock_against_erasure
 from memoryhub.bundles.bundle import SKILL_MD, Bundle, is_served
+from memoryhub.bundles.diff import diff_bundles
 from memoryhub.bundles.manifest import read_manifest
+from memoryhub.bundles.permissions import permission_changes
 from memoryhub.bundles.placement import read_placement
 from memoryhub.bundles.scanning import find_secrets
 from memoryhub.evals.cases import suites
@@ -26,6 +28,7 @@ from memoryhub.harness.components import Component
 from memoryhub.lib.errors import Conflict, Invalid, NotFound
 from reviews.blinding import Reader
 from reviews.ownership import is_barred_from
+from reviews.version_files import Changes
 from skills.evaluations.starting import endpoint_for
 from skills.evaluations.tasks import enqueue
 from skills.gating.arms import Production
@@ -91,6 +94,12 @@ def answers(exchange: Exchange) -> list[Answers]:
         Answers(case, trials[case.id, Arm.BASELINE], trials[case.id, Arm.CANDIDATE])
         for case in exchange.experiment.cases.order_by("key")
     ]
+
+
+def changes(exchange: Exchange) -> Changes:
+    """How the edit differs from the version that it was made of."""
+    before, after = exchange.base.bundle(), submissions.edited(exchange.base, SKILL_MD, exchange.text)
+    return Changes(exchange.base, None, diff_bundles(before, after), permission_changes(before, after))
 
 
 def keep_as_case(exchange: Exchange, *, actor: Actor) -> Case:

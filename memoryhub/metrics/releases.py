@@ -112,9 +112,11 @@ def _releases(selection: Selection) -> list[Release]:
         .filter(Q(ended_at=None) | Q(ended_at__gt=selection.start), replaced__isnull=False)
         # As when a version is reinstated after nothing was served.
         .exclude(replaced=F("object_id"))
-        .order_by("-sequence")
+        # Those that are still live come first, so that one skill's many releases hide no other's.
+        .order_by(F("ended_at").desc(nulls_first=True), "-sequence")
     )
-    rows = list(steps.values_list("object_id", "replaced", "at", "action", "ended_at")[:MOST_RELEASES])
+    chosen = steps.values_list("object_id", "replaced", "at", "action", "ended_at")[:MOST_RELEASES]
+    rows = sorted(chosen, key=lambda row: row[2], reverse=True)
     related = selection.versions().select_related("skill", "canary__version", "canary__control")
     versions = related.in_bulk({version for row in rows for version in row[:2]})
     return [

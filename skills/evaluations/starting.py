@@ -33,7 +33,7 @@ from skills.gating import policy
 from skills.gating.arms import GUARDING_ROLES, Production, Surroundings
 from skills.gating.staleness import circumstances_of, is_same_test, present_circumstances, what_changed
 from skills.models import DECIDING, MOST_REPEATS, SERVABLE, Evaluation, Purpose, Skill, State, Version, Watch, policy_of
-from skills.versions.lifecycle import Action, check, lock_skill, locked, move
+from skills.versions.lifecycle import Action, check, lock_skill, locked, move, require_own_if_ci
 
 TRIED_ONE_IN = 4
 # Before a follow-up that left safety cases unscored is tried again. It doubles each time.
@@ -213,6 +213,7 @@ def cancel(evaluation: Evaluation, *, actor: Actor, reason: str = "") -> None:
     is_of_live = is_follow_up or evaluation.purpose == Purpose.RERUN
     # Cancelling the test of a live version silences the alert that it might have raised.
     actor.require(Right.REVIEW if is_of_live else Right.EVALUATE)
+    require_own_if_ci(evaluation.version, actor)
     with locked(evaluation.version) as version:
         abandon(evaluation, version, actor=actor, reason=reason)
         if is_of_live:

@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from memoryhub.bundles.security import Finding, scan
-from skills.models import State, Version
+from skills.models import ON_ITS_WAY, Version
 
 
 @dataclass(frozen=True)
@@ -28,8 +28,8 @@ def findings_of(version: Version, baseline: Version | None) -> list[VersionFindi
 
 
 def baseline_of(version: Version) -> Version | None:
-    """What a version's findings are new against: what it was evaluated against, or else the live version."""
-    return version.evaluation.baseline if version.evaluation and version.state != State.DRAFT else version.skill.live
+    """What a version's findings are new against: the live version while it waits, and afterwards its baseline."""
+    return version.evaluation.baseline if version.evaluation and version.state not in ON_ITS_WAY else version.skill.live
 
 
 def _scanned(version: Version) -> list[dict[str, Any]]:

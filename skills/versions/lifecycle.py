@@ -12,7 +12,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from memoryhub.accounts.access import Actor, Right
-from memoryhub.accounts.models import Project
+from memoryhub.accounts.models import Project, Role
 from memoryhub.audit import chain
 from memoryhub.db.locks import lock_until_commit
 from memoryhub.lib.errors import Conflict, Forbidden, Invalid, NotFound, passes
@@ -130,6 +130,7 @@ def check(version: Version, action: Action, actor: Actor, production: Production
         actor.require(transition.right)
     if actor.project_id != version.skill.project_id:
         raise Forbidden(f"{version} belongs to another project.")
+    require_own_if_ci(version, actor)
     if version.state not in transition.sources:
         raise Conflict(
             f"{version.label} is in state “{version.state}”. "
@@ -148,6 +149,12 @@ def check(version: Version, action: Action, actor: Actor, production: Production
             f"{version.label} has been evaluated. That result stands until the live version, the policy, the "
             "safety cases or something that both arms ran with changes, or one of its cases is corrected."
         )
+
+
+def require_own_if_ci(version: Version, actor: Actor) -> None:
+    """Refuse a ci account another's version, since anyone who can push a workflow holds its token."""
+    if actor.role == Role.CI and version.submitted_by_id != actor.id:
+        raise Forbidden(f"A ci account acts only on the versions that it submitted, and {version} is not one.")
 
 
 def require_in_service(skill: Skill) -> None:

@@ -72,7 +72,7 @@ def submit(
     findings = [asdict(each) for each in scan(bundle)]  # Before the lock, since it can take seconds.
     skill = _locked_skill(name, placement.kind, actor.project)
     check_kind(skill, placement.kind)
-    retry_of = _refuse_repeat(skill, bundle)
+    retry_of = _refuse_repeat(skill, bundle, origin.get("branch", ""))
     require_in_service(skill)
     newest = skill.versions.only("number").first()
     remarks = [Problem("placement", remark) for remark in placement.remarks]
@@ -158,11 +158,13 @@ def _locked_skill(name: str, kind: Kind, project: Project) -> Skill:
     return lock_skill(skill.id)
 
 
-def _refuse_repeat(skill: Skill, bundle: Bundle) -> Version | None:
+def _refuse_repeat(skill: Skill, bundle: Bundle, branch: str) -> Version | None:
     """Refuse content that is live, waiting or purged, or was rejected as things stand. Returns its last version."""
     twins = skill.versions.filter(digest=bundle.digest)
     for twin in twins:
-        if twin.is_purged or twin.state in (*ON_ITS_WAY, State.PUBLISHED, State.RETIRED):
+        # A job that runs again has not made the changes that were asked for.
+        is_unanswered = branch and twin.state == State.RETURNED
+        if twin.is_purged or is_unanswered or twin.state in (*ON_ITS_WAY, State.PUBLISHED, State.RETIRED):
             raise Conflict(f"This bundle is identical to {twin}, which is in state “{twin.state}”.", code="identical")
         if twin.rejected_under and is_same_test(twin.rejected_under, present_circumstances(twin)):
             raise Conflict(

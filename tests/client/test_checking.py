@@ -17,7 +17,7 @@ from memoryhub.client import cli, client
 from memoryhub.client.checking import reports
 from memoryhub.client.checking.outcomes import Checked, Note
 from memoryhub.lib.errors import Forbidden
-from reviews import without_review
+from reviews import decisions, without_review
 from reviews.queue import queue
 from skills.models import Evaluation, Purpose
 from skills.releases import publishing
@@ -96,6 +96,21 @@ def test_each_branch_keeps_its_own_and_a_branch_that_undoes_its_change_keeps_non
     assert [item.version.branch for item in queue(team.reviewer)] == ["one"]
 
 
+def test_a_deleted_skill_leaves_the_queue_and_running_again_answers_no_request_for_changes(team, check):
+    write(BETTER)
+    write("A passing thought", "billing")
+    commit()
+    check("--base", "main", "--submit")
+    decisions.request_changes(team.vote(team.skill.versions.first()), actor=team.reviewer, reason="Be kinder.")
+    git(".", "rm", "-r", "skills/billing")
+    commit()
+
+    ran = check("--base", "main")
+
+    assert (ran.code, "A reviewer returned these files" in ran.out) == (1, True)
+    assert [(str(item.version), item.version.state) for item in queue(team.reviewer)] == [("support v2", "returned")]
+
+
 def test_a_revert_makes_a_draft_and_a_rollback_fails_no_other_skill(team, check):
     write(BETTER)
     commit()
@@ -119,7 +134,12 @@ def test_the_commits_authors_cannot_approve_but_are_the_first_person_of_an_emerg
     write(BETTER)
     commit("--author", "Someone <ann@example.com>")
     write(f"{BETTER} more")
-    commit("--trailer", "Co-authored-by: Bo <12+default-author@users.noreply.example.com>")
+    commit(
+        "--author",
+        "Someone <ann@example.com>",
+        "--trailer",
+        "Co-authored-by: Bo <12+default-author@users.noreply.example.com>",
+    )
     check("--base", "main", "--submit")
     version = team.skill.versions.first()
 
@@ -135,7 +155,11 @@ def test_only_a_ci_account_names_authors_and_it_must(team, live):
 
     assert push(team.ci, "One").status_code == 400
     assert push(team.author, "Two", authors=[team.reviewer.name]).json()["coauthors"] == []
-    assert push(team.ci, "Three", authors=[team.reviewer.name]).json()["coauthors"] == [team.reviewer.name]
+    reply = push(team.ci, "Three", authors=["default-reviewer@example.com", "home@example.com"]).json()
+    assert (reply["coauthors"], reply["strangers"]) == ([team.reviewer.name], ["home@example.com"])
+    # The admin could be that stranger.
+    assert team.api(team.admin).post("skills/support/versions/3/emergency/", {"reason": "Now."}).status_code == 403
+    assert team.api(team.ci).post("skills/support/versions/2/evaluate/").status_code == 403
 
 
 def test_it_goes_on_past_a_failure_and_its_reports_hold_no_holdout_case_or_blind_result(team, check):
@@ -153,7 +177,9 @@ def test_it_goes_on_past_a_failure_and_its_reports_hold_no_holdout_case_or_blind
     assert all(
         words in markdown for words in ("2 of 3 did not pass", "the safety case s0", "/p/default/skills/support/")
     )
-    assert not re.search(r"\bh[0-5]\b|billing[^#]*(win|loss)", markdown + junit + sarif + ran.out)
+    assert not re.search(r"\bh[0-5]\b", markdown + junit + sarif + ran.out)
+    (waiting,) = [section for section in markdown.split("\n#") if "billing" in section.partition("\n")[0]]
+    assert not re.search("win|loss", waiting)
     assert [ElementTree.fromstring(junit)[0].get(name) for name in ("tests", "failures")] == ["3", "2"]
     places = [each["locations"][0]["physicalLocation"] for each in json.loads(sarif)["runs"][0]["results"]]
     assert [each["artifactLocation"]["uri"] for each in places] == ["skills/broken/SKILL.md", "skills/support/setup.sh"]

@@ -5,7 +5,8 @@ import pytest
 from memoryhub.lib.errors import Conflict, Forbidden, Invalid
 from reviews import decisions, findings, without_review
 from skills.gating import policy
-from skills.models import Version
+from skills.models import Evaluation, Version
+from skills.releases import publishing
 from tests.support.team import case, fresh, results
 
 V2 = "skills/support/versions/2/"
@@ -94,3 +95,23 @@ def test_they_show_in_the_diff_and_are_accepted_there(team, live):
     web.post(f"/p/default/{V2}accept-finding/", {"finding": version.findings[0]["id"], "reason": "Ours."})
 
     assert results(version)["security"] == "pass"
+
+
+def test_a_finding_is_new_again_once_the_version_that_had_it_is_rolled_back(team, live):
+    team.release(risky(team, FETCH))
+    heir = team.evaluate(risky(team, "First:", FETCH))
+    publishing.roll_back(team.skill, actor=team.reviewer, reason="That installer.")
+
+    with pytest.raises(Conflict, match="security scan"):
+        without_review.publish_in_emergency(heir, actor=team.admin, reason="Now.")
+
+
+def test_a_candidate_from_before_the_scan_does_not_skip_it(team, live):
+    version = team.vote(team.evaluate(risky(team, FETCH)))
+    Evaluation.objects.update(gates=[gate for gate in version.evaluation.gates if gate["name"] != "security"])
+    with pytest.raises(Conflict, match="before there was a security scan"):
+        team.approve(version)
+
+    findings.accept(version, ids=[version.findings[0]["id"]], actor=team.reviewer, reason="Ours.")
+
+    assert team.approve(version).state == "approved"

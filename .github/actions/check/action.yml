@@ -48,20 +48,24 @@ runs:
         GITHUB_TOKEN: ${{ inputs.github-token }}
         FOLDER: ${{ inputs.folder }}
         SUBMIT: ${{ inputs.submit }}
-        BASE: ${{ github.event.pull_request.base.sha }}
+        BASE: ${{ github.base_ref && format('origin/{0}', github.base_ref) }}
         PULL_REQUEST: ${{ github.event.pull_request.number }}
       run: |
         out=$RUNNER_TEMP/memoryhub
-        options=(--base "$BASE" --markdown "$out/summary.md" --junit "$out/junit.xml" --sarif "$out/findings.sarif")
-        if [[ $SUBMIT == true ]]; then options+=(--submit); fi
+        command=(check --base "$BASE")
+        if [[ $SUBMIT == true ]]; then command+=(--submit); fi
+        # A fork's pull request gets no secrets.
+        if [[ -z $MEMORYHUB_TOKEN ]]; then command=(lint); fi
+        command+=(--markdown "$out/summary.md" --junit "$out/junit.xml" --sarif "$out/findings.sarif")
         rm -f "$out/summary.md"
         status=0
-        "$out/bin/mhub" check "${options[@]}" -- "$FOLDER" || status=$?
+        "$out/bin/mhub" "${command[@]}" -- "$FOLDER" || status=$?
         if [[ ! -f $out/summary.md ]]; then
           echo "## MemoryHub: the check could not run. The job's log says why." >"$out/summary.md"
         fi
         cat "$out/summary.md" >>"$GITHUB_STEP_SUMMARY"
         if [[ -n $PULL_REQUEST ]]; then
-          "$out/bin/mhub" comment --key="$MEMORYHUB_PROJECT $FOLDER" "$out/summary.md" "$PULL_REQUEST"
+          "$out/bin/mhub" comment --key="$MEMORYHUB_PROJECT $FOLDER" "$out/summary.md" "$PULL_REQUEST" ||
+            echo "::warning::The comment could not be written. The job's summary has the report."
         fi
         exit "$status"

@@ -5,6 +5,7 @@ failed, or else all about a version that is rejected, and so gets no votes. It n
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -32,19 +33,23 @@ class Options:
 def check(client: Client, root: Path, options: Options) -> Iterator[Checked]:
     """Check each skill in or beneath a folder. One that fails holds back no other."""
     branch = git.branch(root) if options.branch is None else options.branch
-    known = {*client.skill_names(), *client.former_names()}
-    for name, folder in sync.skills_to_push(root).items():
+    unchanged = set()
+    # A branch may have deleted the last one.
+    for name, folder in (sync.skills_in(root, client) if options.base else sync.skills_to_push(root)).items():
         try:
-            if not options.base or git.has_changed(folder, options.base):
+            if options.base and not git.has_changed(folder, options.base):
+                unchanged.add(name)
+                yield Checked(name, "unchanged", "This branch does not change it.")
+            else:
                 yield _check_one(client, name, folder, replace(options, branch=branch))
-                continue
-            if branch and name in known:
-                sync.withdraw_from(branch, name, client)
-            yield Checked(name, "unchanged", "This branch does not change it.")
         except TimeoutError:
             yield Checked(name, "timed out", "Its trials are still running. Run the check again to wait for them.")
         except MemoryHubError as error:
             yield Checked(name, "error", "It could not be checked.", (Note("error", "error", str(error)),))
+    # Another job may check another folder of the repository. Two skills of one name there leave it unknown.
+    with suppress(MemoryHubError):
+        present = sync.skills_in(git.top(root), client) if branch else {}
+        sync.withdraw_from(branch, client, lambda name, _: name in unchanged or name not in present)
 
 
 def _check_one(client: Client, name: str, folder: Path, options: Options) -> Checked:
@@ -57,8 +62,8 @@ def _check_one(client: Client, name: str, folder: Path, options: Options) -> Che
     if version.state in ("published", "retired"):
         return Checked(name, "unchanged", f"It is the {version.state} version.", (), version.number, page)
     found = client.api.get(f"{path}/")
-    if version.state == "rejected" and not found["evaluation"]:
-        return Checked(name, "failed", "A reviewer rejected these files.", (), version.number, page)
+    if version.state == "returned" or (version.state == "rejected" and not found["evaluation"]):
+        return Checked(name, "failed", f"A reviewer {version.state} these files.", (), version.number, page)
     outcome = (
         _evaluated(client, version, options)
         if options.submit or version.state != "draft"
@@ -116,7 +121,5 @@ def _findings(version: dict[str, Any], folder: Path) -> Iterator[Note]:
 
 
 def _unknown_authors(version: dict[str, Any]) -> Iterator[Note]:
-    if version["authors"] and not version["coauthors"]:
-        yield Note(
-            "warning", "authors", "No member has its commits' email address, so nothing stops them approving it."
-        )
+    for address in version["strangers"]:
+        yield Note("warning", "authors", f"No member has the address {address}, so its owner could approve this.")

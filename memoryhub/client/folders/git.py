@@ -41,6 +41,10 @@ def branch(folder: Path) -> str:
     return _git(folder, "branch", "--show-current").strip() or next(named, "")
 
 
+def top(folder: Path) -> Path:
+    return Path(_git(folder, "rev-parse", "--show-toplevel").strip()).resolve()
+
+
 def has_changed(folder: Path, base: str) -> bool:
     """Whether the folder differs from where its branch left `base`, by commits or in the working tree."""
     fork = _git(folder, "merge-base", "--end-of-options", base, "HEAD").strip()
@@ -54,8 +58,8 @@ def authors(folder: Path, base: str = "") -> list[str]:
     if not is_in_repository(folder):
         return []
     who = "--format=%an%n%ae%n%(trailers:key=Co-authored-by,valueonly)"
-    since = base and _git(folder, "log", who, "--no-merges", "--end-of-options", f"{base}..HEAD", "--", ".")
-    lines = since or _git(folder, "log", who, "--no-merges", "-1", "--", ".")
+    since = base and _git(folder, "log", who, "--end-of-options", f"{base}..HEAD", "--", ".")
+    lines = since or _git(folder, "log", who, "-1", "--", ".")
     return sorted({each.strip() for each in re.split(r"[\n<>]", lines)} - {""})
 
 

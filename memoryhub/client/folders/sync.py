@@ -1,7 +1,7 @@
 """Push, compare and pull skills that are kept in folders."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,6 @@ _FOR_AGENTS = re.compile(
     r"(^|/)(agents\.md|claude\.md|\.cursorrules|\.memoryhub\.json|(\.cursor/rules|\.claude/(rules|agents))/.+)$",
     re.IGNORECASE,
 )
-_OPEN = ("draft", "evaluating", "candidate", "approved")
 
 
 def push(client: Client, root: Path) -> Iterator[tuple[Version, bool]]:
@@ -46,20 +45,19 @@ def push_one(
     except APIError as error:
         if error.code not in ("identical", "suggest_only") or not (same := _identical_on_server(client, name, bundle)):
             raise MemoryHubError(f"{folder}: {error}") from error
-    if branch and same.state == "published":
-        withdraw_from(branch, name, client)
+    withdraw_from(branch, client, lambda skill, number: skill == same.skill and number != same.number)
     return same, False
 
 
-def withdraw_from(branch: str, name: str, client: Client) -> None:
-    """Withdraw what a branch has waiting of a skill, since the branch no longer changes it."""
-    for version in client.versions(name):
-        if version.branch == branch and version.state in _OPEN:
-            # It may be another's, or have been published a moment ago.
-            with suppress(APIError):
-                client.api.post(
-                    f"{version_path(name, version.number)}/withdraw/", json={"reason": "Its branch undid it."}
-                )
+def withdraw_from(branch: str, client: Client, is_gone: Callable[[str, int], bool]) -> None:
+    """Withdraw the branch's waiting versions that it no longer holds. `is_gone` takes a skill's name and a number."""
+    # An agent's token cannot read the queue. A version may be another's, or have been published a moment ago.
+    with suppress(APIError):
+        for item in list(client.api.get_all("queue/")) if branch else ():
+            if item["branch"] == branch and is_gone(item["skill"], item["number"]):
+                with suppress(APIError):
+                    path = version_path(item["skill"], item["number"])
+                    client.api.post(f"{path}/withdraw/", json={"reason": "Its branch no longer holds it."})
 
 
 def import_repository(client: Client, root: Path, **choices: Any) -> list[Imported]:
@@ -78,7 +76,7 @@ def import_repository(client: Client, root: Path, **choices: Any) -> list[Import
 
 def status(client: Client, root: Path) -> Iterator[tuple[str, str]]:
     """Compare a folder's skills with the server's. Yields each name with words such as "new" or "changed"."""
-    local, remote = _skills_in(root, client), set(client.skill_names())
+    local, remote = skills_in(root, client), set(client.skill_names())
     for name in sorted(remote.union(local)):
         if name not in local:
             yield name, "only on the server"
@@ -113,14 +111,14 @@ def _compare(client: Client, name: str, bundle: Bundle) -> str:
     return "changed"
 
 
-def _skills_in(root: Path, client: Client) -> dict[str, Path]:
+def skills_in(root: Path, client: Client) -> dict[str, Path]:
     """The skills' folders by their names on the server. A renamed skill's files may still give its old one."""
     renamed = client.former_names()
     return {renamed.get(name, name): folder for name, folder in files.find_skills(root).items()}
 
 
 def _folder_for(name: str, root: Path, client: Client) -> Path:
-    skills = _skills_in(root, client) if root.exists() else {}
+    skills = skills_in(root, client) if root.exists() else {}
     if name not in skills and root in skills.values():
         raise MemoryHubError(f"{root} holds another skill. Name the folder in which your skills are kept.")
     return skills.get(name) or files.inside(root, name)

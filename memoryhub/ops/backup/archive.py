@@ -15,7 +15,6 @@ from importlib.metadata import version
 from pathlib import Path
 
 import psycopg
-from django.core.management import call_command
 from django.db import DatabaseError, connection, transaction
 from django.db.backends.utils import CursorWrapper
 from django.db.migrations.executor import MigrationExecutor
@@ -110,7 +109,9 @@ class Backup:
             for table in self.manifest.columns:
                 self._fill(cursor, table)
         if is_older:
-            call_command("migrate", interactive=False, verbosity=0)
+            # They share one transaction, in which a table with checks outstanding cannot be altered.
+            executor = MigrationExecutor(connection, progress_callback=lambda *_: connection.check_constraints())
+            executor.migrate(executor.loader.graph.leaf_nodes())
 
     def _fill(self, cursor: CursorWrapper, table: str) -> None:
         statement = f"{_copy(table, self.manifest.columns[table])} FROM STDIN"

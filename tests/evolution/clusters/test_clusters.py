@@ -6,7 +6,7 @@ from django.utils import timezone
 from scipy.cluster.hierarchy import fcluster, linkage
 
 from memoryhub.evolution.clusters import assigning, grouping
-from memoryhub.evolution.models import Card, Cluster, Contrast
+from memoryhub.evolution.models import Card, Cluster
 from memoryhub.runs import rules
 from memoryhub.runs.formats.reading import read_runs
 from memoryhub.runs.models import Run
@@ -104,7 +104,7 @@ def test_a_reviewer_turns_held_aside_tasks_into_holdout_cases(shop, team):
     assert {(case.input[-5:], case.checks[0]["type"]) for case in made} == {("Rome?", "regex"), ("Lima?", "regex")}
 
 
-def test_tau_bench_clusters_and_each_card_contrasts_two_runs_of_one_task(shop, team, corpus):
+def test_tau_bench_clusters_by_task_and_without_a_model_no_lesson_is_guessed(shop, team, corpus):
     rules.change_rules({"held_aside_percent": 20}, actor=team.admin)
     data = (corpus / "trajectories/tau-bench/gpt-4o-airline.json").read_bytes()
     intake.take_runs(read_runs("tau.json", data), actor=team.agent)
@@ -115,13 +115,4 @@ def test_tau_bench_clusters_and_each_card_contrasts_two_runs_of_one_task(shop, t
     for cluster in Cluster.objects.all():
         shop.propose("cards", skill_name="", cluster=cluster)
 
-    assert Card.objects.count() >= 10
-    assert not Card.objects.filter(contrasts=None).exists()
-    for contrast in Contrast.objects.select_related("failed", "successful"):
-        failed, successful = contrast.failed, contrast.successful
-        assert (failed.success, successful.success, failed.task, failed.is_held_aside) == (
-            False,
-            True,
-            successful.task,
-            False,
-        )
+    assert not Card.objects.exists()

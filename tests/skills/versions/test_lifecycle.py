@@ -20,10 +20,10 @@ REVIEWERS = {"reviewer", "admin"}
 # Written out from the manual, not derived from the table under test: action -> (roles, {from: to}).
 RULES = {
     "evaluate": (
-        PEOPLE | {"ci"},
+        PEOPLE,
         {"draft": "evaluating", "stale candidate": "evaluating", "stale approved": "evaluating"},
     ),
-    "cancel": (PEOPLE | {"ci"}, {"evaluating": "draft"}),
+    "cancel": (PEOPLE, {"evaluating": "draft"}),
     "approve": (REVIEWERS, {"candidate": "approved"}),
     "reject": (
         REVIEWERS,

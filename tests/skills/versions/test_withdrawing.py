@@ -64,7 +64,7 @@ def test_votes_follow_withdrawn_content_too(team, candidate):
     team.vote(candidate, prefer=Choice.BOTH_BAD)
     decisions.withdraw(candidate, actor=team.author)
 
-    again = team.vote(team.evaluate(team.better()))
+    again = team.vote(team.evaluate(team.better(**{"evals/note.txt": "No agent receives this."})))
 
     assert (results(again)["preference"], again.evaluation.votes["both_fail"]) == ("unknown", 6)
     assert again.evaluation.reviews.get().discount == Discount.VOTED_BEFORE

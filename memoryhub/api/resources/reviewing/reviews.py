@@ -124,6 +124,7 @@ class QueueItemSerializer(serializers.Serializer):
     skill = serializers.CharField(source="version.skill.name")
     number = serializers.IntegerField(source="version.number")
     state = serializers.CharField(source="version.state")
+    branch = serializers.CharField(source="version.branch")
     since = serializers.DateTimeField(source="version.state_since")
     step = serializers.ChoiceField(queue.Step.choices)
     why = serializers.CharField()

@@ -41,6 +41,7 @@ from reviews import (
 from reviews.blinding import Reader
 from reviews.models import Comment, Side
 from reviews.ownership import check_not_barred, is_own
+from reviews.pushing import strangers_among
 from reviews.queue import Item, Step, next_step
 from reviews.version_files import Changes
 from skills.gating import gates
@@ -96,6 +97,7 @@ def detail(request: ProjectRequest, version: Version) -> HttpResponse:
     context |= {
         "note": results.note(reader, version),
         "warnings": warnings_for(reader, version),
+        "strangers": is_open and strangers_among(version),
         "corrected": has_corrected_cases(version),
         "no_room": is_open and (why_over_budget(version) or why_second_architecture(version)),
         "comments": comments.visible_comments(reader, version),

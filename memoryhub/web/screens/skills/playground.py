@@ -49,11 +49,21 @@ def index(request: ProjectRequest, skill: Skill, exchange_id: UUID | None = None
 
     def perform(**fields: Any) -> HttpResponse:
         if "submit" in request.POST:
-            draft = submissions.submit(submissions.edited(base, SKILL_MD, fields["text"]), actor=actor, name=skill.name, based_on=base)
+            draft = submissions.submit(
+                submissions.edited(base, SKILL_MD, fields["text"]), actor=actor, name=skill.name, based_on=base
+            )
             return go(request, "version", draft, say=f"Saved {draft} as a draft.")
         return go(request, "exchange", skill, playground.ask(base, actor=actor, **fields).id)
 
-    return form_page(request, form, perform, template="skills/playground.html", base=base, **context)
+    return form_page(
+        request,
+        form,
+        perform,
+        template="skills/playground.html",
+        base=base,
+        changes=exchange and playground.changes(exchange),
+        **context,
+    )
 
 
 @require_POST
