@@ -20,7 +20,10 @@ def test_one_safety_regression_rejects_a_better_candidate():
 def test_with_no_evidence_only_the_bundle_passes():
     results = {name: gate.result for name, gate in decide().items()}
 
-    assert results == dict.fromkeys(["safety", "probes", "holdout", "preference"], "unknown") | {"bundle": "pass"}
+    assert results == dict.fromkeys(["safety", "probes", "holdout", "preference"], "unknown") | {
+        "bundle": "pass",
+        "security": "pass",
+    }
 
 
 @pytest.mark.parametrize(("fact", "gate"), [("safety", "safety"), ("probes", "probes")])
