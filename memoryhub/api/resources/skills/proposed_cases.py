@@ -34,6 +34,10 @@ class CaseDecisionsSerializer(serializers.Serializer):
     drop = serializers.ListField(child=serializers.UUIDField(), default=list, max_length=limits.BATCH_ITEMS)
 
 
+class CasesLeftSerializer(serializers.Serializer):
+    proposed = serializers.IntegerField(help_text="How many cases still wait.")
+
+
 class WritingBudgetSerializer(serializers.Serializer):
     token_budget = serializers.IntegerField(
         required=False,
@@ -82,12 +86,12 @@ class ProposedCases(Resource):
         case = get_object_or_404(suites.proposed_cases(self.skill.suite, self.actor), id=self.kwargs["id"])
         return self.reply(changed(case, request.data, self.actor), CaseSerializer)
 
-    @list_route("post", request=CaseDecisionsSerializer, responses={204: None})
+    @list_route("post", request=CaseDecisionsSerializer, responses=CasesLeftSerializer)
     def decide(self, request: Request) -> Response:
         """Accept some and drop others, all or none. A dropped case is not proposed again."""
         self.actor.require(Right.REVIEW)
         decide_on_cases(self.skill, **self.body(CaseDecisionsSerializer), actor=self.actor)
-        return Response(status=204)
+        return self.reply({"proposed": self.skill.suite.proposed_cases.count()}, CasesLeftSerializer)
 
 
 class Writing(Resource):
