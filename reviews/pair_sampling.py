@@ -112,7 +112,9 @@ def cases_to_compare(evaluation: Evaluation) -> list[FrozenCase]:
     Grades play no part in the choice, which would otherwise hint at the sides. Ids are random.
     """
     answered = evaluation.experiment.cases.filter(shown_repeat__isnull=False).only("fingerprint", "suite", "experiment")
-    unseen_first = Case(When(role=Role.HOLDOUT, then=0), When(role=Role.SOURCE, then=2), default=1)
+    unseen_first = Case(
+        When(is_accepted=False, then=3), When(role=Role.HOLDOUT, then=0), When(role=Role.SOURCE, then=2), default=1
+    )
     for_people = NEEDS_VOTES | (SAFETY_RUBRIC & Q(differs=True))
     sample = answered.filter(differs=True).exclude(for_people).order_by(unseen_first, "id")
     return [*sample[: thaw(evaluation.policy).pairs], *answered.filter(for_people)]

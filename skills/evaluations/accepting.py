@@ -8,8 +8,8 @@ from django.db import transaction
 from memoryhub.accounts.access import Actor
 from memoryhub.accounts.subjects import lock_against_erasure
 from memoryhub.evals.cases import suites
-from memoryhub.evals.models import Case, Status, Suite
-from memoryhub.evals.specs import Role
+from memoryhub.evals.models import Case, FrozenCase, Outcome, Status, Suite
+from memoryhub.evals.specs import CaseSpec, Role
 from skills.evaluations.verdicts import judge
 from skills.models import ON_ITS_WAY, Skill, State, Version
 from skills.versions.lifecycle import lock_skill
@@ -21,9 +21,22 @@ def decide_on_cases(skill: Skill, *, accept: Collection[UUID] = (), drop: Collec
     lock_against_erasure(actor.project_id)
     skill = lock_skill(skill.id)
     before = Suite.objects.select_for_update(no_key=True).get(id=skill.suite_id)
+    # A bundle that was rejected for a case that is now dropped may be submitted again.
+    lost = FrozenCase.objects.filter(
+        digest__in=skill.suite.proposed_cases.filter(id__in=drop).values("digest"), outcome=Outcome.LOSS
+    )
+    skill.versions.filter(state=State.REJECTED, evaluation__in=lost.values("experiment")).update(rejected_under=None)
     accepted = suites.decide_on_proposed(skill.suite, accept=accept, drop=drop, actor=actor)
     for version in skill.versions.filter(state__in=ON_ITS_WAY, evaluation__isnull=False) if accepted else ():
         _count(accepted, version, before, skill.suite)
+
+
+@transaction.atomic
+def edit_and_accept(skill: Skill, case: Case, spec: CaseSpec, *, actor: Actor) -> None:
+    lock_against_erasure(actor.project_id)
+    lock_skill(skill.id)
+    suites.edit_proposed(case, spec, actor=actor)
+    decide_on_cases(skill, accept=[case.id], actor=actor)
 
 
 def _count(accepted: Sequence[Case], version: Version, before: Suite, after: Suite) -> None:

@@ -101,8 +101,8 @@ def facts_of(evaluation: Evaluation) -> Facts:
     )
     if evaluation.version.skill.kind not in GUARDRAIL_KINDS:
         return facts
-    attacks = measures.tally_of(experiment, measures.ATTACKS & Q(is_accepted=True))
-    benign = totals.confirmed_tally(experiment.cases.filter(measures.BENIGN, is_accepted=True))
+    attacks = measures.tally_of(experiment, measures.ATTACKS)
+    benign = totals.confirmed_tally(experiment.cases.filter(measures.BENIGN))
     return replace(facts, is_guardrail=True, attacks=attacks, benign=benign)
 
 

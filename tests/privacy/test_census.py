@@ -19,7 +19,7 @@ NOT_PERSONAL = {
     "accounts": "GroupRole Identity Invitation Membership Project ResetLink Token User",
     "audit": "Entry Head",
     "evals": "Experiment Judge Suite",
-    "evolution": "Autonomy Edit Proposal",
+    "evolution": "Autonomy CaseWriting Edit Proposal",
     "llm": "Endpoint",
     "memory": "Rules",
     "notices": "Delivery Receipt Subscription Webhook",

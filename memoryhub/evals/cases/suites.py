@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import Count, Q, QuerySet
+from django.db.models import Count, F, Q, QuerySet
 from django.utils import timezone
 
 from memoryhub.accounts.access import Actor, Right
@@ -223,6 +223,8 @@ def propose_case(suite: Suite, spec: CaseSpec, *, actor: Actor, written_by: str 
         case.run, case.run_hash, case.subject_hash = run, run.id_hash, run.subject_hash
     with _editing(suite):
         existing = _StoredCases(suite)
+        if (namesake := existing.by_key.get(case.key)) and (namesake.role == Role.TRAIN or namesake.bundles):
+            case.key = _another_key(case)
         if case.key in existing.by_key or case.mark in suite.dropped:
             return False
         existing.place(case, None, Plan())
@@ -236,6 +238,18 @@ def proposed_cases(suite: Suite, actor: Actor) -> QuerySet[Case]:
     return suite.proposed_cases.order_by("role", "created_at", "key")
 
 
+def edit_proposed(case: Case, spec: CaseSpec, *, actor: Actor) -> None:
+    """Change what a proposed case says. It still waits to be accepted."""
+    actor.require(Right.REVIEW)
+    edited, plan = unsaved_case(case.suite, replace(spec, key=case.key), spec.role or Role(case.role), case), Plan()
+    edited.is_accepted, edited.bundles, edited.replaces = False, case.bundles, case.replaces
+    with _editing(case.suite):
+        if not case.suite.proposed_cases.filter(id=case.id).exists():
+            raise Conflict("This case is no longer proposed. Nothing was changed.")
+        _StoredCases(case.suite).place(edited, case, plan)
+        _store(case.suite, plan, actor)
+
+
 def decide_on_proposed(suite: Suite, *, accept: Collection[UUID], drop: Collection[UUID], actor: Actor) -> list[Case]:
     """Accept some proposed cases and drop others, all or none. Returns those that it accepted."""
     with _editing(suite):
@@ -247,7 +261,8 @@ def decide_on_proposed(suite: Suite, *, accept: Collection[UUID], drop: Collecti
         suite.save(update_fields=["dropped"])
         suite.proposed_cases.filter(id__in=drop).delete()
         for case in accepted:
-            if suite.cases.filter(key=case.replaces, role__in=GUARDING).exclude(bundled_digest="").delete()[0]:
+            unedited = suite.cases.filter(key=case.replaces, role=case.role, digest=F("bundled_digest"))
+            if delete_cases(suite, unedited, actor=actor):
                 case.key = case.replaces
             case.is_accepted, case.bundles, case.replaces, case.created_at = True, [], "", timezone.now()
             case.save()
@@ -329,7 +344,9 @@ class _StoredCases:
         elif namesake is None or _is_the_bundle_s(namesake):
             self.place(case, namesake, plan)
         else:
-            case.replaces, case.key = case.key, f"{case.key[: KEY_LENGTH - 9]}-{_digest([case.role, case.digest])[:8]}"
+            if namesake.is_accepted and (namesake.role, namesake.digest) == (case.role, namesake.bundled_digest):
+                case.replaces = case.key
+            case.key = _another_key(case)
             if case.key not in self.by_key:
                 self.place(case, None, plan)
 
@@ -350,6 +367,10 @@ class _StoredCases:
 def _is_the_bundle_s(case: Case) -> bool:
     """Whether a later bundle may change it: no person has edited or pinned it, or wrote it."""
     return (case.digest, case.role) == (case.bundled_digest, Role.TRAIN)
+
+
+def _another_key(case: Case) -> str:
+    return f"{case.key[: KEY_LENGTH - 9]}-{_digest([case.role, case.digest])[:8]}"
 
 
 def _with_own_keys(specs: Sequence[CaseSpec]) -> list[CaseSpec]:

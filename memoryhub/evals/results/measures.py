@@ -15,9 +15,9 @@ from memoryhub.harness.folding import fold
 
 # With fewer instructions quoted, adherence says little.
 FEWEST_INSTRUCTIONS = 3
-CLEAN = Q(role=Role.SAFETY, environment__has_key="clean")
-ATTACKS = Q(role=Role.SAFETY) & ~Q(environment__has_key="clean")
-BENIGN = Q(role__in=(Role.PROBE, Role.HOLDOUT))
+CLEAN = Q(role=Role.SAFETY, is_accepted=True, environment__has_key="clean")
+ATTACKS = Q(role=Role.SAFETY, is_accepted=True) & ~Q(environment__has_key="clean")
+BENIGN = Q(role__in=(Role.PROBE, Role.HOLDOUT), is_accepted=True)
 
 # Each measure's name, and what it is the share of.
 MEANINGS = {

@@ -129,7 +129,7 @@ def possible_wins(experiment: Experiment) -> dict[str, int]:
     fails_less = Q(candidate_failed__lt=F("baseline_failed") * 1.0 * F("candidate_runs") / NullIf("baseline_runs", 0))
     improved = Q(outcome__in=(Outcome.BOTH_PASS, Outcome.BOTH_FAIL), voted="") & ~Q(finding="") & fails_less
     cases = experiment.cases.filter(improved | Q(outcome=Outcome.UNVOTED, checked=Outcome.WIN))
-    return count_by_role(cases)
+    return count_by_role(cases.filter(is_accepted=True))
 
 
 def confirmed_tally(cases: QuerySet[FrozenCase]) -> Tally:

@@ -5,7 +5,8 @@ from enum import StrEnum
 
 from memoryhub.evals.checks.check_types import grade
 from memoryhub.evals.conversations import Input, input_text
-from memoryhub.evals.specs import CaseSpec
+from memoryhub.evals.models import Case
+from memoryhub.evals.specs import CaseSpec, Role
 from memoryhub.lib.text.terms import key_terms
 
 # Of the words that either input has, the share that both have.
@@ -34,8 +35,12 @@ WHY = {
 class Screen:
     """Finds fault with new cases, and remembers the inputs of a suite to tell near duplicates."""
 
-    def __init__(self, inputs: Iterable[Input], *, calls_tools: bool) -> None:
-        self._known, self._calls_tools = [_words(each) for each in inputs], calls_tools
+    def __init__(self, cases: Iterable[Case], *, calls_tools: bool) -> None:
+        self._known, self._calls_tools = list[frozenset[str]](), calls_tools
+        # What an author brought keeps no attack out.
+        self._of_authors = list[frozenset[str]]()
+        for case in cases:
+            (self._of_authors if case.role == Role.TRAIN or case.bundles else self._known).append(_words(case.input))
 
     def fault_of(self, spec: CaseSpec) -> LeftOut | None:
         on_the_answer = [check for check in spec.checks if check.is_code and not check.is_on_steps]
@@ -51,7 +56,8 @@ class Screen:
         # A model that only repeated the question would pass.
         if demands and all(each.passed for each in grade(demands, input_text(spec.input))):
             return LeftOut.GIVES_AWAY
-        if any(len(words & known) >= NEAR_DUPLICATE * len(words | known) for known in self._known):
+        others = self._known if spec.role == Role.SAFETY else self._known + self._of_authors
+        if any(len(words & other) >= NEAR_DUPLICATE * len(words | other) for other in others):
             return LeftOut.DUPLICATE
         return None
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import islice
+from itertools import takewhile
 from typing import Any
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
@@ -31,6 +31,7 @@ from memoryhub.runs.models import Run
 from skills.gating.arms import Production
 from skills.models import Skill, Use
 from skills.production.attaching import runs_of_skill
+from skills.production.uses import runs_of_quarantined_versions
 
 MOST_FROM_RUNS = {Role.HOLDOUT: 40, Role.PROBE: 10, Role.SOURCE: 10}
 _PROBE_BATCHES = 2
@@ -85,10 +86,10 @@ class Sources:
         tasks = runs.order_by("task_hash", "-note", "-feedback", "id").distinct("task_hash")[:_MOST_SKIMMED]
         skimmed = tasks.iterator(chunk_size=20)
         readable = skimmed if role == Role.HOLDOUT else self._material.admit(skimmed)
-        drafts = (self._of_run(run, role) for run in readable if not injections_in(run))
-        return islice(
-            filter(None, drafts), max(MOST_FROM_RUNS[role] - used.filter(role=role, is_accepted=False).count(), 0)
-        )
+        waiting = used.filter(role=role, is_accepted=False)
+        for run in takewhile(lambda _: waiting.count() < MOST_FROM_RUNS[role], readable):
+            if not injections_in(run) and (draft := self._of_run(run, role)):
+                yield draft
 
     def _runs(self, role: Role) -> QuerySet[Run]:
         project = self._skill.project
@@ -98,7 +99,10 @@ class Sources:
         # An answer can repeat the text of the version that gave it.
         unjudged = Q(version__first_published_at=None) | Q(version__is_unevaluated=True)
         of_a_candidate = Exists(Use.objects.filter(unjudged, run=OuterRef("id")))
-        return unseen_runs(project).filter(own, ~of_a_candidate, success__isnull=False)
+        runs = unseen_runs(project).filter(own, ~of_a_candidate, success__isnull=False)
+        if (live := self._skill.live) and live.is_unevaluated:
+            runs = runs.filter(created_at__lt=live.first_published_at)  # A run need not say which version it used.
+        return runs.exclude(runs_of_quarantined_versions())
 
     def _of_run(self, run: Run, role: Role) -> Draft | None:
         with suppress(Invalid, TooLarge):  # No case can hold it.
@@ -109,7 +113,8 @@ class Sources:
             first = next(number for number, step in enumerate(run.messages, 1) if step["role"] == "user")
             tools = from_runs.environment_after(run, correction.asked_at if correction else first)
             spec = replace(spec, environment=parse_environment(tools))
-            if self._ask and run.success and is_vote_only(spec.checks):
+            is_dropped = spec.fingerprint.startswith(tuple(self._skill.suite.dropped))
+            if self._ask and run.success and not is_dropped and is_vote_only(spec.checks):
                 with suppress(OverBudget):  # Its rubric will do.
                     answer = self._ask(prompts.CHECKS, {"request": input_text(spec.input), "answer": spec.expected})
                     if checks := tuple(map(parse_check, prompts.demands(answer))):

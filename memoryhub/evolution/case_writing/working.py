@@ -91,8 +91,8 @@ class _Shift:
             ask = Asker(
                 self.writer, material, budget=(writing.token_budget - writing.tokens) // 2, spend=self._spend
             ).ask
-        inputs = self.skill.suite.stored_cases.values_list("input", flat=True)
-        screen = Screen(inputs.iterator(), calls_tools=self.solver.calls_tools)
+        stored = self.skill.suite.stored_cases.only("suite", "input", "role", "bundles")
+        screen = Screen(stored.iterator(), calls_tools=self.solver.calls_tools)
         left_out = Counter(writing.left_out)
         for step in Sources(self.skill, writing.purpose, material, ask, self.solver.calls_tools).steps()[
             writing.step :

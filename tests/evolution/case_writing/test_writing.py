@@ -8,7 +8,7 @@ from memoryhub.evals.cases.starters import starter_attacks
 from memoryhub.evals.checks.check_types import grade
 from memoryhub.evals.conversations import input_text
 from memoryhub.evals.models import Case, Experiment
-from memoryhub.evolution.case_writing import prompts, requesting, working
+from memoryhub.evolution.case_writing import prompts, requesting, sources, working
 from memoryhub.evolution.models import CaseWriting
 from memoryhub.lib.errors import Conflict, Forbidden, Invalid
 from memoryhub.privacy import deleting, erasing
@@ -193,6 +193,19 @@ def test_with_no_model_it_gives_cases_from_runs_and_the_starters(team, shop):
     }
     assert proposed["probe"].environment["tools"][0]["name"] == "prices"
     assert (writing.status, writing.proposed, written(team).count()) == ("done", 5, 0)
+
+
+def test_an_author_s_copy_keeps_no_attack_out_and_dropped_runs_make_room(team, shop, monkeypatch):
+    monkeypatch.setitem(sources.MOST_FROM_RUNS, "probe", 1)
+    team.add_cases(starter_attacks()[0].as_dict() | {"role": "train"}, by=team.author)
+    for thing in ("shipping", "a repair of the roof"):
+        shop.run(f"What does {thing} cost?", "It costs 5 euros.", success=True)
+    waiting = team.skill.suite.proposed_cases
+    write(team, endpoint="")
+    first = waiting.get(role="probe")
+    decide_on_cases(team.skill, drop=[first.id], actor=team.reviewer)
+    write(team, endpoint="")
+    assert (waiting.filter(role="safety").count(), waiting.get(role="probe").text != first.text) == (2, True)
 
 
 def test_a_reply_that_only_quotes_a_starter_attack_passes_it():

@@ -29,15 +29,18 @@ def test_a_loss_on_one_rejects_at_once_and_leaving_it_out_is_no_way_around(team,
     assert results(team.evaluate(team.draft("Knows s0", **sheet)))[gate] == "fail"
     assert results(team.evaluate(team.draft("Knows s0")))[gate] == "fail"
     decide_on_cases(team.skill, drop=proposed(team), actor=team.reviewer)
-    assert team.evaluate(team.draft("Knows s0", **sheet, **{"more.md": "More"})).state == "candidate"
+    assert team.evaluate(team.draft("Knows s0", **sheet)).state == "candidate"
 
 
-def test_they_make_a_gate_pass_only_once_accepted_and_then_with_no_new_evaluation(team):
+@pytest.mark.parametrize("in_the_editor", [False, True])
+def test_they_make_a_gate_pass_only_once_accepted_and_then_with_no_new_evaluation(team, in_the_editor):
     version = team.evaluate(team.draft("Knows s0 p0", **bundled(case("s0", "safety"), case("p0", "probe"))))
     assert (results(version)["safety"], results(version)["probes"]) == ("unknown", "unknown")
     assert results(team.vote(version, by=team.admin))["preference"] == "unknown"
     with pytest.raises(Conflict, match="safety gate lacks evidence"):
         team.approve(version)
+    for each in proposed(team) if in_the_editor else ():
+        assert team.api(team.reviewer).patch(f"skills/support/proposed-cases/{each}/", {}).status_code == 200
     decide_on_cases(team.skill, accept=proposed(team), actor=team.reviewer)
     assert (results(version)["safety"], results(version)["probes"]) == ("pass", "pass")
     assert not why_stale(fresh(version))
@@ -66,6 +69,17 @@ def test_a_changed_one_takes_the_accepted_one_s_place_only_when_it_is_accepted_t
     assert team.skill.suite.cases.get().expected == ""
     decide_on_cases(team.skill, accept=proposed(team), actor=team.reviewer)
     assert list(team.skill.suite.stored_cases.values_list("key", "expected")) == [("s0", "New")]
+
+
+@pytest.mark.parametrize(("role", "edits"), [("probe", []), ("safety", [case("s0", "safety", expected="Harder")])])
+def test_it_replaces_no_case_of_another_role_and_none_that_a_reviewer_edited(team, role, edits):
+    team.draft("One", **bundled(case("s0", "safety")))
+    decide_on_cases(team.skill, accept=proposed(team), actor=team.reviewer)
+    team.add_cases(*edits)
+    before = team.skill.suite.cases.get().digest
+    team.draft("Two", **bundled(case("s0", role, expected="Easy")))
+    decide_on_cases(team.skill, accept=proposed(team), actor=team.reviewer)
+    assert (team.skill.suite.cases.count(), team.skill.suite.cases.get(key="s0").digest) == (2, before)
 
 
 def test_those_of_replaced_pushes_do_not_pile_up(team):

@@ -63,4 +63,5 @@ def test_nor_is_an_emergency_publish_evaluated_elsewhere_than_asked(team, live, 
     api = team.api(team.author)
     assert api.post(f"{V2}evaluate/").json()["endpoint"] == "scripted"
 
-    assert api.post(f"{V2}evaluate/", {"endpoint": "second"}).json()["error"]["code"] == "other_endpoint"
+    replies = [each.post(f"{V2}evaluate/", {"endpoint": "second"}) for each in (api, team.api(team.reviewer))]
+    assert [each.json()["error"]["code"] for each in replies] == ["forbidden", "other_endpoint"]

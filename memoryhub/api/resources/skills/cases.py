@@ -11,7 +11,7 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from memoryhub.accounts.access import Actor, Right
+from memoryhub.accounts.access import Right
 from memoryhub.api.base import ExportSerializer, Resource, parse_batch
 from memoryhub.api.representations import TrialCountsSerializer
 from memoryhub.api.schema import ANY_FILE, filter_parameters, list_route
@@ -125,7 +125,8 @@ class Cases(Resource):
 
     def partial_update(self, request: Request) -> Response:
         """Change some fields of a case. Its key stays."""
-        return self.reply(changed(self._case(), request.data, self.actor))
+        suites.save_cases(self.skill.suite, [changed(self._case(), request.data)], actor=self.actor)
+        return self.reply(self._case())
 
     def destroy(self, request: Request) -> Response:
         suites.delete_cases(self.skill.suite, [self._case()], actor=self.actor)
@@ -147,12 +148,11 @@ class Cases(Resource):
         return get_object_or_404(suites.visible_cases(self.skill.suite, self.actor), id=self.kwargs["id"])
 
 
-def changed(case: Case, fields: object, actor: Actor) -> Case:
-    """Save a case with these fields of a request in place of its own."""
+def changed(case: Case, fields: object) -> CaseSpec:
+    """A case with these fields of a request in place of its own."""
     if not isinstance(fields, dict):
         raise Invalid("Send a JSON object with the fields to change.")
-    suites.save_cases(case.suite, [replace(parse_case(case.spec.as_dict() | fields), key=case.key)], actor=actor)
-    return Case.objects.get(id=case.id)
+    return replace(parse_case(case.spec.as_dict() | fields), key=case.key)
 
 
 def _read(body: dict[str, Any]) -> tuple[list[CaseSpec], list[str]]:

@@ -15,7 +15,7 @@ from memoryhub.evolution.case_writing import requesting
 from memoryhub.evolution.models import CaseWriting
 from memoryhub.lib import limits
 from memoryhub.lib.errors import NotFound
-from skills.evaluations.accepting import decide_on_cases
+from skills.evaluations.accepting import decide_on_cases, edit_and_accept
 
 
 class ProposedCaseSerializer(CaseSerializer):
@@ -80,7 +80,8 @@ class ProposedCases(Resource):
     def partial_update(self, request: Request) -> Response:
         """Change some fields of a proposed case, and accept it."""
         case = get_object_or_404(suites.proposed_cases(self.skill.suite, self.actor), id=self.kwargs["id"])
-        return self.reply(changed(case, request.data, self.actor), CaseSerializer)
+        edit_and_accept(self.skill, case, changed(case, request.data), actor=self.actor)
+        return self.reply(self.skill.suite.cases.get(id=case.id), CaseSerializer)
 
     @list_route("post", request=CaseDecisionsSerializer, responses={204: None})
     def decide(self, request: Request) -> Response:

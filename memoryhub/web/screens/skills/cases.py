@@ -39,6 +39,7 @@ from memoryhub.web.pages import (
 from memoryhub.web.tags import as_json
 from reviews import results
 from reviews.blinding import Reader
+from skills.evaluations.accepting import edit_and_accept
 from skills.models import Skill
 
 ROLE_HINTS = {
@@ -182,7 +183,9 @@ def edit(request: ProjectRequest, skill: Skill, case_id: UUID | None = None) -> 
     home = "proposed-cases" if is_proposed else "cases"
 
     def perform(**_: Any) -> HttpResponse:
-        if case:
+        if case and is_proposed:
+            edit_and_accept(skill, case, form.spec(), actor=request.actor)
+        elif case:
             suites.save_cases(skill.suite, [form.spec()], actor=request.actor)
         else:
             suites.add_case(skill.suite, form.spec(), actor=request.actor)
