@@ -19,6 +19,7 @@ from memoryhub.db.locks import retry_on_lock_wait
 from memoryhub.evals.cases import suites
 from memoryhub.evals.execution import experiments
 from memoryhub.evals.models import HeldUpload
+from memoryhub.evolution.models import CaseWriting
 from memoryhub.evolution.playground import forget_exchanges
 from memoryhub.lib import ledger
 from memoryhub.lib.errors import Invalid, NotFound
@@ -112,6 +113,7 @@ def _erase(request: Request, actor: Actor, reason: str, receipt_id: UUID | None)
     Version.objects.filter(id__in=drafted).update(note=ERASED)
     delete_campaigns(data.campaigns)
     forget_exchanges(Exchange.objects.filter(base__skill__project=project))
+    CaseWriting.objects.filter(skill__project=project).update(purpose="")
     forget_replies(project.id)
     suites.erase_cases(data.cases, actor=actor)
 
