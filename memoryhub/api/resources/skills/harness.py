@@ -71,8 +71,8 @@ class Harness(Resource):
         """Make drafts of a repository's AGENTS.md, CLAUDE.md, rules, subagents and skills."""
         self.actor.require(Right.SUBMIT)
         body = self.body(RepositorySerializer)
-        receipts, status = import_parts(self, read_repository(body["file"].name, body["file"].read()), body)
-        return self.reply({"parts": receipts}, ImportedPartsSerializer, status=status)
+        receipts, is_preview = import_parts(self, read_repository(body["file"].name, body["file"].read()), body)
+        return self.reply({"parts": receipts}, ImportedPartsSerializer, status=200 if is_preview else 201)
 
 
 class SuggestSerializer(BundleSerializer):

@@ -77,13 +77,13 @@ class ReceiptSerializer(serializers.Serializer):
     suggested_name = serializers.CharField(help_text="A name that it could have, if it clashes.")
 
 
-def import_parts(resource: Resource, parts: list[Part], body: dict[str, Any]) -> tuple[list[Receipt], int]:
-    """Preview or import the parts as an upload's body asks. Returns the receipts, and the reply's status."""
+def import_parts(resource: Resource, parts: list[Part], body: dict[str, Any]) -> tuple[list[Receipt], bool]:
+    """Preview or import the parts as an upload's body asks. Returns the receipts, and whether it was a preview."""
     choices = Choices(body["rename"], body["skip"], body["update"])
     receipts = importing.plan(parts, choices, actor=resource.actor)
     if body["preview"] or resource.query(PreviewSerializer)["preview"]:
-        return receipts, 200
-    return importing.carry_out(receipts, actor=resource.actor, note=body["note"]), 201
+        return receipts, True
+    return importing.carry_out(receipts, actor=resource.actor, note=body["note"]), False
 
 
 class ReceiptsSerializer(serializers.Serializer):
@@ -129,8 +129,8 @@ class Skills(Resource):
         self.actor.require(Right.SUBMIT)
         body = self.body(UploadSerializer)
         parts = importing.parts_of_upload([(body["file"].name, body["file"].read())], actor=self.actor)
-        receipts, status = import_parts(self, parts, body)
-        return self.reply({"skills": receipts}, ReceiptsSerializer, status=status)
+        receipts, is_preview = import_parts(self, parts, body)
+        return self.reply({"skills": receipts}, ReceiptsSerializer, status=200 if is_preview else 201)
 
     @extend_schema(responses=SkillDetailSerializer)
     def retrieve(self, request: Request) -> Response:
