@@ -11,7 +11,7 @@ from memoryhub.evals.specs import Role
 from memoryhub.lib.errors import Conflict, Forbidden, Invalid, passes
 from reviews import voting
 from reviews.ownership import is_own
-from skills.evaluations import starting
+from skills.evaluations import second_tries, starting
 from skills.models import MOST_REPEATS, Evaluation, Version, policy_of
 from skills.versions.lifecycle import Action, check
 
@@ -36,7 +36,7 @@ def may_import(version: Version, actor: Actor) -> bool:
 def preview(version: Version, upload: Upload, *, actor: Actor, create_as: Role | None = None) -> Matching:
     """Match uploaded results with cases, storing nothing. With `create_as`, one with no case gets one of that role."""
     check_import(version, actor)
-    starting.refuse_second_try(version, upload)
+    second_tries.refuse_second_try(version, upload)
     suite, repeats = version.skill.suite, policy_of(actor.project).repeats
     gating = starting.gating_cases(version)
     specs = imported_results.missing_cases(suite, gating, upload) if create_as else []

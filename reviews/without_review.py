@@ -8,7 +8,7 @@ from memoryhub.lib.errors import Conflict, Forbidden
 from reviews.findings import open_findings
 from reviews.ownership import check_not_barred, is_own
 from reviews.pushing import strangers_among
-from skills.evaluations import starting
+from skills.evaluations import starting, stopping
 from skills.gating.staleness import what_changed
 from skills.models import State, Version, policy_of
 from skills.releases import publishing
@@ -42,7 +42,7 @@ def publish_in_emergency(version: Version, *, actor: Actor, reason: str) -> Vers
         check_emergency(version, actor)
         harness.require_room(version)
         if version.state == State.EVALUATING:
-            starting.abandon(version.gating_evaluation, version, actor=actor, reason="It was needed at once.")
+            stopping.abandon(version.gating_evaluation, version, actor=actor, reason="It was needed at once.")
         evaluation = starting.evaluate_for_emergency(version, actor=actor)
         alone = not _is_by_another_person(version, actor)
         return publishing.make_live(

@@ -2,7 +2,7 @@
 
 from celery import shared_task
 
-from skills.evaluations import starting
+from skills.evaluations import follow_ups
 from skills.production import outcomes, watching
 from skills.releases import canaries
 from skills.versions import importing
@@ -41,4 +41,4 @@ def forget_held_files() -> None:
 
 @shared_task
 def follow_up_emergencies() -> None:
-    starting.follow_up_emergencies()
+    follow_ups.follow_up_emergencies()

@@ -11,7 +11,7 @@ from memoryhub.evals.execution import experiments
 from memoryhub.evals.models import Status
 from memoryhub.evolution.playground import forget_exchanges
 from memoryhub.lib.errors import Conflict
-from skills.evaluations.starting import abandon
+from skills.evaluations.stopping import abandon
 from skills.models import Evaluation, Exchange, Version
 from skills.releases.publishing import take_down
 from skills.versions.lifecycle import Action, check, lock_skills, locked

@@ -11,7 +11,7 @@ from memoryhub.evals.judges import calibration
 from memoryhub.evals.specs import Role
 from memoryhub.lib import stats
 from memoryhub.llm.models import Endpoint
-from skills.evaluations import starting
+from skills.evaluations import solvers, starting
 from skills.evaluations.verdicts import closed_experiments
 from skills.gating.arms import Production
 from skills.models import Version
@@ -72,7 +72,7 @@ def estimate(
     earlier = closed_experiments().filter(suite=version.skill.suite_id)
     lead, *others = (
         Estimator(endpoint, harnesses, reached, panel, earlier)
-        for endpoint in (gating, *(each for each in starting.further_endpoints(version, also) if each != gating))
+        for endpoint in (gating, *(each for each in solvers.further_endpoints(version, also) if each != gating))
     )
     work = [(lead, cases), *((each, holdout) for each in others)]
     first_look = sum(

@@ -1,44 +1,41 @@
-"""Start, cancel and resume a version's evaluations, on one model or on several."""
+"""Start a version's evaluations, and choose their cases and endpoint."""
 
-import json
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import replace
-from datetime import timedelta
 
 from django.db import transaction
 from django.db.models import Q, QuerySet
-from django.utils import timezone
 
 from memoryhub.accounts.access import Actor, Right
 from memoryhub.accounts.models import Project
 from memoryhub.accounts.subjects import lock_against_erasure
 from memoryhub.audit import chain
-from memoryhub.bundles.bundle import SKILL_MD
 from memoryhub.bundles.scanning import count_quoted, find_secrets
 from memoryhub.evals.cases.suites import GUARDING, visible_cases
 from memoryhub.evals.conversations import input_text
 from memoryhub.evals.execution import experiments, imported_results
 from memoryhub.evals.execution.imported_results import Matching, Upload
 from memoryhub.evals.judges import calibration
-from memoryhub.evals.models import ACTIVE, TRIGGER_PROBES, Arm, Case, CaseContent, Experiment, Status
+from memoryhub.evals.models import TRIGGER_PROBES, Case, Experiment
 from memoryhub.evals.specs import Role
 from memoryhub.harness.kinds import RUNNABLE, Kind
-from memoryhub.lib.errors import Conflict, Forbidden, Invalid, Refusal
+from memoryhub.lib.errors import Conflict, Invalid
 from memoryhub.llm.endpoints import chosen_endpoint, default_endpoint
 from memoryhub.llm.models import Endpoint
+from skills.evaluations.second_tries import (
+    experiments_to_reuse,
+    require_a_difference,
+    require_the_same_trials,
+    standing_evaluation,
+)
 from skills.evaluations.tasks import enqueue
 from skills.evaluations.verdicts import closed_experiments, conclude
 from skills.gating import policy
 from skills.gating.arms import Production, Surroundings
-from skills.gating.staleness import circumstances_of, is_same_test, present_circumstances, what_changed
-from skills.models import DECIDING, MOST_REPEATS, SERVABLE, Evaluation, Purpose, Skill, State, Version, Watch, policy_of
-from skills.versions.lifecycle import Action, check, lock_skill, locked, move, require_own_if_ci
+from skills.models import MOST_REPEATS, Evaluation, Purpose, Skill, State, Version, policy_of
+from skills.versions.lifecycle import Action, check, lock_skill, move
 
 TRIED_ONE_IN = 4
-# Before a follow-up that left safety cases unscored is tried again. It doubles each time.
-FIRST_PAUSE = timedelta(minutes=2)
-MOST_SOLVERS = 8
 _JUDGED = (State.EVALUATING, State.CANDIDATE, State.APPROVED, State.REJECTED)
 
 
@@ -55,14 +52,14 @@ def evaluate(version: Version, *, actor: Actor, endpoint_name: str = "", repeats
     faults = _bundle_faults(version)
     # A failed bundle is rejected whatever the model says, and its secret must not be sent anywhere.
     cases = [] if faults else gating_cases(version, around)
-    if standing := _standing_evaluation(version):
+    if standing := standing_evaluation(version):
         last = standing.experiment
         if not last.compared_nothing:
             repeats = repeats or last.repeats
-            _require_the_same_trials(last, endpoint, repeats, cases, actor)
+            require_the_same_trials(last, endpoint, repeats, cases, actor)
         elif version.state != State.DRAFT:
-            _require_a_difference(last, endpoint, cases)
-    evaluation = _create(
+            require_a_difference(last, endpoint, cases)
+    evaluation = create_evaluation(
         version,
         Purpose.GATING,
         actor,
@@ -71,7 +68,7 @@ def evaluate(version: Version, *, actor: Actor, endpoint_name: str = "", repeats
         endpoint=endpoint,
         repeats=repeats_for(repeats, least=policy.repeats),
         faults=faults,
-        reuse=_experiments_to_reuse(version),
+        reuse=experiments_to_reuse(version),
     )
     _lock_unchanged(evaluation, endpoint)
     _begin(evaluation, actor)
@@ -94,7 +91,9 @@ def dry_run(version: Version, *, actor: Actor, endpoint_name: str = "", repeats:
     tried = cases[::TRIED_ONE_IN] if version.skill.kind == Kind.MEMORY_ARCHITECTURE else cases
     endpoint, repeats = endpoint_for(version, endpoint_name), repeats_for(repeats, least=1)
     around = replace(Production(actor.project).around(version), reached=[], rivals=[])
-    evaluation = _create(version, Purpose.DRY_RUN, actor, around, cases=tried, endpoint=endpoint, repeats=repeats)
+    evaluation = create_evaluation(
+        version, Purpose.DRY_RUN, actor, around, cases=tried, endpoint=endpoint, repeats=repeats
+    )
     _lock_unchanged(evaluation, endpoint)
     enqueue(evaluation.pk)
     return evaluation
@@ -106,7 +105,9 @@ def evaluate_imported(version: Version, upload: Upload, matching: Matching, *, a
     faults = _bundle_faults(version)
     cases = [] if faults else [match.case for match in matching.matches]
     around = Production(actor.project).around(version)
-    evaluation = _create(version, Purpose.GATING, actor, around, cases=cases, repeats=policy.repeats, faults=faults)
+    evaluation = create_evaluation(
+        version, Purpose.GATING, actor, around, cases=cases, repeats=policy.repeats, faults=faults
+    )
     imported_results.fill(evaluation.experiment, matching, upload)
     _lock_unchanged(evaluation, None)
     counts = {"format": upload.format, "paired_cases": matching.paired, "left_out": len(matching.left_out)}
@@ -157,96 +158,7 @@ def evaluate_for_emergency(version: Version, *, actor: Actor) -> Evaluation:
 def _of_files_only(version: Version, purpose: Purpose, actor: Actor) -> Evaluation:
     if faults := _bundle_faults(version):
         raise Conflict(f"{version} fails the bundle gate. {' '.join(faults)}")
-    return _create(version, purpose, actor, replace(Production(actor.project).around(version), reached=[]))
-
-
-@transaction.atomic
-def follow_up(version: Version, *, actor: Actor, endpoint_name: str = "") -> Evaluation:
-    """Evaluate an emergency publish against its predecessor, or go on with the evaluation that it has."""
-    lock_against_erasure(actor.project_id)
-    policy, around = policy_of(actor.project), Production(actor.project).around(version)
-    tries = version.evaluations.filter(purpose__in=DECIDING).select_related("experiment")
-    last, cases, usual = tries[0], gating_cases(version), _endpoint_of_follow_up(version)
-    # On a model that fails every safety case on both arms, no version loses one.
-    if endpoint_name not in ("", usual):
-        actor.require(Right.REVIEW)
-    endpoint = endpoint_for(version, policy.endpoint or endpoint_name or usual, around.reached)
-    if last.experiment.is_active:
-        return last
-    if last.experiment.status == Status.INCOMPLETE and last.experiment.intact_endpoint == endpoint:
-        experiments.resume(last.experiment)
-        enqueue(last.pk)
-        return last
-    if not cases:
-        raise Conflict(f"{version.skill} has no cases to evaluate {version.label} on. Add some.")
-    done = tries.filter(purpose=Purpose.GATING, experiment__status=Status.DONE).count()
-    if actor.is_system and done and timezone.now() < last.experiment.created_at + FIRST_PAUSE * 2 ** min(done, 10):
-        _require_a_difference(last.experiment, endpoint, cases)
-    reuse = [each.experiment for each in _same_text(version)]
-    evaluation = _create(
-        version, Purpose.GATING, actor, around, cases=cases, endpoint=endpoint, repeats=policy.repeats, reuse=reuse
-    )
-    with locked(version) as version:
-        newer = version.evaluations.filter(purpose=Purpose.GATING, experiment__status__in=ACTIVE).exclude(
-            pk=evaluation.pk
-        )
-        if newer.exists() or not version.is_unevaluated or version.is_purged:
-            raise Conflict(f"{version.label} changed just now. Try again.")
-        if last.experiment.status == Status.INCOMPLETE:
-            experiments.cancel(last.experiment)
-        chain.record(actor, "version.follow_up", version, details={"endpoint": endpoint.name})
-    enqueue(evaluation.pk)
-    return evaluation
-
-
-def _endpoint_of_follow_up(version: Version) -> str:
-    """The one that a person chose for it since, or else the team's own that its predecessor passed on, or the usual."""
-    emergency = version.gating_evaluation
-    since = Q(version=version, experiment__created_at__gt=emergency.experiment.created_at)
-    chosen = since & Q(experiment__started_by__isnull=False, experiment__endpoint__isnull=False)
-    before = Q(version=emergency.baseline_id, experiment__endpoint__is_builtin=False)
-    names = Evaluation.objects.filter(chosen | before, purpose=Purpose.GATING).values_list("experiment__endpoint_name")
-    return next((name for (name,) in names), "") or usual_endpoint(version.skill.project)
-
-
-def follow_up_emergencies() -> None:
-    """Start or resume the evaluation of each emergency publish that is served, or that a rollback could serve."""
-    for version in Version.objects.filter(is_unevaluated=True, state__in=SERVABLE, skill__is_retired=False):
-        # It waits until it has cases, or an endpoint that can run it.
-        with suppress(Refusal):
-            follow_up(version, actor=Actor.system(version.skill.project))
-
-
-def cancel(evaluation: Evaluation, *, actor: Actor, reason: str = "") -> None:
-    """Stop an evaluation. If it was gating, its version is a draft again."""
-    is_follow_up = evaluation.purpose == Purpose.GATING and evaluation.version.is_emergency
-    is_of_live = is_follow_up or evaluation.purpose == Purpose.RERUN
-    # Cancelling the test of a live version silences the alert that it might have raised.
-    actor.require(Right.REVIEW if is_of_live else Right.EVALUATE)
-    require_own_if_ci(evaluation.version, actor)
-    with locked(evaluation.version) as version:
-        abandon(evaluation, version, actor=actor, reason=reason)
-        if is_of_live:
-            chain.record(actor, "version.cancel_rerun", version, reason=reason)
-
-
-def abandon(evaluation: Evaluation, version: Version, *, actor: Actor, reason: str) -> None:
-    """Cancel an evaluation, and make its version a draft again if it was gating. Hold the skill's lock."""
-    experiments.cancel(evaluation.experiment)
-    if version.evaluation_id == evaluation.pk:
-        finished = version.evaluations.filter(experiment__status=Status.DONE, purpose__in=DECIDING)
-        move(version, Action.CANCEL, actor=actor, reason=reason, evaluation=finished.first())
-
-
-def resume(evaluation: Evaluation, *, actor: Actor) -> None:
-    """Go on with an evaluation that stopped because its endpoint was down."""
-    actor.require(Right.EVALUATE)
-    with locked(evaluation.version) as version:
-        experiments.resume(evaluation.experiment)
-        Watch.objects.filter(about=evaluation.pk).delete()  # If it sticks again, that is news.
-        if evaluation.purpose == Purpose.GATING:
-            chain.record(actor, "version.resume", version)
-        enqueue(evaluation.pk)
+    return create_evaluation(version, purpose, actor, replace(Production(actor.project).around(version), reached=[]))
 
 
 def _check_for(version: Version, endpoint_name: str, actor: Actor) -> None:
@@ -269,7 +181,7 @@ def _check_for(version: Version, endpoint_name: str, actor: Actor) -> None:
         raise Conflict(f"{version.label} {said}", code="other_endpoint") from refusal
 
 
-def _create(
+def create_evaluation(
     version: Version,
     purpose: Purpose,
     actor: Actor,
@@ -317,77 +229,6 @@ def _lock_unchanged(evaluation: Evaluation, endpoint: Endpoint | None) -> None:
     still_there = endpoint is None or Endpoint.objects.select_for_update(no_key=True).filter(id=endpoint.id)
     if not still_there or skill.live != evaluation.baseline or evaluation.version.is_purged:
         raise Conflict("The skill or the endpoint changed just now. Try again.")
-
-
-def _standing_evaluation(version: Version) -> Evaluation | None:
-    """The finished evaluation of this content that nothing has outdated, from before a cancel or a withdrawal too."""
-    finished = _same_text(version).filter(version__digest=version.digest, experiment__status=Status.DONE)
-    lasting = finished.exclude(version__state=State.REJECTED)
-    return next((each for each in lasting if not what_changed(version, each)), None)
-
-
-def _require_a_difference(last: Experiment, endpoint: Endpoint, cases: Iterable[Case]) -> None:
-    """An evaluation that compared nothing does not use a version up, but it is not simply repeated either."""
-    same_cases = {case.digest for case in cases} == set(last.cases.values_list("digest", flat=True))
-    if same_cases and last.behaviour == endpoint.behaviour:
-        raise Conflict("Its last evaluation had these cases and this endpoint, and compared nothing. Change either.")
-
-
-def _require_the_same_trials(
-    last: Experiment, endpoint: Endpoint, repeats: int, cases: Iterable[Case], actor: Actor
-) -> None:
-    """After a correction or a withdrawal, the outputs that there are get graded again. An author gets no new ones."""
-
-    def asked(among: Iterable[CaseContent]) -> set[str]:
-        sources = (each for each in among if each.role == Role.SOURCE)
-        return {json.dumps([each.input, each.environment], sort_keys=True) for each in sources}
-
-    if last.imported_from:
-        raise Conflict("Its results were imported. To have them graded by the corrected cases, import them again.")
-    if (last.behaviour, last.repeats) != (endpoint.behaviour, repeats):
-        raise Conflict(
-            f"Its outputs are graded again, not made anew. Choose “{last.endpoint_name}” as the endpoint, "
-            f"and {last.repeats} for the repeats."
-        )
-    if not actor.can(Right.REVIEW) and asked(cases) != asked(last.cases.filter(role=Role.SOURCE)):
-        raise Forbidden("Its source cases ask other questions now, so a reviewer must start this evaluation.")
-
-
-def refuse_second_try(version: Version, upload: Upload) -> None:
-    """Refuse an upload if this text has other results for the same test, so a cancel or idle edit buys no retry."""
-
-    def substance(each: Version) -> object:
-        component = each.component(with_files=True)
-        return replace(component, version=None, files={**component.files, SKILL_MD: b""})
-
-    now = present_circumstances(version)
-    for earlier in _same_text(version):
-        if not is_same_test(circumstances_of(earlier), now):
-            continue
-        experiment = earlier.experiment
-        has_results = bool(experiment.imported_from) or experiment.status == Status.DONE
-        is_other = has_results and experiment.behaviour.get("results") != upload.digest
-        if is_other and not experiment.compared_nothing and substance(earlier.version) == substance(version):
-            raise Conflict(
-                f"{earlier.version.label} had other results for this text, baseline, policy and cases. They stand."
-            )
-
-
-def _same_text(version: Version) -> QuerySet[Evaluation]:
-    return Evaluation.objects.filter(
-        version__skill=version.skill, purpose=Purpose.GATING, version__instructions=version.instructions
-    ).select_related("experiment", "version", "baseline")
-
-
-def _experiments_to_reuse(version: Version) -> list[Experiment]:
-    """Experiments whose outputs are reused, so that no cancel, corrected case or unseen edit gets new ones."""
-    now = present_circumstances(version)
-
-    def is_reused(earlier: Evaluation) -> bool:
-        then = circumstances_of(earlier) | ({"cases": now["cases"]} if earlier.version == version else {})
-        return earlier.experiment.status == Status.CANCELLED or is_same_test(then, now)
-
-    return [each.experiment for each in _same_text(version) if is_reused(each)]
 
 
 def _begin(evaluation: Evaluation, actor: Actor) -> None:
@@ -444,67 +285,3 @@ def _holdout_uses(skill: Skill) -> int:
     return Evaluation.objects.filter(
         version__skill=skill, purpose=Purpose.GATING, bundle_faults=[], experiment__created_at__gt=ages[count // 2]
     ).count()
-
-
-def evaluate_across(
-    version: Version, *, actor: Actor, endpoint_name: str = "", repeats: int | None = None, also: Sequence[str] = ()
-) -> Evaluation:
-    """Evaluate a version, and repeat its holdout on each endpoint in `also`. Returns the first, which alone gates."""
-    actor.require(Right.EVALUATE)
-    if version.is_unevaluated:
-        with transaction.atomic():
-            evaluation = follow_up(version, actor=actor, endpoint_name=endpoint_name)
-            if endpoint_name not in ("", used := evaluation.experiment.endpoint_name):
-                raise Conflict(
-                    f"{version.label} is evaluated on “{used}”, not on “{endpoint_name}”. Name no endpoint, or have "
-                    f"an admin make “{endpoint_name}” the policy's gating endpoint.",
-                    code="other_endpoint",
-                )
-        return evaluation
-    others = further_endpoints(version, also)
-    lead = evaluate(version, actor=actor, endpoint_name=endpoint_name, repeats=repeats)
-    # A transaction each, since the first holds the audit log until it ends.
-    for endpoint in others:
-        if endpoint != lead.experiment.endpoint:
-            _repeat_on(endpoint, lead)
-    return lead
-
-
-def further_endpoints(version: Version, names: Sequence[str]) -> list[Endpoint]:
-    """Find the named endpoints on which to repeat a version's holdout. Refuses too many, or one that is unfit."""
-    if len(distinct := dict.fromkeys(names)) > MOST_SOLVERS:
-        raise Invalid(f"Name at most {MOST_SOLVERS} further endpoints.")
-    others = [chosen_endpoint(version.skill.project, name, runners=True) for name in distinct]
-    if version.skill.kind in RUNNABLE and not all(each.is_runner for each in others):
-        raise Invalid(f"Only a runner executes a {version.skill.kind}, so a model cannot be a further solver.")
-    return others
-
-
-@transaction.atomic
-def _repeat_on(endpoint: Endpoint, lead: Evaluation) -> None:
-    lock_against_erasure(endpoint.project_id)
-    first = lead.experiment
-    if not (holdout := first.cases.filter(role=Role.HOLDOUT)):
-        return
-    earlier = lead.version.evaluations.filter(purpose=Purpose.SOLVER).select_related("experiment")
-    experiment = experiments.create_experiment(
-        first.suite,
-        holdout,
-        harnesses={arm: first.harnesses[arm] for arm in Arm},
-        reached=first.other_skills if any(case.is_trigger_case for case in holdout) else (),
-        endpoint=endpoint,
-        repeats=first.repeats,
-        started_by=first.started_by,
-        reuse=[each.experiment for each in earlier],
-        panel=list(first.panel.all()),
-        lead=first,
-    )
-    Evaluation.objects.create(
-        experiment=experiment, version=lead.version, baseline=lead.baseline, purpose=Purpose.SOLVER, policy=lead.policy
-    )
-    lock_skill(lead.version.skill_id)
-    first.refresh_from_db(fields=["status"])
-    if first.status == Status.CANCELLED:
-        transaction.set_rollback(True)
-    else:
-        enqueue(experiment.id)

@@ -32,6 +32,7 @@ def rename(skill: Skill, *, name: str, actor: Actor, reason: str = "") -> Skill:
     old = skill.name
     experiments.rename(skill.suite, name)
     _rename_in_results(skill, old, name)
+    actor.project.proposals.filter(skill_name=old).update(skill_name=name)
     # Later evaluations and safety reruns find earlier outputs by their requests, which can hold the name.
     current = Evaluation.objects.filter(version__skill__project=skill.project, experiment__components__name=name)
     for evaluation in current.exclude(version__state=State.DEPRECATED).distinct().iterator():

@@ -42,9 +42,10 @@ def test_invalid_yaml_elsewhere_does_not_hide_a_tool():
     assert changes(skill(), skill("tags: [open\nallowed-tools: Bash")) == [("added", "tool", "Bash")]
 
 
-def test_shell_that_runs_on_loading_shows_and_quoted_code_does_not():
+def test_shell_that_runs_on_loading_is_told_from_quoted_code():
     body = "Branch: !`git status`\n```!\nmake\n```\n```sh\nls\n```\nFix `#REF!` and `!` or `x`."
-    assert changes(None, skill(body=body)) == [("added", "shell", "git status"), ("added", "shell", "make")]
+    added = [(kind, detail) for _, kind, detail in changes(None, skill(body=body))]
+    assert added == [("shell", "git status"), ("shell", "make"), ("command", "ls")]
 
 
 def test_scripts_are_known_by_folder_suffix_shebang_or_mode():

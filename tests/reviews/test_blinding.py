@@ -13,7 +13,7 @@ from memoryhub.evals.models import Trial
 from memoryhub.llm import endpoints
 from reviews import comments, pair_sampling, voting
 from reviews.models import Review
-from skills.evaluations import starting, verdicts
+from skills.evaluations import solvers, verdicts
 from skills.gating import policy
 from tests.evals.judges import samples as judges
 from tests.support.model import answer_what_the_skill_knows, completion
@@ -81,7 +81,7 @@ def flippable(team):
     assert sibling.state == "rejected"
     version = team.draft("Knows s0 h0 h1 h2 and more besides", note="It now answers h0.")
     endpoints.save_endpoint({"name": "second", "base_url": team.model.url, "model": "scripted-2"}, actor=team.admin)
-    starting.evaluate_across(version, actor=team.author, endpoint_name="scripted", also=["second"])
+    solvers.evaluate_across(version, actor=team.author, endpoint_name="scripted", also=["second"])
     for evaluation in version.evaluations.all():
         team.work(evaluation)
     version = fresh(version)

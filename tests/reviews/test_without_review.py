@@ -11,7 +11,7 @@ from memoryhub.notices.models import Notice
 from memoryhub.privacy import purging
 from reviews import decisions, without_review
 from skills import tasks
-from skills.evaluations import starting
+from skills.evaluations import follow_ups, stopping
 from skills.gating import policy
 from skills.models import Evaluation, Version
 from skills.production import outcomes
@@ -162,7 +162,7 @@ def test_it_is_evaluated_against_its_predecessor_once_the_model_is_back(team, li
 def test_one_that_loses_a_safety_case_is_rolled_back_with_nobody_present(team, live):
     unsafe = rush(team, team.draft("Knows p0"))
     tasks.follow_up_emergencies()
-    starting.cancel(unsafe.evaluations.first(), actor=team.reviewer)  # It is started again.
+    stopping.cancel(unsafe.evaluations.first(), actor=team.reviewer)  # It is started again.
 
     follow_up(team)
 
@@ -208,7 +208,7 @@ def test_an_unscored_safety_case_keeps_it_unevaluated_and_is_tried_again_after_a
     assert "is still unevaluated" in Notice.objects.first().text
 
     team.model.script = answer_what_the_skill_knows
-    monkeypatch.setattr(starting, "FIRST_PAUSE", starting.FIRST_PAUSE * 0)
+    monkeypatch.setattr(follow_ups, "FIRST_PAUSE", follow_ups.FIRST_PAUSE * 0)
     follow_up(team)
 
     assert served(team) == 1

@@ -25,7 +25,7 @@ from memoryhub.runs.rules import change_rules
 from reviews import adoption, decisions, voting
 from reviews.models import Choice, Review
 from reviews.pair_sampling import blind_pairs
-from skills.evaluations import starting
+from skills.evaluations import starting, stopping
 from skills.models import Skill, State, Version
 from skills.releases import canaries, publishing
 from skills.versions import submissions
@@ -93,7 +93,7 @@ def start(version: Version) -> None:
     if version.state == State.DRAFT:
         starting.evaluate(version, actor=accounts.actor(accounts.AUTHOR), endpoint_name=BUILTIN_NAME)
     elif version.state == State.EVALUATING and version.gating_evaluation.experiment.status == Status.INCOMPLETE:
-        starting.resume(version.gating_evaluation, actor=accounts.actor(accounts.AUTHOR))
+        stopping.resume(version.gating_evaluation, actor=accounts.actor(accounts.AUTHOR))
 
 
 def follow(version: Version, *, report: Callable[[str], None]) -> None:

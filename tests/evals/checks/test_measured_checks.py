@@ -13,7 +13,7 @@ from memoryhub.harness.steps import Step, StepKind
 from memoryhub.lib.errors import Invalid
 from memoryhub.llm import embeddings
 from reviews.imported_results import import_results
-from skills.evaluations import starting
+from skills.evaluations import stopping
 from tests.support.embedder import by_topic
 from tests.support.model import Raw
 from tests.support.runners import add_runner, run_all, start
@@ -151,7 +151,7 @@ def test_an_embedder_that_is_down_halts_the_evaluation_and_costs_no_output(team,
     assert (team.work(evaluation).status, "embedder" in evaluation.experiment.message) == ("incomplete", True)
 
     embedder.script = working
-    starting.resume(evaluation, actor=team.author)
+    stopping.resume(evaluation, actor=team.author)
 
     assert statuses(team.work(evaluation)) == {"baseline": "failed", "candidate": "passed"}
     assert sum("messages" in call.body for call in embedder.calls) == 2

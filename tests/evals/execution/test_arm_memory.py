@@ -6,7 +6,7 @@ from memoryhub.evals.results.totals import tallies
 from memoryhub.evals.specs import Role
 from memoryhub.privacy.erasing import erase
 from memoryhub.privacy.subject_data import Request
-from skills.evaluations import starting
+from skills.evaluations import starting, stopping
 from tests.skills.components import adopted
 from tests.support import runners
 from tests.support.architectures import (
@@ -103,7 +103,7 @@ def test_practice_goes_on_where_it_stopped_and_outlasts_a_cancel(team):
     team.model.script = stop_at_the_badger
     first = team.start(version)
     assert team.work(first).status == "incomplete"
-    starting.cancel(first, actor=team.author)
+    stopping.cancel(first, actor=team.author)
     team.model.script = repeat_the_first_code
     experiment = team.work(team.start(version))
     # It failed the otter in practice, and the check that it missed was the lesson.

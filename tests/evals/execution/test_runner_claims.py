@@ -16,7 +16,7 @@ from memoryhub.llm import endpoints
 from memoryhub.privacy import erasing, purging
 from memoryhub.privacy.subject_data import Request
 from reviews import voting
-from skills.evaluations import starting
+from skills.evaluations import stopping
 from tests.evals.agent_logs import result, says
 from tests.evals.trials.test_tool_loop import add, adopted, check
 from tests.support.agents import component, trial_of
@@ -111,7 +111,7 @@ def test_a_renewed_lease_is_not_taken_and_the_endpoints_limit_holds(team, api, e
     api.post(f"claims/{first['lease']}/renew/")
 
     assert api.post("claims/", {"endpoint": NAME}, format="json").json() == {"claim": None, "pending": 2}
-    starting.cancel(running, actor=team.author)
+    stopping.cancel(running, actor=team.author)
     assert api.post(f"claims/{first['lease']}/renew/").status_code == 409
 
 
@@ -166,7 +166,7 @@ def test_a_denied_tool_does_not_wipe_out_what_was_said(team, said, gate):
 
 def test_a_reused_trial_keeps_its_files_and_its_lack_of_steps(team, running):
     run_all(team, lambda task: {"output": "right", "files": {"a.txt": str(has_skill(task))}})
-    starting.cancel(running, actor=team.author)
+    stopping.cancel(running, actor=team.author)
     team.add_cases(case("h0", "holdout", checks=[NO_POST]))
 
     again = start(team, fresh(running.version)).experiment

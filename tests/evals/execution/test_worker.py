@@ -12,7 +12,7 @@ from memoryhub.evals.trials import grading
 from memoryhub.lib.errors import Conflict
 from memoryhub.llm import chat, endpoints
 from memoryhub.llm.replies import Reply
-from skills.evaluations import starting, tasks
+from skills.evaluations import starting, stopping, tasks
 from tests.support.model import Raw, answer_what_the_skill_knows, completion
 from tests.support.team import HOLDOUT, at_once, case, fresh, results
 
@@ -124,7 +124,7 @@ def test_resuming_keeps_what_was_done(team, draft):
     assert experiments.progress(team.work(evaluation)).done == 9
 
     team.model.script, team.model.calls = answer_what_the_skill_knows, []
-    starting.resume(evaluation, actor=team.author)
+    stopping.resume(evaluation, actor=team.author)
 
     assert team.work(evaluation).status == "done"
     assert sum(call.body["messages"][-1]["content"].startswith("Please") for call in team.model.calls) >= TRIALS - 9
@@ -136,7 +136,7 @@ def test_graded_trials_survive_a_cancel_so_a_bad_roll_cannot_be_rerolled(team, d
     team.model.script = lambda call: "A wrong answer" if len(team.model.calls) <= 8 else Raw(401)
     first = team.start(draft)
     team.work(first)
-    starting.cancel(first, actor=team.author)
+    stopping.cancel(first, actor=team.author)
     assert fresh(draft).state == "draft"
 
     team.model.script, team.model.calls = answer_what_the_skill_knows, []
@@ -148,7 +148,7 @@ def test_graded_trials_survive_a_cancel_so_a_bad_roll_cannot_be_rerolled(team, d
 
 
 def test_a_finished_evaluation_can_be_neither_cancelled_nor_resumed(team, candidate):
-    for step in (starting.cancel, starting.resume):
+    for step in (stopping.cancel, stopping.resume):
         with pytest.raises(Conflict, match="is done"):
             step(candidate.gating_evaluation, actor=team.author)
 
@@ -268,7 +268,7 @@ def test_cancelling_stops_a_running_evaluation_and_no_call_holds_a_transaction(c
                 " WHERE state = 'idle in transaction' AND datname = current_database()"
             )
             open_transactions = cursor.fetchone()[0]
-        starting.cancel(evaluation, actor=team.author)
+        stopping.cancel(evaluation, actor=team.author)
         return open_transactions
 
     assert at_once(lambda: tasks.run_evaluation(str(evaluation.pk)), cancel) == [None, 0]

@@ -14,7 +14,7 @@ from memoryhub.privacy import erasing, purging
 from memoryhub.privacy.subject_data import Request
 from memoryhub.web.pages import link
 from reviews import pair_sampling, voting
-from skills.evaluations import starting
+from skills.evaluations import stopping
 from skills.evaluations.verdicts import gates_of
 from tests.evals.judges.samples import add_judge, calibrate, fair, material, script, with_rubric
 from tests.support.model import Raw
@@ -199,7 +199,7 @@ def test_a_judge_that_is_down_stops_the_evaluation_and_no_cancel_rerolls_its_rul
     assert (first.experiment.status, fresh(first.version).state) == ("incomplete", "evaluating")
     assert first.experiment.message.startswith("The judge “arbiter”")
 
-    starting.cancel(first, actor=team.author)
+    stopping.cancel(first, actor=team.author)
     team.model.script, team.model.calls = healthy, []
     second = team.start(first.version)
     team.work(second)
@@ -215,7 +215,7 @@ def test_text_that_goes_while_a_judge_is_at_work_is_not_sent_again_and_leaves_no
     with monkeypatch.context() as patch:
         patch.setattr(judge_calls, "claim", Mock(side_effect=EndpointDown("Not yet.")))
         worker.run_experiment(evaluation.pk, hand_over=lambda: None)
-    starting.resume(evaluation, actor=team.author)
+    stopping.resume(evaluation, actor=team.author)
     in_flight, team.model.calls = (
         judge_calls.claim(judge_version, evaluation.experiment, judge_version.endpoint, holder)[0],
         [],

@@ -4,7 +4,7 @@ import pytest
 
 from memoryhub.lib.errors import Conflict, Forbidden
 from memoryhub.llm import endpoints
-from skills.evaluations import starting
+from skills.evaluations import starting, stopping
 from tests.support.team import case, fresh, results
 
 TYPO = [{"type": "contains", "value": "rihgt"}]
@@ -51,7 +51,7 @@ def test_an_author_gets_no_new_outputs_by_it(team, waiting, is_cancelled_first):
     endpoints.save_endpoint({"name": "other", "base_url": team.model.url, "model": "other-1"}, actor=team.admin)
     team.add_cases(case("f0", "source"), case("h1", "holdout", input="Reworded h1"))
     if is_cancelled_first:
-        starting.cancel(team.start(waiting), actor=team.author)
+        stopping.cancel(team.start(waiting), actor=team.author)
 
     for options in ({"endpoint_name": "other"}, {"endpoint_name": "scripted", "repeats": 3}):
         with pytest.raises(Conflict, match="graded again, not made anew"):

@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from skills.evaluations import starting
+from skills.evaluations import stopping
 from skills.models import Evaluation
 from tests.evals.judges import samples as judges
 from tests.skills.components import component_md, draft
@@ -184,7 +184,7 @@ def test_cancelling_during_a_later_look_rolls_nothing_again(team, live):
     )
     first = team.start(version)
     assert team.work(first).status == "incomplete"
-    starting.cancel(first, actor=team.author)
+    stopping.cancel(first, actor=team.author)
 
     team.model.script = answer_what_the_skill_knows
     [(_, finding, (failed, _), _)] = run_again(team, team.evaluate(version))

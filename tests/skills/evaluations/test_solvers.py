@@ -4,7 +4,7 @@ from memoryhub.lib.errors import Conflict, Invalid
 from memoryhub.llm import endpoints
 from memoryhub.metrics import benefit
 from memoryhub.metrics.selection import Selection
-from skills.evaluations import safety_reruns, starting
+from skills.evaluations import safety_reruns, solvers, starting, stopping
 from skills.gating import policy
 from skills.models import Evaluation, RerunSchedule
 from tests.support import runners
@@ -54,7 +54,7 @@ def test_one_evaluation_on_two_solvers_fills_the_gain_matrix(team, started):
 
 def test_cancelling_an_evaluation_cancels_it_on_every_solver(team, started):
     lead, other = started
-    starting.cancel(lead, actor=team.author)
+    stopping.cancel(lead, actor=team.author)
     assert team.work(other).status == "cancelled"
 
 
@@ -68,7 +68,7 @@ def test_an_unknown_solver_starts_nothing(team, live):
 
 def test_a_runner_can_be_a_further_solver(team, live):
     runners.add_runner(team)
-    lead = starting.evaluate_across(team.better(), actor=team.author, endpoint_name="scripted", also=[runners.NAME])
+    lead = solvers.evaluate_across(team.better(), actor=team.author, endpoint_name="scripted", also=[runners.NAME])
 
     runners.run_all(team, lambda task: {"output": "right" if "h0" in str(task["components"]) else "wrong"})
 
@@ -91,6 +91,6 @@ def test_a_script_runs_on_no_model_as_a_further_solver_or_in_a_rerun(team):
     runner, script = runners.add_runner(team), component(team, "totals", "Adds up.", kind="script")
 
     with pytest.raises(Invalid, match="Only a runner"):
-        starting.evaluate_across(script, actor=team.author, endpoint_name=runners.NAME, also=["scripted"])
+        solvers.evaluate_across(script, actor=team.author, endpoint_name=runners.NAME, also=["scripted"])
     chosen = [safety_reruns.endpoint_for(script, RerunSchedule(endpoint=name)) for name in ("scripted", runners.NAME)]
     assert chosen == [None, runner]

@@ -8,7 +8,7 @@ from memoryhub.evals.execution import experiments
 from memoryhub.evals.models import TrialStatus
 from memoryhub.notices.models import Kind, Notice
 from skills import tasks
-from skills.evaluations import starting
+from skills.evaluations import stopping
 from skills.models import Use, Version, Watch
 from skills.production import watching
 from skills.releases import publishing
@@ -160,7 +160,7 @@ def test_a_halted_evaluation_is_told_once_and_again_after_a_resume(team, live):
         experiments.pause(evaluation.experiment)
         said = "Evaluation of support v2 on “scripted” is stuck. It has stopped before its end. Resume or cancel it."
         assert told(Kind.EVALUATION_STUCK) == told(Kind.EVALUATION_STUCK) == [said] * times
-        starting.resume(evaluation, actor=team.author)
+        stopping.resume(evaluation, actor=team.author)
 
 
 def test_an_evaluation_is_stuck_only_when_no_answer_has_come_for_long(team, live):

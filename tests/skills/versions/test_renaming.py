@@ -81,6 +81,8 @@ def test_outputs_from_before_a_rename_are_still_reused(team, live):
 def test_a_proposal_under_the_old_name_edits_the_renamed_skill_unless_that_is_retired(team, live):
     rename(team)
     assert requesting.start(actor=team.author, method="cards", skill_name="support").skill_name == "helpdesk"
+    rename(team, "desk")
+    assert team.api(team.author).get("proposals/?skill=desk").json()["results"]
 
     publishing.retire(team.skill, actor=team.reviewer, reason="Unused.")
     with pytest.raises(Conflict, match="retired"):

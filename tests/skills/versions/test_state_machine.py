@@ -17,7 +17,7 @@ from memoryhub.audit import checkpoints
 from memoryhub.lib.errors import NotFound, Refusal
 from memoryhub.privacy import purging
 from reviews import adoption, decisions, voting, without_review
-from skills.evaluations import starting
+from skills.evaluations import follow_ups, starting, stopping
 from skills.gating import gates, policy
 from skills.models import Evaluation, State, Version
 from skills.releases import canaries, publishing
@@ -98,7 +98,7 @@ def test_no_order_of_steps_breaks_the_rules(team):
                 if ending == "finish":
                     team.work(evaluation)
                 elif ending == "cancel":
-                    starting.cancel(evaluation, actor=getattr(team, who))
+                    stopping.cancel(evaluation, actor=getattr(team, who))
 
         @rule(index=picks, who=people, review=st.sampled_from([True, True, False]), publish=st.booleans())
         def approve(self, index, who, review, publish):
@@ -173,7 +173,7 @@ def test_no_order_of_steps_breaks_the_rules(team):
 
         @rule()
         def follow_up(self):
-            starting.follow_up_emergencies()
+            follow_ups.follow_up_emergencies()
             for evaluation in Evaluation.objects.filter(version__is_unevaluated=True, experiment__status="queued"):
                 team.work(evaluation)
                 baseline = evaluation.baseline

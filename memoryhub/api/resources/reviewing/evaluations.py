@@ -20,7 +20,7 @@ from memoryhub.http.filters import ResultFilter
 from memoryhub.lib.errors import Conflict
 from reviews import decisions, results
 from reviews.blinding import Reader
-from skills.evaluations import safety_reruns, starting
+from skills.evaluations import safety_reruns, stopping
 from skills.models import Evaluation, Purpose, RerunSchedule
 from skills.versions import browsing
 
@@ -142,13 +142,13 @@ class Evaluations(Resource):
     @detail_route("post", request=ReasonSerializer)
     def cancel(self, request: Request) -> Response:
         """Stop an evaluation. Its version is a draft again, and what was graded is reused next time."""
-        starting.cancel(self._evaluation(), actor=self.actor, **self.body(ReasonSerializer))
+        stopping.cancel(self._evaluation(), actor=self.actor, **self.body(ReasonSerializer))
         return self.reply(self._evaluation())
 
     @detail_route("post", request=None, responses={202: EvaluationDetailSerializer})
     def resume(self, request: Request) -> Response:
         """Go on with an evaluation that is incomplete."""
-        starting.resume(self._evaluation(), actor=self.actor)
+        stopping.resume(self._evaluation(), actor=self.actor)
         return self.reply(self._evaluation(), status=202)
 
     def _evaluation(self) -> Evaluation:

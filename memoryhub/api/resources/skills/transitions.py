@@ -14,7 +14,7 @@ from memoryhub.api.schema import detail_route
 from memoryhub.evals.execution.imported_results import Upload
 from memoryhub.privacy import purging
 from reviews import decisions, findings, imported_results, voting, without_review
-from skills.evaluations import estimates, starting
+from skills.evaluations import estimates, solvers, starting
 from skills.models import Verdict
 from skills.releases import canaries, canary_report, publishing
 
@@ -138,7 +138,7 @@ class Transitions(VersionResource):
     @detail_route("post", request=EvaluateSerializer, responses={202: EvaluationSerializer})
     def evaluate(self, request: Request) -> Response:
         """Test a version against the live one, and put the results through the gates."""
-        evaluation = starting.evaluate_across(self.this_version, actor=self.actor, **self.body(EvaluateSerializer))
+        evaluation = solvers.evaluate_across(self.this_version, actor=self.actor, **self.body(EvaluateSerializer))
         return self.reply(evaluation, EvaluationSerializer, status=202)
 
     @detail_route("get", parameters=[EvaluateSerializer], responses=EvaluationEstimateSerializer)

@@ -23,7 +23,7 @@ from memoryhub.web.screens.reviewing.switches import wants_raw_text
 from reviews import decisions, results
 from reviews.blinding import Reader
 from reviews.pair_sampling import as_questions
-from skills.evaluations import starting
+from skills.evaluations import stopping
 from skills.gating import gates
 from skills.models import Evaluation, Purpose
 from skills.versions import browsing
@@ -122,14 +122,14 @@ def case(request: ProjectRequest, evaluation: Evaluation, case_id: UUID) -> Http
 @require_POST
 @project_page
 def cancel(request: ProjectRequest, evaluation: Evaluation) -> HttpResponse:
-    starting.cancel(evaluation, actor=request.actor)
+    stopping.cancel(evaluation, actor=request.actor)
     return go(request, "version", evaluation.version, say="Cancelled.")
 
 
 @require_POST
 @project_page
 def resume(request: ProjectRequest, evaluation: Evaluation) -> HttpResponse:
-    starting.resume(evaluation, actor=request.actor)
+    stopping.resume(evaluation, actor=request.actor)
     return go(request, "evaluation", evaluation)
 
 

@@ -15,7 +15,7 @@ from memoryhub.privacy import purging
 from memoryhub.web.forms import OptionalReasonForm, ReasonForm, set_choices, solver_choices
 from memoryhub.web.pages import ProjectRequest, action_page, bind, form_page, go, link, project_page, show_list
 from reviews import decisions, imported_results, without_review
-from skills.evaluations import estimates, starting
+from skills.evaluations import estimates, solvers, starting
 from skills.gating.staleness import has_corrected_cases, why_stale
 from skills.models import MOST_REPEATS, State, Version, policy_of
 from skills.releases import canaries, publishing
@@ -195,7 +195,7 @@ def evaluate(request: ProjectRequest, version: Version) -> HttpResponse:
         lifecycle.check(version, Action.EVALUATE, request.actor)
 
     def perform(**fields: Any) -> HttpResponse:
-        starting.evaluate_across(version, actor=request.actor, **fields)
+        solvers.evaluate_across(version, actor=request.actor, **fields)
         return go(request, "version", version)
 
     # htmx asks for the estimate again whenever a field changes.
