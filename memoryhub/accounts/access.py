@@ -29,7 +29,11 @@ class Right(Enum):
     REVIEW = "vote, decide, publish, roll back or manage protected cases", _REVIEWERS, Scope.REVIEW
     CONFIGURE = "add and test endpoints", _ADMINS, Scope.WRITE
     # These take the review scope because each is a way to a decision: a new member, a kinder model.
-    GOVERN = "manage members, tokens and the policy, or change endpoints", _ADMINS, Scope.REVIEW
+    GOVERN = (
+        "take an admin’s steps, such as to delete, publish in an emergency or change settings",
+        _ADMINS,
+        Scope.REVIEW,
+    )
     RECALL = "recall memory", _ADMINS | {Role.AGENT}, Scope.READ
     REMEMBER = "write memory", _ADMINS | {Role.AGENT}, Scope.WRITE
     READ_MEMORY = "look through memory", _ADMINS, Scope.READ

@@ -140,7 +140,9 @@ def tell_of_stuck_evaluations() -> None:
             watch.told_until = now
             # Not its own message, which can quote what the endpoint was sent.
             why = "It has stopped before its end. Resume or cancel it."
-            if experiment.is_active:
+            if evaluation.version.is_unevaluated:
+                why = "Check its endpoint. It goes on by itself once that answers."
+            elif experiment.is_active:
                 why = f"It has had no answer since {watch.marked_at:%d %b, %H:%M} UTC. Check its endpoint or runner."
             text = f"{evaluation} on “{experiment.endpoint_name}” is stuck. {why}"
             notify(project, Kind.EVALUATION_STUCK, text, path=reverse("evaluation", args=[project.slug, evaluation.pk]))

@@ -29,10 +29,10 @@ def detach(client: Client, args: Namespace) -> Exit:
 
 
 def export(client: Client, args: Namespace) -> Exit:
-    """Write runs to a JSONL file that `mhub report` reads again."""
+    """Write runs to a JSONL file that `mhub report` reads again. Only a reviewer gets those that are held aside."""
     args.file.write_bytes(lines := client.api.get_bytes("trajectories/export/", **dict(args.where)))
     count = lines.count(b"\n")
-    return show(args, {"runs": count}, f"{count} written to {args.file}")
+    return show(args, {"runs": count}, f"{count} written to {args.file}. Only a reviewer gets held-aside runs.")
 
 
 def name_and_value(text: str) -> tuple[str, str]:

@@ -9,6 +9,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -205,6 +206,9 @@ class _Shift:
                 chat.ask(self.last_answered)
             except CallFailed as second_failure:
                 raise EndpointDown(chat.explain(second_failure)) from second_failure
+            if failure.transient:
+                with suppress(CallFailed):  # An outage may have ended between the two.
+                    return chat.ask_once(messages, tools)
             return Reply(flaw=stage.explain(failure))
         if not tools:
             self.last_answered = messages

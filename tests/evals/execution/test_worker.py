@@ -118,6 +118,16 @@ def test_a_dead_endpoint_leaves_it_incomplete_with_nothing_scored(team, draft, r
     assert experiments.progress(experiment).done == 0
 
 
+def test_an_outage_that_ends_while_it_is_being_checked_leaves_no_trial_unscored(team, draft):
+    endpoints.save_endpoint({"concurrency": 1}, actor=team.admin, endpoint=team.endpoint)
+    outage = [Raw(503)] * (chat.ATTEMPTS + 1)
+    team.model.script = lambda call: outage.pop() if outage else answer_what_the_skill_knows(call)
+
+    experiment = team.work(team.start(draft))
+
+    assert (experiment.status, outage, experiment.trials.filter(status="unscored").count()) == ("done", [], 0)
+
+
 def test_resuming_keeps_what_was_done(team, draft):
     down_after(team.model, 9)
     evaluation = team.start(draft)
