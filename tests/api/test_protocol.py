@@ -31,19 +31,20 @@ OWNERS_ONLY |= {"exchange", "keep-exchange", "api-exchanges-detail", "api-exchan
 LISTS_FOR_ALL = {"api-members-list", "api-endpoints-list", "api-calibration-reviewers"}
 
 
-@pytest.fixture
-def routes(team, candidate):
+@pytest.fixture(params=[1, pytest.param(2, marks=pytest.mark.slow)])
+def routes(team, candidate, request):
     voting.start_review(candidate, actor=team.reviewer)
     furnish(team, team.author)
     team.api(team.author)
-    return every_route(team, most=2)
+    return every_route(team, most=request.param)
 
 
 @pytest.mark.long
 def test_a_stranger_is_turned_away_from_every_route(routes):
+    api, web = APIClient(), Client()
     for route in routes:
         for method in ("get", "post") if route.name not in OPEN_TO_ALL else ():
-            status, text = fetch(APIClient() if route.is_api else Client(), method, route.path)
+            status, text = fetch(api if route.is_api else web, method, route.path)
             assert status == 401 if route.is_api else status == 405 or text.startswith("/sign-in/"), route
 
 

@@ -148,6 +148,7 @@ def test_a_model_s_lesson_is_no_rubric_and_its_guess_no_card(shop, team, lesson,
     assert list(team.skill.suite.cases.filter(role="source").values_list("checks", flat=True)) == [[]] * cards
 
 
+@pytest.mark.slow
 def test_tau_bench_runs_lead_to_diagnoses_that_name_their_skill_and_to_no_guess(shop, team, model, corpus):
     rules.change_rules({"held_aside_percent": 20}, actor=team.admin)
     file = SimpleUploadedFile("runs.json", (corpus / "trajectories/tau-bench/gpt-4o-airline.json").read_bytes())

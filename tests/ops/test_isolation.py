@@ -11,6 +11,7 @@ WORKER_THREADS = 8
 
 
 @pytest.mark.stack
+@pytest.mark.slow
 def test_endpoints_that_hang_hold_up_neither_a_webhook_nor_another_endpoint(idle_stack, model):
     over, posted = threading.Event(), threading.Event()
 

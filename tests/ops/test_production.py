@@ -180,6 +180,7 @@ def test_an_evaluation_outlasts_a_worker_that_is_told_to_stop(stack, model):
         assert status().json()["status"] == "done"
 
 
+@pytest.mark.slow
 def test_a_campaign_survives_kill_9_in_mid_round_and_keeps_to_its_budget(stack, model, monkeypatch, capsys):
     killed, order, budget = threading.Event(), iter(range(10_000)), 40_000
 

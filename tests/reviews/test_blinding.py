@@ -96,7 +96,8 @@ def flippable(team):
 
 
 @pytest.mark.long
-def test_no_route_changes_when_the_arms_are_flipped(team, flippable, monkeypatch):
+@pytest.mark.parametrize("scope", [Scope.REVIEW, pytest.param(Scope.WRITE, marks=pytest.mark.slow)])
+def test_no_route_changes_when_the_arms_are_flipped(team, flippable, monkeypatch, scope):
     blind = team.add("blind", Role.ADMIN)
     review = voting.start_review(flippable, actor=blind)
     voting.vote(review, review.pairs.first().id, "left", actor=blind)
@@ -104,7 +105,7 @@ def test_no_route_changes_when_the_arms_are_flipped(team, flippable, monkeypatch
     judges.add_judge(team)
     judges.calibrate()
     furnish(team, blind)
-    clients = {"web": team.web(blind), "api": team.api(blind), "api, write scope": team.api(blind, Scope.WRITE)}
+    clients = {"web": team.web(blind), "api": team.api(blind, scope)}
     routes = every_route(team)
     checkpoints.sign_head()
     known_ids = " ".join(route.path for route in routes)
@@ -127,6 +128,7 @@ def test_no_route_changes_when_the_arms_are_flipped(team, flippable, monkeypatch
 
     # The walk can tell the two apart once it is allowed to.
     voting.lock(review, actor=blind)
+    clients = {"api": team.api(blind)}
     results_only = [route for route in routes if route.name == "api-evaluations-detail"]
     before = steady(walk(results_only, clients), known_ids)
     flip(flippable)

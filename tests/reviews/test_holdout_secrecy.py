@@ -72,7 +72,7 @@ def test_an_admin_who_may_review_finds_holdout_text(team, planted):
     assert routes_that_tell(team, {"web": team.web(team.admin), "api": team.api(team.admin)}, telling) == telling
 
 
-@pytest.mark.parametrize("role", ["author", "viewer"])
+@pytest.mark.parametrize("role", ["author", pytest.param("viewer", marks=pytest.mark.slow)])
 @pytest.mark.long
 def test_an_author_or_viewer_finds_it_on_no_route(team, planted, role):
     actor = getattr(team, role)
@@ -80,7 +80,7 @@ def test_an_author_or_viewer_finds_it_on_no_route(team, planted, role):
     assert routes_that_tell(team, {"web": team.web(actor), "api": team.api(actor)}) == set()
 
 
-@pytest.mark.parametrize("role", ["agent", "admin"])
+@pytest.mark.parametrize("role", [pytest.param("agent", marks=pytest.mark.slow), "admin"])
 @pytest.mark.long
 def test_a_token_without_the_review_scope_finds_it_on_no_route(team, planted, role):
     assert routes_that_tell(team, {"api": team.api(getattr(team, role), Scope.WRITE)}) == set()

@@ -59,7 +59,7 @@ def authors(folder: Path, base: str = "") -> list[str]:
         return []
     who = "--format=%an%n%ae%n%(trailers:key=Co-authored-by,valueonly)"
     since = base and _git(folder, "log", who, "--end-of-options", f"{base}..HEAD", "--", ".")
-    lines = since or _git(folder, "log", who, "-1", "--", ".")
+    lines = since or _git(folder, "log", who, "-1", "--ignore-missing", "HEAD", "--", ".")
     return sorted({each.strip() for each in re.split(r"[\n<>]", lines)} - {""})
 
 

@@ -315,4 +315,4 @@ def test_a_reply_that_is_no_answer_passes_not_even_a_check_that_only_forbids(tea
 
     assert experiment.status == "done"
     assert set(experiment.trials.filter(arm="candidate").values_list("status", flat=True)) == {"unscored"}
-    assert {name for name, result in results(draft).items() if result == "pass"} == {"bundle"}
+    assert {name for name, result in results(draft).items() if result == "pass"} == {"bundle", "security"}

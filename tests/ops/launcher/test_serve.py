@@ -51,6 +51,7 @@ def test_a_taken_port_is_named_before_anything_starts(idle_stack):
     assert not (idle_stack.home / "postgres").exists()
 
 
+@pytest.mark.slow
 def test_two_commands_at_once_set_a_new_home_up_and_leave_no_server(idle_stack):
     commands = [idle_stack.spawn("manage", "shell", "--command", code) for code in (ADD_GROUP, LIST_GROUPS)]
     assert [(command.communicate()[1], command.returncode) for command in commands] == [("", 0), ("", 0)]

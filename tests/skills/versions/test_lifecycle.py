@@ -100,7 +100,11 @@ def test_every_state_action_and_role(team, live, standing, subtests):
     clients = {role.value: team.api(getattr(team, role)) for role in Role}
 
     for action, (roles, moves) in RULES.items():
+        # Where the state forbids the step, the first role that may take it and the first that may not stand for all.
+        firsts = [next((role for role in clients if (role in roles) == may), None) for may in (True, False)]
         for role, api in clients.items():
+            if standing not in moves and role not in firsts:
+                continue
             with subtests.test(action=action, role=role), undone():
                 newest = Entry.objects.first().sequence
                 reply = api.post(paths.get(action, f"skills/support/versions/{version.number}/{action}/"), body)

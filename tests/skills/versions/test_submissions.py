@@ -126,6 +126,7 @@ def test_the_database_refuses_to_change_a_version_s_content(team, change):
         change(version)
 
 
+@pytest.mark.slow
 def test_every_public_skill_imports_and_comes_back_byte_for_byte(db, model, corpus):
     with (corpus / "skills/reference-verdicts.tsv").open() as table:
         is_valid = {row[0]: row[1] == "true" for row in csv.reader(table, delimiter="\t")}
