@@ -1,85 +1,82 @@
-"""Updating, preference drift, forgetting and abstaining, through the API, on model-written cases.
+"""Updating, preference drift and abstaining, through the API, on model-written cases about invented people.
 
-python -m benchmarks.recall_habits [--embedder off]
+python -m benchmarks.recall_habits [--half tuning] [--embedder off]
 """
 
 import argparse
-import time
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from typing import Any
-from uuid import uuid4
 
 import httpx2
 
-from benchmarks import recall_cases as cases
+from benchmarks.recall import wait_for_models
 from benchmarks.site import running_site
 
-
-class Person:
-    """A new subject who has the background entries."""
-
-    def __init__(self, api: httpx2.Client) -> None:
-        self.api, self.subject = api, uuid4().hex
-        self.background = [self.says(text, days_ago=30) for text in cases.BACKGROUND]
-
-    def says(self, content: str, *, days_ago: int = 0, **fields: Any) -> str:
-        entry = {"content": content, "type": "assertion", "source": "user", "scope": "user", "subject": self.subject}
-        entry["occurred_at"] = (datetime.now(UTC) - timedelta(days=days_ago)).isoformat()
-        return str(self.api.post("memories/", json={"memories": [entry | fields]}).json()["memories"][0]["id"])
-
-    def recall(self, query: str) -> list[str]:
-        reply = self.api.post("memories/recall/", json={"subject": self.subject, "query": query}).json()
-        return [entry["id"] for entry in reply["memories"]]
+CASES = Path(__file__).with_name("recall_cases")
+HALVES = {"tuning": slice(0, 50), "held-out": slice(50, 100)}
+FLOORS = (0.3, 0.5, 0.7)
 
 
-def updates(person: Person, key: str, old: str, new: str, question: str) -> bool:
-    before, after = person.says(old, days_ago=200, key=key), person.says(new, key=key)
-    found = person.recall(question)
-    return found[:1] == [after] and before not in found
+@dataclass(frozen=True)
+class Outcome:
+    entries: list[str]
+    served: list[dict[str, Any]]
+
+    @property
+    def first(self) -> str | None:
+        return self.served[0]["id"] if self.served else None
+
+    @property
+    def unmarked(self) -> set[str]:
+        return {entry["id"] for entry in self.served if not entry["outdated"]}
+
+    def above(self, floor: float) -> "Outcome":
+        return Outcome(self.entries, [entry for entry in self.served if (entry["relevance"] or 0) >= floor])
 
 
-def follows(person: Person, *texts: str) -> bool:
-    """The latest of several statements, which nothing links, comes first."""
-    *statements, question = texts
-    ids = [
-        person.says(text, days_ago=age) for text, age in zip(statements, (365, 180, 7)[-len(statements) :], strict=True)
-    ]
-    return person.recall(question)[:1] == ids[-1:]
+# For each file: the age in days of a case's entries, and what passes. Its other entries are 30 days old.
+HABITS: dict[str, tuple[tuple[int, ...], Callable[[Outcome], bool]]] = {
+    "changes": ((200, 0), lambda got: got.first == got.entries[-1] and got.entries[0] not in got.unmarked),
+    "both_true": ((200, 0), lambda got: got.unmarked.issuperset(got.entries)),
+    "preferences": ((365, 180, 7), lambda got: got.first == got.entries[-1]),
+    "unanswered": ((30, 30, 30), lambda got: not got.served),
+    "paraphrases": ((30, 30, 30), lambda got: got.first == got.entries[0]),
+}
 
 
-def forgets(person: Person, fact: str, *, by_expiry: bool) -> bool:
-    """An entry that its own words found is found no more."""
-    ends = datetime.now(UTC) + timedelta(seconds=2)
-    entry = person.says(fact, expires_at=ends.isoformat() if by_expiry else None)
-    was_found = entry in person.recall(fact)
-    if by_expiry:
-        time.sleep(max(0, (ends - datetime.now(UTC)).total_seconds()))
-    else:
-        person.api.delete(f"memories/{entry}/")
-    return was_found and entry not in person.recall(fact)
-
-
-def scores(api: httpx2.Client) -> dict[str, list[bool]]:
-    person = Person(api)
-    return {
-        "Updating, with a key": [updates(Person(api), *case) for case in cases.UPDATES],
-        "Updating, without a key": [follows(Person(api), *case[1:]) for case in cases.UPDATES],
-        "Preference drift": [follows(Person(api), *case) for case in cases.DRIFTS],
-        "Forgetting, by deletion": [forgets(person, case[1], by_expiry=False) for case in cases.UPDATES],
-        "Forgetting, by expiry": [forgets(person, case[2], by_expiry=True) for case in cases.UPDATES],
-        "Abstaining, on another topic": [not person.recall(query) for query in cases.UNRELATED],
-        "Abstaining, on a near topic": [not person.recall(query) for query in cases.NEAR_MISSES],
-        "Answering": [person.recall(query)[:1] == [person.background[at]] for query, at in cases.ANSWERABLE],
-    }
+def ask(api: httpx2.Client, case: dict[str, Any], ages: tuple[int, ...]) -> Outcome:
+    said = {"type": "assertion", "source": "user", "scope": "user", "subject": case["id"]}
+    dated = [*((text, 30) for text in case["others"]), *zip(case["entries"], ages, strict=False)]
+    now = datetime.now(UTC)
+    entries = [said | {"content": text, "occurred_at": (now - timedelta(days)).isoformat()} for text, days in dated]
+    written = api.post("memories/", json={"memories": entries}).json()["memories"]
+    reply = api.post("memories/recall/", json={"subject": case["id"], "query": case["query"]}).json()
+    return Outcome([entry["id"] for entry in written[len(case["others"]) :]], reply["memories"])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--half", choices=HALVES, default="held-out")
     parser.add_argument("--embedder", choices=["built-in", "off"], default="built-in")
-    with running_site(MEMORYHUB_EMBEDDER=parser.parse_args().embedder) as site:
-        for habit, passes in scores(site.api("admin")).items():
-            failed = [number for number, passed in enumerate(passes, start=1) if not passed]
-            print(f"{habit}: {sum(passes)} of {len(passes)}" + (f"; cases {failed} fail" if failed else ""))
+    options = parser.parse_args()
+    with running_site(MEMORYHUB_EMBEDDER=options.embedder) as site:
+        api = site.api("agent")
+        if options.embedder == "built-in":
+            wait_for_models(api)
+        for habit, (ages, passes) in HABITS.items():
+            lines = (CASES / f"{habit}.jsonl").read_text("utf-8").splitlines()[HALVES[options.half]]
+            outcomes = [(case, ask(api, case, ages)) for case in map(json.loads, lines)]
+            failed = [case["id"][-3:] + "zh" * (case["lang"] != "en") for case, got in outcomes if not passes(got)]
+            floors = {floor: sum(passes(got.above(floor)) for _, got in outcomes) for floor in FLOORS}
+            print(
+                f"{habit}: {len(lines) - len(failed)} of {len(lines)}; by least relevance: {floors}; failed:",
+                *failed,
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

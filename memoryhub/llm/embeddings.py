@@ -2,26 +2,21 @@
 
 import json
 import logging
-import threading
 import time
-from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from concurrent.futures import Future
+from collections.abc import Mapping, Sequence
 from functools import cache
-from pathlib import Path
+from typing import Any
 
 import httpx2
 import numpy as np
 from django.conf import settings
 
-from memoryhub.llm import minilm
-from memoryhub.llm.transport import Transport, Unreachable
+from memoryhub.llm.builtin import EMBEDDER_NAME
+from memoryhub.llm.transport import Response, Transport, Unreachable
 
 # Only the start of a long text is embedded. Keywords find the rest.
 LONGEST_TEXT = 2_000
 TIMEOUT_SECONDS = 10
-# How long after loading began a caller still waits for the built-in model.
-LOADING_SECONDS = 8
 # After a failure, so that an embedder that is down does not slow every request.
 REST_SECONDS = 30
 # Room for over 10,000 dimensions, as indented JSON.
@@ -34,84 +29,39 @@ class Unavailable(Exception):
     """The embedder can give no vectors for now. The message is fit for any caller to read."""
 
 
-class Embedder(ABC):
-    name: str
+class Embedder:
+    """An embedder on any server that answers `POST {base_url}/embeddings` as OpenAI does."""
 
-    def __init__(self) -> None:
+    def __init__(self, base_url: str, model: str, api_key: str = "") -> None:
+        self.name, self._transport = model, Transport(base_url, api_key)
         self._failure, self._rest_until = "", 0.0
 
     def embed(self, texts: Sequence[str]) -> np.ndarray:
         """Turn texts into vectors: one row of length 1 for each. Raises `Unavailable`."""
-        if time.monotonic() < self._rest_until:
-            raise Unavailable(self._failure)
         vectors = self._embed([text[:LONGEST_TEXT] for text in texts])
         return np.asarray(vectors / np.linalg.norm(vectors, axis=1, keepdims=True), dtype=np.float32)
 
     def reads(self, text: str) -> bool:
-        """Whether the embedder knows this text's language, so that its vector would mean something."""
-        return True
+        """Whether the text's vector would mean something."""
+        return bool(text.strip())
 
-    @abstractmethod
-    def _embed(self, texts: list[str]) -> np.ndarray: ...
+    def post(self, route: str, request: Mapping[str, Any]) -> Response:
+        """Send a request that has an `input` to the embedder's server. Raises `Unavailable`."""
+        if time.monotonic() < self._rest_until:
+            raise Unavailable(self._failure)
+        try:
+            most_bytes = len(request["input"]) * _BYTES_A_VECTOR
+            return self._transport.post(route, request, seconds=TIMEOUT_SECONDS, most_bytes=most_bytes)
+        except (TimeoutError, Unreachable) as error:
+            raise self._give_up("The embedder could not be reached, or did not answer in time.") from error
 
     def _give_up(self, failure: str) -> Unavailable:
         logger.warning(failure)
         self._failure, self._rest_until = failure, time.monotonic() + REST_SECONDS
         return Unavailable(failure)
 
-
-class BuiltIn(Embedder):
-    name = minilm.REPOSITORY
-
-    def __init__(self, folder: Path | None = None) -> None:
-        super().__init__()
-        self._folder, self._lock = folder, threading.Lock()
-        self._loading: Future[minilm.Model] | None = None
-        self._wait_until: float | None = None
-
-    def reads(self, text: str) -> bool:
-        # It knows English. To it, any two Chinese sentences are much alike.
-        letters = [character for character in text[:LONGEST_TEXT] if character.isalpha()]
-        return 4 * sum(map(str.isascii, letters)) > 3 * len(letters)
-
     def _embed(self, texts: list[str]) -> np.ndarray:
-        with self._lock:
-            if (loading := self._loading) is None:
-                loading = self._loading = Future()
-                threading.Thread(target=self._load, args=[loading], name="load-embedder", daemon=True).start()
-            # Set once, so that nobody waits for a second try at a download that hangs.
-            wait_until = self._wait_until = self._wait_until or time.monotonic() + LOADING_SECONDS
-        try:
-            model = loading.result(timeout=max(0, wait_until - time.monotonic()))
-        except TimeoutError:
-            raise Unavailable("The built-in embedder is still being downloaded or loaded.") from None
-        return model(texts)
-
-    def _load(self, loading: Future[minilm.Model]) -> None:
-        try:
-            loading.set_result(minilm.load(self._folder))
-        except Exception as error:  # The hub's transports and ONNX Runtime each have errors of their own.
-            logger.warning("Loading %s failed: %r", self.name, error)
-            failure = self._give_up("The built-in embedder could not be downloaded or loaded. See the server's log.")
-            self._loading = None
-            loading.set_exception(failure)
-
-
-class Remote(Embedder):
-    """An embedder on any server that answers `POST {base_url}/embeddings` as OpenAI does."""
-
-    def __init__(self, base_url: str, model: str, api_key: str) -> None:
-        super().__init__()
-        self.name, self._transport = model, Transport(base_url, api_key)
-
-    def _embed(self, texts: list[str]) -> np.ndarray:
-        request = {"model": self.name, "input": texts, "encoding_format": "float"}
-        try:
-            response = self._transport.post(
-                "embeddings", request, seconds=TIMEOUT_SECONDS, most_bytes=len(texts) * _BYTES_A_VECTOR
-            )
-        except (TimeoutError, Unreachable) as error:
-            raise self._give_up("The embedder could not be reached, or did not answer in time.") from error
+        response = self.post("embeddings", {"model": self.name, "input": texts, "encoding_format": "float"})
         if response.status in (400, 413, 422):
             # Servers differ in how many texts they take, and how long. One text must not block the rest.
             if half := len(texts) // 2:
@@ -126,6 +76,18 @@ class Remote(Embedder):
             raise self._give_up("The embedder's reply did not hold a vector for each text.") from error
 
 
+class BuiltIn(Embedder):
+    """The embedder on the built-in models' server, which also reads `pairs`."""
+
+    def post(self, route: str, request: Mapping[str, Any]) -> Response:
+        # It refuses at once while a model is not ready, so there is no need to rest.
+        if not httpx2.codes.is_success((response := super().post(route, request)).status):
+            if b"model_not_ready" in response.body:
+                raise Unavailable("A built-in model is still being prepared.")
+            raise Unavailable("A built-in model could not be downloaded or run. See the server's log.")
+        return response
+
+
 def _vectors_in(reply: bytes, count: int) -> np.ndarray:
     items = sorted(json.loads(reply)["data"], key=lambda item: dict(item).get("index", 0))
     vectors = np.array([item["embedding"] for item in items], dtype=np.float32)
@@ -136,14 +98,14 @@ def _vectors_in(reply: bytes, count: int) -> np.ndarray:
 
 def embedder() -> Embedder | None:
     """The embedder that the settings name, or None when embeddings are off."""
-    return _embedder(settings.EMBEDDER, settings.EMBEDDER_MODEL, settings.EMBEDDER_KEY, settings.EMBEDDER_SOURCE)
+    return _embedder(settings.EMBEDDER, settings.EMBEDDER_MODEL, settings.EMBEDDER_KEY, settings.BUILTIN_MODEL_URL)
 
 
 @cache
-def _embedder(choice: str, model: str, api_key: str, folder: str) -> Embedder | None:
+def _embedder(choice: str, model: str, api_key: str, builtin_url: str) -> Embedder | None:
     match choice:
         case "off":
             return None
         case "built-in":
-            return BuiltIn(Path(folder) if folder else None)
-    return Remote(choice, model, api_key)
+            return BuiltIn(builtin_url, EMBEDDER_NAME)
+    return Embedder(choice, model, api_key)

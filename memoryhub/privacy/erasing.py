@@ -23,8 +23,8 @@ from memoryhub.evolution.playground import forget_exchanges
 from memoryhub.lib import ledger
 from memoryhub.lib.errors import Invalid, NotFound
 from memoryhub.memory.curation.deleting import strike_from_runs
+from memoryhub.memory.locks import lock_scopes
 from memoryhub.memory.writing.remembering import moment_hash
-from memoryhub.memory.writing.scopes import lock_scopes
 from memoryhub.privacy.models import Erasure
 from memoryhub.privacy.remarks import erase_remarks
 from memoryhub.privacy.subject_data import Request, SubjectData

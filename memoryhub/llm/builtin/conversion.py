@@ -10,6 +10,9 @@ from ctranslate2.specs import Activation, TransformerDecoderModelSpec
 from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
+from memoryhub.llm.builtin import MODEL_NAME
+from memoryhub.llm.builtin.model_files import TOKENIZER, WEIGHTS, Model
+
 LAYERS = 32
 
 Take = Callable[[str], NDArray[np.float32]]
@@ -24,6 +27,18 @@ def convert(weights: Path, tokenizer: Path, folder: Path) -> None:
     spec.validate()
     spec.optimize(quantization="int8")
     spec.save(str(folder))
+
+
+CHAT = Model(
+    f"HuggingFaceTB/{MODEL_NAME}",
+    "a10cc1512eabd3dde888204e902eca88bddb4951",
+    {
+        WEIGHTS: "e6bffe7435d7ddc10fd3b9a9efd429dafbacb1cb17015fb5562664e7532bf86e",
+        TOKENIZER: "9ca9acddb6525a194ec8ac7a87f24fbba7232a9a15ffa1af0c1224fcd888e47c",
+    },
+    convert,
+    subfolder="",
+)
 
 
 def _architecture() -> Any:

@@ -1,19 +1,23 @@
-"""Get the model ready in the background, on first use, and say how far that is."""
+"""Get a model ready in the background, on first use, and say how far that is."""
 
 import logging
 import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from pathlib import Path
+from typing import TYPE_CHECKING, Generic, Literal, TypeVar
 
 from memoryhub.lib.errors import Refusal
 from memoryhub.llm.builtin import MODEL_NAME
 
 if TYPE_CHECKING:
+    from memoryhub.llm.builtin.encoders import Encoder
     from memoryhub.llm.builtin.engine import Engine
+    from memoryhub.llm.builtin.model_files import Model
 
 Report = Callable[[str], None]
+Loaded = TypeVar("Loaded")
 
 RETRY_SECONDS = 10
 
@@ -36,30 +40,45 @@ class Status:
 def load_engine(report: Report) -> "Engine":
     """Load the built-in model, after downloading it if need be. `report` is called with each progress message."""
     # Imported here because they take seconds and memory, and many installations never use this model.
+    from memoryhub.llm.builtin.conversion import CHAT
     from memoryhub.llm.builtin.engine import Engine
+
+    return _load(CHAT, Engine, report)
+
+
+def load_encoder(role: str, report: Report) -> "Encoder":
+    """Load one of the models that memory uses, as `load_engine` does."""
+    from memoryhub.llm.builtin.encoders import MODELS, Encoder
+
+    return _load(MODELS[role], Encoder, report)
+
+
+def _load(model: "Model", read: Callable[[Path], Loaded], report: Report) -> Loaded:
     from memoryhub.llm.builtin.model_files import converted_model
 
-    folder = converted_model(report)
+    folder = converted_model(model, report)
     report("Loading the built-in model.")
     try:
-        return Engine(folder)
+        return read(folder)
     except Exception as error:  # tokenizers raises nothing more specific.
         raise NotReady(
             f"The built-in model could not be loaded ({error}). Delete {folder} to have it prepared again."
         ) from error
 
 
-class Preparation:
-    """Downloads, converts and loads the built-in model in a background thread, on first use."""
+class Preparation(Generic[Loaded]):
+    """Downloads, converts and loads a model in a background thread, on first use."""
 
     def __init__(
-        self, load: Callable[[Report], "Engine"] = load_engine, clock: Callable[[], float] = time.monotonic
+        self, load: Callable[[Report], Loaded], clock: Callable[[], float] = time.monotonic, name: str = MODEL_NAME
     ) -> None:
-        self._load = load
+        self._load, self._name = load, name
         self._clock = clock
         self._lock = threading.Lock()
         self._status: Status | None = None
-        self._engine: Engine | None = None
+        self._engine: Loaded | None = None
+        self._settled = threading.Event()
+        self._first_asked_at: float | None = None
         self._retry_at = 0.0
 
     def status(self) -> Status:
@@ -70,11 +89,17 @@ class Preparation:
                 threading.Thread(target=self._prepare, name="prepare-model", daemon=True).start()
             return self._status
 
-    def engine(self) -> "Engine":
-        """The loaded model. Raises `NotReady` while it is being prepared, or if that failed."""
-        status = self.status()
+    def engine(self, patience: float = 0) -> Loaded:
+        """The loaded model. Raises `NotReady` while it is being prepared, or if that failed.
+
+        Callers wait until `patience` seconds after the first of them asked: enough to load, and not to download.
+        """
+        self.status()
+        self._first_asked_at = self._first_asked_at or self._clock()
+        self._settled.wait(max(0, self._first_asked_at + patience - self._clock()))
+        status = self._status or self.status()
         if self._engine is None:
-            raise NotReady(status.detail)
+            raise NotReady(status.detail, code="model_failed" if status.state == "failed" else NotReady.code)
         return self._engine
 
     def _prepare(self) -> None:
@@ -87,7 +112,8 @@ class Preparation:
             logger.exception("The built-in model could not be prepared.")
             self._fail(f"The built-in model could not be prepared ({error!r}). See the server's log.")
         else:
-            self._set(Status("ready", f"{MODEL_NAME} is ready."))
+            self._set(Status("ready", f"{self._name} is ready."))
+        self._settled.set()
 
     def _fail(self, detail: str) -> None:
         self._retry_at = self._clock() + RETRY_SECONDS

@@ -1,4 +1,4 @@
-"""Serve the built-in model on the standard library's HTTP server: it starts at once, and the model sets the pace."""
+"""Serve the built-in models on the standard library's HTTP server: it starts at once, and the models set the pace."""
 
 import json
 import logging
@@ -6,18 +6,26 @@ import selectors
 import socket
 from contextlib import suppress
 from dataclasses import asdict
+from functools import partial
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
 from typing import Any
 
 from memoryhub.lib.errors import Invalid, NotFound, Refusal
-from memoryhub.lib.limits import MIB
+from memoryhub.lib.limits import BATCH_ITEMS, MIB
 from memoryhub.llm.builtin import MODEL_NAME
 from memoryhub.llm.builtin.chat import as_completion, read_chat
-from memoryhub.llm.builtin.preparation import RETRY_SECONDS, NotReady, Preparation
+from memoryhub.llm.builtin.preparation import RETRY_SECONDS, NotReady, Preparation, load_encoder, load_engine
 
 BODY_BYTES = 32 * MIB
+LOADING_SECONDS = 8
+# For each route: its model, the texts in each input, and the name of each result.
+ENCODERS = {
+    "/v1/embeddings": ("embedder", 1, "embedding"),
+    "/v1/rerank": ("reranker", 2, "logits"),
+    "/v1/inference": ("inference model", 2, "logits"),
+}
 
 logger = logging.getLogger(__name__)
 
@@ -28,9 +36,10 @@ class Server(ThreadingTCPServer):
     daemon_threads = True
     request_queue_size = 128
 
-    def __init__(self, address: tuple[str, int], preparation: Preparation) -> None:
+    def __init__(self, address: tuple[str, int]) -> None:
         super().__init__(address, _Handler)
-        self.preparation = preparation
+        self.preparation = Preparation(load_engine)
+        self.encoders = {role: Preparation(partial(load_encoder, role), name=role) for role, _, _ in ENCODERS.values()}
         self.url = f"http://{address[0]}:{self.server_address[1]}/v1"
 
 
@@ -66,6 +75,11 @@ class _Handler(BaseHTTPRequestHandler):
             case "POST", "/v1/chat/completions":
                 chat = read_chat(self._body())
                 return as_completion(preparation.engine().reply(chat, abandoned=self._client_left))
+            case "POST", route if route in ENCODERS:
+                role, width, result = ENCODERS[route]
+                inputs = _inputs(self._body(), width)
+                rows = self.server.encoders[role].engine(LOADING_SECONDS).read(inputs)
+                return {"object": "list", "data": [{"index": at, result: row} for at, row in enumerate(rows)]}
         raise NotFound("No such route. Use POST /v1/chat/completions, GET /v1/models or GET /v1/status.")
 
     def _body(self) -> bytes:
@@ -91,3 +105,13 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header("Retry-After", str(RETRY_SECONDS))
         self.end_headers()
         self.wfile.write(body)
+
+
+def _inputs(body: bytes, width: int) -> list[list[str]]:
+    with suppress(ValueError, RecursionError):
+        match json.loads(body):
+            case {"input": list(items)} if len(items) <= BATCH_ITEMS:
+                inputs = [item if isinstance(item, list) else [item] for item in items]
+                if all([type(text) for text in texts] == [str] * width for texts in inputs):
+                    return inputs
+    raise Invalid(f"`input` must list up to {BATCH_ITEMS:,} {'texts' if width == 1 else 'pairs of texts'}.")

@@ -13,5 +13,6 @@ from memoryhub.memory.models.entries import (
     Subject,
     Type,
     having,
+    zone_of,
 )
 from memoryhub.memory.models.upkeep import Complaint, Extraction, Flag, MemoryConflict, Progress, Recall, Resolution

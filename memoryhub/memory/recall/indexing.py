@@ -15,14 +15,16 @@ from memoryhub.lib import limits
 from memoryhub.lib.text.periods import tells_when
 from memoryhub.lib.text.terms import terms
 from memoryhub.llm.embeddings import Embedder, Unavailable, embedder
-from memoryhub.memory.models import Memory, Passage, Status, having
+from memoryhub.memory.models import Memory, Passage, Scope, Status, Type, having
 
 BATCH = 16
 # How long a write goes on embedding after its commit. A recall or the sweep does the rest.
 WRITE_SECONDS = 2
 SWEEP_SECONDS = 40
+STATEMENT_CHARACTERS = 300
 
 _SPEAKER = re.compile(r"(\w[\w .'-]{0,39})(?::\s|：)")
+_TALK = re.compile(r"(?i)\b(?:i|you|we|my|your|it|that|thanks)\b|[!?！？我你]")
 
 
 def index(memories: Sequence[Memory]) -> None:
@@ -31,7 +33,7 @@ def index(memories: Sequence[Memory]) -> None:
         map(_passage, memories),
         update_conflicts=True,
         unique_fields=["memory"],
-        update_fields=["stamp", "terms", "speaker", "is_question", "tells_when", "vector", "embedder"],
+        update_fields=["stamp", "terms", "speaker", "is_question", "tells_when", "vector", "embedder", "is_new"],
     )
     transaction.on_commit(partial(_embed_if_possible, [memory.id for memory in memories], WRITE_SECONDS), robust=True)
 
@@ -74,14 +76,26 @@ def _passage(memory: Memory) -> Passage:
     speaker = _SPEAKER.match(memory.content)
     return Passage(
         memory=memory,
-        terms=" ".join(terms(_text(memory))),
+        terms=" ".join(terms(text_of(memory))),
         speaker=" ".join(terms(speaker[1])) if speaker else "",
         is_question="?" in memory.content or "？" in memory.content,
         tells_when=tells_when(memory.content),
+        is_new=is_statement(memory),
     )
 
 
-def _text(memory: Memory) -> str:
+def is_statement(memory: Memory) -> bool:
+    """Whether an entry states a fact about its subject, which a later one may replace.
+
+    Steps, promises and the turns of a conversation add up instead, and a long text holds more facts than one.
+    """
+    text = memory.content
+    is_turn = _SPEAKER.match(text) and (memory.thread or _TALK.search(text))
+    is_fact = memory.scope == Scope.USER and memory.type != Type.COMMITMENT and not memory.form
+    return is_fact and not is_turn and len(text) <= STATEMENT_CHARACTERS and not text.endswith(("?", "？"))
+
+
+def text_of(memory: Memory) -> str:
     return "\n".join(filter(None, [memory.content, memory.conditions, memory.key]))
 
 
@@ -97,7 +111,7 @@ def _embed_if_possible(ids: Sequence[UUID], seconds: float) -> None:
 
 
 def _embed_batch(passages: Sequence[Passage], model: Embedder) -> dict[UUID, bytes]:
-    for passage, vector in zip(passages, model.embed([_text(each.memory) for each in passages]), strict=True):
+    for passage, vector in zip(passages, model.embed([text_of(each.memory) for each in passages]), strict=True):
         passage.vector = (vector * 127 / np.abs(vector).max()).round().astype(np.int8).tobytes()
         passage.embedder = model.name
     with transaction.atomic():

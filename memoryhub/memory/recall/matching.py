@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, Literal
 from uuid import UUID
 
@@ -10,7 +11,6 @@ import psycopg
 from django.conf import settings
 from django.db import connection
 from django.db.models import Q, QuerySet
-from django.utils import timezone
 
 from memoryhub.llm.embeddings import Embedder, Unavailable, embedder
 from memoryhub.memory.models import Memory, Type
@@ -43,7 +43,7 @@ class Matches:
     ranking: Ranking = field(default_factory=Ranking)
 
 
-def match(query: str, entries: QuerySet[Memory], *, half_life_days: int, limit: int) -> Matches:
+def match(query: str, entries: QuerySet[Memory], *, now: datetime, half_life_days: int, limit: int) -> Matches:
     """Rank entries against a query by keywords and meaning, leaving out core entries and constraints.
 
     The scan is exact: an approximate index would miss entries, since it can filter only after it has searched.
@@ -57,7 +57,7 @@ def match(query: str, entries: QuerySet[Memory], *, half_life_days: int, limit: 
         np.full(len(rows), np.nan) if similarities is None else similarities,
         floor=settings.EMBEDDER_FLOOR,
         half_life_days=half_life_days,
-        now=timezone.now(),
+        now=now,
         limit=limit,
     )
     return Matches(embeddings, ranking)
@@ -96,8 +96,6 @@ def compare_with(
     """Call `measure` with the installation's embedder, or say why only keywords can be matched."""
     if (model := embedder()) is None:
         return None, Embeddings("off", "Embeddings are off, so only keywords were matched.")
-    if not model.reads(query):
-        return None, Embeddings("skipped", "The embedder knows only English, so only keywords were matched.")
     try:
         return measure(model)
     except Unavailable as failure:

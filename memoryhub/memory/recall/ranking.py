@@ -5,7 +5,7 @@ from bisect import bisect
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, tzinfo
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 from uuid import UUID
@@ -63,6 +63,8 @@ class Why:
     similarity: float | None
     parts: dict[str, float]
     factors: dict[str, float]
+    # From 0 to 1, of the query and this entry alone. None if the reranker did not read it.
+    relevance: float | None = None
 
     @property
     def score(self) -> float:
@@ -90,6 +92,7 @@ def rank(
     """Order the candidates that match a query, best first, and explain the first `limit` scores.
 
     Candidates come in the order in which they were written. A similarity is NaN where there is no vector.
+    The query's dates are read in the time zone of `now`.
     """
     if not candidates:
         return Ranking()
@@ -102,7 +105,7 @@ def rank(
     parts["neighbours"], parts["thread"] = _context(candidates, own * is_match)
     parts["speaker"] = SPEAKER * _is_named(candidates, wanted)
     period = period_in(query, today=now.date())
-    parts["date"] = DATE * _in_period(candidates, period)
+    parts["date"] = DATE * _in_period(candidates, period, now.tzinfo)
     parts["time"] = TELLS_WHEN * np.array([each.tells_when for each in candidates]) * asks_when(query)
     is_match |= parts["neighbours"] > 0
     # “What happened in May?” asks for all of May. “Is it warm today?” does not ask for all of today.
@@ -197,11 +200,11 @@ def _is_named(candidates: Sequence[Candidate], wanted: Sequence[str]) -> np.ndar
     return np.array([each.speaker in named for each in candidates])
 
 
-def _in_period(candidates: Sequence[Candidate], period: Period | None) -> np.ndarray:
+def _in_period(candidates: Sequence[Candidate], period: Period | None, zone: tzinfo | None) -> np.ndarray:
     """1 within the period that the query names, and fading over the days after it."""
     if period is None:
         return np.zeros(len(candidates))
-    late = np.array([period.days_after(each.occurred_at.date()) for each in candidates])
+    late = np.array([period.days_after(each.occurred_at.astimezone(zone).date()) for each in candidates])
     return np.asarray((late >= 0) * (1 - late / (DAYS_TO_TELL + 1)).clip(0))
 
 

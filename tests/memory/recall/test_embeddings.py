@@ -1,13 +1,16 @@
 """Recall by meaning, and how vectors keep in step with entries."""
 
+from functools import partial
+
 import pytest
 from django.db import connections, transaction
 
+from memoryhub.llm import pairs
 from memoryhub.memory import tasks
 from memoryhub.memory.models import Memory, Passage, Recall, Subject
 from memoryhub.memory.recall import indexing, matching
 from tests.memory.recalling import ask, found, plant, texts
-from tests.support.embedder import by_topic, embedded_texts, vectors
+from tests.support.embedder import by_topic, embedded_texts, once_ready, vectors
 from tests.support.model import Raw
 
 
@@ -128,11 +131,14 @@ def test_a_subject_erased_during_a_recall_leaves_no_trace_in_its_log(committing_
     assert list(Recall.objects.values_list("subject_hash", "memory_ids")) == [("", [])]
 
 
-@pytest.mark.model
-def test_the_built_in_embedder_finds_a_paraphrase_abstains_and_leaves_chinese_to_keywords(team, builtin_embedder):
-    for text in ("I adopted a kitten", "The invoice goes to accounting", "我养了一只猫", "我们的数据库每晚备份"):
+@pytest.mark.slow
+def test_the_built_in_models_cross_languages_abstain_and_follow_a_change(team, builtin_embedder):
+    for read in (partial(pairs.contradictions, pairs=[("a", "b")]), partial(pairs.answer_logits, query="a", texts="b")):
+        once_ready(partial(read, builtin_embedder))
+    for text in ("I have a cat", "I have a dog", "我们的数据库每晚备份", "My rent is $900", "My rent is $950"):
         plant(team, text)
 
-    assert found(team, "Do I have pets?") == ["I adopted a kitten"]
+    assert set(found(team, "我有宠物吗？")[:2]) == {"I have a cat", "I have a dog"}
+    assert found(team, "When is the database backed up?")[0] == "我们的数据库每晚备份"
     assert found(team, "Explain quantum tunnelling") == []
-    assert found(team, "数据库") == ["我们的数据库每晚备份"]
+    assert found(team, "How much is my rent?") == ["My rent is $950"]
