@@ -160,7 +160,8 @@ class Client:
     # Reporting
 
     def report(
-        self, /,
+        self,
+        /,
         run_id: str,
         messages: Sequence[Mapping[str, Any]],
         *,
@@ -223,7 +224,9 @@ class Client:
         memories = [_as_json(entry) for entry in entries]
         return [parse(Written, each) for each in self.api.post("memories/", json={"memories": memories})["memories"]]
 
-    def recall(self, /, query: str, *, subject: str | None = None, run_id: str | None = None, **options: Any) -> Recalled:
+    def recall(
+        self, /, query: str, *, subject: str | None = None, run_id: str | None = None, **options: Any
+    ) -> Recalled:
         """What is known that bears on a query.
 
         `options` are `thread`, `limit`, `budget`, `level`, `as_of`, `min_relevance`, `tags` and `metadata`.

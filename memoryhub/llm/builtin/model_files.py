@@ -50,9 +50,7 @@ def _original_file(model: Model, name: str, report: Report) -> Path:
     """The path of a model's file, downloaded if need be and hash-checked."""
     path = model.source / name if model.source else _download(model, name, report)
     if not path.is_file():
-        raise NotReady(
-            f"MEMORYHUB_MODEL_SOURCE: {path.parent} has no {name}. Copy it there from {model.repository}."
-        )
+        raise NotReady(f"MEMORYHUB_MODEL_SOURCE: {path.parent} has no {name}. Copy it there from {model.repository}.")
     report("Checking the built-in model's files.")
     # Installations share what is converted from this, so it must be the very file they all expect.
     with path.open("rb") as file:

@@ -12,7 +12,7 @@ from django.conf import settings
 from django.db import connection
 from django.db.models import Q, QuerySet
 
-from memoryhub.llm.embeddings import Embedder, Unavailable, embedder
+from memoryhub.llm.embeddings import BuiltIn, Embedder, Unavailable, embedder
 from memoryhub.memory.models import Memory, Type
 from memoryhub.memory.recall import indexing
 from memoryhub.memory.recall.ranking import Candidate, Ranking, rank
@@ -55,7 +55,8 @@ def match(query: str, entries: QuerySet[Memory], *, now: datetime, half_life_day
         query,
         candidates,
         np.full(len(rows), np.nan) if similarities is None else similarities,
-        floor=settings.EMBEDDER_FLOOR,
+        # The reranker has the last word, so it is shown weaker matches too.
+        floor=settings.EMBEDDER_FLOOR * (0.5 if isinstance(embedder(), BuiltIn) else 1),
         half_life_days=half_life_days,
         now=now,
         limit=limit,

@@ -14,7 +14,7 @@ from memoryhub.memory.recall.indexing import text_of
 from memoryhub.memory.recall.ranking import Why
 
 # The model's time grows with the text, so it reads the best matches until it has read this much.
-CHARACTERS, MOST_READ = 1_100, 12
+CHARACTERS, MOST_READ = 900, 12
 # A logit adds to the score from here up, by this much a point.
 LEAST_LOGIT, WEIGHT = -7, 0.125
 # Relevance is a logistic curve over the logit and the cosine, as each finds answers that the other misses.

@@ -25,7 +25,7 @@ _CHANGE = _words(
     "|(?:gave|given) up|dropped|ditched|cancell?ed|scrapped|closed|sold|left|resigned|retired|promoted|graduated"
     "|divorced|married|broke up|postponed|rescheduled|pushed|cut (?:down|back)|(?:gone|went) (?:off|up|down)"
     "|decided|settled on|paid off|recovered|new",
-    "现在|如今|已经|不再|改|换|搬|戒|辞|退|卖了|取消|转到|调到|升|涨|降|以后|后来|变了|还是|不.{1,8}了",
+    "现在|如今|已经|不再|改|换|搬|戒|辞|退|卖了|取消|转到|调到|升|涨|降|以后|后来|变了|不.{1,8}了",
 )
 _ADDITION = _words("also|too|as well|another|second|in addition|besides", "也|还有|还会|还养|另|又养|又买")
 _CHOICE = _words(
@@ -41,6 +41,10 @@ _SEVERAL = _words(
 )
 # “My rent is”, “Delivery address:”, “我的手机号是”: what is named holds one value.
 _SLOT = re.compile(r"(?:my|our|the|.+?['’]s) (.+?) (?:is|are) |([^:]+): |.+?的(.+?)[是叫为在]")
+# And so do these, where two statements begin alike up to them.
+_ONE_AT_A_TIME = re.compile(
+    r".*?(?:\b(?:works? (?:as|at|for)|lives? (?:in|at)|drives?|weighs?|reports? to|earns?) |住在)"
+)
 _NAME = re.compile(r"(?!(?:I|My|We|Our)\b)(The user|[A-Z][\w-]+|用户)(?:['’]s |的| |(?<=户))(?=.)")
 _NUMBER = re.compile(r"\d+(?:[.,:]\d+)*")
 
@@ -63,18 +67,23 @@ def without_shared_name(one: str, other: str) -> tuple[str, str]:
 def judge(earlier: str, later: str, *, similarity: float, contradiction: tuple[float, float]) -> Verdict | None:
     """What the later statement does to the earlier, or None if both can be true.
 
-    `contradiction` is the chance that the model gives it, with the two in either order.
+    `contradiction` is the chance that the model gives it, with the two in either order. Their `similarity` is at least
+    `RELATED`.
     """
     earlier, later, (weaker, stronger) = fold(earlier), fold(later), sorted(contradiction)
     slots, tells_of_change = (_slot(earlier), _slot(later)), bool(_CHANGE.search(later))
-    if _ADDITION.search(later) or _are_apart(*slots):
+    are_choices = _CHOICE.search(earlier) and _CHOICE.search(later)
+    if _ADDITION.search(later) or (_are_apart(*slots) and not (are_choices and similarity >= CLOSE)):
         return None
     is_sure = weaker >= SURE and similarity >= CLOSE
-    if tells_of_change and (similarity >= CLOSE or (stronger >= LIKELY and _may_be_one_topic(similarity, stronger))):
+    if tells_of_change and (similarity >= ALIKE or stronger >= SURE or _share_a_word(earlier, later)):
         return Verdict(is_sure, "The later entry tells of a change.")
-    if slots[0] and slots[0] == slots[1] and similarity >= ALIKE:
+    opening = _ONE_AT_A_TIME.match(earlier)
+    if (slots[0] and slots[0] == slots[1]) or (opening and later.startswith(opening[0])):
         return Verdict(is_sure, "The later entry gives the same thing another value.")
-    if _CHOICE.search(later) and similarity >= (ALIKE if stronger >= LIKELY or _CHOICE.search(earlier) else CLOSE):
+    if _CHOICE.search(later) and (
+        (are_choices and weaker >= LIKELY) or similarity >= (ALIKE if stronger >= LIKELY or are_choices else CLOSE)
+    ):
         return Verdict(False, "The later entry states another preference.")
     if earlier != later and _NUMBER.sub("0", earlier) == _NUMBER.sub("0", later) and weaker >= LIKELY:
         return Verdict(False, "The later entry gives another number.")
@@ -84,9 +93,10 @@ def judge(earlier: str, later: str, *, similarity: float, contradiction: tuple[f
     return None
 
 
-def _may_be_one_topic(similarity: float, contradiction: float) -> bool:
-    """The model finds statements on different topics to contradict as well, so the less alike need it to be sure."""
-    return similarity >= (RELATED if contradiction >= SURE else ALIKE)
+def _share_a_word(one: str, other: str) -> bool:
+    """After the first, which may be a name. Chinese characters are shared by chance."""
+    terms, others = ({*key_terms(text.partition(" ")[2])} for text in (one, other))
+    return any(map(str.isascii, (terms & others) - {"user"}))
 
 
 def _slot(statement: str) -> frozenset[str]:
