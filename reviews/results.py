@@ -22,7 +22,7 @@ from reviews.pair_sampling import cases_to_compare, same_cases
 from reviews.voting import outcome_of
 from skills.evaluations.verdicts import facts_of, gates_of
 from skills.gating.gates import Facts, Gate
-from skills.models import FILES_ONLY, Evaluation, State, Version
+from skills.models import FILES_ONLY, UNDECIDED, Evaluation, State, Version
 
 # How many of a skill's latest evaluations show which of its cases are flaky.
 RECENT_EVALUATIONS = 10
@@ -48,6 +48,11 @@ def version_gates(reader: Reader, version: Version) -> list[Gate] | None:
 def totals(reader: Reader, evaluation: Evaluation) -> Facts | None:
     """The counts that an evaluation's gates read. None until it is done, and while the reader is blind."""
     return facts_of(evaluation) if _shows_results(reader, evaluation) else None
+
+
+def tallies_by_role(reader: Reader, evaluation: Evaluation) -> dict[Role, Tally]:
+    """An evaluation's outcomes, counted by role. Empty until it is done, and while the reader is blind."""
+    return tallies(evaluation.experiment) if _shows_results(reader, evaluation) else {}
 
 
 def report(reader: Reader, evaluation: Evaluation) -> measures.Report | None:
@@ -104,8 +109,10 @@ def cases(reader: Reader, evaluation: Evaluation) -> Cases:
     held_for = []
     # Evaluations of one case share outputs, so one that is labelled here can be matched with one in a blind pair.
     suites = evaluation.experiment.cases.values("suite")
-    hidden = Version.objects.filter(id__in=reader.hidden, evaluation__experiment__frozen_cases__suite__in=suites)
-    for other in hidden.distinct():
+    waiting = Version.objects.filter(id__in=reader.hidden, state__in=UNDECIDED)
+    hidden = waiting.filter(evaluation__experiment__frozen_cases__suite__in=suites)
+    # Nobody will vote on a returned version that has been answered. If its content comes back, that is hidden anew.
+    for other in hidden.filter(answered_by=None).distinct():
         if (paired := same_cases(cases_to_compare(other.gating_evaluation))) and visible.filter(paired).exists():
             visible = visible.exclude(paired)
             held_for.append(other)

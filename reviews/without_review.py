@@ -68,8 +68,9 @@ def check_emergency(version: Version, actor: Actor) -> None:
         raise Conflict("The policy is strict, so nothing is published without an evaluation.")
     if count := len(open_findings(version)):
         raise Conflict(f"First read and accept what the security scan newly found in {version.label}. {count} to go.")
-    for twin in version.skill.versions.filter(digest=version.digest, state__in=(State.REJECTED, State.QUARANTINED)):
-        if twin.state == State.REJECTED or _did_harm(twin):
+    refused = (State.REJECTED, State.RETURNED, State.QUARANTINED)
+    for twin in version.skill.versions.filter(digest=version.digest, state__in=refused):
+        if twin.state != State.QUARANTINED or _did_harm(twin):
             raise Conflict(f"The same content was {twin.state} as {twin.label}, so it must be evaluated.")
 
 

@@ -11,7 +11,8 @@ from memoryhub.audit.models import Entry
 from memoryhub.evals.models import Case
 from memoryhub.llm.endpoints import project_endpoints
 from memoryhub.memory.curation import pending_review
-from memoryhub.metrics.releases import Headline, headline
+from memoryhub.metrics.charts import Headline
+from memoryhub.metrics.releases import headline
 from memoryhub.metrics.selection import Selection
 from memoryhub.notices.inbox import kinds_for
 from memoryhub.notices.models import Kind, Notice
@@ -100,7 +101,7 @@ def _first_steps(actor: Actor, versions: QuerySet[Version]) -> list[FirstStep]:
     evaluated = Evaluation.objects.filter(version__in=versions, purpose=Purpose.GATING)
     was_evaluated, was_published = evaluated.exists(), versions.exclude(first_published_at=None).exists()
     return [
-        FirstStep("Add a skill", "Upload the ones that your agents use, or write one.", "upload", versions.exists()),
+        FirstStep("Add a skill", "Upload the ones that your agents use, or write one.", "skills", versions.exists()),
         FirstStep(
             "Connect your model",
             "Evaluations run on it. Until then they use a very small built-in one.",

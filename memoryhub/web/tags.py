@@ -15,13 +15,14 @@ from memoryhub.bundles.invisible import reveal
 from memoryhub.evals.checks.check_types import describe, parse_check
 from memoryhub.lib.files.structured import as_text
 from memoryhub.web import pages
-from memoryhub.web.rendering import rendered
+from memoryhub.web.rendering import raw, rendered
 from reviews.audit_log import Event
 
 register = template.Library()
 register.filter("reveal", reveal)
 register.filter("as_text", as_text)
 register.filter("rendered", rendered)
+register.filter("raw", raw)
 
 _TONES = {
     "good": (
@@ -35,7 +36,7 @@ _TONES = {
     "warn": (
         *("unknown", "unscored", "unvoted", "both_fail", "incomplete", "stale", "self-approved", "changed"),
         *("pending", "flagged", "confounded", "blocked", "paused", "unconfirmed", "flaky"),
-        *("unevaluated", "emergency"),
+        *("unevaluated", "emergency", "returned"),
     ),
     "info": ("candidate", "evaluating", "running", "queued", "demo", "canary", "collecting"),
 }
@@ -71,6 +72,7 @@ ACTION_WORDS = {
     "version.quarantine": "quarantined {}",
     "version.reinstate": "reinstated {}",
     "version.reject": "rejected {}",
+    "version.request_changes": "requested changes to {}",
     "version.restore": "rolled back to {}",
     "version.resume": "resumed the evaluation of {}",
     "version.retire": "stopped serving {}",

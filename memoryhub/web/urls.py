@@ -32,6 +32,11 @@ EXPORT = r"^export\.(?P<file_format>csv|jsonl)$"
 
 version_patterns = [
     path("", decide.detail, name="version"),
+    path("changes/", decide.changes, name="changes"),
+    path("cases/", decide.cases, name="version-cases"),
+    path("evidence/", decide.evidence, name="evidence"),
+    path("history/", decide.history, name="history"),
+    path("accept-finding/", decide.accept_finding, name="accept-finding"),
     path("comment/", decide.comment, name="comment"),
     path("files/", files.view, name="files"),
     path("files/<path:path>", files.view, name="file"),
@@ -51,7 +56,7 @@ version_patterns = [
     path("canary/", canaries.detail, name="canary"),
     path("canary/share/", canaries.set_share, name="canary-share"),
     *(
-        path(f"{action}/", steps.step_with_reason, {"action": action}, name=action.value)
+        path(f"{action.replace('_', '-')}/", steps.step_with_reason, {"action": action}, name=action.value)
         for action in steps.REASONED_STEPS
     ),
 ]

@@ -20,7 +20,7 @@ from memoryhub.evals.specs import CaseSpec
 from memoryhub.harness.kinds import GUARDRAIL_KINDS, Kind
 from memoryhub.lib.errors import Conflict, Forbidden, Invalid, Refusal
 from skills.gating.staleness import is_same_test, present_circumstances
-from skills.models import ON_ITS_WAY, File, Skill, State, Version, named
+from skills.models import AWAITS_CHANGES, ON_ITS_WAY, File, Skill, State, Version, named
 from skills.versions.lifecycle import lock_names, lock_skill, require_in_service
 
 
@@ -37,7 +37,9 @@ def submit_again(version: Version, *, actor: Actor, note: str = "") -> Version:
     """Make a new draft of an earlier version's files, as `git revert` would."""
     if (bundle := version.bundle()) is None:
         raise Conflict(f"{version.label} was purged, so there is nothing to submit.")
-    return submit(bundle, actor=actor, name=version.skill.name, note=note or f"The same as {version.label}.")
+    return submit(
+        bundle, actor=actor, name=version.skill.name, note=note or f"The same as {version.label}.", based_on=version
+    )
 
 
 @transaction.atomic
@@ -48,12 +50,14 @@ def submit(
     name: str | None = None,
     note: str = "",
     proposed: bool = False,
+    based_on: Version | None = None,
     coauthors: Collection[User] = (),
     **origin: Any,
 ) -> Version:
     """Store a bundle as the skill's next draft, and make the skill if it is new.
 
-    A proposer sets `proposed`. A push from git gives the people who wrote it, and its `branch` and `authors`.
+    A proposer sets `proposed`, and an editor names the version that it is `based_on`. A push from git gives the people
+    who wrote it, and its `branch` and `authors`.
     """
     actor.require(Right.SUBMIT)
     if actor.role == Role.CI and not origin.get("authors"):
@@ -90,6 +94,7 @@ def submit(
         submitted_by=actor.account,
         submitter_reads_holdout=actor.role_allows(Right.REVIEW),
         retry_of=retry_of,
+        answers=_returned_version(skill, based_on, actor, origin.get("branch", "")),
         **origin,
     )
     version.coauthors.set(coauthors)
@@ -166,6 +171,13 @@ def _refuse_repeat(skill: Skill, bundle: Bundle) -> Version | None:
                 code="identical",
             )
     return twins.first()
+
+
+def _returned_version(skill: Skill, based_on: Version | None, actor: Actor, branch: str) -> Version | None:
+    """The returned version that a new draft answers: the one that was edited, or else its branch's or submitter's."""
+    waiting = skill.versions.filter(AWAITS_CHANGES)
+    own = waiting.filter(branch=branch) if branch else waiting.filter(branch="", submitted_by=actor.user)
+    return (based_on and waiting.filter(id=based_on.id).first()) or own.first()
 
 
 def _keep_bundled_cases(bundle: Bundle, skill: Skill, actor: Actor) -> list[Problem]:
