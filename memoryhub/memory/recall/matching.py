@@ -55,8 +55,8 @@ def match(query: str, entries: QuerySet[Memory], *, now: datetime, half_life_day
         query,
         candidates,
         np.full(len(rows), np.nan) if similarities is None else similarities,
-        # The reranker has the last word, so it is shown weaker matches too.
-        floor=settings.EMBEDDER_FLOOR * (0.5 if isinstance(embedder(), BuiltIn) else 1),
+        floor=settings.EMBEDDER_FLOOR,
+        is_reranked=isinstance(embedder(), BuiltIn),
         half_life_days=half_life_days,
         now=now,
         limit=limit,

@@ -88,6 +88,7 @@ def rank(
     half_life_days: int,
     now: datetime,
     limit: int,
+    is_reranked: bool = False,
 ) -> Ranking:
     """Order the candidates that match a query, best first, and explain the first `limit` scores.
 
@@ -108,6 +109,8 @@ def rank(
     parts["date"] = DATE * _in_period(candidates, period, now.tzinfo)
     parts["time"] = TELLS_WHEN * np.array([each.tells_when for each in candidates]) * asks_when(query)
     is_match |= parts["neighbours"] > 0
+    # A reranker has the last word, so it is shown weaker matches too.
+    is_match |= is_reranked & (similarities >= floor / 2)
     # “What happened in May?” asks for all of May. “Is it warm today?” does not ask for all of today.
     if period and not period.first <= now.date() <= period.last:
         is_match |= parts["date"] > 0

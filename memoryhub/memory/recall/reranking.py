@@ -42,7 +42,13 @@ def rerank(query: str, reasons: Reasons, entries: QuerySet[Memory], *, least: fl
     logits = pairs.answer_logits(models, query, list(texts.values())).tolist() if texts else []
     read = {entry: _with_logit(reasons[entry], logit) for entry, logit in zip(texts, logits, strict=True)}
     kept = {entry: why for entry, why in read.items() if (why.relevance or 0) >= least}
-    return _best_first(kept | {entry: why for entry, why in reasons.items() if entry not in read}) if kept else {}
+    # “Yes, in Oslo” is not relevant by itself, but is by the turns around it.
+    rest = {
+        entry: read.get(entry, why)
+        for entry, why in reasons.items()
+        if entry not in read or ("neighbours" in why.parts and not read_all)
+    }
+    return _best_first(kept | rest) if kept else {}
 
 
 def _with_logit(why: Why, logit: float) -> Why:

@@ -13,7 +13,7 @@ from uuid import UUID
 
 import numpy as np
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Exists, OuterRef, QuerySet
 from django.utils import timezone
 
 from memoryhub.accounts.access import Actor
@@ -32,7 +32,7 @@ from memoryhub.memory.recall.succession import Verdict
 from memoryhub.memory.rules import rules_of
 
 NEAREST = 4
-SWEEP_SECONDS, RECALL_SECONDS, CALL_SECONDS = 8, 3, 15
+SWEEP_SECONDS, RECALL_SECONDS, CALL_SECONDS = 8, 5, 15
 # With more waiting than this, as after an import, a recall compares only its own best matches.
 FEW = 20
 
@@ -57,7 +57,11 @@ def compare_waiting(project_id: UUID) -> None:
 
 
 def projects_waiting() -> set[UUID]:
-    return set(_waiting(Memory.objects.all()).order_by().values_list("project", flat=True).distinct())
+    """The projects that have new entries, and a model to compare them."""
+    projects = Project.objects.filter(Exists(_waiting(Memory.objects.filter(project=OuterRef("id")))))
+    if not isinstance(embedder(), BuiltIn):
+        projects = projects.filter(memory_rules__update_endpoint__gt="")
+    return set(projects.values_list("id", flat=True))
 
 
 def catch_up(entries: QuerySet[Memory], best: Collection[UUID]) -> tuple[bool, str]:
