@@ -66,8 +66,10 @@ def test_remembering_what_was_recalled_stores_nothing_new(connect):
 
 
 def test_an_app_awaits_the_same_calls_to_correct_forget_and_erase(team, relay):
+    token = token_of(team.agent, Scope.SUBJECTS)
+
     async def app():
-        async with AsyncClient(relay.url, token_of(team.agent, Scope.SUBJECTS), "default") as hub:
+        async with AsyncClient(relay.url, token, "default") as hub:
             await hub.remember_all([said(f"Order {number}", tags=["shop"]) for number in range(120)])
             first, second, *rest = await hub.memories("ann")
             corrected = await hub.correct(first.id, subject="ann", content="Likes tea")

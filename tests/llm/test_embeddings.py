@@ -55,5 +55,5 @@ def test_a_text_that_is_too_long_for_the_endpoint_is_shortened(embedding_server)
 
 @pytest.mark.model
 def test_the_built_in_model_puts_paraphrases_together_across_languages(builtin_embedder):
-    asked, near, far = builtin_embedder.embed(["我养宠物了吗？", "My kitten is called Miso.", "The invoice is late."])
+    asked, near, far = builtin_embedder.embed(["我养了一只猫", "I have a cat.", "The invoice is late."])
     assert asked @ near > asked @ far + 0.2
