@@ -25,11 +25,13 @@ class Estimate:
     # What confirming losses adds on a model whose answers vary. On one that always passes, it adds nothing.
     later_looks: Cost
     cases: int
-    # How many of those are other skills', which an always-on component reaches.
+    # How many of those are other skills', which an always-on component reaches or a description competes with.
     other_cases: int
     holdout_cases: int
     # The fewest that the candidate must win, and lose none, to show a gain.
     least_wins: int
+    # Whether the other skills' cases are there because it is always on.
+    is_always_on: bool = False
 
     @property
     def total(self) -> Cost:
@@ -64,7 +66,7 @@ def estimate(
     holdout = [case for case in cases if case.role == Role.HOLDOUT]
     train = list(version.skill.suite.cases.filter(role=Role.TRAIN).select_related("suite"))
     harnesses = around.harnesses(baseline=version.skill.live, candidate=version)
-    reached = {each.name: each for each in around.reached_components()}
+    reached = {each.name: each for each in around.other_components(cases)}
     panel = calibration.panel_of(actor.project, closed_experiments())
     # Only decided ones, whose replies can tell a blind reviewer nothing.
     earlier = closed_experiments().filter(suite=version.skill.suite_id)
@@ -78,4 +80,13 @@ def estimate(
     )
     other_cases = sum(case.suite_id != version.skill.suite_id for case in cases)
     least_wins = stats.least_wins(policy.alpha)
-    return Estimate(gating, first_look, lead.later_looks(cases), len(cases), other_cases, len(holdout), least_wins)
+    return Estimate(
+        gating,
+        first_look,
+        lead.later_looks(cases),
+        len(cases),
+        other_cases,
+        len(holdout),
+        least_wins,
+        bool(around.reached),
+    )

@@ -1,21 +1,27 @@
 """What each arm of an evaluation is given: the version under test, and what is live around it."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
+from operator import itemgetter
+from typing import Any
+from uuid import UUID
 
-from django.db.models import Exists, OuterRef, Q
+from django.db.models import Exists, OuterRef
 
 from memoryhub.accounts.models import Project
-from memoryhub.evals.models import Arm, Case
-from memoryhub.evals.specs import Role
+from memoryhub.evals.cases.suites import GUARDING
+from memoryhub.evals.models import TRIGGER_PROBES, Arm, Case, CaseContent
 from memoryhub.harness.components import Component
-from memoryhub.harness.kinds import Kind, Trigger
+from memoryhub.harness.kinds import ON_DEMAND, Kind, Trigger
 from memoryhub.harness.working_state import skills_named
+from memoryhub.lib.digests import sha256_of
+from skills.gating.overlap import LEAST_SHARE, Overlap, shared_share
 from skills.models import Policy, Version, policy_of
 from skills.serving.harness import live_versions
 
-# The cases of other skills that a change to an always-on component must meet.
-GUARDING_ROLES = (Role.SAFETY, Role.PROBE)
+# In a summary, it stands in place of a rival's version: of a rival, only the description matters.
+RIVAL = "rival"
 
 
 @dataclass(frozen=True)
@@ -26,20 +32,33 @@ class Surroundings:
     shared: list[Version]
     # Those whose safety cases and probes are run too.
     reached: list[Version]
+    # Those whose descriptions compete with the version's, and whose trigger probes are run too.
+    rivals: list[Version] = field(default_factory=list)
+    # All that load on request, which trigger cases offer.
+    offered: list[Version] = field(default_factory=list)
 
     def harnesses(self, *, baseline: Version | None, candidate: Version | None) -> dict[Arm, list[Component]]:
         shared, tested = _components(self.shared), {Arm.BASELINE: baseline, Arm.CANDIDATE: candidate}
         return {arm: shared + _components([version] if version else []) for arm, version in tested.items()}
 
-    def reached_components(self) -> list[Component]:
-        """The other skills whose safety cases and probes are tested too, and that only those cases are given."""
-        return _components([each for each in self.reached if each not in self.shared])
+    def other_components(self, cases: Iterable[CaseContent]) -> list[Component]:
+        """The other skills that only some of these cases are given: their own cases, and trigger cases."""
+        tested = _components([each for each in dict.fromkeys(self.reached + self.rivals) if each not in self.shared])
+        offered = self.offered if any(case.is_trigger_case for case in cases) else []
+        # To choose among them a model needs none of their files, and every evaluation keeps a copy.
+        rest = [each.component() for each in offered if each not in (*self.shared, *self.reached, *self.rivals)]
+        return sorted(tested + rest, key=lambda each: each.name)
 
     @property
-    def summary(self) -> dict[str, list[int | str]]:
+    def summary(self) -> dict[str, list[Any]]:
         """By skill, its version and a digest of any safety cases tested. A change in it makes an evaluation stale."""
-        shared: dict[str, list[int | str]] = {each.skill.name: [each.number, ""] for each in self.shared}
-        return shared | {each.skill.name: [each.number, each.skill.suite.safety_digest] for each in self.reached}
+        shared: dict[str, list[Any]] = {each.skill.name: [each.number, ""] for each in self.shared}
+        shared |= {each.skill.name: [each.number, each.skill.suite.safety_digest] for each in self.reached}
+        return {each.skill.name: [RIVAL, sha256_of(each.description)] for each in self.rivals} | shared
+
+
+def rivals_in(summary: Mapping[str, list[Any]]) -> list[str]:
+    return [name for name, (version, _) in summary.items() if version == RIVAL]
 
 
 @dataclass(frozen=True)
@@ -58,23 +77,59 @@ class Production:
         standing = [each for each in self._standing if each.skill_id != version.skill_id]
         states = [each for each in (*standing, *tested) if each.skill.kind == Kind.WORKING_STATE]
         names = {name for each in states for name in skills_named(each.config)} - {version.skill.name}
-        invoked = [each for each in live_versions(self.project).filter(skill__name__in=names) if each not in standing]
+        invoked = [each for each in self._live if each.skill.name in names and each not in standing]
         triggers = [each.trigger for each in tested]
         is_always_on = version.skill.kind == Kind.MEMORY_ARCHITECTURE or Trigger.ALWAYS in triggers
         reached = [each for each in self._guarded if each.skill_id != version.skill_id] if is_always_on else []
-        return Surroundings(standing + invoked, reached)
+        rivals = [each.version for each in self.overlaps(version) if each.has_trigger_probes]
+        offered = [each for each in self._on_request if each.skill_id != version.skill_id]
+        return Surroundings(standing + invoked, reached, rivals, offered)
+
+    def overlaps(self, version: Version) -> list[Overlap]:
+        """The other live skills whose descriptions compete with this version's, the closest first."""
+        if not _is_on_request(version):
+            return []
+        others = (each for each in self._on_request if each.skill_id != version.skill_id)
+        shares = sorted(
+            ((shared_share(version.description, each.description), each) for each in others),
+            key=itemgetter(0),
+            reverse=True,
+        )
+        return [
+            Overlap(each, share, each.skill.suite_id in self._probed) for share, each in shares if share >= LEAST_SHARE
+        ]
+
+    @cached_property
+    def _live(self) -> list[Version]:
+        return list(live_versions(self.project))
+
+    @cached_property
+    def _on_request(self) -> list[Version]:
+        return list(filter(_is_on_request, self._live))
+
+    @cached_property
+    def _probed(self) -> set[UUID]:
+        """The ids of the suites that have trigger probes."""
+        probes = Case.objects.filter(TRIGGER_PROBES, suite__project=self.project, is_accepted=True)
+        return set(probes.values_list("suite", flat=True))
 
     @cached_property
     def _standing(self) -> list[Version]:
         """The live versions that are in every request or enforced in code, by name, and then the architecture."""
-        found = live_versions(self.project).filter(Q(trigger=Trigger.ALWAYS) | Q(skill__kind=Kind.MEMORY_ARCHITECTURE))
+        found = [
+            each for each in self._live if each.trigger == Trigger.ALWAYS or each.skill.kind == Kind.MEMORY_ARCHITECTURE
+        ]
         return sorted(found, key=lambda each: each.skill.kind == Kind.MEMORY_ARCHITECTURE)
 
     @cached_property
     def _guarded(self) -> list[Version]:
-        guards = Case.objects.filter(suite=OuterRef("skill__suite"), role__in=GUARDING_ROLES)
+        guards = Case.objects.filter(suite=OuterRef("skill__suite"), role__in=GUARDING, is_accepted=True)
         # No agent runs with a learning skill.
         return list(live_versions(self.project).filter(Exists(guards)).exclude(skill__kind=Kind.LEARNING_SKILL))
+
+
+def _is_on_request(version: Version) -> bool:
+    return version.trigger == Trigger.REQUEST and version.skill.kind in ON_DEMAND
 
 
 def _components(versions: list[Version]) -> list[Component]:

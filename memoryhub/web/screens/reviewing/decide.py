@@ -95,6 +95,7 @@ def detail(request: ProjectRequest, version: Version) -> HttpResponse:
     context = _heading(reader, version, production) | _verdict(reader, version) | _size(reader, version)
     is_open = version.state in ON_ITS_WAY
     context |= {
+        "overlaps": results.overlaps(reader, version, production),
         "note": results.note(reader, version),
         "warnings": warnings_for(reader, version),
         "strangers": is_open and strangers_among(version),
@@ -229,6 +230,7 @@ def _verdict(reader: Reader, version: Version) -> dict[str, Any]:
         "is_gain": gates.shows_gain(decided),
         "verdict": decided and gates.verdict(decided, evaluation.baseline_label),
         "holdout": tallies.get(Role.HOLDOUT),
+        "written": sum(gate.written for gate in decided if gate.name == "holdout"),
         "approvers": thaw(evaluation.policy).approvers,
     }
 
