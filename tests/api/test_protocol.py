@@ -65,7 +65,7 @@ def test_another_project_s_admin_finds_nothing_here(team, routes):
                 assert fetch(api if route.is_api else web, method, path)[0] in (404, 405), (method, path)
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_each_role_reaches_only_what_it_should(team, candidate):
     furnish(team, team.author)
     # Pairs and sides are dealt at random, so every trial needs a file for each voter to find one in the same place.

@@ -72,6 +72,7 @@ def routes_that_tell(team, *, api=None, web=None, among=None):
     return told
 
 
+@pytest.mark.slow
 def test_no_token_and_no_author_reads_the_selection_set_until_the_campaign_has_ended(team, campaign, monkeypatch):
     files = {"SKILL.md": skill_md("Know sizes")}
     outside_proposer.propose(campaign, files, actor=team.author, hypothesis="It knows more.")

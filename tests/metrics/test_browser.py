@@ -30,6 +30,7 @@ def team(committing_team, travel):
     return team
 
 
+@pytest.mark.slow
 def test_every_chart_draws_under_the_csp_in_both_themes_and_on_a_phone(team, open_site):
     page = open_site(team.admin)
 

@@ -225,6 +225,7 @@ def test_a_campaign_survives_kill_9_in_mid_round_and_keeps_to_its_budget(stack, 
     assert Counter(asked.values()) == {1: 16 - CONCURRENCY, 2: CONCURRENCY}
 
 
+@pytest.mark.slow
 def test_killed_children_come_back_and_none_outlives_a_killed_launcher(stack):
     for words in [("celery", "worker"), ("granian",), ("--listen_addresses=",)]:
         victim = psutil.Process(stack.pid_of(*words))

@@ -68,6 +68,7 @@ def test_the_tau2_files_as_two_arms_are_a_gain(team, corpus):
     assert {gate["name"]: gate["result"] for gate in experiment["gates"]}["holdout"] == "pass"
 
 
+@pytest.mark.slow
 def test_no_tau_bench_trial_is_a_gain_over_another_and_one_arm_alone_is_none(team, corpus, monkeypatch):
     version, data = team.draft("New"), (corpus / "trajectories/tau-bench/gpt-4o-airline.json").read_bytes()
     # Read once, since thirteen readings would take most of a minute.

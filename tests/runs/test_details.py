@@ -259,6 +259,7 @@ def test_a_deleted_entry_leaves_a_run_that_logged_it_with_a_name(team, send):
     assert Run.objects.get().messages[0]["memories"] == ["[redacted]"]
 
 
+@pytest.mark.slow
 def test_tau_bench_loses_its_customers_details_and_keeps_its_flights(agent, corpus):
     trials = json.loads((corpus / "trajectories/tau-bench/gpt-4o-airline.json").read_bytes())
     data = json.dumps([trial | {"id": str(number)} for number, trial in enumerate(trials)]).encode()

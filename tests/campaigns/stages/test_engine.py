@@ -161,7 +161,7 @@ def test_a_proposer_that_talks_nonsense_finds_nothing(team, topics, garbage):
         assert campaign.status == "nothing_found", method
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_campaigns_on_pure_noise_seldom_pass_the_holdout_as_a_gain(team):
     """MEMORYHUB_NOISE_CAMPAIGNS=200 runs it at full size."""
     count, found, gains = int(os.environ.get("MEMORYHUB_NOISE_CAMPAIGNS", 4)), 0, 0

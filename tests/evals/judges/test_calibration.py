@@ -42,6 +42,7 @@ def test_recorded_verdicts_give_the_published_figures(team, corpus):
 
 
 @pytest.mark.model
+@pytest.mark.slow
 def test_the_built_in_model_is_position_biased_and_does_not_count(team, builtin_model_url, settings):
     settings.BUILTIN_MODEL_URL = builtin_model_url
     sums = [(f"What is {n} + {n}?", 2 * n, 2 * n + 1) for n in range(1, 11)]

@@ -24,6 +24,7 @@ ADD_GROUP = GROUP + "Group.objects.create(name='kept')"
 LIST_GROUPS = GROUP + "print(*Group.objects.values_list('name', flat=True))"
 
 
+@pytest.mark.slow
 def test_a_stop_leaves_nothing_running_and_the_next_start_has_the_data_and_key(idle_stack):
     stack = idle_stack
     (stack.folder / "skills").mkdir()

@@ -139,6 +139,7 @@ def test_renaming_changes_the_name_however_it_was_written(front, name):
     assert (manifest.name, manifest.description, manifest.instructions) == (name, "Reads.", "name: pdf")
 
 
+@pytest.mark.slow
 def test_all_the_public_skills_move_in_from_one_archive(team, corpus):
     root = corpus / "skills"
     files = {str(path.relative_to(root)): path.read_bytes() for path in root.glob("*/*/**/*") if path.is_file()}

@@ -30,7 +30,7 @@ people = st.sampled_from(["reviewer", "admin", "reviewer", "admin", "author", "a
 picks = st.integers(0, 3)
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_no_order_of_steps_breaks_the_rules(team):
     team.draft("Knows s0", by=team.reviewer)
     team.add_cases(case("s0", "safety"), case("h0", "holdout"))
