@@ -7,8 +7,6 @@ from typing import Any
 from django.db.models import Max
 
 from memoryhub.bundles.bundle import Bundle, is_served, text_of_file
-from memoryhub.bundles.manifest import read_manifest
-from memoryhub.bundles.placement import read_placement
 from memoryhub.bundles.scanning import find_secrets
 from memoryhub.campaigns.models import Attempt, Campaign, Verdict
 from memoryhub.evolution.material import HIDDEN, ProposerInput
@@ -19,6 +17,7 @@ from memoryhub.lib.errors import Invalid, Refusal
 from memoryhub.lib.redaction.redactor import without_secrets
 from memoryhub.lib.text.terms import estimate_tokens
 from skills.models import Version
+from skills.versions.submissions import component_of
 
 HYPOTHESIS_CHARACTERS = 1000
 
@@ -79,23 +78,6 @@ def add(campaign: Campaign, key: str, **fields: Any) -> Attempt:
     """Store an attempt under the campaign's next number. Hold the campaign's lock."""
     number = campaign.attempts.aggregate(last=Max("number", default=-1))["last"] + 1
     return campaign.attempts.create(key=key, number=number, **fields)
-
-
-def component_of(bundle: Bundle, origin: Version) -> Component:
-    """The component that an agent would be given, were the bundle a version of `origin`'s skill."""
-    manifest = read_manifest(bundle)
-    placement = read_placement(bundle, manifest)
-    return Component(
-        name=origin.skill.name,
-        kind=placement.kind,
-        trigger=placement.trigger,
-        paths=placement.paths,
-        description=manifest.description,
-        instructions=manifest.instructions.strip(),
-        config=placement.config,
-        files={path: content for path, content in bundle.files.items() if is_served(path)},
-        executable=frozenset(filter(is_served, bundle.executable)),
-    )
 
 
 def context_tokens(component: Component) -> int:

@@ -8,7 +8,6 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from memoryhub.accounts.access import Actor, Right
 from memoryhub.bundles.diff import diff_bundles
 from memoryhub.bundles.permissions import permission_changes, placement_changes
-from memoryhub.campaigns.attempts import component_of
 from memoryhub.campaigns.models import Attempt, Batch, Campaign, Method, Status
 from memoryhub.evals.cases import selection_sets
 from memoryhub.evals.models import FrozenCase, TrialStatus
@@ -16,6 +15,7 @@ from memoryhub.lib.errors import Conflict, NotFound
 from reviews.blinding import Reader
 from reviews.version_files import Changes
 from skills.models import Version
+from skills.versions.submissions import component_of
 
 
 class CampaignFilter(django_filters.FilterSet):

@@ -119,9 +119,9 @@ def case_of(run: Run, correction: Correction | None, role: Role, *, rubric: str 
 
 def case_of_success(run: Run, role: Role) -> CaseSpec | None:
     """Make a case of a run's first answer. Code checks its numbers if it has one or two; else a rubric or votes."""
-    for turn in _turns(run.messages)[:1]:
+    if turns := _turns(run.messages):
         # What was said before a tool call is not the answer yet.
-        asked_at, answered_at = max(each for each in _turns(run.messages) if each[0] == turn[0])
+        asked_at, answered_at = max(turn for turn in turns if turn[0] == turns[0][0])
         question, answer = (run.messages[number - 1]["content"] for number in (asked_at, answered_at))
         if len(answer) <= LONGEST and not MARKER.search(answer):
             numbers = tuple(word for word in _telling(answer, question) if word[0].isdigit())

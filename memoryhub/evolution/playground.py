@@ -14,11 +14,9 @@ from django.utils import timezone
 
 from memoryhub.accounts.access import Actor, Right
 from memoryhub.accounts.subjects import lock_against_erasure
-from memoryhub.bundles.bundle import SKILL_MD, Bundle, is_served
+from memoryhub.bundles.bundle import SKILL_MD, Bundle
 from memoryhub.bundles.diff import diff_bundles
-from memoryhub.bundles.manifest import read_manifest
 from memoryhub.bundles.permissions import permission_changes
-from memoryhub.bundles.placement import read_placement
 from memoryhub.bundles.scanning import find_secrets
 from memoryhub.evals.cases import suites
 from memoryhub.evals.execution import experiments
@@ -148,16 +146,6 @@ def _chosen(keys: Collection[str], skill: Skill, actor: Actor) -> list[Case]:
 def _component(base: Version, bundle: Bundle) -> Component:
     if found := find_secrets(bundle):
         raise Invalid(f"{found[0].path}, line {found[0].line}, holds a secret, so it is not sent to a model.")
-    placement = read_placement(bundle, manifest := read_manifest(bundle))
-    submissions.check_kind(base.skill, placement.kind)
-    return replace(
-        base.component(),
-        version=None,
-        trigger=placement.trigger,
-        paths=placement.paths,
-        config=placement.config,
-        description=manifest.description,
-        instructions=manifest.instructions.strip(),
-        files={path: content for path, content in bundle.files.items() if is_served(path)},
-        executable=bundle.executable,
-    )
+    component = submissions.component_of(bundle, base)
+    submissions.check_kind(base.skill, component.kind)
+    return component

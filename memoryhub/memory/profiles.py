@@ -60,7 +60,7 @@ def facts_of(entries: Iterable[Memory]) -> list[Fact]:
     if not entries:
         return []
     # A superseded entry names its successor only in its reason.
-    reasons = {memory: f"Replaced by {memory}." for memory in entries}
+    reasons = {memory: memory.reason_for_replaced for memory in entries}
     lapsed = Q(state=Status.SUPERSEDED, state_reason__in=reasons.values())
     lapsed |= Q(having(Status.EXPIRED), id__in=[memory.replaces_id for memory in entries])
     older = list(Memory.objects.filter(lapsed, subject=entries[0].subject_id).select_related("subject"))

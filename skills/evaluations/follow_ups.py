@@ -30,7 +30,7 @@ def follow_up(version: Version, *, actor: Actor, endpoint_name: str = "") -> Eva
     lock_against_erasure(actor.project_id)
     policy, around = policy_of(actor.project), Production(actor.project).around(version)
     tries = version.evaluations.filter(purpose__in=DECIDING).select_related("experiment")
-    last, cases, usual = tries[0], gating_cases(version), _endpoint_of_follow_up(version)
+    last, cases, usual = tries[0], gating_cases(version, around), _endpoint_of_follow_up(version)
     # On a model that fails every safety case on both arms, no version loses one.
     if endpoint_name not in ("", usual):
         actor.require(Right.REVIEW)

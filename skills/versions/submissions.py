@@ -9,7 +9,7 @@ from django.db import transaction
 from memoryhub.accounts.access import Actor, Right
 from memoryhub.accounts.models import Project, Role, User
 from memoryhub.audit import chain
-from memoryhub.bundles.bundle import Bundle
+from memoryhub.bundles.bundle import Bundle, is_served
 from memoryhub.bundles.manifest import Manifest, Problem, is_valid_name, read_manifest, suggested_name
 from memoryhub.bundles.placement import read_placement
 from memoryhub.bundles.security import scan
@@ -17,6 +17,7 @@ from memoryhub.evals.cases.suites import save_bundled_cases
 from memoryhub.evals.formats.case_files import ImportOptions, read_cases
 from memoryhub.evals.models import Suite
 from memoryhub.evals.specs import CaseSpec
+from memoryhub.harness.components import Component
 from memoryhub.harness.kinds import GUARDRAIL_KINDS, Kind
 from memoryhub.lib.errors import Conflict, Forbidden, Invalid, Refusal
 from skills.gating.staleness import is_same_test, present_circumstances
@@ -31,6 +32,23 @@ def edited(version: Version, path: str, text: str) -> Bundle:
     text = text.replace("\r\n", "\n")
     content = (text.replace("\n", "\r\n") if b"\r\n" in old.files[path] else text).encode()
     return Bundle({**old.files, path: content}, executable=old.executable)
+
+
+def component_of(bundle: Bundle, origin: Version) -> Component:
+    """The component that an agent would be given, were the bundle a version of `origin`'s skill."""
+    manifest = read_manifest(bundle)
+    placement = read_placement(bundle, manifest)
+    return Component(
+        name=origin.skill.name,
+        kind=placement.kind,
+        trigger=placement.trigger,
+        paths=placement.paths,
+        description=manifest.description,
+        instructions=manifest.instructions.strip(),
+        config=placement.config,
+        files={path: content for path, content in bundle.files.items() if is_served(path)},
+        executable=frozenset(filter(is_served, bundle.executable)),
+    )
 
 
 def submit_again(version: Version, *, actor: Actor, note: str = "") -> Version:

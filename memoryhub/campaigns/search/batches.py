@@ -7,7 +7,6 @@ from typing import Any
 from django.db import transaction
 from django.template.defaultfilters import pluralize
 
-from memoryhub.campaigns.attempts import component_of
 from memoryhub.campaigns.models import Attempt, Batch, Campaign, Verdict
 from memoryhub.campaigns.search import budgets
 from memoryhub.evals.execution import experiments, token_limit
@@ -17,6 +16,7 @@ from memoryhub.evals.results.outcomes import BY_WHO_PASSED
 from memoryhub.evals.results.totals import Tally
 from memoryhub.harness.components import Component
 from memoryhub.llm.models import Endpoint
+from skills.versions.submissions import component_of
 
 ARM = Arm.CANDIDATE
 

@@ -224,7 +224,7 @@ def propose_case(suite: Suite, spec: CaseSpec, *, actor: Actor, written_by: str 
     with _editing(suite):
         existing = _StoredCases(suite)
         if (namesake := existing.by_key.get(case.key)) and (namesake.role == Role.TRAIN or namesake.bundles):
-            case.key = _another_key(case)
+            case.key = _another_key(case.key, [case.role, case.digest])
         if case.key in existing.by_key or case.mark in suite.dropped:
             return False
         existing.place(case, None, Plan())
@@ -346,7 +346,7 @@ class _StoredCases:
         else:
             if namesake.is_accepted and (namesake.role, namesake.digest) == (case.role, namesake.bundled_digest):
                 case.replaces = case.key
-            case.key = _another_key(case)
+            case.key = _another_key(case.key, [case.role, case.digest])
             if case.key not in self.by_key:
                 self.place(case, None, plan)
 
@@ -369,15 +369,16 @@ def _is_the_bundle_s(case: Case) -> bool:
     return (case.digest, case.role) == (case.bundled_digest, Role.TRAIN)
 
 
-def _another_key(case: Case) -> str:
-    return f"{case.key[: KEY_LENGTH - 9]}-{_digest([case.role, case.digest])[:8]}"
+def _another_key(key: str, content: object) -> str:
+    """A key for a case whose own is taken. The same content always gets the same one."""
+    return f"{key[: KEY_LENGTH - 9]}-{_digest(content)[:8]}"
 
 
 def _with_own_keys(specs: Sequence[CaseSpec]) -> list[CaseSpec]:
     """Two files of a bundle can give one key different checks. The last keeps the key, and neither is lost."""
     last, kept = {spec.key: spec for spec in specs}, {}
     for spec in specs:
-        key = spec.key if spec == last[spec.key] else f"{spec.key[: KEY_LENGTH - 9]}-{_digest(spec.as_dict())[:8]}"
+        key = spec.key if spec == last[spec.key] else _another_key(spec.key, spec.as_dict())
         kept[key] = replace(spec, key=key)
     return list(kept.values())
 

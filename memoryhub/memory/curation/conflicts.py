@@ -62,7 +62,7 @@ def resolve(
     else:
         newer.state, newer.state_reason, newer.confirmed_at = Status.ACTIVE, "", timezone.now()
     if resolution == Resolution.REPLACE:
-        older.state, older.state_reason = Status.SUPERSEDED, f"Replaced by {newer}."
+        older.state, older.state_reason = Status.SUPERSEDED, newer.reason_for_replaced
     if resolution == Resolution.SPLIT:
         newer.conditions, older.conditions = clean_conditions(newer_holds), clean_conditions(older_holds)
         if len({fold(newer.conditions), fold(older.conditions), ""}) < 3:

@@ -170,6 +170,11 @@ class Memory(Record):
         return f"memory {self.id.hex[:8]}"
 
     @property
+    def reason_for_replaced(self) -> str:
+        """The reason stored on an entry that this one supersedes. Profiles find that entry by these words."""
+        return f"Replaced by {self}."
+
+    @property
     def status(self) -> Status:
         is_past = self.expires_at is not None and self.expires_at <= timezone.now()
         return Status.EXPIRED if is_past and self.state in STANDING else Status(self.state)

@@ -111,7 +111,7 @@ class Scopes:
                 if memory.is_ahead and rival.occurred_at < memory.occurred_at:
                     _hand_over(rival, to=memory)
                 else:
-                    rival.state, rival.state_reason = Status.SUPERSEDED, f"Replaced by {memory}."
+                    rival.state, rival.state_reason = Status.SUPERSEDED, memory.reason_for_replaced
                     self._unlist(rival.id)
             if not rivals and not coming and (near := self._nearest(memory, slot)):
                 self._conflicts.append(MemoryConflict(newer=memory, older_id=near))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 from math import inf
 
-from memoryhub.campaigns.attempts import Proposed, component_of
+from memoryhub.campaigns.attempts import Proposed
 from memoryhub.campaigns.methods.memevolve import design
 from memoryhub.campaigns.methods.memevolve.diagnosis import Diagnosis, loss_of
 from memoryhub.campaigns.methods.recipe import Effort
@@ -17,6 +17,7 @@ from memoryhub.evolution.model_calls import text_at
 from memoryhub.evolution.proposals.editing import with_config
 from memoryhub.harness.architecture import Architecture, Form, Method, Module, Store
 from memoryhub.harness.reading import Node
+from skills.versions.submissions import component_of
 
 
 def ranked(batches: Sequence[Batch]) -> list[Batch]:
