@@ -43,8 +43,6 @@ x-memoryhub: &memoryhub
   volumes:
     # Audit checkpoints and the lists that a restore replays, which must outlast the database.
     - ledger:/var/lib/memoryhub/ledger
-    # The built-in embedder is downloaded into it, once for all.
-    - model:/home/memoryhub/.cache
   depends_on:
     migrate:
       condition: service_completed_successfully
@@ -92,7 +90,7 @@ services:
       <<: *often
       test: find "$$MEMORYHUB_HOME/run/scheduler.alive" -newermt "30 seconds ago" | grep -q .
 
-  # Nothing waits for it: the site works without the built-in model.
+  # Nothing waits for it: the site works without the built-in models.
   model:
     <<: *image
     command: model --host 0.0.0.0

@@ -1,85 +1,110 @@
-"""Updating, preference drift, forgetting and abstaining, through the API, on model-written cases.
+"""Updating, abstaining and finding, through the API, on model-written cases about invented people.
 
-python -m benchmarks.recall_habits [--embedder off]
+python -m benchmarks.recall_habits [--half tuning]
 """
 
 import argparse
+import json
 import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from statistics import mean, median
 from typing import Any
-from uuid import uuid4
 
 import httpx2
 
-from benchmarks import recall_cases as cases
+from benchmarks.recall import wait_for_models
 from benchmarks.site import running_site
 
-
-class Person:
-    """A new subject who has the background entries."""
-
-    def __init__(self, api: httpx2.Client) -> None:
-        self.api, self.subject = api, uuid4().hex
-        self.background = [self.says(text, days_ago=30) for text in cases.BACKGROUND]
-
-    def says(self, content: str, *, days_ago: int = 0, **fields: Any) -> str:
-        entry = {"content": content, "type": "assertion", "source": "user", "scope": "user", "subject": self.subject}
-        entry["occurred_at"] = (datetime.now(UTC) - timedelta(days=days_ago)).isoformat()
-        return str(self.api.post("memories/", json={"memories": [entry | fields]}).json()["memories"][0]["id"])
-
-    def recall(self, query: str) -> list[str]:
-        reply = self.api.post("memories/recall/", json={"subject": self.subject, "query": query}).json()
-        return [entry["id"] for entry in reply["memories"]]
+CASES = Path(__file__).with_name("recall_cases")
+HALVES = ("tuning", "held-out")
+STRICT = 0.5
 
 
-def updates(person: Person, key: str, old: str, new: str, question: str) -> bool:
-    before, after = person.says(old, days_ago=200, key=key), person.says(new, key=key)
-    found = person.recall(question)
-    return found[:1] == [after] and before not in found
+@dataclass(frozen=True)
+class Outcome:
+    entries: list[str]
+    served: list[dict[str, Any]]
+
+    @property
+    def first(self) -> str | None:
+        return self.served[0]["id"] if self.served else None
+
+    @property
+    def unmarked(self) -> set[str]:
+        return {entry["id"] for entry in self.served if not entry["outdated"]}
 
 
-def follows(person: Person, *texts: str) -> bool:
-    """The latest of several statements, which nothing links, comes first."""
-    *statements, question = texts
-    ids = [
-        person.says(text, days_ago=age) for text, age in zip(statements, (365, 180, 7)[-len(statements) :], strict=True)
-    ]
-    return person.recall(question)[:1] == ids[-1:]
+# For each file: the age in days of a case's entries, and what passes. Its other entries are 30 days old.
+HABITS: dict[str, tuple[tuple[int, ...], Callable[[Outcome], bool]]] = {
+    "changes": ((200, 0), lambda got: got.first == got.entries[-1] and got.entries[0] not in got.unmarked),
+    "both_true": ((200, 0), lambda got: got.unmarked.issuperset(got.entries)),
+    "preferences": ((365, 180, 7), lambda got: got.first == got.entries[-1]),
+    "unanswered": ((30, 30, 30), lambda got: not got.served),
+    "paraphrases": ((30, 30, 30), lambda got: got.first == got.entries[0]),
+}
 
 
-def forgets(person: Person, fact: str, *, by_expiry: bool) -> bool:
-    """An entry that its own words found is found no more."""
-    ends = datetime.now(UTC) + timedelta(seconds=2)
-    entry = person.says(fact, expires_at=ends.isoformat() if by_expiry else None)
-    was_found = entry in person.recall(fact)
-    if by_expiry:
-        time.sleep(max(0, (ends - datetime.now(UTC)).total_seconds()))
-    else:
-        person.api.delete(f"memories/{entry}/")
-    return was_found and entry not in person.recall(fact)
+def cases(name: str, half: str) -> list[dict[str, Any]]:
+    lines = (CASES / f"{name}.jsonl").read_text("utf-8").splitlines()
+    return [*map(json.loads, lines[: len(lines) // 2] if half == "tuning" else lines[len(lines) // 2 :])]
 
 
-def scores(api: httpx2.Client) -> dict[str, list[bool]]:
-    person = Person(api)
-    return {
-        "Updating, with a key": [updates(Person(api), *case) for case in cases.UPDATES],
-        "Updating, without a key": [follows(Person(api), *case[1:]) for case in cases.UPDATES],
-        "Preference drift": [follows(Person(api), *case) for case in cases.DRIFTS],
-        "Forgetting, by deletion": [forgets(person, case[1], by_expiry=False) for case in cases.UPDATES],
-        "Forgetting, by expiry": [forgets(person, case[2], by_expiry=True) for case in cases.UPDATES],
-        "Abstaining, on another topic": [not person.recall(query) for query in cases.UNRELATED],
-        "Abstaining, on a near topic": [not person.recall(query) for query in cases.NEAR_MISSES],
-        "Answering": [person.recall(query)[:1] == [person.background[at]] for query, at in cases.ANSWERABLE],
-    }
+def write(api: httpx2.Client, subject: str, aged: Iterable[tuple[str, int]]) -> list[str]:
+    said, now = {"type": "assertion", "source": "user", "scope": "user", "subject": subject}, datetime.now(UTC)
+    entries = [said | {"content": text, "occurred_at": (now - timedelta(days)).isoformat()} for text, days in aged]
+    return [entry["id"] for entry in api.post("memories/", json={"memories": entries}).json()["memories"]]
+
+
+def recall(api: httpx2.Client, subject: str, query: str, **options: float) -> dict[str, Any]:
+    return dict(api.post("memories/recall/", json={"subject": subject, "query": query, **options}).json())
+
+
+def measure_habit(api: httpx2.Client, name: str, half: str) -> None:
+    (ages, passes), usual, strict = HABITS[name], [], []
+    for case in cases(name, half):
+        others = [(text, 30) for text in case["others"]]
+        ids = write(api, case["id"], [*others, *zip(case["entries"], ages, strict=False)])[len(others) :]
+        served = recall(api, case["id"], case["query"])["memories"]
+        usual.append(passes(Outcome(ids, served)))
+        served = recall(api, case["id"], case["query"], min_relevance=STRICT)["memories"]
+        strict.append(passes(Outcome(ids, served)))
+    print(f"{name}: {mean(usual):.0%} of {len(usual)}; {mean(strict):.0%} with min_relevance {STRICT}", flush=True)
+
+
+def measure_people(api: httpx2.Client, admin: httpx2.Client, half: str) -> None:
+    """Each has 70 facts that are all true at once, and 25 messages of which each needs some of them."""
+    found, seconds, sizes, facts = [], [], [], 0
+    for person in cases("people", half):
+        ids = write(api, person["id"], [(text, 350 - 5 * at) for at, text in enumerate(person["entries"])])
+        facts += len(ids)
+        while recall(api, person["id"], "")["lacking"]:
+            time.sleep(1)
+        for message in person["messages"]:
+            started = time.perf_counter()
+            served = {entry["id"] for entry in recall(api, person["id"], message["text"])["memories"]}
+            seconds.append(time.perf_counter() - started)
+            found.append(mean(ids[at] in served for at in message["needs"]))
+            sizes.append(len(served))
+    retired = admin.get("memories/", params={"status": "superseded"}).json()["count"]
+    conflicts = admin.get("conflicts/", params={"page_size": facts}).json()["results"]
+    marked = len({conflict["older"]["id"] for conflict in conflicts if conflict["outdates"]})
+    print(f"people: {mean(found):.0%} of what {len(found)} messages need, in {mean(sizes):.1f} entries on average")
+    print(f"people: of {facts} true facts, {marked} marked and {retired} superseded")
+    print(f"people: a median of {1000 * median(seconds):.0f} ms", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--embedder", choices=["built-in", "off"], default="built-in")
-    with running_site(MEMORYHUB_EMBEDDER=parser.parse_args().embedder) as site:
-        for habit, passes in scores(site.api("admin")).items():
-            failed = [number for number, passed in enumerate(passes, start=1) if not passed]
-            print(f"{habit}: {sum(passes)} of {len(passes)}" + (f"; cases {failed} fail" if failed else ""))
+    parser.add_argument("--half", choices=HALVES, default="held-out")
+    half = parser.parse_args().half
+    with running_site() as site:
+        wait_for_models(api := site.api("agent"))
+        measure_people(site.api("agent", project="people"), site.api("admin", project="people"), half)
+        for name in HABITS:
+            measure_habit(api, name, half)
 
 
 if __name__ == "__main__":

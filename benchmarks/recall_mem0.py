@@ -5,6 +5,7 @@ import os
 import sys
 import time
 from importlib.metadata import version
+from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -14,12 +15,13 @@ MODEL = "Xenova/all-MiniLM-L6-v2"
 def open_memory(folder: str) -> Any:
     # Both libraries read these when they are imported.
     os.environ.update(MEM0_TELEMETRY="False", MEM0_DIR=folder, ORT_DISABLE_TELEMETRY="1")
-    from fastembed import TextEmbedding
+    from fastembed import SparseTextEmbedding, TextEmbedding
     from fastembed.common.model_description import ModelSource, PoolingType
     from mem0 import Memory
+    from spacy.lang.en.stop_words import STOP_WORDS
 
     TextEmbedding.add_custom_model(MODEL, PoolingType.MEAN, normalization=True, sources=ModelSource(hf=MODEL), dim=384)
-    return Memory.from_config(
+    memory = Memory.from_config(
         {
             "embedder": {"provider": "fastembed", "config": {"model": MODEL, "embedding_dims": 384}},
             "vector_store": {"provider": "qdrant", "config": {"path": f"{folder}/qdrant", "embedding_model_dims": 384}},
@@ -27,6 +29,10 @@ def open_memory(folder: str) -> Any:
             "llm": {"provider": "openai", "config": {"api_key": "unused"}},
         }
     )
+    # Its BM25 "model" is a list of stop words on a hub. spaCy's list needs no download.
+    Path(folder, "english.txt").write_text("\n".join(STOP_WORDS))
+    memory.vector_store._bm25_encoder = SparseTextEmbedding("Qdrant/bm25", specific_model_path=folder)
+    return memory
 
 
 def answer(memory: Any, request: list[Any]) -> Any:
@@ -37,7 +43,7 @@ def answer(memory: Any, request: list[Any]) -> Any:
             started = time.perf_counter()
             found = memory.search(query, filters={"user_id": subject}, top_k=limit)["results"]
             return [entry["id"] for entry in found], time.perf_counter() - started
-    return f"mem0 {version('mem0ai')}, {'with' if memory.vector_store._get_bm25_encoder() else 'without'} BM25"
+    return f"mem0 {version('mem0ai')}"
 
 
 def main() -> None:

@@ -164,6 +164,7 @@ CELERY_BEAT_SCHEDULE = {
     "expire-runs": {"task": "memoryhub.privacy.tasks.expire_runs", "schedule": 300, "options": {"expires": 300}},
     "deliver-notices": {"task": "memoryhub.notices.tasks.deliver_due", "schedule": 2, "options": {"expires": 2}},
     "embed-memories": {"task": "memoryhub.memory.tasks.embed_missing", "schedule": 60, "options": {"expires": 60}},
+    "compare-memories": {"task": "memoryhub.memory.tasks.compare_new", "schedule": 10, "options": {"expires": 10}},
     "forget-recalls": {"task": "memoryhub.memory.tasks.forget_recalls", "schedule": 3600},
     "sweep-extractions": {
         "task": "memoryhub.memory.tasks.sweep_extractions",
@@ -240,7 +241,6 @@ DEFAULT_FROM_EMAIL = os.environ.get("MEMORYHUB_EMAIL_FROM", "memoryhub@localhost
 EMBEDDER = os.environ.get("MEMORYHUB_EMBEDDER") or "built-in"
 EMBEDDER_MODEL = os.environ.get("MEMORYHUB_EMBEDDER_MODEL", "")
 EMBEDDER_KEY = os.environ.get("MEMORYHUB_EMBEDDER_KEY", "")
-EMBEDDER_SOURCE = os.environ.get("MEMORYHUB_EMBEDDER_SOURCE", "")
 EMBEDDER_FLOOR = float(os.environ.get("MEMORYHUB_EMBEDDER_FLOOR") or 0.25)
 if EMBEDDER not in ("built-in", "off") and not (EMBEDDER.startswith(("http://", "https://")) and EMBEDDER_MODEL):
     raise ImproperlyConfigured("Set MEMORYHUB_EMBEDDER to built-in, off, or a base URL with MEMORYHUB_EMBEDDER_MODEL.")

@@ -36,6 +36,11 @@ class Right(Enum):
     )
     RECALL = "recall memory", _ADMINS | {Role.AGENT}, Scope.READ
     REMEMBER = "write memory", _ADMINS | {Role.AGENT}, Scope.WRITE
+    ACT_FOR_SUBJECT = (
+        "list, correct, delete or erase a subject's memory for them",
+        _ADMINS | {Role.AGENT},
+        Scope.SUBJECTS,
+    )
     READ_MEMORY = "look through memory", _ADMINS, Scope.READ
     EDIT_MEMORY = "edit, delete or erase memory", _ADMINS, Scope.WRITE
     DECIDE_MEMORY = "confirm memory, resolve its conflicts or change what every subject shares", _ADMINS, Scope.REVIEW
@@ -56,7 +61,7 @@ class Actor:
     role: Role | None
     # A browser session has every scope.
     scope: Scope = Scope.REVIEW
-    # Set for a subject who came by their own link. They have no role.
+    # Set for a subject who came by their own link, and has no role, or for an app that acts for them.
     subject_id: UUID | None = None
 
     @classmethod

@@ -35,6 +35,7 @@ class Scope(models.TextChoices):
 
     READ = "read", "Read: changes nothing"
     WRITE = "write", "Write: also submits, reports and evaluates"
+    SUBJECTS = "subjects", "Subjects: also lists, corrects, deletes and erases the memory of a subject whom it names"
     REVIEW = "review", "Review: also votes, decides and reads holdout cases"
 
 

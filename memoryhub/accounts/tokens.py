@@ -55,7 +55,7 @@ def issue_token(
         if owner != actor.user and not owner.is_machine:
             raise Forbidden(f"Only {owner} can make tokens that act as {owner}.")
     if owner.is_machine and scope == Scope.REVIEW:
-        raise Invalid("Machines do not review. Give this token the read or the write scope.")
+        raise Invalid("Machines do not review. Give this token the read, write or subjects scope.")
     secret = (LINK_PREFIX if is_link else PREFIX) + secrets.token_urlsafe(32)
     token = Token(
         user=owner,

@@ -1,5 +1,6 @@
 """Talk to a MemoryHub server. This package is also shipped alone, so it imports nothing else of MemoryHub."""
 
+from memoryhub.client.asynchronous import AsyncClient
 from memoryhub.client.client import Client
 from memoryhub.client.errors import APIError, MemoryHubError, UnreachableError
 from memoryhub.client.results import (
@@ -13,6 +14,7 @@ from memoryhub.client.results import (
     KeptNote,
     Memory,
     Recalled,
+    Receipt,
     Refused,
     Served,
     Skill,
@@ -22,6 +24,7 @@ from memoryhub.client.results import (
 
 __all__ = [
     "APIError",
+    "AsyncClient",
     "Client",
     "Estimate",
     "Evaluation",
@@ -34,6 +37,7 @@ __all__ = [
     "Memory",
     "MemoryHubError",
     "Recalled",
+    "Receipt",
     "Refused",
     "Served",
     "Skill",

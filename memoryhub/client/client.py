@@ -7,11 +7,11 @@ import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from datetime import datetime
+from datetime import date, datetime
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 from memoryhub.client.errors import APIError, MemoryHubError
 from memoryhub.client.offline.cache import Cache, Question
@@ -29,6 +29,7 @@ from memoryhub.client.results import (
     KeptNote,
     Memory,
     Recalled,
+    Receipt,
     Refused,
     Served,
     Skill,
@@ -160,6 +161,7 @@ class Client:
 
     def report(
         self,
+        /,
         run_id: str,
         messages: Sequence[Mapping[str, Any]],
         *,
@@ -213,23 +215,50 @@ class Client:
 
     # Memory
 
-    def remember(self, content: str, *, type: str, source: str, scope: str, **fields: Any) -> Written:
+    def remember(self, /, content: str, *, type: str, source: str, scope: str, **fields: Any) -> Written:
         """Write one memory entry. `fields` are its others, such as `subject`, `key` and `expires_at`."""
         return self.remember_all([{"content": content, "type": type, "source": source, "scope": scope, **fields}])[0]
 
     def remember_all(self, entries: Iterable[Mapping[str, Any]]) -> list[Written]:
         """Write up to 1,000 memory entries, all or none. A `datetime` with no zone is taken as local time."""
-        memories = [{name: _as_json(value) for name, value in entry.items()} for entry in entries]
+        memories = [_as_json(entry) for entry in entries]
         return [parse(Written, each) for each in self.api.post("memories/", json={"memories": memories})["memories"]]
 
-    def recall(self, query: str, *, subject: str | None = None, run_id: str | None = None, **options: Any) -> Recalled:
-        """What is known that bears on a query. `options` are `thread`, `limit`, `budget` and `level`.
+    def recall(
+        self, /, query: str, *, subject: str | None = None, run_id: str | None = None, **options: Any
+    ) -> Recalled:
+        """What is known that bears on a query.
 
+        `options` are `thread`, `limit`, `budget`, `level`, `as_of`, `min_relevance`, `tags` and `metadata`.
         Nothing is cached, even for an outage: an entry may have been deleted since.
         """
-        ask = {"query": query, "subject": subject, "trajectory": run_id, **options}
+        ask = {"query": query, "subject": subject, "trajectory": run_id, **_as_json(options)}
         reply = self.api.post("memories/recall/", json=without_none(ask))
-        return Recalled(**_entries(reply, "core", "constraints", "memories"), left_out=len(reply["left_out"]))
+        entries = _entries(reply, "core", "constraints", "memories")
+        return Recalled(**entries, left_out=len(reply["left_out"]), lacking=tuple(reply.get("lacking", ())))
+
+    def memories(self, subject: str, *, status: str | None = None) -> list[Memory]:
+        """List a subject's entries, newest first. This and the next three take a token with the `subjects` scope."""
+        ask, page, entries = without_none({"subject": subject, "status": status}), "", []
+        while True:
+            reply = self.api.post(f"subject-memory/entries/?{page}", json=ask)
+            entries += [parse(Memory, entry) for entry in reply["results"]]
+            if not reply["next"]:
+                return entries
+            page = urlsplit(reply["next"]).query
+
+    def correct(self, /, memory_id: str, *, subject: str, **changes: Any) -> Memory:
+        """Correct a subject's entry. `changes` are `content`, `conditions`, `expires_at` and so on."""
+        correction = {"subject": subject, "id": memory_id, **_as_json(changes)}
+        return parse(Memory, self.api.post("subject-memory/correct/", json=correction))
+
+    def forget(self, *memory_ids: str, subject: str, reason: str = "") -> None:
+        """Delete some of a subject's entries for good, all or none."""
+        self.api.post("subject-memory/forget/", json={"subject": subject, "ids": memory_ids, "reason": reason})
+
+    def erase(self, subject: str, *, reason: str) -> Receipt:
+        """Delete all that the project holds of a subject, their runs included."""
+        return parse(Receipt, self.api.post("subject-memory/erase/", json={"subject": subject, "reason": reason}))
 
     def hand_over(self, thread: str, *, subject: str | None = None, run_id: str | None = None) -> Handover:
         """Fetch a thread's goals, decisions, commitments, constraints and notes, for the agent that takes it over."""
@@ -238,13 +267,13 @@ class Client:
         return Handover(**_entries(reply, "goals", "decisions", "commitments", "constraints", "notes"))
 
     def experience(
-        self, task: str, *, subject: str | None = None, run_id: str | None = None, **options: Any
+        self, /, task: str, *, subject: str | None = None, run_id: str | None = None, **options: Any
     ) -> Experience:
         """What the live memory architecture recalls for a task. `options` are `thread` and `has_tools`."""
         ask = {"task": task, "subject": subject, "trajectory": run_id, **options}
         return parse(Experience, self.api.post("experience/recall/", json=without_none(ask)))
 
-    def learn(self, task: str, *, scope: str, run_id: str | None = None, **fields: Any) -> list[KeptNote]:
+    def learn(self, /, task: str, *, scope: str, run_id: str | None = None, **fields: Any) -> list[KeptNote]:
         """Have the live memory architecture keep a finished task.
 
         `fields` are `success`, `answer`, `expected`, `feedback`, `calls`, `subject` and `thread`.
@@ -256,9 +285,13 @@ class Client:
         """Report a memory entry as "stale", "wrong_scope" or "unreliable"."""
         self.api.post(f"memories/{quote(memory_id, safe='')}/feedback/", json={"kind": kind})
 
-    def describe_subject(self, subject: str, *, aliases: Sequence[str] = (), opted_out: bool | None = None) -> None:
-        """Add email addresses and phone numbers by which a subject can be found, or pass on their choice to opt out."""
-        self.api.post("subjects/", json={"subject": subject, "aliases": aliases, "opted_out": opted_out})
+    def describe_subject(
+        self, subject: str, *, aliases: Sequence[str] = (), opted_out: bool | None = None, time_zone: str | None = None
+    ) -> None:
+        """Pass on a subject's email addresses and phone numbers, their time zone, or their choice to opt out."""
+        self.api.post(
+            "subjects/", json={"subject": subject, "aliases": aliases, "opted_out": opted_out, "time_zone": time_zone}
+        )
 
     def extract(self, run_id: str, *, subject: str | None = None, endpoint: str | None = None) -> None:
         """Have a model read a reported run for things to remember. It works in the background."""
@@ -278,7 +311,7 @@ class Client:
         """List a skill's versions, newest first."""
         return [parse(Version, version) for version in self.api.get_all(f"{skill_path(name)}/versions/")]
 
-    def submit(self, name: str, archive: bytes, *, note: str = "", proposed: bool = False, **origin: Any) -> Version:
+    def submit(self, /, name: str, archive: bytes, *, note: str = "", proposed: bool = False, **origin: Any) -> Version:
         """Make a draft of a zip, a tar.gz or a lone SKILL.md. Set `proposed` if a model wrote it.
 
         `origin` is its git `branch` and, from a ci account, its commits' `authors`.
@@ -291,7 +324,7 @@ class Client:
         """Suggest a guardrail for a person to adopt, with the ids of runs that support it. Returns its id."""
         return str(self.api.post("suggestions/", json={"files": dict(files), "reason": reason, "runs": runs})["id"])
 
-    def import_repository(self, archive: bytes, *, note: str = "", **choices: Any) -> list[Imported]:
+    def import_repository(self, /, archive: bytes, *, note: str = "", **choices: Any) -> list[Imported]:
         """Make drafts of the instructions, rules, subagents and skills in a zip or tar.gz.
 
         `choices` are `preview`, and for parts whose names clash `rename` (new names by source), `skip` and `update`.
@@ -362,7 +395,7 @@ class Client:
 
     # Campaigns
 
-    def plan_campaign(self, name: str, method: str, **settings: Any) -> Campaign:
+    def plan_campaign(self, /, name: str, method: str, **settings: Any) -> Campaign:
         """Plan a campaign without starting it. `settings` are `solver`, `proposer`, `rounds`, `token_budget` etc."""
         plan = without_none({"skill": name, "method": method, **settings})
         return parse(Campaign, self.api.post("campaigns/", json=plan))
@@ -373,8 +406,9 @@ class Client:
         return parse(Campaign, self.api.post(f"{path}{quote(action, safe='')}/") if action else self.api.get(path))
 
 
-def _as_json(value: object) -> object:
-    return value.astimezone().isoformat() if isinstance(value, datetime) else value
+def _as_json(fields: Mapping[str, Any]) -> dict[str, Any]:
+    zoned = {name: value.astimezone() if isinstance(value, datetime) else value for name, value in fields.items()}
+    return {name: value.isoformat() if isinstance(value, date) else value for name, value in zoned.items()}
 
 
 def _entries(reply: Mapping[str, Any], *sections: str) -> dict[str, tuple[Memory, ...]]:

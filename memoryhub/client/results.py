@@ -174,9 +174,16 @@ class Memory:
     unconfirmed: bool
     occurred_at: str
     score: float | None = None
+    relevance: float | None = None
+    """From 0 to 1, and alike in every reply. None if it was not reranked."""
+    outdated: bool = False
+    """A later entry seems to replace it."""
+    status: str = "active"
+    tags: list[str] = field(default_factory=list, hash=False)
+    metadata: dict[str, Any] = field(default_factory=dict, hash=False)
 
     def __str__(self) -> str:
-        notes = [self.type, self.occurred_at[:10], self.unconfirmed and "unconfirmed"]
+        notes = [self.type, self.occurred_at[:10], self.unconfirmed and "unconfirmed", self.outdated and "outdated"]
         notes += [f"when: {self.conditions}"] if self.conditions else []
         return " ".join(f"{self.content} ({', '.join(str(note) for note in notes if note)})".split())
 
@@ -188,6 +195,8 @@ class Recalled:
     memories: tuple[Memory, ...]
     left_out: int
     """How many more did not fit the budget."""
+    lacking: tuple[str, ...] = ()
+    """What the server's models would have added, had they been there."""
 
     def __iter__(self) -> Iterator[Memory]:
         return iter((*self.constraints, *self.core, *self.memories))
@@ -199,6 +208,15 @@ class Recalled:
     def text(self) -> str:
         """The recalled entries as a bulleted list, for a prompt."""
         return "\n".join(f"- {memory}" for memory in self)
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """The proof of an erasure, with how many rows of each kind went."""
+
+    id: str
+    created_at: str
+    counts: dict[str, int] = field(hash=False)
 
 
 @dataclass(frozen=True)

@@ -93,6 +93,16 @@ class MemoryFilter(_OfProject):
     scope = django_filters.ChoiceFilter(
         label="Scope", choices=[*Scope.choices, ("shared", "Project or team")], empty_label="Any", method="by_scope"
     )
+    tag = django_filters.CharFilter(label="Tag", method="by_tag")
+    metadata = django_filters.CharFilter(label="Metadata (name=value)", method="by_metadata")
+
+    def by_tag(self, memories: QuerySet, _name: str, tag: str) -> QuerySet:
+        return memories.filter(tags__contains=[tag])
+
+    def by_metadata(self, memories: QuerySet, _name: str, text: str) -> QuerySet:
+        name, has_value, value = map(str.strip, text.partition("="))
+        stored = Func("metadata", Value(name), function="jsonb_extract_path_text", output_field=TextField())
+        return memories.filter(Exact(stored, value)) if has_value else memories.filter(metadata__has_key=name)
 
     def search(self, memories: QuerySet, _name: str, text: str) -> QuerySet:
         fields = ("content", "conditions", "key", "thread")

@@ -1,149 +1,157 @@
-"""Turn texts into vectors, with the installation's one embedder. Nothing here touches the database."""
+"""Turn texts into vectors, and have the reader judge pairs of them. Nothing here touches the database."""
 
 import json
 import logging
-import threading
 import time
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from concurrent.futures import Future
+from contextlib import suppress
 from functools import cache
-from pathlib import Path
+from http import HTTPStatus
+from typing import Any
 
 import httpx2
 import numpy as np
 from django.conf import settings
 
-from memoryhub.llm import minilm
-from memoryhub.llm.transport import Transport, Unreachable
+from memoryhub.llm.builtin import ENGLISH_EMBEDDER, MULTILINGUAL_EMBEDDER, READER
+from memoryhub.llm.transport import Response, Transport, Unreachable
 
 # Only the start of a long text is embedded. Keywords find the rest.
 LONGEST_TEXT = 2_000
 TIMEOUT_SECONDS = 10
-# How long after loading began a caller still waits for the built-in model.
-LOADING_SECONDS = 8
-# After a failure, so that an embedder that is down does not slow every request.
+# After a failure, so that a model that is down does not slow every request.
 REST_SECONDS = 30
 # Room for over 10,000 dimensions, as indented JSON.
 _BYTES_A_VECTOR = 512 * 1024
+OFF = "Embeddings are off."
+_NOT_READY = {
+    b'"model_not_ready"': "is still being downloaded or loaded",
+    b'"model_failed"': "could not be downloaded or loaded. See the server's log",
+}
+# What the multilingual embedder gives two texts that have nothing in common.
+UNRELATED_COSINE = 0.55
 
 logger = logging.getLogger(__name__)
 
 
 class Unavailable(Exception):
-    """The embedder can give no vectors for now. The message is fit for any caller to read."""
+    """A model can give no result for now. The message is fit for any caller to read."""
 
 
-class Embedder(ABC):
-    name: str
+class _Served:
+    """A model on a server, which is left alone for a while after it has failed."""
 
-    def __init__(self) -> None:
+    called: str
+
+    def __init__(self, base_url: str, name: str, api_key: str = "") -> None:
+        self.name, self._transport = name, Transport(base_url, api_key)
         self._failure, self._rest_until = "", 0.0
+
+    def _post(self, route: str, inputs: Sequence[Any], **more: str) -> Response:
+        if time.monotonic() < self._rest_until:
+            raise Unavailable(self._failure)
+        request, most_bytes = {"model": self.name, "input": inputs, **more}, len(inputs) * _BYTES_A_VECTOR
+        try:
+            response = self._transport.post(route, request, seconds=TIMEOUT_SECONDS, most_bytes=most_bytes)
+        except (TimeoutError, Unreachable) as error:
+            raise self._give_up("could not be reached, or did not answer in time") from error
+        # The built-in models' server says these at once, so there is no need to rest.
+        for code, state in _NOT_READY.items():
+            if response.status == HTTPStatus.SERVICE_UNAVAILABLE and code in response.body:
+                raise Unavailable(f"The {self.called} {state}.")
+        return response
+
+    def _rows(self, response: Response, field: str, count: int) -> np.ndarray:
+        if not httpx2.codes.is_success(response.status):
+            raise self._give_up(f"answered {response.status}")
+        with suppress(KeyError, TypeError, ValueError):
+            items = sorted(json.loads(response.body)["data"], key=lambda item: dict(item).get("index", 0))
+            rows = np.array([item[field] for item in items], dtype=np.float32)
+            if rows.ndim == 2 and len(rows) == count and np.isfinite(rows).all() and rows.any(1).all():
+                return rows
+        raise self._give_up("did not reply with a vector for each text")
+
+    def _give_up(self, what: str) -> Unavailable:
+        self._failure, self._rest_until = f"The {self.called} {what}.", time.monotonic() + REST_SECONDS
+        logger.warning(self._failure)
+        return Unavailable(self._failure)
+
+
+class Embedder(_Served):
+    """An embedder on any server that answers `POST {base_url}/embeddings` as OpenAI does."""
+
+    called = "embedder"
 
     def embed(self, texts: Sequence[str]) -> np.ndarray:
         """Turn texts into vectors: one row of length 1 for each. Raises `Unavailable`."""
-        if time.monotonic() < self._rest_until:
-            raise Unavailable(self._failure)
         vectors = self._embed([text[:LONGEST_TEXT] for text in texts])
         return np.asarray(vectors / np.linalg.norm(vectors, axis=1, keepdims=True), dtype=np.float32)
 
     def reads(self, text: str) -> bool:
         """Whether the embedder knows this text's language, so that its vector would mean something."""
-        return True
-
-    @abstractmethod
-    def _embed(self, texts: list[str]) -> np.ndarray: ...
-
-    def _give_up(self, failure: str) -> Unavailable:
-        logger.warning(failure)
-        self._failure, self._rest_until = failure, time.monotonic() + REST_SECONDS
-        return Unavailable(failure)
-
-
-class BuiltIn(Embedder):
-    name = minilm.REPOSITORY
-
-    def __init__(self, folder: Path | None = None) -> None:
-        super().__init__()
-        self._folder, self._lock = folder, threading.Lock()
-        self._loading: Future[minilm.Model] | None = None
-        self._wait_until: float | None = None
-
-    def reads(self, text: str) -> bool:
-        # It knows English. To it, any two Chinese sentences are much alike.
+        if self.name != ENGLISH_EMBEDDER:
+            return True
+        # To that one, any two Chinese sentences are much alike.
         letters = [character for character in text[:LONGEST_TEXT] if character.isalpha()]
         return 4 * sum(map(str.isascii, letters)) > 3 * len(letters)
 
-    def _embed(self, texts: list[str]) -> np.ndarray:
-        with self._lock:
-            if (loading := self._loading) is None:
-                loading = self._loading = Future()
-                threading.Thread(target=self._load, args=[loading], name="load-embedder", daemon=True).start()
-            # Set once, so that nobody waits for a second try at a download that hangs.
-            wait_until = self._wait_until = self._wait_until or time.monotonic() + LOADING_SECONDS
-        try:
-            model = loading.result(timeout=max(0, wait_until - time.monotonic()))
-        except TimeoutError:
-            raise Unavailable("The built-in embedder is still being downloaded or loaded.") from None
-        return model(texts)
-
-    def _load(self, loading: Future[minilm.Model]) -> None:
-        try:
-            loading.set_result(minilm.load(self._folder))
-        except Exception as error:  # The hub's transports and ONNX Runtime each have errors of their own.
-            logger.warning("Loading %s failed: %r", self.name, error)
-            failure = self._give_up("The built-in embedder could not be downloaded or loaded. See the server's log.")
-            self._loading = None
-            loading.set_exception(failure)
-
-
-class Remote(Embedder):
-    """An embedder on any server that answers `POST {base_url}/embeddings` as OpenAI does."""
-
-    def __init__(self, base_url: str, model: str, api_key: str) -> None:
-        super().__init__()
-        self.name, self._transport = model, Transport(base_url, api_key)
+    def likeness(self, cosines: np.ndarray) -> np.ndarray:
+        """Cosines on a scale where unrelated texts are near 0."""
+        unrelated = UNRELATED_COSINE if self.name == MULTILINGUAL_EMBEDDER else 0
+        return (cosines - unrelated) / (1 - unrelated)
 
     def _embed(self, texts: list[str]) -> np.ndarray:
-        request = {"model": self.name, "input": texts, "encoding_format": "float"}
-        try:
-            response = self._transport.post(
-                "embeddings", request, seconds=TIMEOUT_SECONDS, most_bytes=len(texts) * _BYTES_A_VECTOR
-            )
-        except (TimeoutError, Unreachable) as error:
-            raise self._give_up("The embedder could not be reached, or did not answer in time.") from error
+        response = self._post("embeddings", texts, encoding_format="float")
         if response.status in (400, 413, 422):
             # Servers differ in how many texts they take, and how long. One text must not block the rest.
             if half := len(texts) // 2:
                 return np.vstack([self._embed(texts[:half]), self._embed(texts[half:])])
             if len(texts[0]) > LONGEST_TEXT // 10:
                 return self._embed([texts[0][: len(texts[0]) // 2]])
-        if not httpx2.codes.is_success(response.status):
-            raise self._give_up(f"The embedder answered {response.status}.")
-        try:
-            return _vectors_in(response.body, len(texts))
-        except (KeyError, TypeError, ValueError) as error:
-            raise self._give_up("The embedder's reply did not hold a vector for each text.") from error
+        return self._rows(response, "embedding", len(texts))
 
 
-def _vectors_in(reply: bytes, count: int) -> np.ndarray:
-    items = sorted(json.loads(reply)["data"], key=lambda item: dict(item).get("index", 0))
-    vectors = np.array([item["embedding"] for item in items], dtype=np.float32)
-    if vectors.ndim != 2 or len(vectors) != count or not (np.isfinite(vectors).all() and vectors.any(1).all()):
-        raise ValueError
-    return vectors
+class Reader(_Served):
+    """The built-in model that reads two short texts together. Its methods raise `Unavailable`."""
+
+    called = "reader"
+
+    def answers(self, query: str, texts: Sequence[str]) -> list[float]:
+        """For each text, the chance that it answers the query."""
+        return self._chances([(query, text) for text in texts], 0)
+
+    def replaces(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
+        """For each earlier and later statement, the chance that the later makes the earlier untrue."""
+        return self._chances(pairs, 1)
+
+    def _chances(self, pairs: Sequence[tuple[str, str]], column: int) -> list[float]:
+        if not pairs:
+            return []
+        logits = self._rows(self._post("pairs", pairs), "logits", len(pairs))[:, column]
+        return [round(chance, 4) for chance in (1 / (1 + np.exp(-logits))).tolist()]
 
 
-def embedder() -> Embedder | None:
-    """The embedder that the settings name, or None when embeddings are off."""
-    return _embedder(settings.EMBEDDER, settings.EMBEDDER_MODEL, settings.EMBEDDER_KEY, settings.EMBEDDER_SOURCE)
+def embedder(built_in: str = ENGLISH_EMBEDDER) -> Embedder | None:
+    """The embedder that the settings name, or None when embeddings are off.
 
-
-@cache
-def _embedder(choice: str, model: str, api_key: str, folder: str) -> Embedder | None:
-    match choice:
+    Of the built-in ones, clusters and `similar` checks use the English one, whose cosines their thresholds are for.
+    """
+    match settings.EMBEDDER:
         case "off":
             return None
         case "built-in":
-            return BuiltIn(Path(folder) if folder else None)
-    return Remote(choice, model, api_key)
+            return _embedder(settings.BUILTIN_MODEL_URL, built_in)
+    return _embedder(settings.EMBEDDER, settings.EMBEDDER_MODEL, settings.EMBEDDER_KEY)
+
+
+def memory_embedder() -> Embedder | None:
+    return embedder(MULTILINGUAL_EMBEDDER)
+
+
+def reader() -> Reader | None:
+    """The reader, or None when embeddings are off."""
+    return None if settings.EMBEDDER == "off" else _reader(settings.BUILTIN_MODEL_URL, READER)
+
+
+# One of each a process, with its connections and its rest.
+_embedder, _reader = cache(Embedder), cache(Reader)

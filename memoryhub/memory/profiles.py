@@ -7,7 +7,18 @@ from uuid import UUID
 
 from django.db.models import Case, Q, QuerySet, TextChoices, Value, When
 
-from memoryhub.memory.models import SHARED, Memory, Revision, Scope, Status, Subject, Type, having
+from memoryhub.memory.models import (
+    SHARED,
+    Memory,
+    MemoryConflict,
+    Resolution,
+    Revision,
+    Scope,
+    Status,
+    Subject,
+    Type,
+    having,
+)
 from memoryhub.runs.models import Run
 
 
@@ -37,9 +48,16 @@ class Fact:
     # The run that it came from, while that is stored.
     run_id: UUID | None
     replaced: list[Memory]
+    # What a model found that it replaces or outdates. A person can undo each.
+    guesses: list[MemoryConflict]
+    is_outdated: bool
     # Its last revision that had other words, and the one that changed them.
     earlier: Revision | None
     rewording: Revision | None
+
+    @property
+    def replaced_for_certain(self) -> list[Memory]:
+        return [old for old in self.replaced if all(old != guess.older for guess in self.guesses)]
 
 
 def entries_of(subject: Subject) -> QuerySet[Memory]:
@@ -66,12 +84,18 @@ def facts_of(entries: Iterable[Memory]) -> list[Fact]:
     older = list(Memory.objects.filter(lapsed, subject=entries[0].subject_id).select_related("subject"))
     runs = Run.objects.filter(project=entries[0].project_id, id_hash__in=[memory.run_hash for memory in entries])
     run_ids = dict(runs.values_list("id_hash", "id"))
+    stands = Q(resolution=Resolution.REPLACE, older__state=Status.SUPERSEDED)
+    stands |= Q(having(Status.ACTIVE, "older__"), having(Status.ACTIVE, "newer__"), resolution="", outdates=True)
+    theirs = MemoryConflict.objects.filter(stands, Q(newer__in=entries) | Q(older__in=entries))
+    guesses = list(theirs.exclude(reason="").select_related("older__subject", "newer__subject"))
     return [
         Fact(
             memory,
             Section(memory.section),  # type: ignore[attr-defined]
             run_ids.get(memory.run_hash),
             [old for old in older if old.state_reason == reasons[memory] or old.id == memory.replaces_id],
+            [guess for guess in guesses if guess.newer == memory],
+            any(guess.older == memory for guess in guesses),
             *_last_rewording(memory),
         )
         for memory in entries

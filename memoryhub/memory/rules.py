@@ -5,10 +5,12 @@ from typing import Any
 from uuid import UUID
 
 from django.db import transaction
+from django.utils import timezone
 
 from memoryhub.accounts.access import Actor
 from memoryhub.accounts.projects import change_settings, setting_names
 from memoryhub.audit import chain
+from memoryhub.llm.endpoints import chosen_endpoint
 from memoryhub.memory.models import Rules
 
 SETTINGS = setting_names(Rules)
@@ -22,6 +24,12 @@ def rules_of(project_id: UUID) -> Rules:
 @transaction.atomic
 def change_rules(values: Mapping[str, Any], *, actor: Actor) -> Rules:
     rules, changes = change_settings(Rules, values, actor=actor)
+    for name in ("update_endpoint", "extraction_endpoint"):
+        if name in changes and getattr(rules, name):
+            chosen_endpoint(actor.project, getattr(rules, name))
+    if "extraction_endpoint" in changes:
+        rules.extracting_since = timezone.now()
+        rules.save(update_fields=["extracting_since"])
     if changes:
         chain.record(actor, "memory.rules", rules, details=changes)
     return rules

@@ -5,13 +5,20 @@ from celery import shared_task
 
 from memoryhub.db.jobs import endpoints_of, queue_model_work, send_on_commit
 from memoryhub.memory.models import Extraction
-from memoryhub.memory.recall import indexing, visibility
+from memoryhub.memory.recall import indexing, updating, visibility
 from memoryhub.memory.writing import extraction
 
 
 @shared_task
 def embed_missing() -> None:
     queue_model_work(indexing.embed_missing, job="embedding", endpoints="embedder")
+
+
+@shared_task
+def compare_new() -> None:
+    """Compare new entries with their nearest ones, which they may replace."""
+    for project in updating.projects_waiting():
+        queue_model_work(partial(updating.compare_waiting, project), job=("comparing", project), endpoints=project)
 
 
 @shared_task
@@ -30,6 +37,7 @@ def extract(extraction_id: str) -> None:
 
 @shared_task
 def sweep_extractions() -> None:
+    extraction.start_on_new_runs()
     for extraction_id in extraction.waiting():
         enqueue(extraction_id)
 

@@ -24,8 +24,8 @@ from memoryhub.evolution.playground import forget_exchanges
 from memoryhub.lib import ledger
 from memoryhub.lib.errors import Invalid, NotFound
 from memoryhub.memory.curation.deleting import strike_from_runs
+from memoryhub.memory.locks import lock_scopes
 from memoryhub.memory.writing.remembering import moment_hash
-from memoryhub.memory.writing.scopes import lock_scopes
 from memoryhub.privacy.models import Erasure
 from memoryhub.privacy.remarks import erase_notes_on, erase_remarks
 from memoryhub.privacy.subject_data import Request, SubjectData
@@ -85,6 +85,7 @@ def _erase(request: Request, actor: Actor, reason: str, receipt_id: UUID | None)
     receipt.trail = {
         "subject_hash": data.hash,
         "found": found,
+        "unchecked": request.is_unchecked,
         "struck": sorted({*struck, *request.struck}),
         "spare": sorted(map(str, request.spare)),
         "tombstones": sorted(_leave_tombstones(data)),

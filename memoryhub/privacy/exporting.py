@@ -17,7 +17,7 @@ from memoryhub.runs.browsing import readable_by
 from memoryhub.runs.formats.annotations import ANNOTATIONS
 
 FORMATS = ("json", "md")
-_ENTRY = ("id", "status", "scope", "thread", "key", *REVISED, "occurred_at")
+_ENTRY = ("id", "status", "scope", "thread", "key", *REVISED, "occurred_at", "metadata", "tags")
 
 
 @transaction.atomic
@@ -45,7 +45,7 @@ def _document(subject: Subject, memories: list[Memory], actor: Actor) -> dict[st
         for memory in memories
     ]
     document = {"format": 1, "subject": subject.external_id, "exported_at": timezone.now()}
-    document |= {"opted_out": subject.opted_out, "memories": entries}
+    document |= {"opted_out": subject.opted_out, "time_zone": subject.time_zone, "memories": entries}
     if actor.can(Right.READ_CASES):
         # Runs hold prompts and tool results, so a person decides what of them to pass on.
         runs = subject.project.runs.filter(readable_by(actor), subject_hash=subject.hash).defer("parts")
@@ -67,4 +67,6 @@ def _provenance(memory: Memory) -> str:
     facts = [f"{memory.type} from the {memory.source}", f"{memory.occurred_at:%Y-%m-%d}"]
     facts += [f"holds when: {as_plain_text(memory.conditions)}"] if memory.conditions else []
     facts += [f"until {memory.expires_at:%Y-%m-%d %H:%M} UTC"] if memory.expires_at else []
+    facts += [f"tags: {as_plain_text(', '.join(memory.tags))}"] if memory.tags else []
+    facts += [as_plain_text(json.dumps(memory.metadata, ensure_ascii=False))] if memory.metadata else []
     return "; ".join(facts)

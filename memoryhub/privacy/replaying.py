@@ -34,7 +34,13 @@ class Listed:
         try:
             found, spare = ([UUID(each) for each in row[name]] for name in ("found", "spare"))
             struck = [str(each) for each in row.get("struck", ())]
-            request = Request(subject_hash=str(row["subject_hash"]), found=found, spare=spare, struck=struck)
+            request = Request(
+                subject_hash=str(row["subject_hash"]),
+                found=found,
+                spare=spare,
+                struck=struck,
+                is_unchecked=bool(row.get("unchecked")),
+            )
             at, tombstones = datetime.fromisoformat(row["at"]), [str(each) for each in row["tombstones"]]
             return cls(UUID(row["id"]), UUID(row["project"]), at, request, tombstones, bool(row["opted_out"]))
         except (KeyError, TypeError, ValueError, AttributeError):

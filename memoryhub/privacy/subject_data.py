@@ -55,6 +55,8 @@ class Request:
     found: Collection[UUID] = ()
     # Likewise, the keys of the remarks and the hashes of the audit entries whose text was erased.
     struck: Collection[str] = ()
+    # Nobody saw a preview, so text is searched only for a distinctive id of someone whom the project knows.
+    is_unchecked: bool = False
 
     def hash_in(self, project: Project) -> str:
         return self.subject_hash or subject_hash(project.id, self.subject)
@@ -73,13 +75,14 @@ class SubjectData:
         self._reader = Reader(actor)
         self.hash = request.hash_in(self.project)
         self.subject: Subject | None = self.project.subjects.filter(hash=self.hash).first()
-        self.name = request.subject or self._stored_name()
+        self.name = self._stored_name() if request.is_unchecked else request.subject or self._stored_name()
         self._search = [text.strip() for text in request.search]
         aliases = Alias.objects.filter(subject=self.subject).values_list("hash", flat=True)
         contacts = filter(None, map(as_contact, [*self._search, self.name]))
         self._contacts = {*aliases, *(contact_hash(self.project.id, contact) for contact in contacts)}
         # An id such as "alice" or "guest" can stand in text that is about someone else.
         self._sure_names = [*self._search, *filter(is_distinctive, [self.name])]
+        self._names = self._sure_names if request.is_unchecked else [self.name, *self._search]
         self._spare, self._found, self._struck = request.spare, Q(id__in=request.found), request.struck
 
     @cached_property
@@ -108,7 +111,9 @@ class SubjectData:
     def memories(self) -> QuerySet[Memory]:
         """Their entries, and those with no subject that came from their runs or name them."""
         unowned = self.project.memories.filter(subject=None)
-        named = self._naming(unowned, "content", "conditions", "key", "thread", "revisions__content")
+        named = self._naming(
+            unowned, "content", "conditions", "key", "thread", "metadata", "tags", "revisions__content"
+        )
         derived = Q(subject=None) & (Q(run_hash__in=self.run_hashes) | Q(id__in=named)) | self._found
         return self.project.memories.filter(derived | Q(subject=self.subject) if self.subject else derived)
 
@@ -174,7 +179,7 @@ class SubjectData:
             self.project.memories.exclude(id__in=self.memories),
             self.project.runs.exclude(id__in=self.runs),
         )
-        names = Names(self.project, self.hash, [self.name, *self._search], self._contacts)
+        names = Names(self.project, self.hash, self._names, self._contacts)
         return Identifiers(
             names, self.memories, self.runs, OthersData(memories, runs), Redacted(self.project, self.runs)
         )

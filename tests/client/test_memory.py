@@ -1,9 +1,14 @@
-from datetime import datetime, timedelta, timezone
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from datetime import date, datetime, timedelta, timezone
 
 import pytest
 
-from memoryhub.client import APIError
+from memoryhub.accounts.models import Scope
+from memoryhub.client import APIError, AsyncClient, Client
 from memoryhub.memory.models import Extraction, Memory
+from tests.client.conftest import token_of
 from tests.memory.writes import said
 from tests.support.model import Raw
 
@@ -58,3 +63,23 @@ def test_remembering_what_was_recalled_stores_nothing_new(connect):
     hub.remember_all([said(hub.recall("tea", subject="ann").text + "\nHas a cat")])
 
     assert (results, Memory.objects.count(), Memory.objects.first().content) == ({"declined"}, 4, "Has a cat")
+
+
+def test_an_app_awaits_the_same_calls_to_correct_forget_and_erase(team, relay):
+    token = token_of(team.agent, Scope.SUBJECTS)
+
+    async def app():
+        async with AsyncClient(relay.url, token, "default") as hub:
+            await hub.remember_all([said(f"Order {number}", tags=["shop"]) for number in range(120)])
+            first, second, *rest = await hub.memories("ann")
+            corrected = await hub.correct(first.id, subject="ann", content="Likes tea")
+            await hub.forget(second.id, subject="ann")
+            found = await hub.recall("tea", subject="ann", as_of=date(2999, 1, 1), tags=["shop"])
+            return len(rest), corrected, found, await hub.erase("ann", reason="Asked")
+
+    with ThreadPoolExecutor(1) as pool:
+        others, corrected, found, receipt = pool.submit(asyncio.run, app()).result()
+
+    assert (others, [each.id for each in found], receipt.counts["memories"]) == (118, [corrected.id], 119)
+    assert str(replace(corrected, outdated=True)).endswith(", outdated)")
+    assert {name for name in vars(Client) if name[0] != "_"} <= vars(AsyncClient).keys()

@@ -1,10 +1,8 @@
-import threading
-
 import numpy as np
 import pytest
 
-from memoryhub.llm import embeddings, minilm
-from memoryhub.llm.embeddings import BuiltIn, Unavailable, embedder
+from memoryhub.llm import embeddings
+from memoryhub.llm.embeddings import Unavailable, embedder
 from tests.support.embedder import by_topic, vectors
 from tests.support.model import Raw
 
@@ -55,27 +53,17 @@ def test_a_text_that_is_too_long_for_the_endpoint_is_shortened(embedding_server)
     assert embedder().embed(["tea", "cat " * 900]).tolist() == [[0, 1, 0, 0], [1, 0, 0, 0]]
 
 
-def test_nobody_waits_for_a_slow_download(monkeypatch):
-    arrived = threading.Event()
-    monkeypatch.setattr(embeddings, "LOADING_SECONDS", 0)
-    monkeypatch.setattr(minilm, "load", lambda folder: arrived.wait() and (lambda texts: np.ones((len(texts), 4))))
-    model = BuiltIn()
-    with pytest.raises(Unavailable, match="still being downloaded"):
-        model.embed(["cat"])
-
-    arrived.set()
-    model._loading.result()
-    assert model.embed(["cat"]).tolist() == [[0.5] * 4]
-
-
-@pytest.mark.model
-def test_a_folder_without_the_model_is_reported(tmp_path, monkeypatch):
-    monkeypatch.setattr(embeddings, "LOADING_SECONDS", 600)
-    with pytest.raises(Unavailable, match="could not be downloaded or loaded"):
-        BuiltIn(tmp_path).embed(["cat"])
-
-
 @pytest.mark.model
 def test_the_built_in_model_puts_paraphrases_together(builtin_embedder):
     asked, near, far = builtin_embedder.embed(["Do I own a pet?", "My kitten is called Miso.", "The invoice is late."])
     assert asked @ near > asked @ far + 0.2
+    assert builtin_embedder.embed(["Do I own a pet?"])[0] @ asked > 0.999
+
+
+def test_a_built_in_model_that_is_not_ready_is_asked_again_at_once(embedding_server):
+    embedding_server.script = lambda call: Raw(503, body=b'{"error": {"code": "model_not_ready"}}')
+    with pytest.raises(Unavailable, match="still being downloaded"):
+        embedder().embed(["cat"])
+
+    embedding_server.script = by_topic
+    assert embedder().embed(["cat"]).tolist() == [[1, 0, 0, 0]]

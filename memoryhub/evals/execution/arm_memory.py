@@ -144,7 +144,7 @@ class _Vectors:
             asked, *stored = (self._known[text] for text in texts)
             return np.einsum("ij,j->i", np.array(stored), asked), Embeddings("used")
 
-        return compare_with(task, measure)
+        return compare_with(measure)
 
     def _embed(self, texts: list[str], model: Embedder) -> None:
         _renew_lease(self._experiment)

@@ -1,3 +1,6 @@
-"""A small language model behind an OpenAI-compatible endpoint, so that evaluations run without a key."""
+"""Small models behind an OpenAI-compatible endpoint, so that evaluations and memory work without a key."""
 
 MODEL_NAME = "SmolLM2-360M-Instruct"
+ENGLISH_EMBEDDER = "all-MiniLM-L6-v2"
+MULTILINGUAL_EMBEDDER = "granite-embedding-107m-multilingual"
+READER = "mmarco-mMiniLMv2-L12-H384-v1"

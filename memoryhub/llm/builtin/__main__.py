@@ -6,13 +6,13 @@ import os
 import signal
 
 from memoryhub.llm.builtin import MODEL_NAME
-from memoryhub.llm.builtin.preparation import Preparation
 from memoryhub.llm.builtin.server import Server
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(
-        prog="python -m memoryhub.llm.builtin", description=f"Serve {MODEL_NAME} with OpenAI's chat API."
+        prog="python -m memoryhub.llm.builtin",
+        description=f"Serve {MODEL_NAME} with OpenAI's chat API, and the models that memory uses.",
     )
     parser.add_argument("--port", type=int, required=True, help="0 picks a free one")
     parser.add_argument("--host", default="127.0.0.1", help="the server has no authentication")
@@ -21,7 +21,7 @@ def main() -> None:
     # Threads that spin while they wait for each other crawl once anything else wants a core.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     try:
-        server = Server((options.host, options.port), Preparation())
+        server = Server((options.host, options.port))
     except (OSError, OverflowError) as error:
         parser.exit(1, f"Cannot listen on {options.host}:{options.port} ({error}). Choose another port.\n")
     # There is nothing to save, and an orderly exit aborts when it meets a reply in progress.

@@ -32,7 +32,7 @@ class Engine:
         self._tokenizer = Tokenizer.from_file(str(folder / TOKENIZER))
         # Otherwise `<|im_end|>` in a message would end its turn, and a case could speak as the system.
         self._tokenizer.encode_special_tokens = True
-        self._generator = Generator(str(folder), compute_type="int8", intra_threads=_threads())
+        self._generator = Generator(str(folder), compute_type="int8", intra_threads=threads())
         self._cached: set[tuple[str, ...]] = set()
         self._turn = threading.Lock()
 
@@ -89,7 +89,7 @@ class Engine:
         self._cached.add(key)
 
 
-def _threads() -> int:
+def threads() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     asked = os.environ.get("MEMORYHUB_MODEL_THREADS", "")
     return max(1, int(asked)) if asked.isdecimal() else min(cores, MAX_THREADS)

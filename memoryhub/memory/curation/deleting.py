@@ -15,9 +15,10 @@ from memoryhub.audit import chain
 from memoryhub.audit.models import Note
 from memoryhub.lib.text.phrases import Phrases, spellings
 from memoryhub.memory.curation.editing import require_control
+from memoryhub.memory.locks import lock_entries
 from memoryhub.memory.models import Memory, MemoryConflict, Recall, Revision, Status
 from memoryhub.memory.recall.recalling import index_line
-from memoryhub.memory.writing.scopes import cancel_replacements, lock_entries
+from memoryhub.memory.writing.scopes import cancel_replacements
 from memoryhub.runs.mentions import Mentions
 from memoryhub.runs.models import Run
 from memoryhub.runs.rules import redactor_for, rules_of

@@ -11,12 +11,13 @@ from memoryhub.accounts.access import Actor, Right
 from memoryhub.audit import chain
 from memoryhub.db.records import validate
 from memoryhub.lib.errors import Conflict, Forbidden, Invalid, NotFound
+from memoryhub.memory.locks import lock_entries
 from memoryhub.memory.models import STANDING, Flag, Memory, Source, Status, Type, having
 from memoryhub.memory.writing import revisions
 from memoryhub.memory.writing.drafts import clean_conditions, clean_content
 from memoryhub.memory.writing.remembering import INJECTION, is_injection
 from memoryhub.memory.writing.revisions import REVISED
-from memoryhub.memory.writing.scopes import PLACING, Scopes, cancel_replacements, digest_of, lock_entries
+from memoryhub.memory.writing.scopes import PLACING, Scopes, cancel_replacements, digest_of
 
 EDITABLE = ("content", "conditions", "about", "confidence", "core", "expires_at")
 _CLEANERS = {"content": clean_content, "conditions": clean_conditions}
@@ -61,12 +62,15 @@ def _rewrite(memory: Memory, changes: Mapping[str, Any], actor: Actor, reason: s
         return memory
     if "content" in changed:
         _close_flags([memory])
+        # A model's guess was about the old words. The new ones are compared afresh.
+        for conflicts in (memory.conflicts_as_newer, memory.conflicts_as_older):
+            conflicts.filter(resolution="").exclude(reason="").delete()
         if actor.subject_id:
             # The words are theirs now: no longer an agent's promise, or what a person confirmed.
             memory.source, memory.confidence, memory.confirmed_at = Source.USER, 1, None
             memory.type = memory.type if memory.type == Type.CONSTRAINT else Type.ASSERTION
     if memory.status in STANDING:
-        _refuse_a_twin(memory)
+        refuse_a_twin(memory)
     is_reworded = bool({"content", "conditions"}.intersection(changed))
     if memory.state == Status.ACTIVE and is_reworded and is_injection(memory) and not actor.can(Right.DECIDE_MEMORY):
         memory.state, memory.state_reason = Status.PENDING, INJECTION
@@ -94,7 +98,7 @@ def confirm(memories: Sequence[Memory], *, actor: Actor, reason: str = "") -> li
             raise Conflict(f"The {memory} has expired. Edit its expiry first.")
         memory.confirmed_at = timezone.now()
         if before[memory.id] != Status.ACTIVE:
-            _refuse_a_twin(memory)
+            refuse_a_twin(memory)
             scopes.admit(memory, by_a_person=True)
         memory.save(update_fields=["confirmed_at", *PLACING])
     scopes.save()
@@ -125,7 +129,7 @@ def _is_confirmed(memory: Memory) -> bool:
     return memory.status == Status.ACTIVE and memory.confirmed_at is not None
 
 
-def _refuse_a_twin(memory: Memory) -> None:
+def refuse_a_twin(memory: Memory) -> None:
     twins = Memory.objects.filter(having(Status.ACTIVE), digest=digest_of(memory)).exclude(id=memory.id)
     if twin := twins.first():
         raise Conflict(f"The {twin} says the same already. Keep one of the two.")

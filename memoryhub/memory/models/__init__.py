@@ -1,4 +1,5 @@
 from memoryhub.memory.models.entries import (
+    ONCE_HELD,
     SHARED,
     STANDING,
     About,
@@ -13,5 +14,6 @@ from memoryhub.memory.models.entries import (
     Subject,
     Type,
     having,
+    zone_of,
 )
 from memoryhub.memory.models.upkeep import Complaint, Extraction, Flag, MemoryConflict, Progress, Recall, Resolution

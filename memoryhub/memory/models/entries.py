@@ -1,7 +1,10 @@
 """What is remembered, of whom, and the index that recall searches."""
 
 import uuid
+from datetime import datetime
+from zoneinfo import ZoneInfo
 
+from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from django.db.models import Q
 from django.utils import timezone
@@ -18,6 +21,8 @@ class Subject(Record):
     external_id = models.TextField()
     hash = models.CharField(max_length=64)
     opted_out = models.BooleanField(default=False)
+    # Where their days begin, if not where the project's do.
+    time_zone = models.CharField(max_length=64, blank=True, default="")
     # The one link with which they can see their own entries. Only its hash is stored.
     link_digest = models.CharField(max_length=64, blank=True, db_index=True)
     link_expires_at = models.DateTimeField(null=True)
@@ -33,6 +38,10 @@ class Subject(Record):
     @property
     def has_link(self) -> bool:
         return self.link_expires_at is not None and self.link_expires_at > timezone.now()
+
+
+def zone_of(subject: Subject | None, project: Project) -> ZoneInfo:
+    return ZoneInfo(subject.time_zone) if subject and subject.time_zone else project.zone
 
 
 class Alias(models.Model):
@@ -95,6 +104,8 @@ class Status(models.TextChoices):
 
 # An entry that has one of these is in use, or may come to be. The others have lapsed.
 STANDING = (Status.PENDING, Status.ACTIVE)
+# An entry that is stored with one of these was true at some time. Nobody has accepted that of the others.
+ONCE_HELD = (Status.ACTIVE, Status.ARCHIVED, Status.SUPERSEDED)
 
 
 def having(status: str, through: str = "") -> Q:
@@ -133,7 +144,13 @@ class Memory(Record):
     # Of its scope, key, conditions and content, folded. Two entries with one digest state the same fact.
     digest = models.CharField(max_length=64, db_index=True)
 
+    # The writer's own labels, to filter by.
+    metadata = models.JSONField(default=dict, blank=True)
+    tags = ArrayField(models.TextField(), default=list, blank=True)
+
     occurred_at = models.DateTimeField()
+    # When it was last said again, if it has no key. Whoever moves back home repeats their old address.
+    repeated_at = models.DateTimeField(null=True)
     # The run and the step that it came from. A hash, since the run may arrive later or be deleted sooner.
     run_hash = models.CharField(max_length=64, blank=True)
     step = models.PositiveIntegerField(null=True)
@@ -141,6 +158,8 @@ class Memory(Record):
     # Never `expired`: that is read from the clock, so that it holds from the very instant.
     state = models.CharField(max_length=16, choices=Status)
     state_reason = models.TextField(blank=True)
+    # The date of the entry that superseded it. It means nothing in any other state.
+    superseded_at = models.DateTimeField(null=True)
     # The entry that its writer said it takes the place of, or that it will on its date. It is not recalled before.
     replaces = models.ForeignKey("self", null=True, on_delete=models.SET_NULL, related_name="+")
     confirmed_at = models.DateTimeField(null=True)
@@ -197,6 +216,18 @@ class Memory(Record):
         """Whether nobody but the agent vouches for it."""
         return (self.type == Type.BELIEF or self.source == Source.AGENT) and self.confirmed_at is None
 
+    @property
+    def said_at(self) -> datetime:
+        return self.repeated_at or self.occurred_at
+
+    def outranks(self, other: "Memory") -> bool:
+        """Whether the user said this, and only the agent the other."""
+        return self.source == Source.USER and not self.is_inferred and other.is_inferred
+
+    def give_way_to(self, successor: "Memory") -> None:
+        self.state, self.state_reason = Status.SUPERSEDED, successor.reason_for_replaced
+        self.superseded_at = successor.said_at
+
 
 class Revision(Record):
     """What an entry said, from this moment until its next revision."""
@@ -234,6 +265,22 @@ class Rules(Record):
         validators=between(1, 3650),
         help_text="The age at which an entry has lost half of the rank that recency can give it.",
     )
+    update_endpoint = models.CharField(
+        "compare entries with",
+        max_length=100,
+        blank=True,
+        default="",
+        help_text="It is sent each new entry and its nearest ones, and says which the new one replaces.",
+    )
+    extraction_endpoint = models.CharField(
+        "extract from each new run with",
+        max_length=100,
+        blank=True,
+        default="",
+        help_text="It is sent the user's turns and their related entries.",
+    )
+    # Runs that were received before this are not extracted unasked.
+    extracting_since = models.DateTimeField(null=True, editable=False)
 
     class Meta:
         verbose_name_plural = "rules"
@@ -257,6 +304,11 @@ class Passage(models.Model):
     # A signed byte for each dimension, and the name of the model that made them.
     vector = models.BinaryField(default=bytes)
     embedder = models.TextField(blank=True, db_index=True)
+    # It has yet to be compared with its nearest entries, of which it may replace one.
+    is_new = models.BooleanField(default=False)
+
+    class Meta:
+        indexes = [models.Index(fields=["id"], condition=Q(is_new=True), name="memory_to_compare")]
 
     def __str__(self) -> str:
         return f"passage {self.id}"

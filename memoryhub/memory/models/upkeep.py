@@ -47,6 +47,10 @@ class MemoryConflict(Record):
     newer = models.ForeignKey(Memory, on_delete=models.CASCADE, related_name="conflicts_as_newer")
     older = models.ForeignKey(Memory, on_delete=models.CASCADE, related_name="conflicts_as_older")
     resolution = models.CharField(max_length=16, choices=Resolution, blank=True)
+    # Set if a model found it. These are our own words, and never the model's or an entry's.
+    reason = models.TextField(blank=True, default="")
+    # Until it is resolved, recall marks the older entry as outdated, and puts it after the newer.
+    outdates = models.BooleanField(default=False)
 
     class Meta:
         ordering = ["created_at", "id"]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, Literal
 from uuid import UUID
 
@@ -10,15 +11,14 @@ import psycopg
 from django.conf import settings
 from django.db import connection
 from django.db.models import Q, QuerySet
-from django.utils import timezone
 
-from memoryhub.llm.embeddings import Embedder, Unavailable, embedder
+from memoryhub.llm.embeddings import OFF, Embedder, Unavailable, memory_embedder
 from memoryhub.memory.models import Memory, Type
 from memoryhub.memory.recall import indexing
 from memoryhub.memory.recall.ranking import Candidate, Ranking, rank
 
 # How long a recall spends on entries that have no vector yet, as after an import.
-CATCH_UP_SECONDS = 10
+CATCH_UP_SECONDS = 3
 
 # Always returned, whatever the query.
 STANDING = Q(core=True) | Q(type=Type.CONSTRAINT)
@@ -34,7 +34,11 @@ class Embeddings:
     """Whether meaning was compared as well as keywords, and if not, why."""
 
     state: Literal["used", "partial", "skipped", "off", "unavailable"]
-    detail: str = ""
+    cause: str = ""
+
+    @property
+    def detail(self) -> str:
+        return f"{self.cause} Only keywords were matched." if self.state in ("off", "unavailable") else self.cause
 
 
 @dataclass(frozen=True)
@@ -43,7 +47,7 @@ class Matches:
     ranking: Ranking = field(default_factory=Ranking)
 
 
-def match(query: str, entries: QuerySet[Memory], *, half_life_days: int, limit: int) -> Matches:
+def match(query: str, entries: QuerySet[Memory], *, now: datetime, half_life_days: int, limit: int) -> Matches:
     """Rank entries against a query by keywords and meaning, leaving out core entries and constraints.
 
     The scan is exact: an approximate index would miss entries, since it can filter only after it has searched.
@@ -57,10 +61,28 @@ def match(query: str, entries: QuerySet[Memory], *, half_life_days: int, limit: 
         np.full(len(rows), np.nan) if similarities is None else similarities,
         floor=settings.EMBEDDER_FLOOR,
         half_life_days=half_life_days,
-        now=timezone.now(),
+        now=now,
         limit=limit,
     )
     return Matches(embeddings, ranking)
+
+
+def likeness_to(memory: Memory, others: QuerySet[Memory]) -> dict[UUID, float]:
+    """How like an entry each of the others is in meaning. Raises `Unavailable`."""
+    columns = ("id", "passage__embedder", "passage__vector")
+    if not (rows := _read(others.filter(passage__isnull=False).values_list(*columns))):
+        return {}
+    if (model := memory_embedder()) is None:
+        raise Unavailable(OFF)
+    rows.append((memory.id, memory.passage.embedder, bytes(memory.passage.vector)))
+    vectors = {entry: vector for entry, name, vector in rows if name == model.name}
+    vectors |= indexing.embed([row[0] for row in rows if row[0] not in vectors], model, seconds=CATCH_UP_SECONDS)
+    if len(vectors) < len(rows):
+        raise Unavailable("Some entries have no vector yet.")
+    own = np.frombuffer(vectors.pop(memory.id), np.int8).astype(np.float32)
+    vectors = {entry: vector for entry, vector in vectors.items() if len(vector) == len(own)}
+    likeness = model.likeness(indexing.similarities(own / np.linalg.norm(own), vectors.values()))
+    return dict(zip(vectors, likeness.tolist(), strict=True))
 
 
 def _read(rows: QuerySet) -> list[tuple[Any, ...]]:
@@ -71,7 +93,7 @@ def _read(rows: QuerySet) -> list[tuple[Any, ...]]:
 
 
 def compare(query: str, stored: dict[UUID, tuple[str, bytes]]) -> tuple[np.ndarray | None, Embeddings]:
-    """A query's cosine with each entry, or None, and how embedding went. `stored` has (embedder, vector)."""
+    """A query's likeness to each entry, or None, and how embedding went. `stored` has (embedder, vector)."""
 
     def measure(model: Embedder) -> tuple[np.ndarray | None, Embeddings]:
         if not stored:
@@ -81,24 +103,23 @@ def compare(query: str, stored: dict[UUID, tuple[str, bytes]]) -> tuple[np.ndarr
             id_: vector for id_, (name, vector) in stored.items() if name == model.name and len(vector) == len(asked)
         }
         if missing := [id_ for id_ in stored if id_ not in vectors]:
-            vectors |= indexing.embed(missing, model, seconds=CATCH_UP_SECONDS)
+            vectors |= indexing.embed(missing, model, seconds=CATCH_UP_SECONDS, lapsed_too=True)
         similarities = indexing.similarities(asked, (vectors.get(id_, b"") for id_ in stored))
         if lacking := len(stored) - len(vectors):
             return similarities, Embeddings("partial", f"{lacking:,} of {len(stored):,} entries have no vector yet.")
         return similarities, Embeddings("used")
 
-    return compare_with(query, measure)
+    return compare_with(measure)
 
 
 def compare_with(
-    query: str, measure: Callable[[Embedder], tuple[np.ndarray | None, Embeddings]]
+    measure: Callable[[Embedder], tuple[np.ndarray | None, Embeddings]],
 ) -> tuple[np.ndarray | None, Embeddings]:
-    """Call `measure` with the installation's embedder, or say why only keywords can be matched."""
-    if (model := embedder()) is None:
-        return None, Embeddings("off", "Embeddings are off, so only keywords were matched.")
-    if not model.reads(query):
-        return None, Embeddings("skipped", "The embedder knows only English, so only keywords were matched.")
+    """Have `measure` take cosines with memory's embedder, and scale them. Or say why only keywords can be matched."""
+    if (model := memory_embedder()) is None:
+        return None, Embeddings("off", OFF)
     try:
-        return measure(model)
+        cosines, embeddings = measure(model)
     except Unavailable as failure:
-        return None, Embeddings("unavailable", f"{failure} Only keywords were matched.")
+        return None, Embeddings("unavailable", str(failure))
+    return None if cosines is None else model.likeness(cosines), embeddings

@@ -5,7 +5,7 @@ from bisect import bisect
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, tzinfo
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 from uuid import UUID
@@ -63,6 +63,8 @@ class Why:
     similarity: float | None
     parts: dict[str, float]
     factors: dict[str, float]
+    # From 0 to 1, of the query and this entry alone. None if the reader did not read it.
+    relevance: float | None = None
 
     @property
     def score(self) -> float:
@@ -75,6 +77,8 @@ class Ranking:
     matches: list[Candidate] = field(default_factory=list)
     # Of the first `limit` of them.
     reasons: dict[UUID, Why] = field(default_factory=dict)
+    # If there are fewer, the entries that came nearest in meaning make up the number. One may answer in other words.
+    near: dict[Candidate, Why] = field(default_factory=dict)
 
 
 def rank(
@@ -90,6 +94,7 @@ def rank(
     """Order the candidates that match a query, best first, and explain the first `limit` scores.
 
     Candidates come in the order in which they were written. A similarity is NaN where there is no vector.
+    The query's dates are read in the time zone of `now`.
     """
     if not candidates:
         return Ranking()
@@ -102,7 +107,7 @@ def rank(
     parts["neighbours"], parts["thread"] = _context(candidates, own * is_match)
     parts["speaker"] = SPEAKER * _is_named(candidates, wanted)
     period = period_in(query, today=now.date())
-    parts["date"] = DATE * _in_period(candidates, period)
+    parts["date"] = DATE * _in_period(candidates, period, now.tzinfo)
     parts["time"] = TELLS_WHEN * np.array([each.tells_when for each in candidates]) * asks_when(query)
     is_match |= parts["neighbours"] > 0
     # “What happened in May?” asks for all of May. “Is it warm today?” does not ask for all of today.
@@ -116,16 +121,22 @@ def rank(
     # Backwards, so that the later of two equals comes first.
     kept = np.flatnonzero((relevance > NOISE * relevance.max()) | has_every_term)[::-1]
     order = kept[np.argsort(-scores[kept], kind="stable")].tolist()
-    reasons = {
-        candidates[index].id: Why(
+    nearest = np.argsort(-np.nan_to_num(similarities), kind="stable")[: limit if len(order) < limit else 0].tolist()
+    near = [index for index in nearest if similarities[index] > 0 and index not in order][: limit - len(order)]
+
+    def why(index: int) -> Why:
+        return Why(
             terms=[term for term in wanted if term in counts.get(index, ())],
             similarity=None if np.isnan(similarities[index]) else round(float(similarities[index]), 4),
             parts={name: value for name, values in parts.items() if (value := round(float(values[index]), 4))},
             factors={name: value for name, values in factors.items() if (value := round(float(values[index]), 4)) < 1},
         )
-        for index in order[:limit]
-    }
-    return Ranking([candidates[index] for index in order], reasons)
+
+    return Ranking(
+        matches=[candidates[index] for index in order],
+        reasons={candidates[index].id: why(index) for index in order[:limit]},
+        near={candidates[index]: why(index) for index in near},
+    )
 
 
 def keywords(wanted: Sequence[str], candidates: Sequence[str]) -> tuple[dict[int, dict[str, int]], np.ndarray]:
@@ -197,11 +208,11 @@ def _is_named(candidates: Sequence[Candidate], wanted: Sequence[str]) -> np.ndar
     return np.array([each.speaker in named for each in candidates])
 
 
-def _in_period(candidates: Sequence[Candidate], period: Period | None) -> np.ndarray:
+def _in_period(candidates: Sequence[Candidate], period: Period | None, zone: tzinfo | None) -> np.ndarray:
     """1 within the period that the query names, and fading over the days after it."""
     if period is None:
         return np.zeros(len(candidates))
-    late = np.array([period.days_after(each.occurred_at.date()) for each in candidates])
+    late = np.array([period.days_after(each.occurred_at.astimezone(zone).date()) for each in candidates])
     return np.asarray((late >= 0) * (1 - late / (DAYS_TO_TELL + 1)).clip(0))
 
 

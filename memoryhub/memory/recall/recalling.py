@@ -1,9 +1,9 @@
 """What an agent should know before it answers: constraints, core entries, then matches, within a budget."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import date, datetime
 from functools import partial
 from typing import Any
 from uuid import UUID
@@ -13,9 +13,11 @@ from django.db.models import Q
 
 from memoryhub.accounts.access import Actor
 from memoryhub.lib.text.terms import estimate_tokens
+from memoryhub.llm.embeddings import Unavailable
 from memoryhub.memory.models import Memory, Type
+from memoryhub.memory.recall import reranking, updating
 from memoryhub.memory.recall.matching import STANDING, Embeddings, Matches, match
-from memoryhub.memory.recall.ranking import Candidate, Why
+from memoryhub.memory.recall.ranking import Ranking, Why
 from memoryhub.memory.recall.visibility import Visibility
 from memoryhub.memory.rules import rules_of
 
@@ -23,6 +25,7 @@ DEFAULT_LIMIT = 10
 DEFAULT_BUDGET = 8_000
 INDEX_CHARACTERS = 80
 SUMMARY_KEYS = 20
+FIRST_DAY, LAST_DAY = date(1900, 1, 1), date(2999, 12, 31)
 
 
 class Level(models.TextChoices):
@@ -46,6 +49,12 @@ class Ask:
     budget: int = DEFAULT_BUDGET
     level: str = Level.DETAIL
     run: str = ""
+    as_of: date | None = None
+    # With one, every match is given a relevance, however long that takes.
+    min_relevance: float | None = None
+    # A match has all of these.
+    tags: Sequence[str] = ()
+    metadata: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -91,6 +100,9 @@ class Recalled:
     memories: list[Match] = field(default_factory=list)
     left_out: list[LeftOut] = field(default_factory=list)
     tokens: int = 0
+    outdated: set[UUID] = field(default_factory=set)
+    # What a model would have added, had it been there.
+    lacking: list[str] = field(default_factory=list)
 
     def spend(self, budget: int, memory: Memory, text: str, section: str) -> bool:
         """Count an entry against the budget, or list it as left out, and return whether it fits.
@@ -110,15 +122,23 @@ def recall(ask: Ask, *, actor: Actor, preview: bool = False) -> Recalled:
 
     It may call the embedder, so call it outside any transaction.
     """
-    visibility = Visibility.of(actor, subject=ask.subject, thread=ask.thread, preview=preview)
+    visibility = Visibility.of(actor, subject=ask.subject, thread=ask.thread, preview=preview, as_of=ask.as_of)
     matches = _matches(ask, visibility)
-    reasons = matches.ranking.reasons
-    chosen = [] if ask.level == Level.SUMMARY else list(dict.fromkeys(ask.ids or reasons))
-    recalled = Recalled(_summary(matches.ranking.matches), matches.embeddings)
+    has_compared, uncompared = updating.catch_up(visibility.entries(), matches.ranking.reasons)
+    if has_compared:
+        matches = _matches(ask, visibility)
+    reasons, unread = _reranked(ask, matches.ranking, visibility)
+    summary = _summary(matches.ranking, reasons)
+    successors = updating.successors(visibility.entries().filter(_labelled(ask)))
+    reasons = reranking.latest_first(reasons, successors)
+    chosen = [] if ask.level == Level.SUMMARY else list(dict.fromkeys(ask.ids or list(reasons)[: ask.limit]))
+    recalled = Recalled(
+        summary, matches.embeddings, outdated=set(successors), lacking=[*filter(None, [uncompared, unread])]
+    )
     fits = partial(recalled.spend, ask.budget)
     with visibility.handing_out(ask.run) as given:
         # Through the filter again: an entry may have been revoked, or have expired, while the model ran.
-        entries = sorted(visibility.entries().filter(STANDING | Q(id__in=chosen)), key=_precedence)
+        entries = sorted(visibility.entries().filter(STANDING | Q(_labelled(ask), id__in=chosen)), key=_precedence)
         constraints = [each for each in entries if each.type == Type.CONSTRAINT]
         core = [each for each in entries if each.core and each.type != Type.CONSTRAINT]
         others = {each.id: each for each in entries if not each.core and each.type != Type.CONSTRAINT}
@@ -136,7 +156,20 @@ def _matches(ask: Ask, visibility: Visibility) -> Matches:
     if ask.ids or not ask.query.strip():
         return Matches(Embeddings("skipped", "No query was matched."))
     half_life_days = rules_of(visibility.actor.project_id).half_life_days
-    return match(ask.query, visibility.entries(), half_life_days=half_life_days, limit=ask.limit)
+    entries, limit = visibility.entries().filter(_labelled(ask)), max(ask.limit, reranking.MOST_READ)
+    return match(ask.query, entries, now=visibility.moment, half_life_days=half_life_days, limit=limit)
+
+
+def _labelled(ask: Ask) -> Q:
+    labels = {"tags__contains": list(ask.tags), "metadata__contains": dict(ask.metadata)}
+    return Q(**{lookup: wanted for lookup, wanted in labels.items() if wanted})
+
+
+def _reranked(ask: Ask, ranking: Ranking, visibility: Visibility) -> tuple[reranking.Reasons, str]:
+    try:
+        return reranking.rerank(ask.query, ranking, visibility.entries(), least=ask.min_relevance), ""
+    except Unavailable as failure:
+        return ranking.reasons, f"Matches have no relevance, and none was dropped for it. {failure}"
 
 
 def _precedence(memory: Memory) -> tuple[int, float, UUID]:
@@ -149,7 +182,10 @@ def index_line(text: str) -> str:
     return text if len(text) <= INDEX_CHARACTERS else f"{text[: INDEX_CHARACTERS - 1]}…"
 
 
-def _summary(matches: Sequence[Candidate]) -> Summary:
+def _summary(ranking: Ranking, kept: Collection[UUID]) -> Summary:
+    # Matches past the best few were not read, and count unless none of those was kept.
+    unread = ranking.matches[len(ranking.reasons) :] if kept else []
+    matches = [*(each for each in (*ranking.matches, *ranking.near) if each.id in kept), *unread]
     return Summary(
         matches=len(matches),
         types=dict(Counter(each.type for each in matches)),

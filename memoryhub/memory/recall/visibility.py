@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import date, datetime, time, timedelta
+from zoneinfo import ZoneInfo
 
 from django.db import transaction
 from django.db.models import F, Q, QuerySet
@@ -12,7 +13,7 @@ from django.utils import timezone
 from memoryhub.accounts.access import Actor, Right
 from memoryhub.accounts.subjects import Erased, lock_against_erasure
 from memoryhub.memory import browsing
-from memoryhub.memory.models import SHARED, Memory, Recall, Scope, Status, Subject, having
+from memoryhub.memory.models import ONCE_HELD, SHARED, Memory, Recall, Scope, Status, Subject, having, zone_of
 from memoryhub.runs.storing import id_hash
 
 LOG_KEPT_FOR = timedelta(days=180)
@@ -29,15 +30,25 @@ class Visibility:
     thread: str
     # An admin is looking at what an agent would get. That is audited, and is no use of the entries.
     is_preview: bool
+    # The day at whose end the entries held, if not now.
+    as_of: date | None = None
 
     @classmethod
-    def of(cls, actor: Actor, *, subject: str, thread: str, preview: bool) -> "Visibility":
+    def of(cls, actor: Actor, *, subject: str, thread: str, preview: bool, as_of: date | None = None) -> "Visibility":
         """Check that the actor may recall, or preview, and look the subject up. A preview is audited."""
         actor.require(Right.READ_MEMORY if preview else Right.RECALL)
         found = browsing.find_subject(actor.project_id, subject) if subject else None
         if found and preview:
             browsing.note_look(found, actor=actor)
-        return cls(actor, found, thread, preview)
+        return cls(actor, found, thread, preview, as_of)
+
+    @property
+    def zone(self) -> ZoneInfo:
+        return zone_of(self.subject, self.actor.project)
+
+    @property
+    def moment(self) -> datetime:
+        return datetime.combine(self.as_of, time.max, self.zone) if self.as_of else timezone.now().astimezone(self.zone)
 
     def entries(self) -> QuerySet[Memory]:
         """The visible entries that are facts, not notes of task experience."""
@@ -57,6 +68,11 @@ class Visibility:
         if self.subject and not self.subject.opted_out:
             # A subject is of one project. Naming it too would have the planner walk all of its entries.
             within |= Q(subject=self.subject) & (Q(scope=Scope.USER) | task)
+        if self.as_of:
+            # An entry's date moves on when its key is given the same value again.
+            had_begun = Q(occurred_at__lte=self.moment) | Q(created_at__lte=self.moment, replaces=None)
+            had_ended = Q(expires_at__lte=self.moment) | Q(state=Status.SUPERSEDED, superseded_at__lte=self.moment)
+            return Memory.objects.filter(within, had_begun, ~had_ended, state__in=ONCE_HELD).order_by()
         is_due = Q(replaces=None) | Q(occurred_at__lte=timezone.now()) | Q(occurred_at__lte=F("created_at"))
         return Memory.objects.filter(within, having(Status.ACTIVE), is_due).order_by()
 

@@ -1,6 +1,7 @@
 """What someone asks to have remembered: read, checked, and rid of secrets."""
 
-from dataclasses import dataclass
+import json
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, TypeVar
 from uuid import UUID
@@ -11,12 +12,14 @@ from memoryhub.harness.architecture import Form
 from memoryhub.harness.folding import fold
 from memoryhub.lib import limits
 from memoryhub.lib.errors import Invalid, TooLarge
+from memoryhub.lib.files.decoding import require_storable
 from memoryhub.lib.redaction.redactor import without_secrets
 from memoryhub.memory.models import About, Scope, Source, Type
 from memoryhub.runs.formats import fields
 
 NAME_CHARACTERS = 200
 CONDITIONS_CHARACTERS = 1000
+MOST_TAGS = 50
 BELIEF_CONFIDENCE = 0.7
 
 Choice = TypeVar("Choice", bound=TextChoices)
@@ -43,6 +46,8 @@ class Draft:
     run: str = ""
     step: int | None = None
     replaces: UUID | None = None
+    metadata: dict[str, Any] = field(default_factory=dict)
+    tags: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,6 +87,8 @@ def parse_draft(raw: object) -> Draft:
         run=_name(raw.get("trajectory"), "trajectory"),
         step=fields.count(raw.get("step"), "step"),
         replaces=_entry_id(raw.get("replaces")),
+        metadata=clean_metadata(raw.get("metadata")),
+        tags=clean_tags(raw.get("tags")),
     )
     require_place(scope, draft.subject, draft.thread)
     return draft
@@ -114,6 +121,42 @@ def clean_content(value: object) -> str:
 def clean_conditions(value: object) -> str:
     """The text that says when an entry holds, stripped and with secrets redacted. Refused if it is too long."""
     return without_secrets(_name(value, "conditions", most=CONDITIONS_CHARACTERS).strip())
+
+
+def clean_metadata(value: object) -> dict[str, Any]:
+    """An object, or its JSON as a table's cell holds it, with secrets redacted."""
+    metadata = _from_cell(value, "{") or {}
+    if not isinstance(metadata, dict):
+        raise Invalid("`metadata` must be an object.")
+    require_storable(metadata)
+    if len(json.dumps(metadata, ensure_ascii=False).encode()) > limits.MEMORY_BYTES:
+        raise TooLarge(f"`metadata` can hold {limits.MEMORY_BYTES // 1024} KiB at most.")
+    return dict(_redacted(metadata))
+
+
+def clean_tags(value: object) -> list[str]:
+    """A list of texts, or as a table's cell holds them, each once and with secrets redacted."""
+    tags = _from_cell(value, "[") or []
+    tags = tags.split(",") if isinstance(tags, str) else tags
+    if not isinstance(tags, list) or len(tags) > MOST_TAGS:
+        raise Invalid(f"`tags` must be a list of {MOST_TAGS} texts at most.")
+    return list(dict.fromkeys(filter(None, (without_secrets(_name(tag, "tags").strip()) for tag in tags))))
+
+
+def _from_cell(value: object, opening: str) -> object:
+    try:
+        return json.loads(value) if isinstance(value, str) and value.lstrip().startswith(opening) else value
+    except (ValueError, RecursionError):
+        raise Invalid("`metadata` or `tags` holds broken JSON.") from None
+
+
+def _redacted(value: Any, name: str = "") -> Any:
+    if isinstance(value, dict):
+        return {without_secrets(key): _redacted(item, key) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_redacted(item, name) for item in value]
+    # With its name, since that is all that shows a password to be one.
+    return without_secrets(f"{name}: {value}").removeprefix(f"{name}: ") if isinstance(value, str) else value
 
 
 def _type_for(source: Source, *, claimed: Type) -> Type:

@@ -15,7 +15,7 @@ from memoryhub.lib.files.tables import read_table
 from memoryhub.lib.files.workbooks import is_workbook
 from memoryhub.lib.text.dates import DATE, is_day_first
 from memoryhub.memory.models import Scope, Source, Status, Type
-from memoryhub.memory.writing.drafts import FIELDS, Draft, parse_draft
+from memoryhub.memory.writing.drafts import FIELDS, Draft, clean_metadata, parse_draft
 from memoryhub.memory.writing.remembering import remember
 from memoryhub.runs.formats.documents import documents
 from memoryhub.runs.formats.fields import count_if_any, moment
@@ -27,6 +27,7 @@ _NAMES = {name: name for name in FIELDS if name != "replaces"} | {
     **dict.fromkeys(("run_id", "thread_id", "session_id"), "thread"),
     **dict.fromkeys(("created_at", "updated_at", "timestamp", "date"), "occurred_at"),
     **dict.fromkeys(("expiration_date", "expires", "expiry"), "expires_at"),
+    "categories": "tags",
 }
 # Another store's own bookkeeping, which is no loss.
 _UNWANTED = ("id", "hash", "score", "status")
@@ -71,7 +72,9 @@ def read_drafts(data: bytes, defaults: Mapping[str, str]) -> tuple[list[Draft], 
                 raise Invalid("An entry must be an object with `content`.")
             require_storable(record)
             given = {_spelling(name): value for name, value in record.items() if value not in (None, "", [], {})}
-            unread |= dict.fromkeys(name for name in given if name not in _NAMES and name not in _UNWANTED)
+            unread |= dict.fromkeys(
+                name for name in given if name not in _NAMES and name not in _UNWANTED and "memory" not in given
+            )
             if str(given.get("status")).strip().lower() in {*Status.values} - {Status.ACTIVE}:
                 lapsed += 1
             else:
@@ -105,6 +108,8 @@ def _in_our_words(given: dict[str, Any], defaults: Mapping[str, str]) -> dict[st
         # mem0 keeps what a model made of a conversation, and has ids where we have scopes.
         scope = Scope.USER if "subject" in entry else Scope.TASK if "thread" in entry else Scope.PROJECT
         entry = {"type": Type.BELIEF, "source": Source.AGENT, "scope": scope, **entry}
+        own = {name: value for name, value in given.items() if _NAMES.get(name) in (None, *_TIMES)}
+        entry["metadata"] = clean_metadata(entry.get("metadata")) | ({"mem0": own} if own else {})
         if DATE.fullmatch(last_day := str(given.get("expiration_date")).strip()):
             entry["expires_at"] = f"{last_day} 23:59:59.999999"
     return entry

@@ -19,11 +19,13 @@ from memoryhub.accounts.subjects import Erased, lock_against_erasure, subject_ha
 from memoryhub.audit import chain
 from memoryhub.lib.errors import Invalid
 from memoryhub.lib.text.prompt_injection import looks_like_injection
-from memoryhub.memory.models import SHARED, STANDING, Memory, Source, Status, Subject, Type, having
+from memoryhub.memory.locks import lock_scopes
+from memoryhub.memory.models import SHARED, STANDING, Memory, Passage, Source, Status, Subject, Type, having
+from memoryhub.memory.recall.indexing import can_change
 from memoryhub.memory.rules import rules_of
 from memoryhub.memory.writing import revisions
-from memoryhub.memory.writing.drafts import Draft, NoteDraft
-from memoryhub.memory.writing.scopes import Scopes, digest_of, lock_scopes, place_of
+from memoryhub.memory.writing.drafts import Draft, NoteDraft, clean_metadata, clean_tags
+from memoryhub.memory.writing.scopes import Scopes, digest_of, place_of
 from memoryhub.memory.writing.subjects import ensure_subjects
 from memoryhub.runs.storing import id_hash
 
@@ -50,7 +52,8 @@ _FROM_BEFORE = "It dates from before the subject was erased."
 _RECALLED = "It is what a recall returned."
 # A line of the text that the client makes of a recall, for a prompt.
 _RECALLED_LINE = re.compile(
-    rf"(?m)^- .+? \((?:{'|'.join(Type.values)}), \d{{4}}-\d\d-\d\d(?:, unconfirmed)?(?:\)|, when: .*)$\n?"
+    rf"(?m)^- .+? \((?:{'|'.join(Type.values)}), \d{{4}}-\d\d-\d\d"
+    r"(?:, unconfirmed)?(?:, outdated)?(?:\)|, when: .*)$\n?"
 )
 # Past this many, a write has one audit entry for all its subjects. Every rollback waits while entries are appended.
 MOST_AUDITED = 100
@@ -78,7 +81,8 @@ def remember(drafts: Sequence[Draft], *, actor: Actor, from_file: bool = False, 
     """Store drafts in order, all or none.
 
     An undated draft is of this moment, unless it is `from_file`: then it may be of any age, so it undoes neither an
-    erasure nor a supersession. `run_hash` names the run of drafts that name none.
+    erasure nor a supersession, and is not guessed to replace anything.
+    `run_hash` names the run of drafts that name none.
     """
     if not actor.is_system:
         actor.require(Right.REMEMBER)
@@ -96,6 +100,8 @@ def remember(drafts: Sequence[Draft], *, actor: Actor, from_file: bool = False, 
         for memory, date, refusal in zip(memories, dates, refusals, strict=True)
     ]
     batch.save()
+    if undated := [memory for memory, date in zip(memories, dates, strict=True) if date is None]:
+        Passage.objects.filter(memory__in=undated).update(is_new=False)
     _audit(written, archived=_archive_excess(written, actor.project_id), actor=actor)
     return written
 
@@ -129,6 +135,7 @@ class _Batch:
             if replaced is None or place_of(replaced) != place_of(memory):
                 raise Invalid("`replaces` must name an entry of the same subject and scope.")
         if twin := self._repeated(memory, date):
+            self._note_repeat(twin, memory, date)
             return Written("revised" if self._strengthen(twin, memory) else "duplicate", twin)
         self._settle(memory)
         self.new[memory.id] = memory
@@ -162,6 +169,20 @@ class _Batch:
             if goes_on or twin.status == Status.REVOKED or (twin.expires_at and twin.expires_at == memory.expires_at):
                 return twin
         return None
+
+    def _note_repeat(self, twin: Memory, echo: Memory, date: datetime | None) -> None:
+        """Keep the labels that an echo adds. A fact said again is the latest word, so it is compared again."""
+        if twin.status not in STANDING or why_held(echo, self.actor):
+            return
+        labels = {"metadata": echo.metadata | twin.metadata, "tags": list(dict.fromkeys(twin.tags + echo.tags))}
+        if labels != {"metadata": twin.metadata, "tags": twin.tags}:
+            twin.metadata, twin.tags = clean_metadata(labels["metadata"]), clean_tags(labels["tags"])
+            Memory.objects.filter(id=twin.id).update(**labels)
+        is_later = date and date > twin.said_at and not echo.is_ahead
+        if is_later and not twin.key and not echo.is_inferred and can_change(twin):
+            twin.repeated_at = date
+            Memory.objects.filter(id=twin.id).update(repeated_at=date)
+            Passage.objects.filter(memory=twin.id).update(is_new=True)
 
     def _strengthen(self, twin: Memory, echo: Memory) -> bool:
         """An echo changes nothing, unless it is better evidence than the entry had, or its own source adds to it."""
@@ -224,7 +245,10 @@ def _unsaved(draft: Draft, actor: Actor, now: datetime, run_hash: str) -> Memory
         run_hash=id_hash(actor.project, draft.run) if draft.run else run_hash,
         replaces_id=draft.replaces,
         form=draft.form if isinstance(draft, NoteDraft) else "",
-        **{name: getattr(draft, name) for name in (*revisions.REVISED, "scope", "thread", "key", "step")},
+        **{
+            name: getattr(draft, name)
+            for name in (*revisions.REVISED, "scope", "thread", "key", "step", "metadata", "tags")
+        },
     )
 
 

@@ -1,4 +1,4 @@
-"""Lock the entries that share a scope, and settle what a new entry does to its neighbours there.
+"""Settle what a new entry does to its neighbours in its scope.
 
 A scope is one subject's entries, one task's, or those that a project or team shares. Duplicates, supersession and
 conflicts are looked for in one scope, and never across two.
@@ -17,32 +17,9 @@ from django.utils import timezone
 from rapidfuzz import process
 from rapidfuzz.distance import Indel
 
-from memoryhub.accounts.subjects import NOBODY, lock_against_erasure
 from memoryhub.harness.folding import fold
 from memoryhub.lib.digests import sha256_of
-from memoryhub.lib.errors import NotFound
-from memoryhub.memory.models import SHARED, Memory, MemoryConflict, Rules, Scope, Source, Status, Subject, Type, having
-
-
-def lock_scopes(project_id: UUID, memories: Iterable[Memory]) -> None:
-    """Lock the entries' scopes, by the subject's row or else the project's rules. Lock against erasure first."""
-    owners = {None if memory.is_shared else memory.subject_id for memory in memories}
-    subjects = Subject.objects.filter(id__in=[*filter(None, owners)]).order_by("hash")
-    list(subjects.select_for_update(no_key=True).values("id"))
-    if None in owners:
-        Rules.objects.select_for_update().get_or_create(project_id=project_id)
-
-
-def lock_entries(project_id: UUID, memories: Iterable[Memory]) -> list[Memory]:
-    """Lock the entries' scopes, and return the entries as they stand then."""
-    ids = {memory.id: memory for memory in memories}
-    lock_against_erasure(project_id, of={each.subject.hash if each.subject else NOBODY for each in ids.values()})
-    lock_scopes(project_id, ids.values())
-    current = Memory.objects.filter(project=project_id).select_related("subject").in_bulk(ids)
-    if len(current) < len(ids):
-        raise NotFound("That entry was deleted meanwhile.")
-    return [current[entry] for entry in ids]
-
+from memoryhub.memory.models import SHARED, Memory, MemoryConflict, Scope, Status, Type, having
 
 # The share of words, in order, that makes two entries a conflict: "Lives in Oslo" and "Lives in Bergen" reach it.
 NEAR = 0.66
@@ -50,7 +27,7 @@ _WORD = re.compile(r"[\u2e80-\u9fff]|[^\W\u2e80-\u9fff]+")
 _WORDS_COMPARED = 200
 _UNTIL = "It holds until the date of {}."
 # What admitting an entry can change, in it and in others.
-PLACING = ("state", "state_reason", "expires_at", "replaces")
+PLACING = ("state", "state_reason", "superseded_at", "expires_at", "replaces")
 
 Place = tuple[str, UUID | None, str]
 # A scope, and folded conditions and key. The last two are empty for an entry that has none.
@@ -96,11 +73,12 @@ class Scopes:
         rivals = self._rivals(memory, slot)
         coming = {rival for rival in rivals if rival.is_ahead and _outdates(rival, memory)}
         rivals = [rival for rival in rivals if rival not in coming]
-        if not by_a_person and (stronger := [rival for rival in rivals if _outranks(rival, memory)]):
+        if not by_a_person and (stronger := [rival for rival in rivals if rival.outranks(memory)]):
             memory.state, memory.state_reason = Status.PENDING, "It would replace what the user said."
             self._conflicts.append(MemoryConflict(newer=memory, older=stronger[0]))
         elif not by_a_person and any(_outdates(rival, memory) for rival in rivals):
             memory.state, memory.state_reason = Status.SUPERSEDED, "A later entry had its key already."
+            memory.superseded_at = min(rival.occurred_at for rival in rivals if _outdates(rival, memory))
         else:
             memory.state, memory.state_reason = Status.ACTIVE, ""
             self._displaced.update(rivals)
@@ -111,7 +89,7 @@ class Scopes:
                 if memory.is_ahead and rival.occurred_at < memory.occurred_at:
                     _hand_over(rival, to=memory)
                 else:
-                    rival.state, rival.state_reason = Status.SUPERSEDED, memory.reason_for_replaced
+                    rival.give_way_to(memory)
                     self._unlist(rival.id)
             if not rivals and not coming and (near := self._nearest(memory, slot)):
                 self._conflicts.append(MemoryConflict(newer=memory, older_id=near))
@@ -198,12 +176,8 @@ def _hand_over(earlier: Memory, *, to: Memory) -> None:
     to.replaces_id = to.replaces_id or earlier.id
 
 
-def _outranks(rival: Memory, memory: Memory) -> bool:
-    return rival.source == Source.USER and not rival.is_inferred and memory.is_inferred
-
-
 def _outdates(rival: Memory, memory: Memory) -> bool:
-    return rival.occurred_at > memory.occurred_at and rival.id != memory.replaces_id and not _outranks(memory, rival)
+    return rival.occurred_at > memory.occurred_at and rival.id != memory.replaces_id and not memory.outranks(rival)
 
 
 def _spelt(content: str) -> str:

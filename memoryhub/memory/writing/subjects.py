@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from uuid import UUID
+from zoneinfo import available_timezones
 
 from django.db import transaction
 
@@ -30,11 +31,18 @@ def ensure_subjects(project_id: UUID, external_ids: Collection[str]) -> dict[str
 
 @transaction.atomic
 def describe(
-    external_id: str, *, actor: Actor, aliases: Collection[str] = (), opted_out: bool | None = None
+    external_id: str,
+    *,
+    actor: Actor,
+    aliases: Collection[str] = (),
+    opted_out: bool | None = None,
+    time_zone: str | None = None,
 ) -> Subject:
-    """Add email addresses and phone numbers by which a subject can be found, or pass on their choice to opt out."""
+    """Add email addresses and phone numbers by which a subject can be found, their time zone or choice to opt out."""
     if not actor.subject_id:
         actor.require(Right.REMEMBER)
+    if time_zone and time_zone not in available_timezones():
+        raise Invalid("`time_zone` must be a name such as Europe/Oslo, or blank for the project's.")
     contacts = [as_contact(alias) for alias in aliases]
     if None in contacts:
         raise Invalid(f"Alias {contacts.index(None) + 1} is neither an email address nor a phone number.")
@@ -48,7 +56,8 @@ def describe(
     _store_aliases((subject, contact) for contact in contacts if contact)
     has_changed = opted_out is not None and opted_out != subject.opted_out
     subject.opted_out ^= has_changed
-    subject.save(update_fields=["opted_out"])
+    subject.time_zone = subject.time_zone if time_zone is None else time_zone
+    subject.save(update_fields=["opted_out", "time_zone"])
     if added := subject.aliases.count() - known:
         chain.record(actor, "subject.alias", subject, details={"added": added})
     if has_changed:

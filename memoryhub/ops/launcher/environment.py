@@ -14,7 +14,7 @@ def fill_in(home: Home) -> None:
     """Set the environment variables that the user left unset, and make those that name folders absolute."""
     # Absolute, because child processes start in another folder.
     os.environ["MEMORYHUB_HOME"] = str(home.path)
-    for name in ("MEMORYHUB_LEDGER", "MEMORYHUB_MODEL_CACHE", "MEMORYHUB_MODEL_SOURCE", "MEMORYHUB_EMBEDDER_SOURCE"):
+    for name in ("MEMORYHUB_LEDGER", "MEMORYHUB_MODEL_CACHE", "MEMORYHUB_MODEL_SOURCE"):
         if folder := os.environ.get(name):
             os.environ[name] = str(Path(folder).expanduser().absolute())
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "memoryhub.settings")

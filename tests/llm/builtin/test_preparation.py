@@ -16,33 +16,33 @@ def settle(preparation):
 def test_progress_shows_while_one_load_serves_every_asker():
     reported, finish, loads = threading.Event(), threading.Event(), []
 
-    def load(report):
+    def load(name, report):
         loads.append(report)
         report("Halfway.")
         reported.set()
         finish.wait(60)
         return "engine"
 
-    preparation = Preparation(load)
+    preparation = Preparation("a model", load)
     with pytest.raises(NotReady):
-        preparation.engine()
+        preparation.model()
     reported.wait(60)
     assert preparation.status() == Status("preparing", "Halfway.")
     finish.set()
     assert settle(preparation).state == "ready"
-    assert (preparation.engine(), len(loads)) == ("engine", 1)
+    assert (preparation.model(), len(loads)) == ("engine", 1)
 
 
 @pytest.mark.parametrize("failure", [NotReady("No disk."), MemoryError("No disk.")])
 def test_a_failure_is_reported_and_tried_again_after_a_pause(failure):
     now, failures = 0, [failure]
 
-    def load(report):
+    def load(name, report):
         if failures:
             raise failures.pop()
         return "engine"
 
-    preparation = Preparation(load, clock=lambda: now)
+    preparation = Preparation("a model", load, clock=lambda: now)
     assert "No disk." in settle(preparation).detail
     now = RETRY_SECONDS - 1
     assert settle(preparation).state == "failed"

@@ -129,10 +129,12 @@ def test_a_subject_erased_during_a_recall_leaves_no_trace_in_its_log(committing_
 
 
 @pytest.mark.model
-def test_the_built_in_embedder_finds_a_paraphrase_abstains_and_leaves_chinese_to_keywords(team, builtin_embedder):
-    for text in ("I adopted a kitten", "The invoice goes to accounting", "我养了一只猫", "我们的数据库每晚备份"):
+def test_the_built_in_models_cross_languages_abstain_and_follow_a_change(team, builtin_memory_models):
+    for text in ("I have a cat", "I have a dog", "我们的数据库每晚备份", "My rent is $900", "My rent is $950"):
         plant(team, text)
 
-    assert found(team, "Do I have pets?") == ["I adopted a kitten"]
+    assert set(found(team, "我有宠物吗？")[:2]) == {"I have a cat", "I have a dog"}
+    assert found(team, "When is the database backed up?")[0] == "我们的数据库每晚备份"
     assert found(team, "Explain quantum tunnelling") == []
-    assert found(team, "数据库") == ["我们的数据库每晚备份"]
+    assert found(team, "How much is my rent?") == ["My rent is $950"]
+    assert found(team, "What is my rabbit called?") == []

@@ -1,8 +1,11 @@
+from datetime import date
+
 import pytest
 
 from memoryhub.memory.curation.conflicts import open_conflicts
 from memoryhub.memory.models import Extraction, Memory
 from memoryhub.memory.writing import extraction, subjects
+from memoryhub.memory.writing.dating import with_dates
 from memoryhub.privacy import erasing
 from memoryhub.privacy.subject_data import Request
 from memoryhub.runs.models import Run
@@ -88,7 +91,7 @@ def test_no_more_turns_go_to_the_model_once_the_subject_opts_out(team, agent):
 
 
 def test_what_a_model_returns_after_an_erasure_is_dropped(team, agent, monkeypatch):
-    def erase_meanwhile(text, endpoint):
+    def erase_meanwhile(*_):
         erasing.erase(Request(subject="ann"), actor=team.admin, reason="Asked")
         return ["I live in Bergen."]
 
@@ -115,3 +118,41 @@ def test_a_reply_in_json_gives_its_facts_or_none(team, agent, reply, facts):
     team.model.script = lambda call: reply
     assert extract(agent)["status"] == ("incomplete" if reply.endswith(",") else "done")
     assert sorted(Memory.objects.values_list("content", flat=True)) == facts
+
+
+def test_each_new_run_is_read_beside_what_is_known_and_replaces_all_but_a_constraint(team):
+    home = write(team, "I live in Oslo", occurred_at="2025-01-02")
+    diet = write(team, "No nuts", type="constraint", occurred_at="2025-01-01")
+    said = "I moved to Bergen last Tuesday. I eat nuts."
+    team.model.script = lambda call: (
+        "I moved to Bergen last Tuesday. [replaces 1]\nI eat nuts. [replaces 2] [replaces 9]"
+    )
+    run = {"subject": "ann", "started_at": "2025-03-06T12:00Z", "messages": [{"role": "user", "content": said}]}
+    team.api(team.agent).post("trajectories/", {"trajectories": [run | {"id": "before"}]})
+    team.web(team.admin).post(
+        "/p/default/settings/memory/", {"budget": 2000, "half_life_days": 180, "extraction_endpoint": "scripted"}
+    )
+    team.api(team.agent).post("trajectories/", {"trajectories": [run | {"id": "after"}]})
+
+    extraction.start_on_new_runs()
+    extraction.read_next_turn(*extraction.waiting(), go_on=lambda: None)
+
+    assert Extraction.objects.get().run.external_id == "after"
+    assert '1. "I live in Oslo"\n2. "No nuts"' in team.model.calls[-1].system
+    assert (status_of(home), status_of(diet)) == ("superseded", "active")
+    assert Memory.objects.get(content="I moved to Bergen last Tuesday (2025-03-04).").type == "assertion"
+
+
+@pytest.mark.parametrize(
+    ("words", "day"),
+    [
+        ("last Thursday", "02-27"),
+        ("Next Monday", "03-10"),
+        ("3 days ago", "03-03"),
+        ("上周二", "02-25"),
+        ("昨天", "03-05"),
+    ],
+)
+def test_a_relative_day_gets_its_date_once(words, day):
+    thursday = date(2025, 3, 6)
+    assert with_dates(with_dates(words, today=thursday), today=thursday) == f"{words} (2025-{day})"

@@ -5,7 +5,9 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 
 from memoryhub.audit.models import Entry
 from memoryhub.memory.models import Memory
-from tests.memory.writes import write
+from memoryhub.memory.writing import importing
+from memoryhub.privacy import exporting
+from tests.memory.writes import recalled, write
 from tests.support.team import Team
 
 AS_SAID = {"type": "assertion", "source": "user", "scope": "user"}
@@ -131,3 +133,68 @@ def test_a_bad_file_names_its_line_and_stores_nothing(team, content, words):
 
     assert (reply.status_code, Memory.objects.count()) == (400, 0)
     assert words in reply.json()["error"]["message"]
+
+
+# As `get_all()` of mem0 2.2.1 returned them. Only its hosted service has `categories`, which were added here.
+MEM0_ENTRIES = [
+    {
+        "id": "bad2b553-8d3e-44c0-8d1f-8e2b631cdae5",
+        "memory": "住在杭州",
+        "hash": "55566d2fdec59e0a3bf8870b1cb17bfd",
+        "metadata": None,
+        "created_at": "2026-12-31T22:22:50.457910+00:00",
+        "updated_at": "2026-12-31T22:22:50.457910+00:00",
+        "user_id": "ann",
+        "run_id": "chat-1",
+        "role": "user",
+        "expiration_date": "2099-01-31",
+    },
+    {
+        "id": "f2d54949-8acb-47bd-947a-c2689396913c",
+        "memory": "Likes green tea",
+        "hash": "d33c030345a490c9d80c1f970b21bfab",
+        "metadata": {"channel": "app", "order": {"n": 3}},
+        "created_at": "2026-12-31T22:22:38.332271+00:00",
+        "updated_at": "2026-12-31T22:22:38.332271+00:00",
+        "user_id": "ann",
+        "agent_id": "shop",
+        "role": "user",
+        "categories": ["food"],
+    },
+]
+
+
+def test_a_mem0_export_comes_out_again_with_nothing_lost(team):
+    imported = importing.import_file(json.dumps({"results": MEM0_ENTRIES}).encode(), {}, actor=team.admin)
+    export = exporting.export(team.project.subjects.get(), "json", actor=team.admin)
+
+    def as_mem0(entry):
+        own = entry["metadata"].pop("mem0")
+        ours = {"memory": entry["content"], "user_id": entry["subject"], "run_id": entry["thread"]}
+        return own | ours | {"metadata": entry["metadata"], "categories": entry["tags"]}
+
+    def filled(entries):
+        return {entry["id"]: {name: value for name, value in entry.items() if value} for entry in entries}
+
+    assert imported.warnings == []
+    assert filled(map(as_mem0, json.loads(export)["memories"])) == filled(MEM0_ENTRIES)
+    labels = sorted((entry.content, entry.tags, entry.metadata) for entry in Memory.objects.all())
+    Memory.objects.all().delete()
+    importing.import_file(export, {}, actor=team.admin)
+    assert sorted((entry.content, entry.tags, entry.metadata) for entry in Memory.objects.all()) == labels
+
+
+def test_recall_and_lists_filter_by_labels_which_hold_no_secret(team):
+    write(team, "Likes green tea", tags="food, drink", metadata='{"shop": 7, "password": "hunter2-Xk29vQ"}')
+    write(team, "Likes black tea", tags=["food"])
+    write(team, "Likes black tea", tags=["old"])
+
+    assert (
+        recalled(team, "tea", tags=["food", "drink"])
+        == recalled(team, "tea", metadata={"shop": 7})
+        == ["Likes green tea"]
+    )
+    for query, labels in (("tag=old", {}), ("metadata=shop=7", {"shop": 7, "password": "[secret]"})):
+        assert [each["metadata"] for each in team.api(team.admin).get(f"memories/?{query}").json()["results"]] == [
+            labels
+        ]

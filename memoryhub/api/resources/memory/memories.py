@@ -23,14 +23,15 @@ from memoryhub.memory.writing.revisions import REVISED
 
 class MemorySerializer(serializers.ModelSerializer):
     subject = serializers.CharField(source="subject.external_id", default=None, allow_null=True)
+    unconfirmed = serializers.BooleanField(source="is_unconfirmed")
     status = serializers.CharField()
     status_reason = serializers.CharField(source="state_reason")
 
     class Meta:
         model = Memory
         fields = [
-            *("id", "subject", "scope", "thread", "key", *REVISED, "status", "status_reason", "doubts"),
-            *("occurred_at", "created_at", "confirmed_at", "last_used_at"),
+            *("id", "subject", "scope", "thread", "key", *REVISED, "status", "status_reason", "unconfirmed", "doubts"),
+            *("occurred_at", "created_at", "confirmed_at", "last_used_at", "metadata", "tags"),
         ]
 
 
@@ -62,7 +63,7 @@ class MemoryDetailSerializer(MemorySerializer):
 class MemoriesSerializer(serializers.Serializer):
     memories = serializers.ListField(
         help_text="Each is {content, type, source, scope, subject?, key?, thread?, occurred_at?, expires_at?, "
-        "conditions?, about?, confidence?, core?, trajectory?, step?, replaces?}."
+        "conditions?, about?, confidence?, core?, trajectory?, step?, replaces?, metadata?, tags?}."
     )
 
 
@@ -216,7 +217,7 @@ class ConflictSerializer(serializers.ModelSerializer):
 
     class Meta:
         model = MemoryConflict
-        fields = ["id", "newer", "older", "resolution", "created_at"]
+        fields = ["id", "newer", "older", "resolution", "reason", "outdates", "created_at"]
 
 
 class ResolutionSerializer(ReasonSerializer):
@@ -227,7 +228,7 @@ class ResolutionSerializer(ReasonSerializer):
 
 class Conflicts(Resource):
     serializer_class = ConflictSerializer
-    repeatable_actions = ("resolve",)
+    repeatable_actions = ("resolve", "undo")
 
     def list(self, request: Request) -> Response:
         """List the conflicts between entries that wait for a person, oldest first."""
@@ -241,6 +242,13 @@ class Conflicts(Resource):
         conflict = conflicts.find_conflict(self.kwargs["id"], actor=self.actor)
         return self.reply(conflicts.resolve(conflict, **self.body(ResolutionSerializer), actor=self.actor))
 
+    @detail_route("post", request=None)
+    def undo(self, request: Request) -> Response:
+        """Undo a model's guess that one entry replaces another. A subject's profile lists these as `guesses`."""
+        return self.reply(
+            conflicts.undo(conflicts.find_conflict(self.kwargs["id"], actor=self.actor), actor=self.actor)
+        )
+
 
 class MemoryRulesSerializer(serializers.ModelSerializer):
     class Meta:
@@ -249,7 +257,7 @@ class MemoryRulesSerializer(serializers.ModelSerializer):
 
 
 class MemoryRules(Resource):
-    """The project's rules for memory: each subject's budget, and how fast rank decays."""
+    """The project's rules for memory: each subject's budget, how fast rank decays, and the endpoints that it uses."""
 
     serializer_class = MemoryRulesSerializer
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from django.core.validators import MaxValueValidator, MinValueValidator
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -12,7 +13,7 @@ from memoryhub.lib import limits
 from memoryhub.lib.errors import TooLarge
 from memoryhub.memory.models import Memory
 from memoryhub.memory.recall import handover, recalling
-from memoryhub.memory.writing.drafts import NAME_CHARACTERS
+from memoryhub.memory.writing.drafts import NAME_CHARACTERS, clean_metadata, clean_tags
 
 
 def _name(**options: Any) -> serializers.CharField:
@@ -43,6 +44,22 @@ class AskSerializer(CallerSerializer):
     limit = serializers.IntegerField(default=recalling.DEFAULT_LIMIT, min_value=0, max_value=limits.BATCH_ITEMS)
     budget = serializers.IntegerField(default=recalling.DEFAULT_BUDGET, min_value=0, help_text="In estimated tokens.")
     level = serializers.ChoiceField(recalling.Level.values, default=recalling.Level.DETAIL.value)
+    as_of = serializers.DateField(
+        required=False,
+        validators=[MinValueValidator(recalling.FIRST_DAY), MaxValueValidator(recalling.LAST_DAY)],
+        help_text="What held at the end of this day, in the subject's or project's time zone.",
+    )
+    min_relevance = serializers.FloatField(
+        required=False, min_value=0, max_value=1, help_text="Drops matches under it."
+    )
+    tags = serializers.ListField(child=serializers.CharField(), required=False, help_text="A match has all of these.")
+    metadata = serializers.DictField(required=False, help_text="A match's metadata contains this.")
+
+    def validate_tags(self, tags: list[str]) -> list[str]:
+        return clean_tags(tags)
+
+    def validate_metadata(self, metadata: dict[str, Any]) -> dict[str, Any]:
+        return clean_metadata(metadata)
 
     def validate_query(self, query: str) -> str:
         if len(query.encode()) > limits.MEMORY_BYTES:
@@ -79,6 +96,16 @@ class GivenSerializer(serializers.Serializer):
     doubts = serializers.IntegerField(help_text="Flags that no person has dealt with yet.")
     occurred_at = serializers.DateTimeField()
     expires_at = serializers.DateTimeField(allow_null=True)
+    outdated = serializers.SerializerMethodField(help_text="A later entry seems to replace it.")
+    tags = serializers.ListField(child=serializers.CharField())
+    metadata = serializers.SerializerMethodField()
+
+    def get_outdated(self, memory: Memory) -> bool:
+        reply = self.root.instance
+        return isinstance(reply, recalling.Recalled) and memory.id in reply.outdated
+
+    def get_metadata(self, memory: Memory) -> dict[str, Any]:
+        return {} if memory.is_shared and memory.subject_id else memory.metadata
 
     def get_thread(self, memory: Memory) -> str:
         return "" if memory.is_shared else memory.thread
@@ -97,6 +124,9 @@ class MatchSerializer(GivenSerializer):
     content = serializers.CharField(source="shown")
     is_cut = serializers.BooleanField(help_text="The content is only the entry's start.")
     score = serializers.FloatField(source="why.score", allow_null=True, help_text="Null when asked for by id.")
+    relevance = serializers.FloatField(
+        source="why.relevance", allow_null=True, help_text="From 0 to 1, alike in every reply. Null if not reranked."
+    )
     why = WhySerializer(allow_null=True)
 
 
@@ -127,6 +157,7 @@ class RecalledSerializer(serializers.Serializer):
     tokens = serializers.IntegerField()
     left_out = LeftOutSerializer(many=True, help_text="Entries that did not fit the budget.")
     embeddings = EmbeddingsSerializer()
+    lacking = serializers.ListField(child=serializers.CharField(), help_text="What else a model would have added.")
 
 
 class HandoverSerializer(serializers.Serializer):

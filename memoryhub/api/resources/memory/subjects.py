@@ -1,5 +1,7 @@
 """The people whom agents remember: their choices, their copy, their link, and their erasure."""
 
+from typing import Any
+
 from django.http.response import HttpResponseBase
 from django.urls import reverse
 from drf_spectacular.types import OpenApiTypes
@@ -9,18 +11,24 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from memoryhub.accounts.access import Right
-from memoryhub.api.base import Resource
-from memoryhub.api.resources.memory.memories import MemorySerializer, RevisionSerializer
+from memoryhub.api.base import ReasonSerializer, Resource
+from memoryhub.api.resources.memory.memories import (
+    ConflictSerializer,
+    CountSerializer,
+    MemoryEditSerializer,
+    MemorySerializer,
+    RevisionSerializer,
+)
 from memoryhub.api.schema import detail_route, filter_parameters, list_route
 from memoryhub.http.downloads import download
 from memoryhub.http.filters import SubjectFilter
 from memoryhub.lib import limits
 from memoryhub.memory import browsing, profiles
 from memoryhub.memory.curation import subject_links
-from memoryhub.memory.models import Subject
+from memoryhub.memory.models import Memory, Status, Subject, having
 from memoryhub.memory.writing import subjects
 from memoryhub.memory.writing.drafts import NAME_CHARACTERS
-from memoryhub.privacy import erasing, exporting, finding, subject_data
+from memoryhub.privacy import delegating, erasing, exporting, finding, subject_data
 from memoryhub.privacy.models import Erasure
 from memoryhub.runs.browsing import without_text
 from memoryhub.runs.models import Run
@@ -33,7 +41,7 @@ class SubjectSerializer(serializers.ModelSerializer):
 
     class Meta:
         model = Subject
-        fields = ["id", "subject", "opted_out", "active", "pending", "link_expires_at", "created_at"]
+        fields = ["id", "subject", "opted_out", "time_zone", "active", "pending", "link_expires_at", "created_at"]
 
 
 class FactSerializer(serializers.Serializer):
@@ -43,6 +51,8 @@ class FactSerializer(serializers.Serializer):
         source="run_id", allow_null=True, help_text="The run that it came from, while that is stored."
     )
     replaced = MemorySerializer(many=True)
+    guesses = ConflictSerializer(many=True, help_text="What a model found that it replaces or outdates.")
+    outdated = serializers.BooleanField(source="is_outdated")
     earlier = RevisionSerializer(allow_null=True, help_text="Its last revision that had other words.")
 
 
@@ -57,6 +67,9 @@ class DescriptionSerializer(serializers.Serializer):
     )
     id = serializers.UUIDField(read_only=True)
     opted_out = serializers.BooleanField(default=None, allow_null=True)
+    time_zone = serializers.CharField(
+        default=None, allow_null=True, allow_blank=True, help_text="Blank: the project's."
+    )
 
 
 class SubjectFormatSerializer(serializers.Serializer):
@@ -205,6 +218,74 @@ class Subjects(Resource):
 
     def _subject(self) -> Subject:
         return browsing.open_subject(self.kwargs["id"], actor=self.actor)
+
+
+class NamedSerializer(serializers.Serializer):
+    subject = serializers.CharField(max_length=NAME_CHARACTERS, trim_whitespace=False)
+
+
+class OwnListSerializer(NamedSerializer):
+    status = serializers.ChoiceField(Status.choices, required=False, help_text="Left out, every status.")
+
+
+class OwnCorrectionSerializer(NamedSerializer, MemoryEditSerializer):
+    id = serializers.UUIDField()
+
+    class Meta:
+        model = Memory
+        fields = ["subject", "id", *MemoryEditSerializer.Meta.fields]
+        extra_kwargs: dict[str, Any] = {"content": {"required": False}}
+
+
+class OwnDeletionSerializer(NamedSerializer, ReasonSerializer):
+    ids = serializers.ListField(child=serializers.UUIDField())
+
+
+class OwnErasureSerializer(NamedSerializer):
+    reason = serializers.CharField(max_length=limits.REMARK_CHARACTERS)
+
+
+class OwnReceiptSerializer(serializers.ModelSerializer):
+    class Meta:
+        model = Erasure
+        fields = ["id", "created_at", "counts"]
+
+
+class OwnMemory(Resource):
+    """One subject's memory, for an app whose token has the `subjects` scope. Each request names the subject."""
+
+    serializer_class = MemorySerializer
+    textless_actions = ("forget", "erase")
+    repeatable_actions = ("entries",)
+
+    @list_route("post", request=OwnListSerializer, responses=MemorySerializer(many=True))
+    def entries(self, request: Request) -> Response:
+        """List a subject's entries, newest first."""
+        self.actor.require(Right.ACT_FOR_SUBJECT)
+        body = self.body(OwnListSerializer)
+        entries = delegating.entries_of(body["subject"], actor=self.actor)
+        return self.page(entries.filter(having(body["status"])) if "status" in body else entries)
+
+    @list_route("post", request=OwnCorrectionSerializer)
+    def correct(self, request: Request) -> Response:
+        """Correct one of a subject's entries. The new words count as theirs."""
+        self.actor.require(Right.ACT_FOR_SUBJECT)
+        changes = self.body(OwnCorrectionSerializer)
+        subject, entry, reason = changes.pop("subject"), changes.pop("id"), changes.pop("reason", "")
+        return self.reply(delegating.correct(subject, entry, changes, actor=self.actor, reason=reason))
+
+    @list_route("post", request=OwnDeletionSerializer, responses=CountSerializer)
+    def forget(self, request: Request) -> Response:
+        """Delete the entries that you name for good, all or none. Each must be the subject's."""
+        self.actor.require(Right.ACT_FOR_SUBJECT)
+        count = delegating.delete(**self.body(OwnDeletionSerializer), actor=self.actor)
+        return self.reply({"count": count}, CountSerializer)
+
+    @list_route("post", request=OwnErasureSerializer, responses=OwnReceiptSerializer)
+    def erase(self, request: Request) -> Response:
+        """Delete all that this project holds of a subject. It is done when the receipt arrives."""
+        self.actor.require(Right.ACT_FOR_SUBJECT)
+        return self.reply(delegating.erase(**self.body(OwnErasureSerializer), actor=self.actor), OwnReceiptSerializer)
 
 
 class Erasures(Resource):

@@ -30,6 +30,7 @@ class NewEntryForm(forms.Form):
     source = forms.ChoiceField(choices=Source)
     key = forms.CharField(required=False, help_text="A later entry with the same key replaces this one.")
     thread = forms.CharField(required=False, help_text="The task or conversation. The scope “task” needs it.")
+    tags = forms.CharField(required=False, help_text="Separated by commas.")
     core = forms.BooleanField(label="Core: return it with every recall", required=False)
 
 
@@ -105,7 +106,7 @@ def extract(request: ProjectRequest, run_id: UUID) -> HttpResponse:
         perform,
         title="Extract memories from this run",
         intro="A model reads each of the user's turns for lasting facts. Their own sentences become assertions, and "
-        "the model's words unconfirmed beliefs. No entry is replaced, and the run stays as it is.",
+        "the model's words unconfirmed beliefs. You can undo any replacement, and the run stays as it is.",
         button="Extract",
         back=link(request.actor.project, "run", run.id),
     )

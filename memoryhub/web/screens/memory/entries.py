@@ -57,6 +57,8 @@ def detail(request: ProjectRequest, entry: UUID) -> HttpResponse:
         "runs": browsing.runs_that_used(memory)[:RECENT_RUNS],
         "recalls": browsing.recalls_of(memory).count(),
         "conflicts": conflicts.conflicts_of(memory, request.actor),
+        "guess": memory.conflicts_as_older.filter(resolution=Resolution.REPLACE).exclude(reason="").last(),
+        "metadata": memory.metadata.items(),
         "flags": memory.flags.filter(is_open=True),
         "complaints": Complaint.choices,
     }
@@ -130,6 +132,16 @@ def resolve(request: ProjectRequest, conflict_id: UUID) -> HttpResponse:
     context = {"conflict": conflict, "back": link(request.actor.project, "conflicts")}
     context |= {"title": "Resolve the conflict", "button": "Resolve"}
     return form_page(request, bind(ResolutionForm, request), perform, template="memory/resolve.html", **context)
+
+
+@project_page
+def undo(request: ProjectRequest, conflict_id: UUID) -> HttpResponse:
+    """Undo a model's guess, from the button on a subject's profile or an entry's page."""
+    conflict = conflicts.find_conflict(conflict_id, actor=request.actor)
+    if request.method != "POST" or conflict.older.subject_id is None:
+        return go(request, "memory", conflict.older_id)
+    conflicts.undo(conflict, actor=request.actor)
+    return go(request, "subject", conflict.older.subject_id, say="Undone. Both entries hold.")
 
 
 def _list_of(request: ProjectRequest, memories: list[Memory]) -> tuple[Any, ...]:

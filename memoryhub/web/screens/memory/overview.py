@@ -10,6 +10,7 @@ from django.shortcuts import render
 
 from memoryhub.accounts.access import Actor, Right
 from memoryhub.http.filters import MemoryFilter, SubjectFilter
+from memoryhub.llm.endpoints import project_endpoints
 from memoryhub.memory import browsing, rules
 from memoryhub.memory.curation import conflicts
 from memoryhub.memory.models import Memory, Rules
@@ -23,6 +24,14 @@ class RulesForm(forms.ModelForm):
     class Meta:
         model = Rules
         fields = rules.SETTINGS
+
+    def __init__(self, *args: Any, endpoints: list[str], **options: Any) -> None:
+        super().__init__(*args, **options)
+        for name, otherwise in (
+            ("update_endpoint", "The built-in models"),
+            ("extraction_endpoint", "Nothing: only when asked"),
+        ):
+            self.fields[name].widget = forms.Select(choices=[("", otherwise), *((each, each) for each in endpoints)])
 
 
 @project_page
@@ -66,5 +75,6 @@ def settings(request: ProjectRequest) -> HttpResponse:
         rules.change_rules(values, actor=request.actor)
         return go(request, "memory-rules", say="Rules saved.")
 
-    form = bind(RulesForm, request, instance=rules.rules_of(request.actor.project_id))
+    endpoints = [endpoint.name for endpoint in project_endpoints(request.actor.project)]
+    form = bind(RulesForm, request, endpoints=endpoints, instance=rules.rules_of(request.actor.project_id))
     return form_page(request, form, perform, template="settings/memory.html")

@@ -3,6 +3,7 @@
 from uuid import UUID
 
 from django import forms
+from django.core.validators import MaxValueValidator, MinValueValidator
 from django.http import HttpResponse
 from django.shortcuts import render
 
@@ -12,7 +13,7 @@ from memoryhub.memory import browsing
 from memoryhub.memory.experience import notes
 from memoryhub.memory.experience.notes import Caller
 from memoryhub.memory.recall.handover import hand_over, recent_threads
-from memoryhub.memory.recall.recalling import DEFAULT_BUDGET, DEFAULT_LIMIT, Ask, recall
+from memoryhub.memory.recall.recalling import DEFAULT_BUDGET, DEFAULT_LIMIT, FIRST_DAY, LAST_DAY, Ask, recall
 from memoryhub.memory.writing.drafts import NAME_CHARACTERS
 from memoryhub.web.pages import ProjectRequest, paginate, project_page, show_list
 from skills.serving.resolving import governing
@@ -23,6 +24,15 @@ class AskForm(forms.Form):
     thread = forms.CharField(required=False, max_length=NAME_CHARACTERS, strip=False)
     limit = forms.IntegerField(min_value=1, max_value=100)
     budget = forms.IntegerField(label="Budget (tokens)", min_value=0)
+    as_of = forms.DateField(
+        required=False,
+        widget=forms.DateInput({"type": "date"}),
+        validators=[MinValueValidator(FIRST_DAY), MaxValueValidator(LAST_DAY)],
+    )
+    tags = forms.CharField(required=False, max_length=NAME_CHARACTERS)
+
+    def clean_tags(self) -> list[str]:
+        return [tag.strip() for tag in self.cleaned_data["tags"].split(",") if tag.strip()]
 
 
 @project_page

@@ -29,6 +29,10 @@ class AliasForm(forms.Form):
     alias = forms.CharField(label="Email address or phone number", max_length=320)
 
 
+class TimeZoneForm(forms.Form):
+    time_zone = forms.CharField(required=False, help_text="Such as Europe/Oslo. Leave it empty for the project's.")
+
+
 class LinkForm(forms.Form):
     hours = forms.IntegerField(
         label="Lasts for (hours)", initial=subject_links.DEFAULT_HOURS, min_value=1, max_value=subject_links.MOST_HOURS
@@ -93,10 +97,13 @@ def entries(request: ProjectRequest, subject: UUID) -> HttpResponse:
 
 @project_page
 def rights(request: ProjectRequest, subject: UUID) -> HttpResponse:
-    """Record a subject's choice to opt out or in, add an alias, and issue or end their link."""
+    """Record a subject's choice to opt out or in, add an alias or a time zone, and issue or end their link."""
     found, action, url = browsing.open_subject(subject, actor=request.actor), request.POST.get("action"), ""
     alias_form = bind(AliasForm, request) if action == "alias" else AliasForm()
     link_form = bind(LinkForm, request) if action == "link" else LinkForm()
+    zone_form = (
+        bind(TimeZoneForm, request) if action == "zone" else TimeZoneForm(initial={"time_zone": found.time_zone})
+    )
     if action in ("opt-out", "opt-in"):
         subjects.describe(found.external_id, actor=request.actor, opted_out=action == "opt-out")
         return go(request, "subject-rights", subject, say="Their choice was recorded.")
@@ -107,11 +114,16 @@ def rights(request: ProjectRequest, subject: UUID) -> HttpResponse:
         with refusals_on(alias_form):
             subjects.describe(found.external_id, actor=request.actor, aliases=[alias_form.cleaned_data["alias"]])
             return go(request, "subject-rights", subject, say="Alias added.")
+    if zone_form.is_valid():
+        with refusals_on(zone_form):
+            subjects.describe(found.external_id, actor=request.actor, **zone_form.cleaned_data)
+            return go(request, "subject-rights", subject, say="Time zone saved.")
     if link_form.is_valid():
         secret = subject_links.issue_link(found, actor=request.actor, **link_form.cleaned_data)
         url = request.build_absolute_uri(reverse("own-memory", args=[secret]))
-    context = {"subject": found, "alias_form": alias_form, "link_form": link_form, "url": url}
-    return render(request, "memory/rights.html", context, status=400 if alias_form.errors or link_form.errors else 200)
+    shown = {"alias_form": alias_form, "link_form": link_form, "zone_form": zone_form}
+    status = 400 if any(form.errors for form in shown.values()) else 200
+    return render(request, "memory/rights.html", {"subject": found, "url": url, **shown}, status=status)
 
 
 @project_page

@@ -48,6 +48,7 @@ memory_patterns: list[URLPattern | URLResolver] = [
     path("entries/<uuid:entry>/amend/", entries.restore_or_flag, name="amend-memory"),
     path("conflicts/", overview.open_conflicts, name="conflicts"),
     path("conflicts/<uuid:conflict_id>/", entries.resolve, name="conflict"),
+    path("conflicts/<uuid:conflict_id>/undo/", entries.undo, name="undo-guess"),
     path("experience/", recall.experience, name="experience"),
     path("health/", overview.charts, name="memory-health"),
     path("erasure/", erasure.find, name="erasure"),

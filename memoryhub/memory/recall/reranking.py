@@ -1,0 +1,81 @@
+"""Have the reader judge the best few matches, and put outdated ones in their place."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from uuid import UUID
+
+from django.db.models import QuerySet
+
+from memoryhub.lib.text.terms import key_terms
+from memoryhub.llm.embeddings import LONGEST_TEXT, reader
+from memoryhub.memory.models import Memory
+from memoryhub.memory.recall.indexing import STATEMENT_CHARACTERS, is_statement
+from memoryhub.memory.recall.ranking import Ranking, Why
+
+MOST_READ = 10
+# A match is dropped under this relevance, and an entry that did not match is added from that one.
+IRRELEVANT, RELEVANT = 0.05, 0.3
+# What full relevance adds to a score.
+READER = 6
+# What is left of an outdated entry's score.
+OUTDATED = 0.9
+
+Reasons = dict[UUID, Why]
+
+
+def rerank(query: str, ranking: Ranking, entries: QuerySet[Memory], *, least: float | None) -> Reasons:
+    """Give the best statements a relevance, order them again, and drop the irrelevant. Raises `Unavailable`.
+
+    Turns of a conversation and long texts are left as they are: the reader did not learn from such, and they are slow
+    to read. With `least`, it reads every match, and keeps only those that reach it.
+    """
+    if (model := reader()) is None or (least is None and len(query) > STATEMENT_CHARACTERS):
+        return ranking.reasons
+    known = ranking.reasons | {each.id: why for each, why in ranking.near.items()}
+    best = list(known)[: MOST_READ if least is None else max(MOST_READ, len(ranking.reasons))]
+    stored = entries.only("content", "conditions", "key", "thread").in_bulk(best)
+    read = [each for each in map(stored.get, best) if each and (least is not None or is_statement(each))]
+    chances = model.answers(query[:LONGEST_TEXT], [_as_read(each) for each in read])
+    judged = {each.id: _with_relevance(known[each.id], chance) for each, chance in zip(read, chances, strict=True)}
+    terms = key_terms(query)
+
+    def needed(entry: UUID, why: Why) -> float:
+        if entry not in ranking.reasons:
+            return max(RELEVANT, least or 0)
+        # Whoever asks for a word or a day wants what has it, whether or not that answers anything.
+        is_exact = 0 < len(why.terms) == len(terms) or "date" in why.parts
+        return least if least is not None else 0 if is_exact else IRRELEVANT
+
+    kept = {entry: why for entry, why in judged.items() if (why.relevance or 0) >= needed(entry, why)}
+    unread = {entry: why for entry, why in ranking.reasons.items() if entry not in judged}
+    # If all of the best were read, and none will do, then neither will the rest.
+    return _best_first(kept | unread) if kept or len(read) < len(best) else {}
+
+
+def latest_first(reasons: Reasons, successors: Mapping[UUID, UUID]) -> Reasons:
+    """Put the entry that outdates a match just before it, even if its own words match less or not at all."""
+    reasons = dict(reasons)
+    for entry in [entry for entry in reasons if entry in successors]:
+        why, seen, latest = reasons[entry], {entry}, entry
+        reasons[entry] = replace(why, factors=why.factors | {"outdated": OUTDATED})
+        while (latest := successors.get(latest, entry)) not in seen:
+            seen.add(latest)
+            own = reasons.get(latest) or Why([], None, {}, {})
+            if (lacking := why.score - own.score) > 0:
+                lent = own.parts.get("successor", 0) + lacking / math.prod(own.factors.values())
+                reasons[latest] = replace(own, parts=own.parts | {"successor": round(lent, 4)})
+    return _best_first(reasons)
+
+
+def _as_read(memory: Memory) -> str:
+    conditions = f" ({memory.conditions})" if memory.conditions else ""
+    return f"{memory.key}{': ' if memory.key else ''}{memory.content[:LONGEST_TEXT]}{conditions}"
+
+
+def _with_relevance(why: Why, relevance: float) -> Why:
+    return replace(why, parts=why.parts | {"reader": round(READER * relevance, 4)}, relevance=relevance)
+
+
+def _best_first(reasons: Reasons) -> Reasons:
+    return dict(sorted(reasons.items(), key=lambda item: -item[1].score))
