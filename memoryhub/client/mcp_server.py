@@ -79,7 +79,9 @@ class Tools:
 
     def recall(self, query: str, subject: str | None = None, thread: str | None = None) -> dict[str, Any]:
         """Find what is remembered that bears on a query. `subject` is the user's id, and `thread` the task's."""
-        return asdict(self._client.recall(query, subject=subject, thread=thread))
+        recalled = self._client.recall(query, subject=subject, thread=thread)
+        # Labels are for programs: the token budget does not count them, and nothing checks them for orders.
+        return asdict(recalled, dict_factory=lambda fields: {k: v for k, v in fields if k not in ("tags", "metadata")})
 
     def remember(
         self,

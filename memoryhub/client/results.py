@@ -175,7 +175,7 @@ class Memory:
     occurred_at: str
     score: float | None = None
     relevance: float | None = None
-    """From 0 to 1, and alike in every reply. None if it was not reranked."""
+    """From 0 to 1, and alike in every reply. None if the server did not judge it."""
     outdated: bool = False
     """A later entry seems to replace it."""
     status: str = "active"

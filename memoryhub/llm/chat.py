@@ -34,9 +34,11 @@ _SMALLEST_CONTEXT = 250
 class CallFailed(Exception):
     """A call to a model got no reply. The message is ours; `detail` is the server's, and may quote the request."""
 
-    def __init__(self, message: str, *, detail: str = "", transient: bool = True, retry_after: float = 0) -> None:
+    def __init__(
+        self, message: str, *, detail: str = "", transient: bool = True, retry_after: float = 0, status: int = 0
+    ) -> None:
         super().__init__(message)
-        self.detail, self.transient, self.retry_after = detail, transient, retry_after
+        self.detail, self.transient, self.retry_after, self.status = detail, transient, retry_after, status
 
     def in_full(self) -> str:
         """Our message and the server's own words, which may quote the request."""
@@ -147,6 +149,7 @@ class Chat:
             detail=detail,
             transient=status in (408, 409, 425, 429) or status >= 500,
             retry_after=retry_after,
+            status=status,
         )
 
     def _said(self, response: Response) -> str:

@@ -6,6 +6,7 @@ from celery import shared_task
 from memoryhub.db.jobs import endpoints_of, queue_model_work, send_on_commit
 from memoryhub.memory.models import Extraction
 from memoryhub.memory.recall import indexing, updating, visibility
+from memoryhub.memory.rules import rules_of
 from memoryhub.memory.writing import extraction
 
 
@@ -18,7 +19,8 @@ def embed_missing() -> None:
 def compare_new() -> None:
     """Compare new entries with their nearest ones, which they may replace."""
     for project in updating.projects_waiting():
-        queue_model_work(partial(updating.compare_waiting, project), job=("comparing", project), endpoints=project)
+        model = project if rules_of(project).update_endpoint else "reader"
+        queue_model_work(partial(updating.compare_waiting, project), job=("comparing", project), endpoints=model)
 
 
 @shared_task

@@ -9,6 +9,7 @@ from django.db.models import QuerySet
 
 from memoryhub.accounts.access import Actor, Right
 from memoryhub.accounts.models import Role, Scope
+from memoryhub.accounts.subjects import ERASED
 from memoryhub.lib.errors import NotFound
 from memoryhub.memory import browsing
 from memoryhub.memory.curation import deleting, editing
@@ -41,10 +42,12 @@ def delete(subject: str, ids: list[UUID], *, actor: Actor, reason: str = "") -> 
 
 
 def erase(subject: str, *, actor: Actor, reason: str) -> Erasure:
-    """Erase a subject, as an admin would with no search texts. An id that is nobody's finds nothing."""
+    """Erase all that is linked to a subject or quotes them. Only an admin's erasure searches for their id."""
     actor.require(Right.ACT_FOR_SUBJECT)
     request = Request(subject=subject, is_unchecked=True)
-    return erasing.erase(request, actor=replace(actor, role=Role.ADMIN, scope=Scope.WRITE), reason=reason)
+    return erasing.erase(
+        request, actor=replace(actor, role=Role.ADMIN, scope=Scope.WRITE), reason=reason.replace(subject, ERASED)
+    )
 
 
 def _acting_for(subject: str, actor: Actor) -> Actor:

@@ -56,7 +56,8 @@ def _document(subject: Subject, memories: list[Memory], actor: Actor) -> dict[st
 
 def _markdown(subject: Subject, memories: list[Memory]) -> Iterator[str]:
     yield f"# What is remembered of {as_plain_text(subject.external_id)}\n"
-    yield f"As of {timezone.now():%Y-%m-%d %H:%M} UTC. Agents recall only active entries."
+    yield f"As of {timezone.now():%Y-%m-%d %H:%M} UTC."
+    yield "Agents recall only active entries, unless they ask about a past day."
     for status in sorted(Status, key=lambda status: status != Status.ACTIVE):
         if entries := [memory for memory in memories if memory.status == status]:
             yield f"\n## {status.label}\n"

@@ -55,7 +55,7 @@ class Request:
     found: Collection[UUID] = ()
     # Likewise, the keys of the remarks and the hashes of the audit entries whose text was erased.
     struck: Collection[str] = ()
-    # Nobody saw a preview, so text is searched only for a distinctive id of someone whom the project knows.
+    # Nobody saw a preview, so nothing is searched for their id: that would be a way to delete by any word.
     is_unchecked: bool = False
 
     def hash_in(self, project: Project) -> str:
@@ -75,14 +75,14 @@ class SubjectData:
         self._reader = Reader(actor)
         self.hash = request.hash_in(self.project)
         self.subject: Subject | None = self.project.subjects.filter(hash=self.hash).first()
-        self.name = self._stored_name() if request.is_unchecked else request.subject or self._stored_name()
+        self.name = request.subject or self._stored_name()
         self._search = [text.strip() for text in request.search]
         aliases = Alias.objects.filter(subject=self.subject).values_list("hash", flat=True)
         contacts = filter(None, map(as_contact, [*self._search, self.name]))
         self._contacts = {*aliases, *(contact_hash(self.project.id, contact) for contact in contacts)}
         # An id such as "alice" or "guest" can stand in text that is about someone else.
-        self._sure_names = [*self._search, *filter(is_distinctive, [self.name])]
-        self._names = self._sure_names if request.is_unchecked else [self.name, *self._search]
+        self._sure_names = [] if request.is_unchecked else [*self._search, *filter(is_distinctive, [self.name])]
+        self._is_unchecked = request.is_unchecked
         self._spare, self._found, self._struck = request.spare, Q(id__in=request.found), request.struck
 
     @cached_property
@@ -179,7 +179,7 @@ class SubjectData:
             self.project.memories.exclude(id__in=self.memories),
             self.project.runs.exclude(id__in=self.runs),
         )
-        names = Names(self.project, self.hash, self._names, self._contacts)
+        names = Names(self.project, self.hash, [] if self._is_unchecked else [self.name, *self._search], self._contacts)
         return Identifiers(
             names, self.memories, self.runs, OthersData(memories, runs), Redacted(self.project, self.runs)
         )
@@ -287,7 +287,7 @@ class SubjectData:
 
     def _naming(self, rows: QuerySet, *columns: str, contacts: bool = True) -> list[Any]:
         names = Names(self.project, self.hash, self._sure_names, self._contacts if contacts else ())
-        if not (likely := names.likely_in(*columns)):
+        if self._is_unchecked or not (likely := names.likely_in(*columns)):
             return []
         found = rows.filter(likely).values_list("id", *columns).iterator(chunk_size=50)
         return [row_id for row_id, *texts in found if any(map(names.found_in, strings_in(texts, with_keys=True)))]

@@ -12,7 +12,7 @@ from memoryhub.audit import chain
 from memoryhub.db.records import validate
 from memoryhub.lib.errors import Conflict, Forbidden, Invalid, NotFound
 from memoryhub.memory.locks import lock_entries
-from memoryhub.memory.models import STANDING, Flag, Memory, Source, Status, Type, having
+from memoryhub.memory.models import ONCE_HELD, STANDING, Flag, Memory, Source, Status, Type, having
 from memoryhub.memory.writing import revisions
 from memoryhub.memory.writing.drafts import clean_conditions, clean_content
 from memoryhub.memory.writing.remembering import INJECTION, is_injection
@@ -62,6 +62,7 @@ def _rewrite(memory: Memory, changes: Mapping[str, Any], actor: Actor, reason: s
         return memory
     if "content" in changed:
         _close_flags([memory])
+        memory.last_said_at = timezone.now()
         # A model's guess was about the old words. The new ones are compared afresh.
         for conflicts in (memory.conflicts_as_newer, memory.conflicts_as_older):
             conflicts.filter(resolution="").exclude(reason="").delete()
@@ -72,7 +73,7 @@ def _rewrite(memory: Memory, changes: Mapping[str, Any], actor: Actor, reason: s
     if memory.status in STANDING:
         refuse_a_twin(memory)
     is_reworded = bool({"content", "conditions"}.intersection(changed))
-    if memory.state == Status.ACTIVE and is_reworded and is_injection(memory) and not actor.can(Right.DECIDE_MEMORY):
+    if memory.state in ONCE_HELD and is_reworded and is_injection(memory) and not actor.can(Right.DECIDE_MEMORY):
         memory.state, memory.state_reason = Status.PENDING, INJECTION
     elif memory.status == Status.ACTIVE and memory.key and ("conditions" in changed or status == Status.EXPIRED):
         (scopes := Scopes([memory])).admit(memory, by_a_person=True)
@@ -93,6 +94,8 @@ def confirm(memories: Sequence[Memory], *, actor: Actor, reason: str = "") -> li
     changed = [memory for memory in memories if memory.doubts or not _is_confirmed(memory)]
     scopes = Scopes(changed, read=memories)
     _close_flags(changed)
+    for memory in memories:
+        memory.unmark()
     for memory in changed:
         if memory.expires_at and memory.expires_at <= timezone.now():
             raise Conflict(f"The {memory} has expired. Edit its expiry first.")

@@ -10,12 +10,17 @@ class Migration(migrations.Migration):
     operations = [
         migrations.AddField(
             model_name="memory",
+            name="is_undated",
+            field=models.BooleanField(default=False),
+        ),
+        migrations.AddField(
+            model_name="memory",
             name="metadata",
             field=models.JSONField(blank=True, default=dict),
         ),
         migrations.AddField(
             model_name="memory",
-            name="repeated_at",
+            name="last_said_at",
             field=models.DateTimeField(null=True),
         ),
         migrations.AddField(

@@ -1,4 +1,5 @@
 from memoryhub.memory.models.entries import (
+    MEM0,
     ONCE_HELD,
     SHARED,
     STANDING,

@@ -117,6 +117,9 @@ def having(status: str, through: str = "") -> Q:
     return stored & ~past if status in STANDING else stored
 
 
+# The name in `metadata` under which an entry from mem0 keeps that store's own fields.
+MEM0 = "mem0"
+
 FORM_CHOICES = [(form.value, form.replace("_", " ").capitalize()) for form in Form]
 
 
@@ -149,8 +152,10 @@ class Memory(Record):
     tags = ArrayField(models.TextField(), default=list, blank=True)
 
     occurred_at = models.DateTimeField()
-    # When it was last said again, if it has no key. Whoever moves back home repeats their old address.
-    repeated_at = models.DateTimeField(null=True)
+    # It came in a file that gave no date, so `occurred_at` is only when it was imported.
+    is_undated = models.BooleanField(default=False)
+    # When it was said again or corrected. Whoever moves back home repeats their old address.
+    last_said_at = models.DateTimeField(null=True)
     # The run and the step that it came from. A hash, since the run may arrive later or be deleted sooner.
     run_hash = models.CharField(max_length=64, blank=True)
     step = models.PositiveIntegerField(null=True)
@@ -218,11 +223,15 @@ class Memory(Record):
 
     @property
     def said_at(self) -> datetime:
-        return self.repeated_at or self.occurred_at
+        return self.last_said_at or self.occurred_at
 
     def outranks(self, other: "Memory") -> bool:
         """Whether the user said this, and only the agent the other."""
         return self.source == Source.USER and not self.is_inferred and other.is_inferred
+
+    def unmark(self) -> None:
+        """Take back the guesses that it is outdated, as someone has vouched for it since."""
+        self.conflicts_as_older.filter(resolution="", outdates=True).delete()
 
     def give_way_to(self, successor: "Memory") -> None:
         self.state, self.state_reason = Status.SUPERSEDED, successor.reason_for_replaced

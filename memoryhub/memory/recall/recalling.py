@@ -14,7 +14,7 @@ from django.db.models import Q
 from memoryhub.accounts.access import Actor
 from memoryhub.lib.text.terms import estimate_tokens
 from memoryhub.llm.embeddings import Unavailable
-from memoryhub.memory.models import Memory, Type
+from memoryhub.memory.models import SHARED, Memory, Type
 from memoryhub.memory.recall import reranking, updating
 from memoryhub.memory.recall.matching import STANDING, Embeddings, Matches, match
 from memoryhub.memory.recall.ranking import Ranking, Why
@@ -162,7 +162,9 @@ def _matches(ask: Ask, visibility: Visibility) -> Matches:
 
 def _labelled(ask: Ask) -> Q:
     labels = {"tags__contains": list(ask.tags), "metadata__contains": dict(ask.metadata)}
-    return Q(**{lookup: wanted for lookup, wanted in labels.items() if wanted})
+    has_them = Q(**{lookup: wanted for lookup, wanted in labels.items() if wanted})
+    # The labels of what one subject shares with the others stay hidden, from filters too.
+    return has_them and has_them & (Q(subject=None) | ~Q(scope__in=SHARED))
 
 
 def _reranked(ask: Ask, ranking: Ranking, visibility: Visibility) -> tuple[reranking.Reasons, str]:

@@ -4,7 +4,9 @@ import json
 import re
 import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from http import HTTPStatus
 from uuid import UUID
 
 from memoryhub.accounts.models import Project
@@ -58,8 +60,10 @@ def _by_endpoint(pairs: Sequence[tuple[str, str]], project: Project, name: str, 
     if time.monotonic() < _rest_until.get(project.id, 0):
         raise Unavailable(_FAILED)
     try:
-        with Chat(replace(connection_to(find_endpoint(project, name)), timeout=seconds)) as chat:
-            return [_ask(chat, earlier, later) for earlier, later in pairs]
+        connection = replace(connection_to(find_endpoint(project, name)), timeout=seconds)
+        # Side by side, so that all of them are done within the time.
+        with Chat(connection) as chat, ThreadPoolExecutor(len(pairs)) as threads:
+            return list(threads.map(lambda pair: _ask(chat, *pair), pairs))
     except (CallFailed, NotFound) as failure:
         _rest_until[project.id] = time.monotonic() + REST_SECONDS
         raise Unavailable(_FAILED) from failure
@@ -67,6 +71,11 @@ def _by_endpoint(pairs: Sequence[tuple[str, str]], project: Project, name: str, 
 
 def _ask(chat: Chat, earlier: str, later: str) -> Guess | None:
     asked = json.dumps({"earlier": earlier, "later": later}, ensure_ascii=False)
-    reply = chat.ask_once([{"role": "system", "content": PROMPT}, {"role": "user", "content": asked}])
+    try:
+        reply = chat.ask_once([{"role": "system", "content": PROMPT}, {"role": "user", "content": asked}])
+    except CallFailed as failure:
+        if failure.status == HTTPStatus.BAD_REQUEST:
+            return None  # As a content filter answers.
+        raise
     # Any other answer is no evidence, and asking again would hold up later entries.
     return _ANSWERS.get("".join(re.findall(r"\w+", reply.answer.upper())[:1]))

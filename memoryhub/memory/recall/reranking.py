@@ -8,12 +8,12 @@ from uuid import UUID
 from django.db.models import QuerySet
 
 from memoryhub.lib.text.terms import key_terms
-from memoryhub.llm.embeddings import LONGEST_TEXT, reader
+from memoryhub.llm.embeddings import LONGEST_TEXT, OFF, Unavailable, reader
 from memoryhub.memory.models import Memory
 from memoryhub.memory.recall.indexing import STATEMENT_CHARACTERS, is_statement
 from memoryhub.memory.recall.ranking import Ranking, Why
 
-MOST_READ = 10
+MOST_READ, MOST_READ_FOR_LEAST = 10, 50
 # A match is dropped under this relevance, and an entry that did not match is added from that one.
 IRRELEVANT, RELEVANT = 0.05, 0.3
 # What full relevance adds to a score.
@@ -28,14 +28,16 @@ def rerank(query: str, ranking: Ranking, entries: QuerySet[Memory], *, least: fl
     """Give the best statements a relevance, order them again, and drop the irrelevant. Raises `Unavailable`.
 
     Turns of a conversation and long texts are left as they are: the reader did not learn from such, and they are slow
-    to read. With `least`, it reads every match, and keeps only those that reach it.
+    to read. With a `least` relevance, it reads those too, and keeps only what reaches it.
     """
-    if (model := reader()) is None or (least is None and len(query) > STATEMENT_CHARACTERS):
+    if (model := reader()) is None and least:
+        raise Unavailable(OFF)
+    if model is None or (len(query) > STATEMENT_CHARACTERS and not least):
         return ranking.reasons
     known = ranking.reasons | {each.id: why for each, why in ranking.near.items()}
-    best = list(known)[: MOST_READ if least is None else max(MOST_READ, len(ranking.reasons))]
+    best = list(known)[: MOST_READ_FOR_LEAST if least else MOST_READ]
     stored = entries.only("content", "conditions", "key", "thread").in_bulk(best)
-    read = [each for each in map(stored.get, best) if each and (least is not None or is_statement(each))]
+    read = [each for each in map(stored.get, best) if each and (least or is_statement(each))]
     chances = model.answers(query[:LONGEST_TEXT], [_as_read(each) for each in read])
     judged = {each.id: _with_relevance(known[each.id], chance) for each, chance in zip(read, chances, strict=True)}
     terms = key_terms(query)
@@ -48,9 +50,10 @@ def rerank(query: str, ranking: Ranking, entries: QuerySet[Memory], *, least: fl
         return least if least is not None else 0 if is_exact else IRRELEVANT
 
     kept = {entry: why for entry, why in judged.items() if (why.relevance or 0) >= needed(entry, why)}
-    unread = {entry: why for entry, why in ranking.reasons.items() if entry not in judged}
     # If all of the best were read, and none will do, then neither will the rest.
-    return _best_first(kept | unread) if kept or len(read) < len(best) else {}
+    if least or (not kept and len(read) == len(best)):
+        return _best_first(kept)
+    return _best_first(kept | {entry: why for entry, why in ranking.reasons.items() if entry not in judged})
 
 
 def latest_first(reasons: Reasons, successors: Mapping[UUID, UUID]) -> Reasons:

@@ -20,7 +20,7 @@ from memoryhub.harness.folding import fold
 from memoryhub.lib.errors import NotFound
 from memoryhub.llm.embeddings import Unavailable, reader
 from memoryhub.memory.locks import lock_entries
-from memoryhub.memory.models import Memory, MemoryConflict, Passage, Resolution, Scope, Status, Type, having
+from memoryhub.memory.models import MEM0, Memory, MemoryConflict, Passage, Resolution, Scope, Status, Type, having
 from memoryhub.memory.recall import matching, replacing
 from memoryhub.memory.recall.indexing import can_change
 from memoryhub.memory.recall.replacing import Guess
@@ -29,7 +29,8 @@ from memoryhub.memory.recall.replacing import Guess
 COMPARED, NEAREST = 4, 40
 # The least likeness of two entries that are compared.
 RELATED = 0.25
-SWEEP_SECONDS, RECALL_SECONDS = 30, 3
+# A sweep ends before the next begins.
+SWEEP_SECONDS, RECALL_SECONDS = 8, 3
 # With more waiting than this, as after an import, a recall compares only its own best matches.
 FEW = 20
 
@@ -72,7 +73,8 @@ def successors(entries: QuerySet[Memory]) -> dict[UUID, UUID]:
 
 def record(earlier: Memory, later: Memory, guess: Guess) -> None:
     """Act on a guess, as far as a guess may. Hold the lock on the entries' scope."""
-    if earlier.status != Status.ACTIVE or later.status != Status.ACTIVE or not can_change(earlier):
+    is_dated = later.last_said_at or not later.is_undated
+    if not (earlier.status == later.status == Status.ACTIVE and is_dated and _can_be_one_fact(earlier, later)):
         return
     # Said again, the earlier of a pair has become the later.
     MemoryConflict.objects.filter(newer=earlier, older=later).exclude(resolution=Resolution.KEEP_BOTH).delete()
@@ -92,10 +94,16 @@ def record(earlier: Memory, later: Memory, guess: Guess) -> None:
     conflict.save()
 
 
+def _can_be_one_fact(one: Memory, other: Memory) -> bool:
+    """Different keys or conditions are the writer's word that two are different facts."""
+    are_apart = (one.key and other.key) or fold(one.conditions) != fold(other.conditions)
+    return can_change(one) and can_change(other) and not are_apart
+
+
 def _can_take_its_place(later: Memory, *, of: Memory) -> bool:
     """Whether the later entry lasts, and is found wherever the earlier is: by its key, as core, or by a filter."""
     has_its_labels = set(of.tags) <= set(later.tags) and all(
-        later.metadata.get(name) == value for name, value in of.metadata.items()
+        later.metadata.get(name) == value for name, value in of.metadata.items() if name != MEM0
     )
     return has_its_labels and not (of.key or of.core or of.confirmed_at or later.expires_at)
 
@@ -127,9 +135,11 @@ def _compare(memory: Memory, seconds: float) -> None:
     guesses = replacing.guess(texts, memory.project, seconds=seconds) if pairs else []
     with transaction.atomic():
         locked = {each.id: each for each in lock_entries(memory.project_id, [memory, *near])}
-        if any(locked[each.id].digest != each.digest for each in (memory, *near)):
+        if any(
+            (locked[each.id].digest, locked[each.id].said_at) != (each.digest, each.said_at) for each in (memory, *near)
+        ):
             return
-        Passage.objects.filter(memory=memory, memory__repeated_at=memory.repeated_at).update(is_new=False)
+        Passage.objects.filter(memory=memory).update(is_new=False)
         for (earlier, later), guess in zip(pairs, guesses, strict=True):
             if guess:
                 record(locked[earlier.id], locked[later.id], guess)
@@ -141,9 +151,7 @@ def _when_said(memory: Memory) -> tuple[float, int]:
 
 def _nearest(memory: Memory) -> list[Memory]:
     others = _current(Memory.objects.filter(subject=memory.subject_id, scope=Scope.USER, form="")).exclude(id=memory.id)
-    # Different keys or conditions are the writer's word that two are different facts.
-    likeness = matching.likeness_to(memory, (others.filter(key="") if memory.key else others).order_by())
+    likeness = matching.likeness_to(memory, others.order_by())
     nearest = [entry for entry, alike in Counter(likeness).most_common(NEAREST) if alike >= RELATED]
     found = map(others.select_related("passage", "subject").in_bulk(nearest).get, nearest)
-    near = [each for each in found if each and can_change(each) and fold(each.conditions) == fold(memory.conditions)]
-    return near[:COMPARED]
+    return [each for each in found if each and _can_be_one_fact(each, memory)][:COMPARED]

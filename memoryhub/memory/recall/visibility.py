@@ -71,7 +71,9 @@ class Visibility:
         if self.as_of:
             # An entry's date moves on when its key is given the same value again.
             had_begun = Q(occurred_at__lte=self.moment) | Q(created_at__lte=self.moment, replaces=None)
-            had_ended = Q(expires_at__lte=self.moment) | Q(state=Status.SUPERSEDED, superseded_at__lte=self.moment)
+            # What has expired is not an agent's to see again.
+            expiry = self.moment if self.is_preview else max(self.moment, timezone.now())
+            had_ended = Q(expires_at__lte=expiry) | Q(state=Status.SUPERSEDED, superseded_at__lte=self.moment)
             return Memory.objects.filter(within, had_begun, ~had_ended, state__in=ONCE_HELD).order_by()
         is_due = Q(replaces=None) | Q(occurred_at__lte=timezone.now()) | Q(occurred_at__lte=F("created_at"))
         return Memory.objects.filter(within, having(Status.ACTIVE), is_due).order_by()

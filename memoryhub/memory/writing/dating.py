@@ -9,10 +9,12 @@ _DAYS |= {"the day after tomorrow": 2, "前天": -2, "昨天": -1, "昨晚": -1,
 _DAYS |= {"大前天": -3, "大后天": 3}
 _WEEKS = {"上上": -2, "上": -1, "本": 0, "这": 0, "下": 1, "下下": 2}
 _RELATIVE = re.compile(
-    rf"(?:\b(?P<way>last|next) (?P<weekday>{'|'.join(_WEEKDAYS)})\b|\b(?P<count>\d{{1,3}}) days ago\b"
+    # Not “the last Friday of the month”.
+    rf"(?:\b(?<!the )(?P<way>last|next) (?P<weekday>{'|'.join(_WEEKDAYS)})\b(?! of\b)|\b(?P<count>\d{{1,3}}) days ago\b"
     # Not the 上 of 晚上, 早上 or 马上.
     rf"|(?<![晚早马])(?P<week>{'|'.join(_WEEKS)})个?(?:周|星期)(?P<number>[一二三四五六日天])"
-    rf"|(?<![a-z])(?P<day>{'|'.join(_DAYS)})(?![a-z]))(?! \(\d{{4}}-)",
+    # Not in a name such as “USA Today”, nor across two words as in 以前天天 or 昆明天气.
+    rf"|(?<![a-z以之目昆如])(?!(?-i:(?<=\w )[A-Z]))(?P<day>{'|'.join(_DAYS)})(?![a-z天]))(?! \(\d{{4}}-)",
     re.IGNORECASE | re.ASCII,
 )
 

@@ -8,7 +8,7 @@ import json
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 from uuid import UUID
 
 from django.db import transaction
@@ -65,6 +65,8 @@ KNOWN = (
 MOST_KNOWN = 10
 # A run is stored some time after it was received, so new ones are looked for this far back.
 NEW_FOR = timedelta(minutes=5)
+# A run that arrives later than this after its start is from a log.
+LIVE = timedelta(hours=6)
 _REPLACED = Guess(True, "The model that read the run found that the later entry replaces it.")
 _REPLACES = re.compile(r"(?i)\s*[\[(]replaces:? #?(\d{1,3})[\])]\.?")
 _BULLET = re.compile(r"\A(?:[-*•]|\d{1,3}[.)])\s+")
@@ -92,13 +94,14 @@ def start(run: Run, *, actor: Actor, endpoint_name: str = "", subject: str = "")
 
 def start_on_new_runs() -> None:
     """Queue the runs that are new or have grown, in each project whose rules ask for that."""
-    for rules in Rules.objects.exclude(extraction_endpoint="").select_related("project"):
+    has_its_endpoint = Q(project__endpoints__name=F("extraction_endpoint"))
+    for rules in Rules.objects.filter(has_its_endpoint).select_related("project"):
         until, actor = timezone.now() - NEW_FOR, Actor.system(rules.project)
         has_grown = Q(extraction__status=Progress.DONE, extraction__steps_read__lt=F("step_count"))
         runs = rules.project.runs.filter(Q(extraction=None) | has_grown, received_at__gte=rules.extracting_since)
         for run in runs.exclude(subject_hash="").defer("messages", "parts"):
             # Its subject opted out, or cannot be told. Asking for its extraction says which.
-            with suppress(Refusal):
+            with suppress(Conflict, Invalid, NotFound):
                 start(run, actor=actor, endpoint_name=rules.extraction_endpoint)
         Rules.objects.filter(id=rules.id, extracting_since__lt=until).update(extracting_since=until)
 
@@ -151,14 +154,20 @@ def _read_turn(extraction: Extraction, running: QuerySet[Extraction]) -> bool:
         drafts = [_draft(_REPLACES.sub("", fact), text, extraction, step) for fact in facts]
         with transaction.atomic():
             lock_against_erasure(extraction.run.project_id)
-            if running.update(steps_read=step):
+            if running.update(steps_read=step, message=""):
                 written = remember(drafts, actor=Actor.system(extraction.run.project), run_hash=extraction.run.id_hash)
+                new = [each.memory.id for each in written if each.memory and each.result == "created"]
+                Memory.objects.filter(id__in=new).update(last_said_at=_when_said(extraction))
                 for fact, each in zip(facts, written, strict=True):
                     for number in map(int, _REPLACES.findall(fact)):
                         if each.memory and 1 <= number <= len(known):
                             _replace(known[number - 1], by=each.memory)
     except (CallFailed, Refusal) as failure:
-        running.update(status=Progress.INCOMPLETE, message=f"Step {step} was not read. {failure}")
+        # Where nobody asked for it, nobody would ask again, so the sweep does until the endpoint is back.
+        is_unasked = endpoint and endpoint.name == rules_of(extraction.run.project_id).extraction_endpoint
+        may_pass = is_unasked and isinstance(failure, CallFailed) and failure.transient
+        status = Progress.RUNNING if may_pass else Progress.INCOMPLETE
+        running.update(status=status, message=f"Step {step} was not read. {failure}")
         return False
     return True
 
@@ -180,8 +189,15 @@ def _replace(shown: Memory, *, by: Memory) -> None:
             updating.record(earlier, later, _REPLACED)
 
 
+def _when_said(extraction: Extraction) -> datetime:
+    """Turns have no times. Those of a run that was reported as it went were said by the time that it came."""
+    run = extraction.run
+    is_live = run.received_at - run.started_at < LIVE or run.received_at - run.created_at > NEW_FOR
+    return max(run.started_at, run.received_at) if is_live else run.started_at
+
+
 def _day_of(extraction: Extraction) -> date:
-    return extraction.run.started_at.astimezone(zone_of(extraction.subject, extraction.run.project)).date()
+    return _when_said(extraction).astimezone(zone_of(extraction.subject, extraction.run.project)).date()
 
 
 def _prompt(known: Sequence[Memory], day: date) -> str:
@@ -205,16 +221,16 @@ def _subject_of(run: Run, given: str) -> Subject:
 
 def _facts_in(text: str, known: Sequence[Memory], day: date, endpoint: Endpoint | None) -> list[str]:
     if endpoint is None:
-        raise CallFailed("Its endpoint was removed.")
+        raise CallFailed("Its endpoint was removed.", transient=False)
     with Chat(connection_to(endpoint)) as chat:
         reply = chat.ask([{"role": "system", "content": _prompt(known, day)}, {"role": "user", "content": text}])
     if reply.flaw:
-        raise CallFailed(reply.flaw)
+        raise CallFailed(reply.flaw, transient=False)
     if opening := _OPENS_JSON.search(reply.answer):
         try:
             return list(_facts_among(json.JSONDecoder(strict=False).raw_decode(reply.answer, opening.start(1))[0]))
         except (ValueError, RecursionError):
-            raise CallFailed("The model's reply is broken JSON.") from None
+            raise CallFailed("The model's reply is broken JSON.", transient=False) from None
     lines = (_BULLET.sub("", line.strip()) for line in reply.answer.splitlines())
     return [
         line

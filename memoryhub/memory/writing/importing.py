@@ -14,7 +14,7 @@ from memoryhub.lib.files.decoding import decode, require_storable, unfenced
 from memoryhub.lib.files.tables import read_table
 from memoryhub.lib.files.workbooks import is_workbook
 from memoryhub.lib.text.dates import DATE, is_day_first
-from memoryhub.memory.models import Scope, Source, Status, Type
+from memoryhub.memory.models import MEM0, Scope, Source, Status, Type
 from memoryhub.memory.writing.drafts import FIELDS, Draft, clean_metadata, parse_draft
 from memoryhub.memory.writing.remembering import remember
 from memoryhub.runs.formats.documents import documents
@@ -109,7 +109,7 @@ def _in_our_words(given: dict[str, Any], defaults: Mapping[str, str]) -> dict[st
         scope = Scope.USER if "subject" in entry else Scope.TASK if "thread" in entry else Scope.PROJECT
         entry = {"type": Type.BELIEF, "source": Source.AGENT, "scope": scope, **entry}
         own = {name: value for name, value in given.items() if _NAMES.get(name) in (None, *_TIMES)}
-        entry["metadata"] = clean_metadata(entry.get("metadata")) | ({"mem0": own} if own else {})
+        entry["metadata"] = clean_metadata(entry.get("metadata")) | ({MEM0: own} if own else {})
         if DATE.fullmatch(last_day := str(given.get("expiration_date")).strip()):
             entry["expires_at"] = f"{last_day} 23:59:59.999999"
     return entry

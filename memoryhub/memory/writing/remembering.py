@@ -4,6 +4,7 @@ import re
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Literal
@@ -17,7 +18,7 @@ from django.utils import timezone
 from memoryhub.accounts.access import Actor, Right
 from memoryhub.accounts.subjects import Erased, lock_against_erasure, subject_hash
 from memoryhub.audit import chain
-from memoryhub.lib.errors import Invalid
+from memoryhub.lib.errors import Invalid, TooLarge
 from memoryhub.lib.text.prompt_injection import looks_like_injection
 from memoryhub.memory.locks import lock_scopes
 from memoryhub.memory.models import SHARED, STANDING, Memory, Passage, Source, Status, Subject, Type, having
@@ -100,8 +101,6 @@ def remember(drafts: Sequence[Draft], *, actor: Actor, from_file: bool = False, 
         for memory, date, refusal in zip(memories, dates, refusals, strict=True)
     ]
     batch.save()
-    if undated := [memory for memory, date in zip(memories, dates, strict=True) if date is None]:
-        Passage.objects.filter(memory__in=undated).update(is_new=False)
     _audit(written, archived=_archive_excess(written, actor.project_id), actor=actor)
     return written
 
@@ -137,6 +136,7 @@ class _Batch:
         if twin := self._repeated(memory, date):
             self._note_repeat(twin, memory, date)
             return Written("revised" if self._strengthen(twin, memory) else "duplicate", twin)
+        memory.is_undated = date is None
         self._settle(memory)
         self.new[memory.id] = memory
         # Older ones have lapsed, and can match no more, unless this one is yet to come.
@@ -176,13 +176,15 @@ class _Batch:
             return
         labels = {"metadata": echo.metadata | twin.metadata, "tags": list(dict.fromkeys(twin.tags + echo.tags))}
         if labels != {"metadata": twin.metadata, "tags": twin.tags}:
-            twin.metadata, twin.tags = clean_metadata(labels["metadata"]), clean_tags(labels["tags"])
-            Memory.objects.filter(id=twin.id).update(**labels)
+            with suppress(Invalid, TooLarge):  # The entry has all that fit.
+                twin.metadata, twin.tags = clean_metadata(labels["metadata"]), clean_tags(labels["tags"])
+                Memory.objects.filter(id=twin.id).update(**labels)
         is_later = date and date > twin.said_at and not echo.is_ahead
         if is_later and not twin.key and not echo.is_inferred and can_change(twin):
-            twin.repeated_at = date
-            Memory.objects.filter(id=twin.id).update(repeated_at=date)
+            twin.last_said_at = date
+            Memory.objects.filter(id=twin.id).update(last_said_at=date)
             Passage.objects.filter(memory=twin.id).update(is_new=True)
+            twin.unmark()
 
     def _strengthen(self, twin: Memory, echo: Memory) -> bool:
         """An echo changes nothing, unless it is better evidence than the entry had, or its own source adds to it."""

@@ -54,6 +54,24 @@ def test_when_unsure_both_stay_and_the_later_is_first_whatever_the_query(team):
     assert served(team, "green tea") == [("Prefers green tea", False), ("Prefers coffee", False)]
 
 
+def test_a_correction_is_the_latest_word(team):
+    old, _ = write(team, "Prefers tea", occurred_at="2025-01-01"), write(team, "Prefers coffee")
+    editing.revise(old, {"content": "Prefers green tea"}, actor=team.admin)
+    assert served(team, "drink") == [("Prefers green tea", False), ("Prefers coffee", True)]
+
+
+def test_confirming_an_entry_takes_its_mark_away(team):
+    old, _ = write(team, "Prefers tea"), write(team, "Prefers coffee")
+    assert ("Prefers tea", True) in served(team, "drink")
+    editing.confirm([old], actor=team.admin)
+    assert ("Prefers tea", False) in served(team, "drink")
+
+
+def test_an_entry_from_mem0_can_be_superseded(team):
+    write(team, OLD, metadata={"mem0": {"id": "1"}}), write(team, NEW)
+    assert served(team, "Which city?") == [(NEW, False)]
+
+
 def test_an_edit_drops_a_guess_about_the_old_words(team):
     write(team, "Prefers tea")
     later = write(team, "Prefers coffee")
@@ -99,7 +117,6 @@ def test_an_entry_is_not_outdated_by_one_that_the_filter_leaves_out(team):
 
 def test_an_undated_entry_in_a_file_replaces_nothing(team):
     write(team, NEW)
-    tasks.compare_new()
     said = {"content": OLD, "type": "assertion", "source": "user", "scope": "user", "subject": "ann"}
     remember([parse_draft(said)], actor=team.admin, from_file=True)
     assert sorted(served(team, "Which city?")) == [(OLD, False), (NEW, False)]
@@ -173,7 +190,8 @@ def test_with_no_model_recall_says_what_it_lacks_and_the_sweep_catches_up(team, 
 
 
 @pytest.mark.parametrize(
-    ("answer", "expected"), [("**Replaces**", [False]), ("UNSURE", [False, True]), ("BOTH", [False] * 2)]
+    ("answer", "expected"),
+    [("**Replaces**", [False]), ("UNSURE", [False, True]), ("BOTH", [False] * 2), (Raw(400), [False] * 2)],
 )
 def test_an_admin_can_have_an_endpoint_decide(team, memory_models, answer, expected):
     models = memory_models.script
@@ -182,6 +200,7 @@ def test_an_admin_can_have_an_endpoint_decide(team, memory_models, answer, expec
     rules.change_rules({"update_endpoint": "scripted"}, actor=team.admin)
     write(team, "Has a cat"), write(team, "Has a kitten")
     assert [outdated for _, outdated in served(team, "pet")] == expected
+    assert not Passage.objects.filter(is_new=True).exists()
 
 
 def test_an_endpoint_that_fails_is_not_asked_again_at_each_recall(team, memory_models):

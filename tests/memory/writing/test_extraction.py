@@ -1,7 +1,9 @@
 from datetime import date
 
 import pytest
+from django.utils import timezone
 
+from memoryhub.memory import rules
 from memoryhub.memory.curation.conflicts import open_conflicts
 from memoryhub.memory.models import Extraction, Memory
 from memoryhub.memory.writing import extraction, subjects
@@ -10,7 +12,7 @@ from memoryhub.privacy import erasing
 from memoryhub.privacy.subject_data import Request
 from memoryhub.runs.models import Run
 from tests.memory.writes import status_of, write
-from tests.support.model import completion
+from tests.support.model import Raw, completion
 
 ANSWERS = {
     "Hello!": "NONE",
@@ -156,3 +158,23 @@ def test_each_new_run_is_read_beside_what_is_known_and_replaces_all_but_a_constr
 def test_a_relative_day_gets_its_date_once(words, day):
     thursday = date(2025, 3, 6)
     assert with_dates(with_dates(words, today=thursday), today=thursday) == f"{words} (2025-{day})"
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["I am paid on the last Friday of the month", "I read USA Today", "我以前天天喝咖啡", "我喜欢昆明天气"],
+)
+def test_words_that_only_look_like_a_day_get_no_date(text):
+    assert with_dates(text, today=date(2025, 3, 6)) == text
+
+
+def test_a_run_outdates_what_was_written_while_it_went_on_and_an_outage_is_waited_out(team):
+    rules.change_rules({"extraction_endpoint": "scripted"}, actor=team.admin)
+    started, home = timezone.now(), write(team, "I live in Oslo")
+    run = {"id": "r", "subject": "ann", "started_at": started, "messages": [{"role": "user", "content": "I moved."}]}
+    team.api(team.agent).post("trajectories/", {"trajectories": [run]})
+    extraction.start_on_new_runs()
+
+    for team.model.script in (lambda call: Raw(503), lambda call: "I moved. [replaces 1]"):
+        extraction.read_next_turn(Extraction.objects.get().id, go_on=lambda: None)
+    assert status_of(home) == "superseded"

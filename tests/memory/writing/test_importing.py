@@ -198,3 +198,8 @@ def test_recall_and_lists_filter_by_labels_which_hold_no_secret(team):
         assert [each["metadata"] for each in team.api(team.admin).get(f"memories/?{query}").json()["results"]] == [
             labels
         ]
+
+
+def test_a_repeat_adds_only_the_labels_that_fit(team):
+    write(team, "Likes tea", tags=[f"session-{number}" for number in range(50)])
+    assert len(write(team, "Likes tea", tags=["session-50"]).tags) == 50

@@ -97,12 +97,15 @@ class GivenSerializer(serializers.Serializer):
     occurred_at = serializers.DateTimeField()
     expires_at = serializers.DateTimeField(allow_null=True)
     outdated = serializers.SerializerMethodField(help_text="A later entry seems to replace it.")
-    tags = serializers.ListField(child=serializers.CharField())
+    tags = serializers.SerializerMethodField()
     metadata = serializers.SerializerMethodField()
 
     def get_outdated(self, memory: Memory) -> bool:
         reply = self.root.instance
         return isinstance(reply, recalling.Recalled) and memory.id in reply.outdated
+
+    def get_tags(self, memory: Memory) -> list[str]:
+        return [] if memory.is_shared and memory.subject_id else memory.tags
 
     def get_metadata(self, memory: Memory) -> dict[str, Any]:
         return {} if memory.is_shared and memory.subject_id else memory.metadata
@@ -125,7 +128,7 @@ class MatchSerializer(GivenSerializer):
     is_cut = serializers.BooleanField(help_text="The content is only the entry's start.")
     score = serializers.FloatField(source="why.score", allow_null=True, help_text="Null when asked for by id.")
     relevance = serializers.FloatField(
-        source="why.relevance", allow_null=True, help_text="From 0 to 1, alike in every reply. Null if not reranked."
+        source="why.relevance", allow_null=True, help_text="From 0 to 1, alike in every reply. Null if it was not read."
     )
     why = WhySerializer(allow_null=True)
 

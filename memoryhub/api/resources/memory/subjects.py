@@ -246,9 +246,14 @@ class OwnErasureSerializer(NamedSerializer):
 
 
 class OwnReceiptSerializer(serializers.ModelSerializer):
+    counts = serializers.SerializerMethodField(help_text="Of their entries and runs. An admin's receipt has the rest.")
+
     class Meta:
         model = Erasure
         fields = ["id", "created_at", "counts"]
+
+    def get_counts(self, receipt: Erasure) -> dict[str, int]:
+        return {name: receipt.counts[name] for name in ("memories", "trajectories")}
 
 
 class OwnMemory(Resource):
@@ -256,7 +261,7 @@ class OwnMemory(Resource):
 
     serializer_class = MemorySerializer
     textless_actions = ("forget", "erase")
-    repeatable_actions = ("entries",)
+    repeatable_actions = ("entries", "correct")
 
     @list_route("post", request=OwnListSerializer, responses=MemorySerializer(many=True))
     def entries(self, request: Request) -> Response:
