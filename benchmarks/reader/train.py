@@ -3,12 +3,13 @@
 python -P benchmarks/reader/train.py memoryhub/llm/builtin/reader.safetensors    # with torch and transformers
 
 A line of `answers.tsv` is two queries on a near topic, each followed by the entry that answers it. A line of
-`updates.tsv` is an entry, a later one that replaces it, and a later one that can be true beside it.
+`updates.tsv` is an entry, a later one that replaces it, and a later one that can be true beside it. A line of
+`people.jsonl` is one person's facts, statements that would change some, and messages with the facts that each needs.
 """
 
+import json
 import random
 import sys
-from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,7 +19,7 @@ from safetensors.torch import save_file
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 BASE, REVISION = "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1", "1427fd652930e4ba29e8149678df786c240d8825"
-RANK, EPOCHS, RATE, WARM_UP, GROUPS_A_BATCH = 8, 3, 2e-3, 40, 8
+RANK, EPOCHS, RATE, WARM_UP, BATCH = 8, 3, 2e-3, 40, 32
 ANSWERS, REPLACES = 0, 1
 
 
@@ -58,36 +59,45 @@ def lines(name: str) -> list[list[str]]:
     return [line.split("\t") for line in Path(__file__).with_name(name).read_text("utf-8").splitlines()]
 
 
-def groups() -> Iterator[list[Example]]:
-    """Examples two by two, of which the first is right and the second wrong."""
-    answers, updates, by_opening = lines("answers.tsv"), lines("updates.tsv"), defaultdict(list)
-    for entry in [*(line[1] for line in answers), *(entry for line in updates for entry in line)]:
-        by_opening[entry[:2]].append(entry)
+def people() -> list[Any]:
+    return [json.loads(line) for [line] in lines("people.jsonl")]
 
-    def unrelated(entry: str) -> str:
-        """In the same voice, as the other entries of one subject are."""
-        return random.choice(alike if len(alike := by_opening[entry[:2]]) > 30 else [*alike, *random.choice(updates)])
 
-    def two(first: str, right: str, wrong: str, task: int) -> list[Example]:
-        return [Example(first, right, task, 1), Example(first, wrong, task, 0)]
+def answering() -> Iterator[Example]:
+    for query, entry, other_query, other in (line for line in lines("answers.tsv") if random.random() < 0.6):
+        yield from (Example(query, entry, ANSWERS, 1), Example(query, other, ANSWERS, 0))
+        yield from (Example(other_query, other, ANSWERS, 1), Example(other_query, entry, ANSWERS, 0))
+    for person in people():
+        for message in person["messages"]:
+            for at in {*message["needs"], *random.sample(range(len(person["entries"])), 2)}:
+                yield Example(message["text"], person["entries"][at], ANSWERS, at in message["needs"])
 
-    for query, entry, other_query, other in answers:
-        wrong = unrelated(entry) if random.random() < 0.3 else entry
-        yield two(query, entry, other, ANSWERS) + two(other_query, other, wrong, ANSWERS)
-    for earlier, replacing, beside in updates:
-        more = two(earlier, replacing, unrelated(earlier), REPLACES) if random.random() < 0.5 else []
-        yield two(earlier, replacing, beside, REPLACES) + more
+
+def replacing() -> Iterator[Example]:
+    for earlier, later, beside in lines("updates.tsv"):
+        yield from (Example(earlier, later, REPLACES, 1), Example(earlier, beside, REPLACES, 0))
+    # Most of an entry's neighbours are other facts on its topic, or on none.
+    for _, entry, _, other in random.sample(lines("answers.tsv"), 1200):
+        earlier, later = random.sample([entry, other], 2)
+        yield Example(earlier, later, REPLACES, 0)
+    for person in people():
+        entries = person["entries"]
+        for at, later in person["changes"]:
+            yield Example(entries[at], later, REPLACES, 1)
+            yield Example(random.choice(entries[:at] + entries[at + 1 :]), later, REPLACES, 0)
+        for at, entry in enumerate(entries[:-1]):
+            yield Example(entry, random.choice(entries[at + 1 : at + 4]), REPLACES, 0)
+            yield Example(entry, random.choice(entries[:at] + entries[at + 1 :]), REPLACES, 0)
 
 
 def batches(tokenizer: Any) -> list[list[Example]]:
-    """Groups of a length go together, since a batch is padded to its longest."""
+    """Examples of a length go together, since a batch is padded to its longest."""
 
-    def length(group: list[Example]) -> float:
-        return max(len(tokenizer.tokenize(each.first + each.second)) for each in group) + random.random()
+    def length(example: Example) -> float:
+        return len(tokenizer.tokenize(example.first + example.second)) + random.random()
 
-    ordered = sorted(groups(), key=length)
-    starts = range(0, len(ordered), GROUPS_A_BATCH)
-    made = [[each for group in ordered[start : start + GROUPS_A_BATCH] for each in group] for start in starts]
+    ordered = sorted([*answering(), *replacing()], key=length)
+    made = [ordered[start : start + BATCH] for start in range(0, len(ordered), BATCH)]
     return random.sample(made, len(made))
 
 
@@ -105,7 +115,6 @@ def main() -> None:
             logits = model(**tokenizer(firsts, seconds, padding=True, return_tensors="pt")).logits
             logits = logits[range(len(batch)), tasks]
             loss = torch.nn.functional.binary_cross_entropy_with_logits(logits, torch.tensor(labels).float())
-            loss += 0.5 * torch.nn.functional.softplus(logits[1::2] - logits[::2]).mean()
             optimizer.zero_grad()
             loss.backward()
             torch.nn.utils.clip_grad_norm_(trained.values(), 1)
