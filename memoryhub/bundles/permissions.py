@@ -71,6 +71,11 @@ def permission_changes(old: Bundle | None, new: Bundle) -> list[PermissionChange
     ]
 
 
+def changes_what_may_run(old: Bundle, new: Bundle) -> bool:
+    """Whether any permission differs. Naming a host or a command grants nothing, and a reviewer is shown it."""
+    return any(change.kind not in ("host", "command") for change in permission_changes(old, new))
+
+
 def placement_changes(old: Component | None, new: Component) -> list[PermissionChange]:
     """How a component's trigger, and each entry of the config that code enforces for it, differ from `old`."""
     changes = []

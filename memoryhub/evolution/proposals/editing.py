@@ -8,7 +8,7 @@ from typing import Any
 from memoryhub.bundles import frontmatter
 from memoryhub.bundles.bundle import SKILL_MD, Bundle
 from memoryhub.bundles.manifest import read_manifest
-from memoryhub.bundles.permissions import permission_changes
+from memoryhub.bundles.permissions import changes_what_may_run
 from memoryhub.lib.errors import Conflict
 
 EDIT_CHARACTERS = 2000
@@ -55,7 +55,7 @@ def checked(base: Bundle, changed: Bundle) -> Bundle:
 
     Some clients run commands that are written in the instructions, so even those can widen what a skill may do.
     """
-    if fixed_fields(base) != fixed_fields(changed) or permission_changes(base, changed):
+    if fixed_fields(base) != fixed_fields(changed) or changes_what_may_run(base, changed):
         raise NoChange("The edit would have changed what the skill may run, so it was dropped.")
     return changed
 

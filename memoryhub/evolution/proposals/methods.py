@@ -9,7 +9,7 @@ from django.template.defaultfilters import pluralize
 
 from memoryhub.bundles.bundle import SKILL_MD, Bundle
 from memoryhub.bundles.manifest import read_manifest
-from memoryhub.bundles.permissions import permission_changes
+from memoryhub.bundles.permissions import changes_what_may_run
 from memoryhub.evolution.cards.drafting import without_injections
 from memoryhub.evolution.guesses import is_guess
 from memoryhub.evolution.material import HIDDEN, ProposerInput
@@ -118,7 +118,7 @@ def _usable_lessons(base: Bundle, cards: Sequence[Card], material: ProposerInput
     for card in cards:
         text = card.lesson if card.stands_alone else f"For a request like “{card.cue}”: {card.lesson}"
         is_clean = HIDDEN not in material.screened(card.lesson) and material.screened(text) == text
-        if fold(text) not in known and is_clean and not permission_changes(base, with_body(base, f"{body}\n{text}")):
+        if fold(text) not in known and is_clean and not changes_what_may_run(base, with_body(base, f"{body}\n{text}")):
             yield Passage(text, [card])
 
 

@@ -187,6 +187,12 @@ def test_a_bad_edit_makes_no_draft(shop, team, change, words):
     assert words in proposal.message
 
 
+def test_an_edit_may_name_a_new_host(shop, team):
+    shop.corrected()
+    answer_with(team, EDIT | {"new": "Returns start at https://returns.example.com."})
+    assert "returns.example.com" in shop.propose("reflective", endpoint_name="scripted").version.instructions
+
+
 def test_an_endpoint_that_is_down_fails_the_proposal_and_keeps_its_cards(shop, team):
     shop.corrected()
     team.model.script = lambda call: Raw(401)
