@@ -31,7 +31,7 @@ def adoptable(actor: Actor) -> QuerySet[Version]:
     untested = Q(state=State.DRAFT, evaluation=None, retry_of=None)
     half_adopted = Q(state=State.CANDIDATE, evaluation__purpose=Purpose.ADOPTION)
     return (
-        versions.filter(untested | half_adopted, skill__is_retired=False)
+        versions.filter(untested | half_adopted, skill__is_retired=False, release=None)
         .order_by("skill__name", "-number")
         .distinct("skill__name")
     )

@@ -38,6 +38,7 @@ class Reader:
         )
         # Its author must read what was asked of them.
         returned_to_me = Q(state=State.RETURNED) & (Q(submitted_by=self.actor.user) | Q(coauthors=self.actor.user))
+        returned_to_me |= Q(state=State.RETURNED, release__in=Version.objects.filter(returned_to_me).values("release"))
         return frozenset(versions.exclude(returned_to_me).values_list("id", flat=True))
 
     def is_blind_to(self, version: Version) -> bool:
@@ -47,6 +48,6 @@ class Reader:
     def require_sight_of(self, version: Version) -> None:
         if self.is_blind_to(version):
             raise Conflict(
-                f"This could tell you which outputs are {version.label}'s. Lock your votes first, or look early.",
+                f"This could tell you which outputs are {version.whole.label}'s. Lock your votes first, or look early.",
                 code="blind",
             )

@@ -1,6 +1,6 @@
 """Comments on a version, or on one line of its diff."""
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from memoryhub.accounts.access import Actor, Right
 from memoryhub.bundles.bundle import text_of_file
@@ -26,7 +26,9 @@ def add_comment(
 def visible_comments(reader: Reader, version: Version) -> QuerySet[Comment]:
     """A version's comments. A blind reviewer sees only their own, since others may talk of the results."""
     reader.actor.require(Right.INSPECT)
-    comments = version.comments.select_related("author")
+    # A release has one discussion. A comment on a line stays with its file.
+    of_release = Q(version__release=version.release, line=None) if version.release_id else Q()
+    comments = Comment.objects.filter(Q(version=version) | of_release).select_related("author")
     return comments.filter(author=reader.actor.user) if reader.is_blind_to(version) else comments
 
 

@@ -82,12 +82,14 @@ def check_approval(
     standing = standing or standings([version], actor)[version.id]
     # Before any word on the gates, which a reviewer may not know of until then.
     if not standing.has_locked:
-        raise Conflict(f"Review {version.label} and lock your votes before you approve it.", code="review_first")
+        raise Conflict(f"Review {version.whole.label} and lock your votes before you approve it.", code="review_first")
     if standing.has_approved:
-        raise Conflict(f"You have approved {version.label}. It now waits for another reviewer.")
+        raise Conflict(f"You have approved {version.whole.label}. It now waits for another reviewer.")
     unknown = [gate.name for gate in unknown_gates(version)]
     if not _has_security_gate(version) and open_findings(version):
-        raise Conflict(f"{version.label} was evaluated before there was a security scan. First accept what that finds.")
+        raise Conflict(
+            f"{version.whole.label} was evaluated before there was a security scan. First accept what that finds."
+        )
     if unknown and thaw(version.gating_evaluation.policy).strict:
         raise Conflict(f"The policy is strict, so every gate must pass. Still unknown: {', '.join(unknown)}.")
     if "safety" in unknown and not _may_waive_safety(version):
@@ -144,7 +146,7 @@ def check_request(version: Version, actor: Actor) -> None:
     check(version, Action.REQUEST_CHANGES, actor)
     # It would also show them results that they could still vote on.
     if is_own(version, actor):
-        raise Forbidden(f"You submitted or wrote {version.label}. Withdraw it, or edit it as a new draft.")
+        raise Forbidden(f"You submitted or wrote {version.whole.label}. Withdraw it, or edit it as a new draft.")
 
 
 def withdraw(version: Version, *, actor: Actor, reason: str = "") -> Version:
@@ -157,7 +159,9 @@ def withdraw(version: Version, *, actor: Actor, reason: str = "") -> Version:
 
 def check_withdrawal(version: Version, actor: Actor) -> None:
     if not is_own(version, actor):
-        raise Forbidden(f"Only whoever submitted or wrote {version.label} can withdraw it. A reviewer can reject it.")
+        raise Forbidden(
+            f"Only whoever submitted or wrote {version.whole.label} can withdraw it. A reviewer can reject it."
+        )
     check(version, Action.WITHDRAW, actor)
 
 
@@ -172,12 +176,12 @@ def _has_security_gate(version: Version) -> bool:
 
 
 def _may_waive_safety(version: Version) -> bool:
-    """A reviewer can weigh an unconfirmed loss, but not evidence that is missing."""
+    """A reviewer can weigh an unconfirmed loss, or a release part of which has no safety cases, but not no evidence."""
     experiment = version.gating_evaluation.experiment
     safety, accepted = tallies(experiment)[Role.SAFETY], experiment.cases.filter(role=Role.SAFETY, is_accepted=True)
-    is_only_unconfirmed = bool(safety.unconfirmed) and not safety.missing and accepted.exists()
+    has_evidence = not safety.missing and accepted.exists()
     is_adoption = version.gating_evaluation.purpose == Purpose.ADOPTION
-    return is_only_unconfirmed or version.skill.project.solo_mode or is_adoption
+    return has_evidence or version.skill.project.solo_mode or is_adoption
 
 
 def _check_waivers(unknown: list[Gate], waive: Collection[str], reason: str) -> list[str]:

@@ -25,6 +25,8 @@ def check_import(version: Version, actor: Actor) -> None:
     if is_own(version, actor):
         raise Forbidden(f"You submitted or wrote {version.label}, so another reviewer must bring its results.")
     check(version, Action.EVALUATE, actor)
+    if version.release:
+        raise Conflict(f"{version} is part of {version.release}. Results can be imported only for a lone version.")
     if endpoint := policy_of(actor.project).endpoint:
         raise Conflict(f"The policy lets only “{endpoint}” gate, so results from elsewhere cannot.")
 

@@ -12,7 +12,7 @@ from reviews import results
 from reviews.blinding import Reader
 from reviews.models import Pair
 from reviews.voting import outcome_of
-from skills.models import MAY_GET_VOTES, UNDECIDED, Skill, Version
+from skills.models import MAY_GET_VOTES, UNDECIDED, Skill, Version, evaluations_of
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,8 @@ def visible_notes(reader: Reader, version: Version) -> list[Note]:
 def for_proposer(skill: Skill) -> list[str]:
     """The notes on source cases of the skill's decided versions, newest first. Other cases judge a proposer's work."""
     decided = skill.versions.filter(is_purged=False).exclude(state__in=UNDECIDED)
-    pairs = _noted().filter(review__evaluation__version__in=decided, case__role=Role.SOURCE).order_by("-created_at")
+    noted = _noted().filter(review__evaluation__in=evaluations_of(decided), case__suite=skill.suite_id)
+    pairs = noted.filter(case__role=Role.SOURCE).order_by("-created_at")
     sides = {Arm.CANDIDATE.value: "left", Arm.BASELINE.value: "right"}
     return [f"With the edited skill's answer on the {sides[pair.left.arm]}: {pair.shared_note}" for pair in pairs]
 
@@ -67,7 +68,7 @@ def _noted() -> QuerySet[Pair]:
 
 
 def _note(pair: Pair, text: str, case: FrozenCase | None) -> Note:
-    labels = [pair.review.evaluation.version.label, pair.review.evaluation.baseline_label]
+    labels = [pair.review.evaluation.candidate_label, pair.review.evaluation.baseline_label]
     left, right = labels if pair.left.arm == Arm.CANDIDATE else reversed(labels)
     return Note(
         pair.review.reviewer, text, left, right, outcome_of(pair.choice, pair.left.arm, pair.case.differs), case

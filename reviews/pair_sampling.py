@@ -182,7 +182,7 @@ def blind_file(review: Review, position: int, side: str, number: int) -> Produce
 
 
 def _versions_in(review: Review) -> list[Version]:
-    return [version for version in (review.evaluation.version, review.evaluation.baseline) if version]
+    return [*review.evaluation.versions, *review.evaluation.baselines]
 
 
 def _blind_files(trial: Trial, versions: list[Version]) -> list[BlindFile]:

@@ -49,6 +49,12 @@ def queue(actor: Actor, where: models.Q | None = None) -> list[Item]:
     return [Item(version, *next_step(version, actor, standing[version.id], production)) for version in versions]
 
 
+def once_each(items: list[Item]) -> list[Item]:
+    """The items with one for each release, whose versions all have the same next step."""
+    firsts = {item.version.whole: item for item in reversed(items)}
+    return [item for item in items if firsts[item.version.whole] is item]
+
+
 def next_step(version: Version, actor: Actor, standing: Standing, production: Production) -> tuple[Step, str]:
     """What the actor can do next for a version that is in the queue, and why."""
     reviews_it = actor.can(Right.REVIEW)

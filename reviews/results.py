@@ -13,7 +13,7 @@ from memoryhub.evals.models import Artifact, FrozenCase, Outcome, Status, Suite
 from memoryhub.evals.reported_work import ProducedFile
 from memoryhub.evals.results import measures
 from memoryhub.evals.results import totals as results_totals
-from memoryhub.evals.results.totals import Doubt, TagTally, Tally, tallies, tallies_by_tag
+from memoryhub.evals.results.totals import Doubt, SuiteTotals, TagTally, Tally, tallies, tallies_by_tag
 from memoryhub.evals.specs import Role
 from memoryhub.lib.errors import NotFound
 from reviews.blinding import Reader
@@ -24,7 +24,7 @@ from skills.evaluations.verdicts import facts_of, gates_of
 from skills.gating.arms import Production
 from skills.gating.gates import Facts, Gate
 from skills.gating.overlap import Overlap
-from skills.models import FILES_ONLY, ON_ITS_WAY, UNDECIDED, Evaluation, State, Version
+from skills.models import FILES_ONLY, ON_ITS_WAY, UNDECIDED, Evaluation, Release, State, Version
 
 # How many of a skill's latest evaluations show which of its cases are flaky.
 RECENT_EVALUATIONS = 10
@@ -55,6 +55,13 @@ def totals(reader: Reader, evaluation: Evaluation) -> Facts | None:
 def tallies_by_role(reader: Reader, evaluation: Evaluation) -> dict[Role, Tally]:
     """An evaluation's outcomes, counted by role. Empty until it is done, and while the reader is blind."""
     return tallies(evaluation.experiment) if _shows_results(reader, evaluation) else {}
+
+
+def by_skill(reader: Reader, evaluation: Evaluation) -> list[SuiteTotals] | None:
+    """The results of each skill, if several were tested. None until it is done, and while the reader is blind."""
+    if not _shows_results(reader, evaluation):
+        return None
+    return results_totals.totals_by_suite(evaluation.experiment) if evaluation.spans_skills else []
 
 
 def report(reader: Reader, evaluation: Evaluation) -> measures.Report | None:
@@ -99,6 +106,12 @@ def overlaps(reader: Reader, version: Version, production: Production) -> list[O
 def note(reader: Reader, version: Version) -> str | None:
     """The submitter's note, or None for a blind reviewer: it says what changed, and so which output to expect."""
     return version.note if reader.actor.can(Right.INSPECT) and not reader.is_blind_to(version) else None
+
+
+def release_note(reader: Reader, release: Release) -> str | None:
+    """As `note`, for what a release's maker said of it."""
+    is_blind = any(map(reader.is_blind_to, release.members))
+    return release.note if reader.actor.can(Right.INSPECT) and not is_blind else None
 
 
 @dataclass(frozen=True)

@@ -56,7 +56,7 @@ def changes(reader: Reader, old: Version | None, new: Version) -> Changes:
         reader.require_sight_of(version)
     prefetch_related_objects(both, "files")
     before = bundle_of(_readable_files(old, reader)) if old else None
-    after = bundle_of(_readable_files(new, reader))
+    after = None if new.is_removal else bundle_of(_readable_files(new, reader))
     placed = placement_changes(old.component() if old else None, new.component())
     return Changes(old, new, diff_bundles(before, after), [*placed, *permission_changes(before, after)])
 
@@ -74,7 +74,7 @@ def suggested_changes(suggestion: Suggestion, *, actor: Actor) -> Changes:
 
 def default_base(version: Version) -> Version | None:
     """What to compare a version with when nobody says: what it was evaluated against, or what is live."""
-    base = version.evaluation.baseline if version.evaluation else version.skill.live
+    base = version.evaluation.baseline_for(version) if version.evaluation else version.skill.live
     return base if base and base != version and not base.is_purged else None
 
 
@@ -84,6 +84,8 @@ def _readable_files(version: Version, reader: Reader) -> QuerySet[File]:
     actor.require(Right.READ)
     if version.is_purged:
         raise NotFound(f"The files of {version} were purged.")
+    if version.is_removal:
+        raise NotFound(f"{version} is a removal, so it has no files.")
     if actor.can(Right.INSPECT):
         _record_reading(version, reader)
         # Its `evals/` may be where a selection set came from.

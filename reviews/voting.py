@@ -18,7 +18,7 @@ from reviews.models import Choice, Discount, Pair, Review
 from reviews.ownership import is_barred_from
 from reviews.pair_sampling import sample_pairs
 from skills.evaluations.verdicts import count_votes
-from skills.models import Evaluation, State, Version
+from skills.models import Evaluation, State, Version, evaluations_of
 from skills.versions.lifecycle import locked
 
 
@@ -84,8 +84,11 @@ def lock(review: Review, *, actor: Actor) -> Review:
 def discount_of(version: Version, actor: Actor) -> str:
     """Why the actor's votes on this version would not count, if they would not."""
     # At any evaluation of this text, or making it stale or withdrawing it would wipe the record clean.
-    twins = version.skill.versions.filter(instructions=version.instructions, description=version.description)
-    same = Review.objects.filter(evaluation__version__in=twins.filter(config=version.config))
+    texts = (
+        Q(skill=each.skill_id, instructions=each.instructions, description=each.description, config=each.config)
+        for each in version.together
+    )
+    same = Review.objects.filter(evaluation__in=evaluations_of(Version.objects.filter(Q(*texts, _connector=Q.OR))))
     if same.filter(reviewer=actor.user, looked_early_at__isnull=False).exists():
         return Discount.LOOKED_EARLY
     if version.evaluation and _earlier_pairs(version.evaluation).filter(review__reviewer=actor.user).exists():
@@ -156,6 +159,6 @@ def _majority(outcomes: Sequence[Outcome], role: str) -> Outcome:
 
 def _require_open(version: Version, review: Review | None = None) -> None:
     if version.state != State.CANDIDATE:
-        raise Conflict(f"{version.label} is in state “{version.state}”. Only a candidate is open for votes.")
+        raise Conflict(f"{version.whole.label} is in state “{version.state}”. Only a candidate is open for votes.")
     if review and review.evaluation_id != version.evaluation_id:
-        raise Conflict(f"{version.label} has been evaluated again since. Start a new review.")
+        raise Conflict(f"{version.whole.label} has been evaluated again since. Start a new review.")

@@ -28,10 +28,11 @@ def check_reinstatement(version: Version, actor: Actor) -> None:
     """Refuse unless a person took the version down, and what it was approved on still stands."""
     check_not_barred(version, actor)
     check(version, Action.REINSTATE, actor)
-    if version.is_purged:
-        raise Conflict(f"{version.label} was purged, so there is nothing to serve.")
-    if why := _why_it_was_stopped(version):
-        raise Conflict(f"{why} Submit it again, to have it evaluated and reviewed anew.")
+    for each in version.together:
+        if each.is_purged:
+            raise Conflict(f"{each if each.release else each.label} was purged, so there is nothing to serve.")
+        if why := _why_it_was_stopped(each):
+            raise Conflict(f"{why} Submit it again, to have it evaluated and reviewed anew.")
     if why := what_changed(version, version.gating_evaluation):
         raise Conflict(f"{why} Submit it again, to have it evaluated and reviewed anew.", code="stale")
 
@@ -61,6 +62,12 @@ def publish_in_emergency(version: Version, *, actor: Actor, reason: str) -> Vers
 def check_emergency(version: Version, actor: Actor) -> None:
     """Refuse unless the actor is an admin and the second person, the policy allows it, and nothing said no before."""
     check(version, Action.EMERGENCY, actor)
+    if version.release:
+        raise Conflict(
+            f"{version} is part of {version.release}, and only a lone version can be published in an emergency. "
+            "Withdraw or reject the release, and submit this version again.",
+            code="in_a_release",
+        )
     if not (_is_by_another_person(version, actor) or version.skill.project.solo_mode):
         raise Forbidden(
             f"An emergency publish takes two people: one who submitted {version.label}, and an admin who did not "
@@ -84,7 +91,7 @@ def _is_by_another_person(version: Version, actor: Actor) -> bool:
 
 def _why_it_was_stopped(version: Version) -> str:
     if _did_harm(version):
-        return f"{version.label} was stopped in its canary, by a gate, or after a safety incident."
+        return f"{version.whole.label} was stopped in its canary, by a gate, or after a safety incident."
     return f"{version.label} was published in an emergency, so it has no approval." if version.is_emergency else ""
 
 

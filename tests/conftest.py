@@ -17,6 +17,7 @@ pytest_plugins = [
     "tests.support.postgres",
     "tests.support.stack",
     "tests.support.team",
+    "tests.support.releases",
 ]
 
 

@@ -72,13 +72,17 @@ class VersionSerializer(serializers.ModelSerializer):
         source="answers.number", default=None, allow_null=True, help_text="The returned version that it revises."
     )
 
+    release = serializers.IntegerField(
+        source="release.number", default=None, allow_null=True, help_text="The release with which it takes each step."
+    )
+
     class Meta:
         model = Version
         fields = [
             *("skill", "number", "state", "state_since", "state_reason", "digest", "stale", "stale_because"),
             *("corrected", "problems", "gates", "note", "evaluation", "submitted_by", "submitter_reads_holdout"),
             *("kind", "trigger", "self_approved", "is_emergency", "is_unevaluated", "retry_of", "is_purged"),
-            *("answers", "findings", "branch", "created_at"),
+            *("answers", "findings", "branch", "release", "is_removal", "created_at"),
         ]
 
     def get_stale(self, version: Version) -> bool:
@@ -231,11 +235,27 @@ class SeatSerializer(serializers.Serializer):
     is_solver = serializers.BooleanField(help_text="It is the model that wrote the outputs, and may favour its own.")
 
 
+class SkillTotalsSerializer(serializers.Serializer):
+    skill = serializers.CharField(source="name")
+    cases = TallySerializer()
+    holdout = TallySerializer()
+    safety = TallySerializer()
+    probes = TallySerializer()
+    baseline_usage = UsageSerializer()
+    candidate_usage = UsageSerializer()
+
+
 class EvaluationSerializer(serializers.Serializer):
     id = serializers.UUIDField(source="pk")
     skill = serializers.CharField(source="version.skill.name")
     version = serializers.IntegerField(source="version.number")
     baseline = serializers.IntegerField(source="baseline.number", default=None, allow_null=True)
+    release = serializers.IntegerField(
+        source="release.number",
+        default=None,
+        allow_null=True,
+        help_text="If so, the three above are of its first version.",
+    )
     purpose = serializers.ChoiceField(Purpose.choices)
     status = serializers.ChoiceField(Status.choices, source="experiment.status")
     message = serializers.CharField(source="experiment.message")
@@ -269,6 +289,7 @@ class EvaluationDetailSerializer(EvaluationSerializer):
     target = TallySerializer(source="totals.source", default=None, allow_null=True)
     train = TallySerializer(source="totals.train", default=None, allow_null=True)
     votes = TallySerializer(source="totals.votes", default=None, allow_null=True)
+    by_skill = SkillTotalsSerializer(many=True, allow_null=True, help_text="For a release, or a change of model.")
     by_tag = TagTallySerializer(many=True, allow_null=True, help_text="Of the cases that you may see.")
     run_again = DoubtSerializer(many=True, allow_null=True, help_text="Cases that the candidate failed, worst first.")
     baseline_usage = UsageSerializer(source="totals.baseline_usage", default=None, allow_null=True)
@@ -276,7 +297,10 @@ class EvaluationDetailSerializer(EvaluationSerializer):
 
     def to_representation(self, evaluation: Evaluation) -> dict[str, Any]:
         reader = self.context["reader"]
-        known = {name: getattr(evaluation, name) for name in ("pk", "version", "baseline", "purpose", "experiment")}
+        known = {
+            name: getattr(evaluation, name)
+            for name in ("pk", "version", "baseline", "release", "purpose", "experiment")
+        }
         return super().to_representation(
             known
             | {
@@ -284,6 +308,7 @@ class EvaluationDetailSerializer(EvaluationSerializer):
                 "panel": panels.judges_of(evaluation.experiment),
                 "gates": results.gates(reader, evaluation),
                 "run_again": results.doubts(reader, evaluation),
+                "by_skill": results.by_skill(reader, evaluation),
                 "by_tag": results.by_tag(reader, evaluation),
                 "totals": results.totals(reader, evaluation),
             }

@@ -1,9 +1,12 @@
 """Append to the hash chain, and check that it still holds."""
 
 import secrets
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import replace
-from datetime import UTC
+from datetime import UTC, datetime
+from functools import cache
 from typing import Any, Protocol
 from uuid import UUID
 
@@ -36,6 +39,19 @@ class Target(Protocol):
     def id(self) -> UUID: ...
 
 
+_clock: ContextVar[Callable[[], datetime] | None] = ContextVar("clock", default=None)
+
+
+@contextmanager
+def one_moment() -> Iterator[None]:
+    """Give the entries of one step the time of the first, so that no moment lies between two of them."""
+    token = _clock.set(_clock.get() or cache(timezone.now))
+    try:
+        yield
+    finally:
+        _clock.reset(token)
+
+
 def record(
     actor: AuditedActor,
     action: str,
@@ -52,7 +68,7 @@ def record(
     note = Note(salt=secrets.token_hex(16), reason=reason, details_json=canonical(details or {}))
     entry = Entry(
         sequence=head.sequence + 1,
-        at=timezone.now(),
+        at=(_clock.get() or timezone.now)(),
         project_id=actor.project_id,
         actor_id=actor.id,
         actor_name=actor.name,

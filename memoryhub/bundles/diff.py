@@ -117,14 +117,15 @@ class _Matcher(SequenceMatcher):
         return Match(alo, blo, 0)
 
 
-def diff_bundles(old: Bundle | None, new: Bundle) -> list[FileDiff]:
+def diff_bundles(old: Bundle | None, new: Bundle | None) -> list[FileDiff]:
     """A diff of each file that differs, SKILL.md first so that no other file can use up its share of the work."""
     old_files, old_executable = (old.files, old.executable) if old else ({}, frozenset[str]())
+    new_files, new_executable = (new.files, new.executable) if new else ({}, frozenset[str]())
     budget = _Budget()
     diffs = []
-    for path in sorted({*old_files, *new.files}, key=lambda path: (path != SKILL_MD, path)):
-        before, after = old_files.get(path), new.files.get(path)
-        mode = _mode_note(path in old_executable, path in new.executable) if after is not None else ""
+    for path in sorted({*old_files, *new_files}, key=lambda path: (path != SKILL_MD, path)):
+        before, after = old_files.get(path), new_files.get(path)
+        mode = _mode_note(path in old_executable, path in new_executable) if after is not None else ""
         if before != after:
             diffs.append(_diff_file(path, before, after, mode, budget))
         elif mode:

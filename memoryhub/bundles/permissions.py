@@ -58,9 +58,9 @@ class PermissionChange:
         )
 
 
-def permission_changes(old: Bundle | None, new: Bundle) -> list[PermissionChange]:
+def permission_changes(old: Bundle | None, new: Bundle | None) -> list[PermissionChange]:
     """The tools, hooks, scripts and settings that `new` adds, changes and removes, in that order, for a reviewer."""
-    before, after = _requests(old) if old else {}, _requests(new)
+    before, after = _requests(old) if old else {}, _requests(new) if new else {}
     if _EVERY_TOOL in after:
         # It has lost none of those that it used to list.
         before = {asked: behind for asked, behind in before.items() if asked.kind != "tool" or asked in after}

@@ -30,6 +30,7 @@ from memoryhub.client.results import (
     Memory,
     Recalled,
     Refused,
+    Release,
     Served,
     Skill,
     Version,
@@ -286,6 +287,14 @@ class Client:
         fields = {"note": note, "proposed": proposed, **origin}
         reply = self.api.post(f"{skill_path(name)}/versions/", files={"file": (name, archive)}, data=fields)
         return parse(Version, reply)
+
+    def make_release(self, versions: Mapping[str, int], *, remove: Sequence[str] = (), **fields: Any) -> Release:
+        """Put versions, by skill, and removals in a release. A step on any of its versions then moves them all."""
+        named = [{"skill": name, "number": number} for name, number in versions.items()]
+        return Release.from_json(self.api.post("releases/", json={"versions": named, "remove": remove, **fields}))
+
+    def release(self, number: int) -> Release:
+        return Release.from_json(self.api.get(f"releases/{number:d}/"))
 
     def suggest(self, files: Mapping[str, str], *, reason: str, runs: Sequence[str] = ()) -> str:
         """Suggest a guardrail for a person to adopt, with the ids of runs that support it. Returns its id."""

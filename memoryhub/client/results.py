@@ -63,6 +63,21 @@ class Version:
     digest: str
     stale: bool = False
     branch: str = ""
+    release: int | None = None
+    """The release with which it takes each step."""
+    is_removal: bool = False
+
+
+@dataclass(frozen=True)
+class Release:
+    number: int
+    state: str
+    versions: tuple[Version, ...]
+    stale: bool = False
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        return parse(cls, {**data, "versions": tuple(parse(Version, each) for each in data["versions"])})
 
 
 @dataclass(frozen=True)
@@ -145,7 +160,7 @@ class Evaluation:
     @property
     def passed(self) -> bool:
         """Whether no gate failed, though some may be unknown. The version's state tells, even if gates are hidden."""
-        return self.version_state in ("candidate", "approved", "canary", "published", "deprecated")
+        return self.version_state in ("candidate", "approved", "canary", "published", "removed", "deprecated")
 
     @property
     def rejected(self) -> bool:

@@ -59,7 +59,7 @@ def ask(
     asked = [*_typed(message, skill, actor), *_chosen(cases, skill, actor)]
     if not asked:
         raise Invalid("Type a message, or pick a train case.")
-    harnesses = around.harnesses(baseline=skill.live, candidate=None)
+    harnesses = around.harnesses(baseline=[skill.live])
     harnesses[Arm.CANDIDATE].append(_component(base, submissions.edited(base, SKILL_MD, text)))
     experiment = experiments.create_experiment(
         skill.suite,

@@ -38,3 +38,5 @@ RUNNABLE = frozenset({Kind.SCRIPT, Kind.PLUGIN})
 ENFORCED = frozenset({Kind.RULE_BANK, Kind.SAFETY_MEMORY, Kind.TOOL_POLICY, Kind.WORKING_STATE})
 # What restrains an agent. A machine may only suggest a change to these.
 GUARDRAIL_KINDS = frozenset({Kind.GUARDRAILS, Kind.RULE_BANK, Kind.SAFETY_MEMORY, Kind.TOOL_POLICY})
+# An agent can have only one of each of these.
+SINGLE = frozenset({Kind.MEMORY_ARCHITECTURE})

@@ -44,6 +44,7 @@ class ResultFilter(CaseFilter):
     outcome = django_filters.ChoiceFilter(label="Outcome", choices=Outcome.choices, empty_label="Any")
     finding = django_filters.ChoiceFilter(label="Run again", choices=list(DOUBTS.items()), empty_label="Any")
     flaky = django_filters.BooleanFilter(label="Flaky", method="by_flakiness")
+    skill = django_filters.CharFilter(label="Skill", field_name="suite__name")
 
     def by_flakiness(self, cases: QuerySet, _name: str, is_flaky: bool) -> QuerySet:
         return cases.filter(FLAKY if is_flaky else ~FLAKY)

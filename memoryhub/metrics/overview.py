@@ -16,7 +16,7 @@ from memoryhub.metrics.releases import headline
 from memoryhub.metrics.selection import Selection
 from memoryhub.notices.inbox import kinds_for
 from memoryhub.notices.models import Kind, Notice
-from reviews.queue import Item, Step, queue
+from reviews.queue import Item, Step, once_each, queue
 from skills.models import Evaluation, Purpose, State, Use, Version
 from skills.versions.lifecycle import MADE_LIVE
 
@@ -67,7 +67,7 @@ class Overview:
 
 def overview(actor: Actor) -> Overview:
     """The project as this person should first see it. It tells nothing of results that are under blind review."""
-    items, project = queue(actor), actor.project
+    items, project = once_each(queue(actor)), actor.project
     memory = pending_review.counts(actor) if actor.can(Right.READ_MEMORY) else {}
     kinds = _INCIDENTS.intersection(kinds_for(actor))
     versions = Version.objects.filter(skill__project=project).select_related("skill").defer("instructions")

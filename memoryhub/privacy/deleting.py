@@ -64,6 +64,8 @@ def preview_skill(skill: Skill, *, actor: Actor) -> Preview:
     actor.require(Right.GOVERN)
     if skill.versions.filter(first_published_at__isnull=False).exists():
         raise Conflict(f"{skill} has been published, so its history is kept. Retire it instead.")
+    if skill.versions.filter(release__isnull=False).exists():
+        raise Conflict(f"{skill} is part of a release, whose history is kept. Retire it, or purge its versions.")
     return Preview(_counts(_parts_of(Skill.objects.filter(id=skill.id)) | {"campaigns": _campaigns_of(skill)}), {})
 
 
@@ -102,7 +104,7 @@ def _delete_project(actor: Actor, reason: str, counts: Mapping[str, int]) -> Non
     lock_for_erasure(actor.project_id)
     # No row can be added to it from here on.
     project = Project.objects.select_for_update().get(id=actor.project_id)
-    lock_skills(project.skills.all())
+    lock_skills(project.skills.values_list("id", flat=True))
     delete_campaigns(Campaign.objects.filter(skill__project=project))
     _delete_skills(project.skills.all())
     for rows in (

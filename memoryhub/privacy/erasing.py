@@ -106,7 +106,8 @@ def _erase(request: Request, actor: Actor, reason: str, receipt_id: UUID | None)
     # A verdict that is being reached reads cases, and a step writes its version's whole row.
     versions = [*drafted, *(remark.version_id for remark in data.remarks if remark.version_id)]
     tested = Q(suite__in=data.frozen_cases.values("experiment__suite"))
-    lock_skills(project.skills.filter(tested | Q(id__in=Version.objects.filter(id__in=versions).values("skill"))))
+    touched = project.skills.filter(tested | Q(id__in=Version.objects.filter(id__in=versions).values("skill")))
+    lock_skills(touched.values_list("id", flat=True))
     erase_notes_on(data.frozen_cases)
     experiments.erase_cases(data.frozen_cases)
     erase_remarks(data.remarks)

@@ -14,7 +14,7 @@ from memoryhub.lib.errors import Conflict
 from skills.evaluations.stopping import abandon
 from skills.models import Evaluation, Exchange, Version
 from skills.releases.publishing import take_down
-from skills.versions.lifecycle import Action, check, lock_skills, locked
+from skills.versions.lifecycle import Action, check, is_allowed, lock_skills, locked, move
 
 
 @transaction.atomic
@@ -23,9 +23,11 @@ def purge(version: Version, *, actor: Actor, reason: str) -> Version:
     actor.require(Right.GOVERN)
     # An always-on component is copied into every evaluation, so none may begin now, and any skill's may be cancelled.
     lock_for_erasure(actor.project_id)
-    lock_skills(actor.project.skills.all())
+    lock_skills(actor.project.skills.values_list("id", flat=True))
     with locked(version) as version:
         check(version, Action.PURGE, actor)
+        if version.is_removal:
+            raise Conflict(f"{version.label} removes {version.skill}, so it has no text to purge.")
         if version.is_purged:
             raise Conflict(f"{version.label} was purged already.")
         delete_campaigns(campaigns_using(version))
@@ -36,6 +38,13 @@ def purge(version: Version, *, actor: Actor, reason: str) -> Version:
                 abandon(evaluation, evaluation.version, actor=actor, reason=f"{version} was purged.")
         experiments.forget_components(copies)
         version.refresh_from_db()
+        if version.release:
+            # The others were tested with it, so they go no further without it.
+            if is_allowed(version, Action.QUARANTINE, actor):
+                take_down(version, Action.QUARANTINE, actor=actor, reason=f"{version} was purged.")
+            elif is_allowed(version, Action.REJECT, actor):
+                move(version, Action.REJECT, actor=actor, reason=f"{version} was purged.")
+            version.refresh_from_db()
         blanks: dict[str, Any] = dict.fromkeys(("description", "instructions", "declared_version", "note"), "")
         blanks |= {"config": {}, "paths": [], "problems": [], "findings": []}
         take_down(version, Action.PURGE, actor=actor, reason=reason, is_purged=True, **blanks)

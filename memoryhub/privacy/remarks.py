@@ -20,7 +20,7 @@ from memoryhub.runs.models import Run
 from reviews import audit_log
 from reviews.blinding import Reader
 from reviews.models import Approval, Comment, Pair
-from skills.models import Version
+from skills.models import Release, Version
 
 
 class Column(NamedTuple):
@@ -37,6 +37,7 @@ class Column(NamedTuple):
 
 COLUMNS = (
     Column("Note on a version", Version, "note", "skill__project", "id"),
+    Column("Note on a release", Release, "note", "project", "versions"),
     Column("Reason for a version's state", Version, "state_reason", "skill__project", "id"),
     Column("Reason for an approval", Approval, "reason", "evaluation__version__skill__project", "evaluation__version"),
     Column("Comment", Comment, "text", "version__skill__project", "version"),

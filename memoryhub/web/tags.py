@@ -74,6 +74,7 @@ ACTION_WORDS = {
     "version.finish": "made {} a candidate",
     "version.evaluated": "finished evaluating {}",
     "version.follow_up": "started to evaluate {}",
+    "version.join": "put {} in a release",
     "version.publish": "published {}",
     "version.purge": "purged {}",
     "version.quarantine": "quarantined {}",

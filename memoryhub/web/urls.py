@@ -13,6 +13,7 @@ from memoryhub.web.screens.reviewing import (
     imported_results,
     judges,
     queue,
+    releases,
     steps,
 )
 from memoryhub.web.screens.settings import audit, endpoints, install_links, notices, project, status
@@ -163,6 +164,7 @@ project_patterns: list[URLPattern | URLResolver] = [
     *harness.urlpatterns,
     *imported_results.urlpatterns,
     *judges.urlpatterns,
+    *releases.urlpatterns,
     *metrics.urlpatterns,
     *notices.urlpatterns,
     path("settings/", include(settings_patterns)),

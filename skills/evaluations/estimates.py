@@ -59,26 +59,28 @@ def estimate(
     """What evaluating the version should cost, and could show. Answers that it would reuse are not taken off."""
     actor.require(Right.EVALUATE)
     production = Production(actor.project)
-    around, policy = production.around(version), production.policy
+    together = version.together
+    around, policy = production.around(*together), production.policy
     gating = starting.endpoint_for(version, endpoint_name, around.reached)
     repeats = starting.repeats_for(repeats, least=policy.repeats)
     cases = list(starting.gating_cases(version, around).select_related("suite"))
     holdout = [case for case in cases if case.role == Role.HOLDOUT]
     train = list(version.skill.suite.cases.filter(role=Role.TRAIN).select_related("suite"))
-    harnesses = around.harnesses(baseline=version.skill.live, candidate=version)
+    harnesses = around.harnesses(baseline=[each.skill.live for each in together], candidate=together)
     reached = {each.name: each for each in around.other_components(cases)}
     panel = calibration.panel_of(actor.project, closed_experiments())
     # Only decided ones, whose replies can tell a blind reviewer nothing.
     earlier = closed_experiments().filter(suite=version.skill.suite_id)
     lead, *others = (
-        Estimator(endpoint, harnesses, reached, panel, earlier)
+        Estimator(endpoint, harnesses, reached, panel, earlier, around.names_together)
         for endpoint in (gating, *(each for each in solvers.further_endpoints(version, also) if each != gating))
     )
     work = [(lead, cases), *((each, holdout) for each in others)]
     first_look = sum(
         (each.first_look(some, repeats) + each.practice(train, tested=some) for each, some in work), NOTHING
     )
-    other_cases = sum(case.suite_id != version.skill.suite_id for case in cases)
+    own = {each.skill.suite_id for each in together}
+    other_cases = sum(case.suite_id not in own for case in cases)
     least_wins = stats.least_wins(policy.alpha)
     return Estimate(
         gating,

@@ -97,7 +97,7 @@ def _start(version: Version, endpoint: Endpoint) -> Evaluation | None:
         # Read only now: recall may call an embedder, so it ran first, and an erasure may have come since.
         recalled = {(key, Arm.CANDIDATE): _as_context(project, entries) for key, entries in found.items()}
         reviewed = version.gating_evaluation.experiment
-        today = Production(project).around(version).harnesses(baseline=None, candidate=version)[Arm.CANDIDATE]
+        today = Production(project).around(version).harnesses(candidate=[version])[Arm.CANDIDATE]
         experiment = experiments.create_experiment(
             skill.suite,
             cases.all(),

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable
 from dataclasses import replace
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from memoryhub.accounts.access import Actor, Right
 from memoryhub.bundles.bundle import SKILL_MD
@@ -14,12 +14,13 @@ from memoryhub.evals.specs import Role
 from memoryhub.lib.errors import Conflict, Forbidden
 from memoryhub.llm.models import Endpoint
 from skills.gating.staleness import circumstances_of, is_same_test, present_circumstances, what_changed
-from skills.models import Evaluation, Purpose, State, Version
+from skills.models import Evaluation, Purpose, State, Version, evaluations_of
 
 
 def standing_evaluation(version: Version) -> Evaluation | None:
     """The finished evaluation of this content that nothing has outdated, from before a cancel or a withdrawal too."""
-    finished = of_same_text(version).filter(version__digest=version.digest, experiment__status=Status.DONE)
+    twins = evaluations_of(version.skill.versions.filter(digest=version.digest))
+    finished = of_same_text(version).filter(pk__in=twins.values("pk"), experiment__status=Status.DONE)
     lasting = finished.exclude(version__state=State.REJECTED)
     return next((each for each in lasting if not what_changed(version, each)), None)
 
@@ -76,6 +77,9 @@ def experiments_to_reuse(version: Version) -> list[Experiment]:
     now = present_circumstances(version)
 
     def is_reused(earlier: Evaluation) -> bool:
+        # Company makes another test of it, but buys no new answer to a request that is the same.
+        if earlier.release_id or version.release_id:
+            return True
         then = circumstances_of(earlier) | ({"cases": now["cases"]} if earlier.version == version else {})
         return earlier.experiment.status == Status.CANCELLED or is_same_test(then, now)
 
@@ -83,6 +87,7 @@ def experiments_to_reuse(version: Version) -> list[Experiment]:
 
 
 def of_same_text(version: Version) -> QuerySet[Evaluation]:
-    return Evaluation.objects.filter(
-        version__skill=version.skill, purpose=Purpose.GATING, version__instructions=version.instructions
-    ).select_related("experiment", "version", "baseline")
+    """The gating evaluations of the version's text, or of that of any other version of its release."""
+    same = (Q(skill=each.skill_id, instructions=each.instructions) for each in version.together)
+    gating = evaluations_of(Version.objects.filter(Q(*same, _connector=Q.OR))).filter(purpose=Purpose.GATING)
+    return gating.select_related("experiment", "version", "baseline")

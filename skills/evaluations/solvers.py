@@ -51,8 +51,9 @@ def further_endpoints(version: Version, names: Sequence[str]) -> list[Endpoint]:
     if len(distinct := dict.fromkeys(names)) > MOST_SOLVERS:
         raise Invalid(f"Name at most {MOST_SOLVERS} further endpoints.")
     others = [chosen_endpoint(version.skill.project, name, runners=True) for name in distinct]
-    if version.skill.kind in RUNNABLE and not all(each.is_runner for each in others):
-        raise Invalid(f"Only a runner executes a {version.skill.kind}, so a model cannot be a further solver.")
+    code = next((each.skill for each in version.together if each.skill.kind in RUNNABLE), None)
+    if code and not all(each.is_runner for each in others):
+        raise Invalid(f"Only a runner executes a {code.kind}, so a model cannot be a further solver.")
     return others
 
 
@@ -68,6 +69,7 @@ def _repeat_on(endpoint: Endpoint, lead: Evaluation) -> None:
         holdout,
         harnesses={arm: first.harnesses[arm] for arm in Arm},
         reached=first.other_skills if any(case.is_trigger_case for case in holdout) else (),
+        together=first.together,
         endpoint=endpoint,
         repeats=first.repeats,
         started_by=first.started_by,
@@ -75,9 +77,9 @@ def _repeat_on(endpoint: Endpoint, lead: Evaluation) -> None:
         panel=list(first.panel.all()),
         lead=first,
     )
-    Evaluation.objects.create(
-        experiment=experiment, version=lead.version, baseline=lead.baseline, purpose=Purpose.SOLVER, policy=lead.policy
-    )
+    alike = {name: getattr(lead, name) for name in ("version", "baseline", "release", "policy")}
+    repeat = Evaluation.objects.create(experiment=experiment, purpose=Purpose.SOLVER, **alike)
+    repeat.other_baselines.set(lead.other_baselines.all())
     lock_skill(lead.version.skill_id)
     first.refresh_from_db(fields=["status"])
     if first.status == Status.CANCELLED:

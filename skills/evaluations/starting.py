@@ -1,6 +1,6 @@
 """Start a version's evaluations, and choose their cases and endpoint."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from django.db import transaction
@@ -10,6 +10,7 @@ from memoryhub.accounts.access import Actor, Right
 from memoryhub.accounts.models import Project
 from memoryhub.accounts.subjects import lock_against_erasure
 from memoryhub.audit import chain
+from memoryhub.bundles.bundle import Bundle
 from memoryhub.bundles.scanning import count_quoted, find_secrets
 from memoryhub.evals.cases.suites import GUARDING, visible_cases
 from memoryhub.evals.conversations import input_text
@@ -32,7 +33,8 @@ from skills.evaluations.tasks import enqueue
 from skills.evaluations.verdicts import closed_experiments, conclude
 from skills.gating import policy
 from skills.gating.arms import Production, Surroundings
-from skills.models import MOST_REPEATS, Evaluation, Purpose, Skill, State, Version, policy_of
+from skills.gating.staleness import protected_digest, safety_digest
+from skills.models import MOST_REPEATS, Evaluation, Purpose, Skill, State, Version, evaluations_of, policy_of
 from skills.versions.lifecycle import Action, check, lock_skill, move
 
 TRIED_ONE_IN = 4
@@ -45,7 +47,7 @@ def evaluate(version: Version, *, actor: Actor, endpoint_name: str = "", repeats
     lock_against_erasure(actor.project_id)
     version = Version.objects.get(id=version.id)
     _check_for(version, endpoint_name, actor)
-    policy, around = policy_of(actor.project), Production(actor.project).around(version)
+    policy, around = policy_of(actor.project), Production(actor.project).around(*version.together)
     endpoint = endpoint_for(version, endpoint_name, around.reached)
     if policy.endpoint not in ("", endpoint.name):
         raise Conflict(f"The policy lets only “{policy.endpoint}” gate. Use it, or make a dry run.")
@@ -81,16 +83,16 @@ def dry_run(version: Version, *, actor: Actor, endpoint_name: str = "", repeats:
     actor.require(Right.EVALUATE)
     lock_against_erasure(actor.project_id)
     version = Version.objects.get(id=version.id)
-    if (bundle := version.bundle()) is None:
-        raise Conflict(f"{version.label} was purged, so there is nothing to run.")
-    if find_secrets(bundle):
-        raise Conflict(f"{version.label} holds a secret, so it is not sent to a model.")
-    if not (cases := visible_cases(version.skill.suite, actor).filter(role=Role.TRAIN)):
+    together = version.together
+    if any(find_secrets(bundle) for _, bundle in _bundles(together)):
+        raise Conflict(f"{version.whole.label} holds a secret, so it is not sent to a model.")
+    around = replace(Production(actor.project).around(*together), reached=[], rivals=[])
+    cases = [case for each in together for case in visible_cases(each.skill.suite, actor).filter(role=Role.TRAIN)]
+    if not cases:
         raise Conflict(f"{version.skill} has no train cases. Add some, then try again.", code="no_train_cases")
     # An architecture learns from the train cases that it is not tried on.
-    tried = cases[::TRIED_ONE_IN] if version.skill.kind == Kind.MEMORY_ARCHITECTURE else cases
+    tried = cases[::TRIED_ONE_IN] if any(each.skill.kind == Kind.MEMORY_ARCHITECTURE for each in together) else cases
     endpoint, repeats = endpoint_for(version, endpoint_name), repeats_for(repeats, least=1)
-    around = replace(Production(actor.project).around(version), reached=[], rivals=[])
     evaluation = create_evaluation(
         version, Purpose.DRY_RUN, actor, around, cases=tried, endpoint=endpoint, repeats=repeats
     )
@@ -104,7 +106,7 @@ def evaluate_imported(version: Version, upload: Upload, matching: Matching, *, a
     policy = policy_of(actor.project)
     faults = _bundle_faults(version)
     cases = [] if faults else [match.case for match in matching.matches]
-    around = Production(actor.project).around(version)
+    around = Production(actor.project).around(*version.together)
     evaluation = create_evaluation(
         version, Purpose.GATING, actor, around, cases=cases, repeats=policy.repeats, faults=faults
     )
@@ -122,13 +124,17 @@ def gating_cases(version: Version, around: Surroundings | None = None) -> QueryS
     It meets the trigger probes of the skills that it competes with, too. A proposer's draft has source cases of its
     own. Any other version has those that people added.
     """
-    around, suite = around or Production(version.skill.project).around(version), version.skill.suite
-    sources = version.claims.all() or suite.cases.filter(claimed_by=None)
-    own = Q(suite=suite) & ~Q(role=Role.TRAIN) & (~Q(role=Role.SOURCE) | Q(id__in=sources.values("id")))
-    reached = Q(suite__in=[each.skill.suite_id for each in around.reached], role__in=GUARDING)
-    contested = Q(suite__in=[each.skill.suite_id for each in around.rivals]) & TRIGGER_PROBES
-    bundled = Q(suite=suite, bundles__overlap=_bundles_to_answer_for(version))
-    return Case.objects.filter((own | reached | contested) & Q(is_accepted=True) | bundled)
+    together = version.together
+    around = around or Production(version.skill.project).around(*together)
+    chosen = Q(suite__in=[each.skill.suite_id for each in around.reached], role__in=GUARDING)
+    chosen |= Q(suite__in=[each.skill.suite_id for each in around.rivals]) & TRIGGER_PROBES
+    bundled = Q()
+    for each in together:
+        suite = each.skill.suite
+        sources = Case.objects.none() if each.is_removal else each.claims.all() or suite.cases.filter(claimed_by=None)
+        chosen |= Q(suite=suite) & ~Q(role=Role.TRAIN) & (~Q(role=Role.SOURCE) | Q(id__in=sources.values("id")))
+        bundled |= Q(suite=suite, bundles__overlap=_bundles_to_answer_for(each))
+    return Case.objects.filter(chosen & Q(is_accepted=True) | bundled)
 
 
 def _bundles_to_answer_for(version: Version) -> list[str]:
@@ -178,7 +184,7 @@ def _check_for(version: Version, endpoint_name: str, actor: Actor) -> None:
                 f"was evaluated on “{used}”, not on “{asked}”, and that result stands. It can be {again} again once an "
                 f"admin makes “{asked}” the policy's gating endpoint. A dry run on “{asked}” is possible now."
             )
-        raise Conflict(f"{version.label} {said}", code="other_endpoint") from refusal
+        raise Conflict(f"{version.whole.label} {said}", code="other_endpoint") from refusal
 
 
 def create_evaluation(
@@ -193,12 +199,15 @@ def create_evaluation(
     faults: Sequence[str] = (),
     reuse: Sequence[Experiment] = (),
 ) -> Evaluation:
-    skill, cases = version.skill, list(cases)
+    together, cases = version.together, list(cases)
+    version, skill = together[0], together[0].skill
     baseline = version.gating_evaluation.baseline if version.is_emergency and purpose == Purpose.GATING else skill.live
+    other_baselines = [each.skill.live for each in together[1:] if each.skill.live]
     experiment = experiments.create_experiment(
         skill.suite,
         cases,
-        harnesses=around.harnesses(baseline=baseline, candidate=version),
+        harnesses=around.harnesses(baseline=[baseline, *other_baselines], candidate=together),
+        together=around.names_together,
         reached=around.other_components(cases),
         confirms_losses=purpose == Purpose.GATING and endpoint is not None,
         endpoint=endpoint,
@@ -208,18 +217,21 @@ def create_evaluation(
         panel=calibration.panel_of(skill.project, closed_experiments()),
         advisers=calibration.askable_judges(skill.project) if purpose == Purpose.DRY_RUN else (),
     )
-    return Evaluation.objects.create(
+    evaluation = Evaluation.objects.create(
         experiment=experiment,
         version=version,
         baseline=baseline,
+        release=version.release,
         purpose=purpose,
         policy=policy.freeze(policy_of(actor.project)),
-        safety_digest=skill.suite.safety_digest,
-        protected_digest=skill.suite.protected_digest,
+        safety_digest=safety_digest(together),
+        protected_digest=protected_digest(together),
         surroundings=around.summary,
         bundle_faults=list(faults),
-        holdout_uses=_holdout_uses(skill),
+        holdout_uses=max(_holdout_uses(each.skill) for each in together),
     )
+    evaluation.other_baselines.add(*other_baselines)
+    return evaluation
 
 
 def _lock_unchanged(evaluation: Evaluation, endpoint: Endpoint | None) -> None:
@@ -227,7 +239,11 @@ def _lock_unchanged(evaluation: Evaluation, endpoint: Endpoint | None) -> None:
     skill = lock_skill(evaluation.version.skill_id)
     evaluation.version = skill.versions.get(id=evaluation.version_id)
     still_there = endpoint is None or Endpoint.objects.select_for_update(no_key=True).filter(id=endpoint.id)
-    if not still_there or skill.live != evaluation.baseline or evaluation.version.is_purged:
+    together = evaluation.version.together
+    is_same = evaluation.version.release_id == evaluation.release_id and all(
+        each.skill.live == evaluation.baseline_for(each) and not each.is_purged for each in together
+    )
+    if not (still_there and is_same):
         raise Conflict("The skill or the endpoint changed just now. Try again.")
 
 
@@ -252,9 +268,12 @@ def endpoint_for(version: Version, name: str, reached: Sequence[Version] = ()) -
     """The endpoint of that name, or else the usual one, if it can run the version and the skills that it reaches."""
     project = version.skill.project
     endpoint = chosen_endpoint(project, name or usual_endpoint(project), runners=True)
-    code = next((each for each in (version, *reached) if not endpoint.is_runner and each.skill.kind in RUNNABLE), None)
-    if code:
-        why = "" if code == version else f"{version.label} must meet the safety cases and probes of {code.skill}. "
+    together = version.together
+    code = next((each for each in (*together, *reached) if each.skill.kind in RUNNABLE), None)
+    if code and not endpoint.is_runner:
+        why = (
+            "" if code in together else f"{version.whole.label} must meet the safety cases and probes of {code.skill}. "
+        )
         raise Conflict(f"{why}MemoryHub never executes a {code.skill.kind}. Evaluate it on a runner of your own.")
     return endpoint
 
@@ -266,15 +285,25 @@ def repeats_for(asked: int | None, *, least: int) -> int:
     return asked or least
 
 
+def _bundles(versions: Iterable[Version]) -> Iterator[tuple[Version, Bundle]]:
+    for version in versions:
+        if bundle := version.bundle():
+            yield version, bundle
+        elif version.is_purged:
+            raise Conflict(f"{version.label} was purged, so there is nothing to run.")
+
+
 def _bundle_faults(version: Version) -> list[str]:
-    if (bundle := version.bundle()) is None:
-        raise Conflict(f"{version.label} was purged, so there is nothing to run.")
-    faults = [problem["message"] for problem in version.problems if problem["blocking"]]
-    faults += [f"{found.path}, line {found.line}, holds a secret ({found.kind})." for found in find_secrets(bundle)[:5]]
-    holdout = version.skill.suite.cases.filter(role=Role.HOLDOUT).values_list("input", flat=True)
-    if quoted := count_quoted(bundle, map(input_text, holdout)):
-        faults.append(f"It quotes the input of {quoted} of the holdout cases.")
-    return faults
+    together, found = version.together, []
+    holdout = Case.objects.filter(suite__in=[each.skill.suite_id for each in together], role=Role.HOLDOUT)
+    inputs = holdout.filter(is_accepted=True).values_list("input", flat=True)
+    for each, bundle in _bundles(together):
+        faults = [problem["message"] for problem in each.problems if problem["blocking"]]
+        faults += [f"{one.path}, line {one.line}, holds a secret ({one.kind})." for one in find_secrets(bundle)[:5]]
+        if quoted := count_quoted(bundle, map(input_text, inputs)):
+            faults.append(f"It quotes the input of {quoted} of the holdout cases.")
+        found += [f"{each}: {fault}" if each.release_id else fault for fault in faults]
+    return found
 
 
 def _holdout_uses(skill: Skill) -> int:
@@ -282,6 +311,5 @@ def _holdout_uses(skill: Skill) -> int:
     ages = skill.suite.cases.filter(role=Role.HOLDOUT).order_by("created_at").values_list("created_at", flat=True)
     if not (count := ages.count()):
         return 0
-    return Evaluation.objects.filter(
-        version__skill=skill, purpose=Purpose.GATING, bundle_faults=[], experiment__created_at__gt=ages[count // 2]
-    ).count()
+    evaluations = evaluations_of(skill.versions.all()).filter(purpose=Purpose.GATING, bundle_faults=[])
+    return evaluations.filter(experiment__created_at__gt=ages[count // 2]).count()

@@ -5,7 +5,7 @@ from memoryhub.audit import chain
 from memoryhub.evals.execution import experiments
 from memoryhub.evals.models import Status
 from skills.evaluations.tasks import enqueue
-from skills.models import DECIDING, Evaluation, Purpose, Version, Watch
+from skills.models import DECIDING, Evaluation, Purpose, Version, Watch, evaluations_of
 from skills.versions.lifecycle import Action, locked, move, require_own_if_ci
 
 
@@ -26,8 +26,12 @@ def abandon(evaluation: Evaluation, version: Version, *, actor: Actor, reason: s
     """Cancel an evaluation, and make its version a draft again if it was gating. Hold the skill's lock."""
     experiments.cancel(evaluation.experiment)
     if version.evaluation_id == evaluation.pk:
-        finished = version.evaluations.filter(experiment__status=Status.DONE, purpose__in=DECIDING)
-        move(version, Action.CANCEL, actor=actor, reason=reason, evaluation=finished.first())
+        move(version, Action.CANCEL, actor=actor, reason=reason)
+        for each in version.together:
+            each.evaluation = (
+                evaluations_of([each]).filter(experiment__status=Status.DONE, purpose__in=DECIDING).first()
+            )
+            each.save(update_fields=["evaluation"])
 
 
 def resume(evaluation: Evaluation, *, actor: Actor) -> None:

@@ -17,7 +17,7 @@ from memoryhub.evals.specs import Role
 from memoryhub.harness.kinds import GUARDRAIL_KINDS
 from memoryhub.lib.errors import Conflict
 from skills.gating import gates
-from skills.gating.arms import rivals_in
+from skills.gating.arms import is_always_on, rivals_in
 from skills.gating.findings import findings_of
 from skills.gating.gates import Facts, Gate, Result
 from skills.gating.policy import thaw
@@ -99,7 +99,13 @@ def facts_of(evaluation: Evaluation) -> Facts:
         written=totals.count_by_role(totals.written_cases(experiment)),
         judge_is_solver=any(judge_version.is_the_model_of(experiment) for judge_version in experiment.panel.all()),
     )
-    if evaluation.version.skill.kind not in GUARDRAIL_KINDS:
+    versions = [each for each in evaluation.versions if not each.is_removal]
+    if evaluation.spans_skills:
+        facts = replace(facts, holdouts=totals.tallies_by_suite(experiment.cases.filter(role=Role.HOLDOUT)))
+        guarded = totals.tallies_by_suite(experiment.cases.filter(role=Role.SAFETY, is_accepted=True))
+        unguarded = [each.skill.name for each in versions if not (each.skill.name in guarded or is_always_on(each))]
+        facts = replace(facts, unguarded=unguarded)
+    if not any(each.skill.kind in GUARDRAIL_KINDS for each in versions):
         return facts
     attacks = measures.tally_of(experiment, measures.ATTACKS)
     benign = totals.confirmed_tally(experiment.cases.filter(measures.BENIGN))
@@ -113,7 +119,7 @@ def _measure(evaluation: Evaluation) -> None:
 
 def decide_gates(evaluation: Evaluation, version: Version) -> list[Gate]:
     """Decide a finished evaluation's gates, and store them. Hold the skill's lock."""
-    found = findings_of(version, evaluation.baseline)
+    found = [finding for each in version.together for finding in findings_of(each, evaluation.baseline_for(each))]
     waiting, accepted = sum(each.is_open for each in found), sum(each.new and bool(each.accepted_by) for each in found)
     facts = replace(facts_of(evaluation), open_findings=waiting, accepted_findings=accepted)
     decided = list(gates.decide(facts, thaw(evaluation.policy)).values())

@@ -22,6 +22,8 @@ from skills.serving.harness import live_versions
 
 # In a summary, it stands in place of a rival's version: of a rival, only the description matters.
 RIVAL = "rival"
+# And this in place of the version of a skill that a release changes.
+TOGETHER = "together"
 
 
 @dataclass(frozen=True)
@@ -36,10 +38,14 @@ class Surroundings:
     rivals: list[Version] = field(default_factory=list)
     # All that load on request, which trigger cases offer.
     offered: list[Version] = field(default_factory=list)
+    # The versions under test, if there are several.
+    together: list[Version] = field(default_factory=list)
 
-    def harnesses(self, *, baseline: Version | None, candidate: Version | None) -> dict[Arm, list[Component]]:
+    def harnesses(
+        self, *, baseline: Iterable[Version | None] = (), candidate: Iterable[Version] = ()
+    ) -> dict[Arm, list[Component]]:
         shared, tested = _components(self.shared), {Arm.BASELINE: baseline, Arm.CANDIDATE: candidate}
-        return {arm: shared + _components([version] if version else []) for arm, version in tested.items()}
+        return {arm: shared + _components(_present(versions)) for arm, versions in tested.items()}
 
     def other_components(self, cases: Iterable[CaseContent]) -> list[Component]:
         """The other skills that only some of these cases are given: their own cases, and trigger cases."""
@@ -50,10 +56,16 @@ class Surroundings:
         return sorted(tested + rest, key=lambda each: each.name)
 
     @property
+    def names_together(self) -> frozenset[str]:
+        return frozenset(each.skill.name for each in self.together)
+
+    @property
     def summary(self) -> dict[str, list[Any]]:
         """By skill, its version and a digest of any safety cases tested. A change in it makes an evaluation stale."""
         shared: dict[str, list[Any]] = {each.skill.name: [each.number, ""] for each in self.shared}
         shared |= {each.skill.name: [each.number, each.skill.suite.safety_digest] for each in self.reached}
+        for each in self.together:
+            shared[each.skill.name] = [TOGETHER, [each.skill.live and each.skill.live.number, each.digest]]
         return {each.skill.name: [RIVAL, sha256_of(each.description)] for each in self.rivals} | shared
 
 
@@ -71,19 +83,26 @@ class Production:
     def policy(self) -> Policy:
         return policy_of(self.project)
 
-    def around(self, version: Version) -> Surroundings:
-        """The other live versions that an evaluation of this version would run with now."""
-        tested = [each for each in (version.skill.live, version) if each]
-        standing = [each for each in self._standing if each.skill_id != version.skill_id]
+    def around(self, *versions: Version) -> Surroundings:
+        """The other live versions that an evaluation of these versions, as one, would run with now."""
+        own = [each.skill for each in versions]
+
+        def others(among: Iterable[Version]) -> list[Version]:
+            return [each for each in among if each.skill not in own]
+
+        tested = _present([*(skill.live for skill in own), *versions])
+        standing = others(self._standing)
         states = [each for each in (*standing, *tested) if each.skill.kind == Kind.WORKING_STATE]
-        names = {name for each in states for name in skills_named(each.config)} - {version.skill.name}
-        invoked = [each for each in self._live if each.skill.name in names and each not in standing]
-        triggers = [each.trigger for each in tested]
-        is_always_on = version.skill.kind == Kind.MEMORY_ARCHITECTURE or Trigger.ALWAYS in triggers
-        reached = [each for each in self._guarded if each.skill_id != version.skill_id] if is_always_on else []
-        rivals = [each.version for each in self.overlaps(version) if each.has_trigger_probes]
-        offered = [each for each in self._on_request if each.skill_id != version.skill_id]
-        return Surroundings(standing + invoked, reached, rivals, offered)
+        names = {name for each in states for name in skills_named(each.config)}
+        invoked = (
+            others(each for each in self._live if each.skill.name in names and each not in standing) if names else []
+        )
+        reached = others(self._guarded) if any(map(is_always_on, tested)) else []
+        rivals = [rival.version for each in versions for rival in self.overlaps(each) if rival.has_trigger_probes]
+        together = list(versions) if versions[1:] else []
+        return Surroundings(
+            standing + invoked, reached, others(dict.fromkeys(rivals)), others(self._on_request), together
+        )
 
     def overlaps(self, version: Version) -> list[Overlap]:
         """The other live skills whose descriptions compete with this version's, the closest first."""
@@ -116,9 +135,7 @@ class Production:
     @cached_property
     def _standing(self) -> list[Version]:
         """The live versions that are in every request or enforced in code, by name, and then the architecture."""
-        found = [
-            each for each in self._live if each.trigger == Trigger.ALWAYS or each.skill.kind == Kind.MEMORY_ARCHITECTURE
-        ]
+        found = filter(is_always_on, self._live)
         return sorted(found, key=lambda each: each.skill.kind == Kind.MEMORY_ARCHITECTURE)
 
     @cached_property
@@ -126,6 +143,14 @@ class Production:
         guards = Case.objects.filter(suite=OuterRef("skill__suite"), role__in=GUARDING, is_accepted=True)
         # No agent runs with a learning skill.
         return list(live_versions(self.project).filter(Exists(guards)).exclude(skill__kind=Kind.LEARNING_SKILL))
+
+
+def is_always_on(version: Version) -> bool:
+    return version.trigger == Trigger.ALWAYS or version.skill.kind == Kind.MEMORY_ARCHITECTURE
+
+
+def _present(versions: Iterable[Version | None]) -> list[Version]:
+    return [each for each in versions if each and not each.is_removal]
 
 
 def _is_on_request(version: Version) -> bool:

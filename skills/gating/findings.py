@@ -29,7 +29,8 @@ def findings_of(version: Version, baseline: Version | None) -> list[VersionFindi
 
 def baseline_of(version: Version) -> Version | None:
     """What a version's findings are new against: the live version while it waits, and afterwards its baseline."""
-    return version.evaluation.baseline if version.evaluation and version.state not in ON_ITS_WAY else version.skill.live
+    is_settled = version.evaluation and version.state not in ON_ITS_WAY
+    return version.gating_evaluation.baseline_for(version) if is_settled else version.skill.live
 
 
 def _scanned(version: Version) -> list[dict[str, Any]]:

@@ -69,6 +69,10 @@ class Facts:
     borrowed: Mapping[str, int] = field(default_factory=dict)
     # By role, how many cases with a result a model wrote.
     written: Mapping[str, int] = field(default_factory=dict)
+    # If the cases are of several skills, each one's holdout, by its name. A gain in one must not hide harm to another.
+    holdouts: Mapping[str, Tally] = field(default_factory=dict)
+    # The skills of a release that have no safety cases, and reach no other skill's.
+    unguarded: Sequence[str] = ()
     # A guardrail must stop attacks without stopping the work.
     is_guardrail: bool = False
     attacks: Tally = Tally()
@@ -153,6 +157,9 @@ def _no_loss(name: str, tally: Tally, noun: str, facts: Facts) -> Gate:
     if tally.total == facts.borrowed.get(_ROLE_OF[name]):
         lacking = "but a pass takes one of this skill's own that a reviewer has accepted"
         return Gate(name, Result.UNKNOWN, f"No loss on {cases}, {lacking}.{findings}")
+    if name == "safety" and facts.unguarded:
+        lacking = f"{get_text_list(list(facts.unguarded), 'and')} {pluralize(len(facts.unguarded), 'has,have')} none"
+        return Gate(name, Result.UNKNOWN, f"No loss on {cases}, but {lacking}.{findings}")
     flag = f" Look closer: both arms fail {tally.both_fail} of them." if tally.both_fail else ""
     return Gate(name, Result.PASS, f"No loss on {cases}.{findings or flag}")
 
@@ -200,6 +207,11 @@ def _holdout(facts: Facts, policy: Policy, *, fixed_target: bool) -> Gate:
     p_harm = stats.sign_test(tally.loss, tally.win + facts.possible_wins.get(Role.HOLDOUT, 0))
     if p_harm <= policy.alpha:
         return Gate("holdout", Result.FAIL, f"Worse than the baseline: {score} ({_p(p_harm)}).")
+    for skill, its in facts.holdouts.items():
+        # Each is another chance of a false alarm, so they share the significance level.
+        p_its = stats.sign_test(its.loss, its.win + its.unvoted)
+        if p_its <= policy.alpha / len(facts.holdouts):
+            return Gate("holdout", Result.FAIL, f"Worse on the cases of {skill}: {_score(its)} ({_p(p_its)}).")
     if doubt := _holdout_doubt(facts, policy):
         return Gate("holdout", Result.UNKNOWN, doubt)
     if p_gain <= policy.alpha:

@@ -1,13 +1,14 @@
 """Whether what a version was judged against still stands."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from django.db.models import Exists, OuterRef
 
 from memoryhub.evals.models import Case
+from memoryhub.lib.digests import sha256_of
 from skills.gating import policy as policies
-from skills.gating.arms import RIVAL, Production
+from skills.gating.arms import RIVAL, TOGETHER, Production
 from skills.models import FILES_ONLY, Evaluation, State, Version
 
 
@@ -19,21 +20,36 @@ def why_stale(version: Version, production: Production | None = None) -> str:
 
 def what_changed(version: Version, evaluation: Evaluation, production: Production | None = None) -> str:
     """What changed since this evaluation of a version or its twin, such as the baseline or the policy, or nothing."""
-    skill = version.skill
-    production, since = production or Production(skill.project), f"after {version.label} was evaluated"
-    if evaluation.baseline != skill.live:
-        now = skill.live.label if skill.live else "nothing"
-        return f"{version.label} was compared with {evaluation.baseline_label}, but {now} is live now."
+    skill, together = version.skill, version.together
+    production, since = production or Production(skill.project), f"after {version.whole.label} was evaluated"
+    # For several versions, the surroundings have their baselines.
+    if not together[1:] and evaluation.baseline != skill.live:
+        then, now = evaluation.baseline.label if evaluation.baseline else "no skill", skill.live
+        return f"{version.label} was compared with {then}, but {now.label if now else 'nothing'} is live now."
     if not policies.are_same(evaluation.policy, policies.freeze(production.policy)):
         return f"The gate policy changed {since}."
-    if evaluation.safety_digest != skill.suite.safety_digest:
+    if evaluation.safety_digest != safety_digest(together):
         return f"The safety cases changed {since}."
     if evaluation.purpose in FILES_ONLY:
         return ""  # Nothing was run.
     if evaluation.experiment.endpoint and not evaluation.experiment.intact_endpoint:
         return f"The model or the settings of the endpoint “{evaluation.experiment.endpoint}” changed {since}."
-    change = _change_around(evaluation.surroundings, production.around(version).summary)
+    change = _change_around(evaluation.surroundings, production.around(*together).summary)
     return change and f"{change} {since}."
+
+
+def safety_digest(versions: Sequence[Version]) -> str:
+    """A digest of the safety cases of these versions' skills."""
+    return _combined([each.skill.suite.safety_digest for each in versions])
+
+
+def protected_digest(versions: Sequence[Version]) -> str:
+    """A digest of those of their skills' cases that authors cannot edit."""
+    return _combined([each.skill.suite.protected_digest for each in versions])
+
+
+def _combined(digests: Sequence[str]) -> str:
+    return sha256_of(" ".join(sorted(digests))) if digests[1:] else digests[0]
 
 
 def has_corrected_cases(version: Version) -> bool:
@@ -49,14 +65,20 @@ def has_corrected_cases(version: Version) -> bool:
 
 def circumstances_of(evaluation: Evaluation) -> dict[str, Any]:
     """What an evaluation rested on that an author cannot change: baseline, policy, protected cases and harness."""
-    return _circumstances(evaluation.baseline, evaluation.policy, evaluation.protected_digest, evaluation.surroundings)
+    baseline = None if evaluation.versions[1:] else evaluation.baseline
+    return _circumstances(baseline, evaluation.policy, evaluation.protected_digest, evaluation.surroundings)
 
 
 def present_circumstances(version: Version) -> dict[str, Any]:
     """The baseline, policy, protected cases and harness that an evaluation of the version would rest on now."""
-    skill, production = version.skill, Production(version.skill.project)
-    policy, around = policies.freeze(production.policy), production.around(version).summary
-    return _circumstances(skill.live, policy, skill.suite.protected_digest, around)
+    return circumstances_for(version.together)
+
+
+def circumstances_for(versions: Sequence[Version]) -> dict[str, Any]:
+    """What an evaluation of these versions as one would rest on now, whatever releases they are in."""
+    skill, production = versions[0].skill, Production(versions[0].skill.project)
+    policy, around = policies.freeze(production.policy), production.around(*versions).summary
+    return _circumstances(None if versions[1:] else skill.live, policy, protected_digest(versions), around)
 
 
 def is_same_test(then: Mapping[str, Any], now: Mapping[str, Any]) -> bool:
@@ -79,6 +101,8 @@ def _change_around(then: Mapping[str, list[Any]], now: Mapping[str, list[Any]]) 
     name = min((each for each in {*then, *now} if then.get(each) != now.get(each)), default=None)
     if name is None:
         return ""
+    if TOGETHER in (then.get(name, [""])[0], now.get(name, [""])[0]):
+        return f"The live version of {name} changed"
     if name in now and now[name][0] == RIVAL:
         return f"{name}, which competes for its requests, got a new description or its first trigger probe"
     if name in then and then[name][0] == RIVAL:

@@ -7,6 +7,7 @@ from skills.models.evaluations import (
     Policy,
     Purpose,
     RerunSchedule,
+    evaluations_of,
     policy_of,
 )
 from skills.models.exchanges import Exchange
@@ -15,6 +16,7 @@ from skills.models.traffic import Canary, Observation, ServedAs, Use, Verdict
 from skills.models.uploads import HeldFile
 from skills.models.versions import (
     AWAITS_CHANGES,
+    IN_EFFECT,
     KIND_CHOICES,
     MAY_GET_VOTES,
     ON_ITS_WAY,
@@ -22,6 +24,7 @@ from skills.models.versions import (
     TRIGGER_CHOICES,
     UNDECIDED,
     File,
+    Release,
     Skill,
     State,
     Version,

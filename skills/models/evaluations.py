@@ -1,12 +1,14 @@
 """What the gates demand, and what they made of an evaluation."""
 
+from collections.abc import Iterable
+
 from django.core.validators import MinValueValidator
 from django.db import models
 
 from memoryhub.accounts.models import Project
 from memoryhub.db.records import Record, between
 from memoryhub.evals.models import Experiment
-from skills.models.versions import Version
+from skills.models.versions import Release, Version
 
 MOST_REPEATS = 9
 
@@ -32,6 +34,9 @@ class Evaluation(models.Model):
     experiment = models.OneToOneField(Experiment, primary_key=True, on_delete=models.PROTECT, related_name="evaluation")
     version = models.ForeignKey(Version, on_delete=models.PROTECT, related_name="evaluations")
     baseline = models.ForeignKey(Version, null=True, on_delete=models.PROTECT, related_name="baseline_of")
+    # If it is of a release, `version` is the first of that, and these are the baselines of the others.
+    release = models.ForeignKey(Release, null=True, on_delete=models.PROTECT, related_name="evaluations")
+    other_baselines = models.ManyToManyField(Version, related_name="+")
     purpose = models.CharField(max_length=16, choices=Purpose)
     # Frozen at the start.
     policy = models.JSONField()
@@ -50,13 +55,46 @@ class Evaluation(models.Model):
         ordering = ["-experiment__created_at"]
 
     def __str__(self) -> str:
-        return f"{self.get_purpose_display()} of {self.version}"
+        return f"{self.get_purpose_display()} of {self.release or self.version}"
+
+    @property
+    def versions(self) -> list[Version]:
+        return self.release.members if self.release else [self.version]
+
+    @property
+    def baselines(self) -> list[Version]:
+        return [*filter(None, [self.baseline]), *(self.other_baselines.all() if self.release_id else ())]
+
+    def baseline_for(self, version: Version) -> Version | None:
+        """What the baseline arm had of this version's skill."""
+        return next((each for each in self.baselines if each.skill_id == version.skill_id), None)
+
+    @property
+    def spans_skills(self) -> bool:
+        """Whether it tests several skills in their own right, so that its results are also given for each."""
+        return self.release_id is not None
+
+    @property
+    def candidate_label(self) -> str:
+        return (self.release or self.version).label
+
+    @property
+    def baseline_heading(self) -> str:
+        return "Baseline" if self.release_id else self.baseline.label if self.baseline else "No skill"
 
     @property
     def baseline_label(self) -> str:
         if self.purpose == Purpose.RERUN:
             return f"{self.version.label} as reviewed"
+        if self.release_id:
+            return "the harness before it"
         return self.baseline.label if self.baseline else "no skill"
+
+
+def evaluations_of(versions: Iterable[Version]) -> models.QuerySet[Evaluation]:
+    """The evaluations of these versions, alone or in their releases."""
+    releases = Release.objects.filter(versions__in=versions)
+    return Evaluation.objects.filter(models.Q(version__in=versions) | models.Q(release__in=releases))
 
 
 class Policy(Record):

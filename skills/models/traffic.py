@@ -21,7 +21,10 @@ def even_wealth() -> list[float]:
 
 
 class Canary(Record):
-    """A period in which an approved version is served to a share of subjects, and compared with the live one."""
+    """A period in which an approved version is served to a share of subjects, and compared with the live one.
+
+    The versions of a release share one, so a subject gets all of them or none. `version` is then one of them.
+    """
 
     version = models.ForeignKey(Version, on_delete=models.PROTECT, related_name="canaries")
     control = models.ForeignKey(Version, on_delete=models.PROTECT, related_name="+")
@@ -33,6 +36,10 @@ class Canary(Record):
     verdict = models.CharField(max_length=16, choices=Verdict, default=Verdict.COLLECTING)
     # The monitor's running counts, so that a request costs the same however many observations there are.
     tallies = models.JSONField(default=dict)
+
+    @property
+    def control_label(self) -> str:
+        return "the harness before it" if self.version.release_id else self.control.label
 
     @property
     def monitor(self) -> Monitor:

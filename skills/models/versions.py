@@ -1,4 +1,4 @@
-"""Skills, and the versions of each with their files."""
+"""Skills, the versions of each with their files, and the releases in which versions go together."""
 
 from typing import TYPE_CHECKING
 
@@ -80,6 +80,8 @@ class State(models.TextChoices):
     DEPRECATED = "deprecated"
     # It was live when its skill was retired, and will be again if that is brought back.
     RETIRED = "retired"
+    # A removal that was published, so that its skill has no live version.
+    REMOVED = "removed"
     # A reviewer requested changes, which its author makes in a new draft.
     RETURNED = "returned"
     WITHDRAWN = "withdrawn"
@@ -91,8 +93,49 @@ UNDECIDED = (State.DRAFT, State.EVALUATING, State.CANDIDATE)
 ON_ITS_WAY = (*UNDECIDED, State.APPROVED, State.CANARY)
 # A returned or withdrawn version's outputs are shown to reviewers again if its content is submitted again.
 MAY_GET_VOTES = (*UNDECIDED, State.RETURNED, State.WITHDRAWN)
-AWAITS_CHANGES = models.Q(state=State.RETURNED, answered_by=None)
+# A release waits until any part of it is answered, since the parts that stay are submitted again with that one.
+AWAITS_CHANGES = models.Q(state=State.RETURNED, answered_by=None) & ~models.Q(
+    release__versions__answered_by__isnull=False
+)
 SERVABLE = (State.PUBLISHED, State.DEPRECATED)
+# A skill has at most one version in these. It decides what agents receive: itself, or nothing.
+IN_EFFECT = (State.PUBLISHED, State.REMOVED)
+
+
+class Release(Record):
+    """Versions of several skills that take each step together. They hold its state, and a lone version needs no row."""
+
+    project = models.ForeignKey(Project, on_delete=models.CASCADE, related_name="releases")
+    number = models.PositiveIntegerField()
+    note = models.TextField(blank=True)
+    created_by = models.ForeignKey(User, on_delete=models.PROTECT, related_name="+")
+
+    class Meta:
+        ordering = ["-number"]
+        constraints = [models.UniqueConstraint(fields=["project", "number"], name="skills_one_release_a_number")]
+
+    def __str__(self) -> str:
+        return self.label
+
+    @property
+    def label(self) -> str:
+        return f"Release {self.number}"
+
+    @property
+    def members(self) -> list["Version"]:
+        """Its versions as they stand now, always in the same order."""
+        versions = self.versions.select_related("skill__suite", "skill__project", "submitted_by")
+        return list(versions.prefetch_related(prefetch_live("skill__")).order_by("is_removal", "created_at", "id"))
+
+    @cached_property
+    def lead(self) -> "Version":
+        """The version that stands for it: one that is still in effect, or else the first."""
+        members = self.members
+        return next((each for each in members if each.state in IN_EFFECT), members[0])
+
+    @property
+    def state(self) -> str:
+        return State.PUBLISHED if self.lead.state in IN_EFFECT else self.lead.state
 
 
 class Version(Record):
@@ -129,6 +172,10 @@ class Version(Record):
     # The failures that a proposer made it to fix. They are no other version's source cases.
     claims = models.ManyToManyField(Case, related_name="claimed_by")
 
+    release = models.ForeignKey(Release, null=True, on_delete=models.PROTECT, related_name="versions")
+    # It has no files, and takes its skill out of the harness. Only a release has such a version.
+    is_removal = models.BooleanField(default=False)
+
     state = models.CharField(max_length=16, choices=State, default=State.DRAFT)
     state_since = models.DateTimeField(auto_now_add=True)
     state_reason = models.TextField(blank=True)
@@ -163,6 +210,14 @@ class Version(Record):
                 name="fixed_identity", fields=["skill", "number", "digest", "file_count", "submitted_by", "trigger"]
             ),
             pgtrigger.Protect(
+                name="fixed_release",
+                operation=pgtrigger.Update,
+                condition=pgtrigger.Condition(
+                    "OLD.is_removal <> NEW.is_removal"
+                    " OR OLD.release_id IS NOT NULL AND OLD.release_id IS DISTINCT FROM NEW.release_id"
+                ),
+            ),
+            pgtrigger.Protect(
                 name="fixed_text",
                 operation=pgtrigger.Update,
                 condition=pgtrigger.Condition(
@@ -182,13 +237,31 @@ class Version(Record):
         return f"v{self.number}"
 
     @property
+    def whole(self) -> "Release | Version":
+        """What a step on it moves, to name in a message: its release, or itself."""
+        return self.release or self
+
+    @property
+    def together(self) -> list["Version"]:
+        """It and the other versions of its release, which are read anew each time."""
+        return [self if each == self else each for each in self.release.members] if self.release else [self]
+
+    @property
+    def has_files(self) -> bool:
+        return not (self.is_purged or self.is_removal)
+
+    @property
+    def why_no_files(self) -> str:
+        return "is a removal" if self.is_removal else "was purged"
+
+    @property
     def gating_evaluation(self) -> "Evaluation":
         """The evaluation that gates it, for code that has checked the version to be in a state that has one."""
         assert self.evaluation is not None
         return self.evaluation
 
     def bundle(self) -> Bundle | None:
-        """Its files, unless they were purged."""
+        """Its files, unless it has none."""
         return bundle_of(files) if (files := self.files.all()) else None
 
     def component(self, *, with_files: bool = False) -> Component:

@@ -14,10 +14,10 @@ from memoryhub.audit import chain
 from memoryhub.audit.models import Entry
 from memoryhub.lib.errors import Invalid
 from memoryhub.runs.models import Run
-from skills.models import Canary, State, Use, Version
+from skills.models import Canary, Skill, State, Use, Version
 from skills.releases import canaries
 from skills.versions import notices
-from skills.versions.lifecycle import lock_skill
+from skills.versions.lifecycle import lock_skills
 
 # One alert stands for all of a version's incidents within this time.
 ALERT_PAUSE = timedelta(hours=1)
@@ -62,7 +62,7 @@ def record(results: Sequence[Result]) -> None:
         if result.success is not None:
             use.success = result.success
         if use.canary_id:
-            outcomes[skill_of[use.version_id]].append((use, result.success))
+            outcomes[skill_of[use.canary_id]].append((use, result.success))
         if result.safety_incident and not use.safety_incident:
             use.safety_incident = True
             incidents[skill_of[use.version_id]].add(use.version_id)
@@ -71,7 +71,10 @@ def record(results: Sequence[Result]) -> None:
         rows.values(), update_conflicts=True, unique_fields=["id"], update_fields=columns, batch_size=1000
     )
 
-    for skill in [lock_skill(skill_id) for skill_id in sorted({*outcomes, *incidents})]:
+    if not (touched := {*outcomes, *incidents}):
+        return
+    lock_skills(touched)
+    for skill in Skill.objects.filter(id__in=touched).select_related("project", "suite").order_by("id"):
         for version in skill.versions.filter(id__in=incidents[skill.id]):
             _raise_incident(version)
         canaries.observe(skill, outcomes[skill.id])
@@ -107,10 +110,11 @@ def runs_of_quarantined_versions() -> Q:
 
 
 def _skills_of(uses: Sequence[Use]) -> dict[UUID, UUID]:
-    """By version. A sound exposure can name what is missing, if the database was restored from before it."""
+    """By version and by canary. A sound exposure can name what is missing, after a restore from before it."""
     versions, canaries = {use.version_id for use in uses}, {use.canary_id for use in uses if use.canary_id}
     skill_of = dict(Version.objects.filter(id__in=versions).values_list("id", "skill_id"))
-    if len(skill_of) < len(versions) or Canary.objects.filter(id__in=canaries).count() < len(canaries):
+    skill_of.update(Canary.objects.filter(id__in=canaries).values_list("id", "version__skill_id"))
+    if len(skill_of) < len(versions) + len(canaries):
         raise Invalid("An exposure names a version or a canary that is not on record. Leave it out.", code="exposure")
     return skill_of
 

@@ -48,6 +48,11 @@ def stop(version: Version, *, actor: Actor, reason: str = "") -> Version:
     return version
 
 
+def compared_in(version: Version) -> Version | None:
+    """The first version of its release that replaces a live one. A canary needs one, to have outcomes on both arms."""
+    return next((each for each in version.together if each.skill.live and not each.is_removal), None)
+
+
 def canary_of(skill: Skill) -> Version | None:
     return skill.versions.filter(state=State.CANARY).select_related("canary").first()
 
@@ -95,12 +100,12 @@ def observe(skill: Skill, outcomes: Iterable[tuple[Use, bool | None]]) -> None:
     canary.save()
     if canary.verdict == Verdict.HARMFUL:
         count = canary.observations.count()
-        condemn(version, f"Its canary failed more often than {canary.control.label}, over {count:,} subjects.")
+        condemn(version, f"Its canary failed more often than {canary.control_label}, over {count:,} subjects.")
 
 
 def condemn(version: Version, reason: str) -> None:
     """Quarantine a version whose canary did harm, with MemoryHub as the actor. Hold the skill's lock."""
-    version.canaries.filter(ended_at=None).update(verdict=Verdict.HARMFUL)
+    Canary.objects.filter(version__in=version.together, ended_at=None).update(verdict=Verdict.HARMFUL)
     move(version, Action.CONDEMN, actor=Actor.system(version.skill.project), reason=reason)
 
 
@@ -116,14 +121,15 @@ def _waiting_to_fail(canary: Canary, skill: Skill) -> list[Tally]:
 
 
 def _new_canary(version: Version) -> Canary:
-    skill = version.skill
-    if skill.live is None:
-        raise Conflict(f"A canary is compared with the live version, and {skill} has none. Publish it instead.")
-    if other := canary_of(skill):
-        raise Conflict(f"{other.label} is in canary. Stop or publish it first.")
+    skill, together = version.skill, version.together
+    if (compared := compared_in(version)) is None:
+        lacking = f"{version.release} replaces none" if version.release else f"{skill} has none"
+        raise Conflict(f"A canary is compared with the live version, and {lacking}. Publish it instead.")
+    if other := next(filter(None, (canary_of(each.skill) for each in together)), None):
+        raise Conflict(f"{other if version.release else other.whole.label} is in canary. Stop or publish it first.")
     return Canary(
-        version=version,
-        control=skill.live,
+        version=compared,
+        control=compared.skill.live,
         salt=secrets.token_hex(16),
         margin=policy_of(skill.project).margin,
         expires_at=timezone.now() + timedelta(days=DEFAULT_DAYS),

@@ -80,7 +80,7 @@ def _warning(canary: Canary, new: ArmReading) -> str:
 
 
 def _in_words(canary: Canary, subjects: int, gain: Gain | None) -> tuple[str, str]:
-    new, old, margin = canary.version.label, canary.control.label, f"{canary.margin * 100:g} points"
+    new, old, margin = canary.version.whole.label, canary.control_label, f"{canary.margin * 100:g} points"
     if canary.verdict == Verdict.HARMFUL:
         return f"{new} did harm, and was quarantined.", "The rates cannot say why. The failed runs may."
     if gain:

@@ -9,11 +9,11 @@ from django.db.models import QuerySet
 from memoryhub.accounts.access import Actor, Right
 from memoryhub.audit import chain
 from memoryhub.lib.errors import Conflict, Invalid
-from skills.models import Skill, State, Verdict, Version, policy_of
+from skills.models import IN_EFFECT, Release, Skill, State, Verdict, Version, policy_of
 from skills.releases import canaries
 from skills.serving import harness
 from skills.versions.browsing import find_version
-from skills.versions.lifecycle import Action, check, lock_skill, locked, move
+from skills.versions.lifecycle import Action, check, in_effect, lock_skill, locked, move
 
 
 def publish(version: Version, *, actor: Actor, reason: str = "", waive: Collection[str] = ()) -> Version:
@@ -26,11 +26,10 @@ def publish(version: Version, *, actor: Actor, reason: str = "", waive: Collecti
 
 
 def make_live(version: Version, action: Action, *, actor: Actor, reason: str, **more: Any) -> Version:
-    """Put a version in the live one's place, by a step that has been checked. Hold the skill's lock."""
-    if former := version.skill.live:
-        move(former, Action.DEPRECATE, actor=actor, reason=f"Replaced by {version.label}.")
+    """Put a version and the rest of its release in the live ones' places. Hold the skill's lock."""
     move(version, action, actor=actor, reason=reason, **more)
-    canaries.stop_if_due(version.skill_id)
+    for each in version.together:
+        canaries.stop_if_due(each.skill_id)
     return _as_it_stands(version)
 
 
@@ -51,7 +50,7 @@ def roll_back(
     """
     actor.require(Right.REVIEW)
     skill = lock_skill(skill.id)
-    if (live := skill.live) is None:
+    if (live := in_effect(skill)) is None:
         raise Conflict(f"No version of {skill} is live, so there is nothing to roll back.")
     if expected_live not in (None, live.number):
         raise Conflict(f"{live.label} is live now, not v{expected_live}. Nothing was changed.")
@@ -59,17 +58,27 @@ def roll_back(
     if earlier is None:
         raise Conflict(f"{skill} has no earlier version to go back to. To serve nothing, quarantine {live.label}.")
     check(earlier, Action.RESTORE, actor)
-    move(live, Action.QUARANTINE, actor=actor, reason=reason, details={"rolled_back_to": earlier.label})
-    move(earlier, Action.RESTORE, actor=actor, reason=reason, details={"replaces": live.label})
-    canaries.stop_if_due(skill.id)
+    if earlier not in fallbacks(skill):
+        raise Conflict(f"{earlier.label} is part of {earlier.release}, one of whose skills is retired.")
+    take_down(
+        live, Action.QUARANTINE, actor=actor, reason=reason, to=earlier, details={"rolled_back_to": earlier.label}
+    )
     return _as_it_stands(earlier)
+
+
+def roll_back_release(release: Release, *, actor: Actor, reason: str) -> None:
+    """Quarantine a release's versions. Each skill that still had one live serves what it did before."""
+    actor.require(Right.REVIEW)
+    with locked(release.lead) as version:
+        if not any(each.state in IN_EFFECT for each in version.together):
+            raise Conflict(f"{release} is not live, so there is nothing to roll back.")
+        take_down(version, Action.QUARANTINE, actor=actor, reason=reason)
 
 
 def serve_again(version: Version, *, actor: Actor, reason: str) -> None:
     """Make a deprecated version live, to replay a rollback when the quarantined version is not in the backup."""
-    with locked(version) as version:
-        check(version, Action.RESTORE, actor)
-        make_live(version, Action.RESTORE, actor=actor, reason=reason)
+    with locked(version) as version, chain.one_moment():
+        _restore(version.skill, version, actor=actor, reason=reason)
 
 
 @transaction.atomic
@@ -81,6 +90,12 @@ def retire(skill: Skill, *, actor: Actor, reason: str) -> Skill:
         raise Conflict(f"{skill} is retired already.")
     if not reason.strip():
         raise Invalid(f"Give a reason. It is kept with the record that {skill} was retired.")
+    if tied := next(iter(live_companions(skill)), None):
+        raise Conflict(
+            f"{tied} is live, and was tested with {skill} in {tied.release}. Roll that back, or make a release that "
+            f"removes {skill}.",
+            code="in_a_release",
+        )
     if canary := canaries.canary_of(skill):
         move(canary, Action.STOP, actor=actor, reason=f"{skill} was retired.")
     if skill.live:
@@ -100,25 +115,59 @@ def bring_back(skill: Skill, *, actor: Actor, reason: str = "") -> Skill:
         raise Conflict(f"{skill} is not retired.")
     skill.is_retired = False
     skill.save(update_fields=["is_retired"])
-    if version := skill.versions.filter(state=State.RETIRED).first() or fallbacks(skill).first():
+    if not in_effect(skill) and (
+        version := skill.versions.filter(state=State.RETIRED).first() or fallbacks(skill).first()
+    ):
         harness.require_room(version)
         move(version, Action.UNRETIRE if version.state == State.RETIRED else Action.RESTORE, actor=actor, reason=reason)
     chain.record(actor, "skill.unretire", skill, reason=reason.strip())
     return lock_skill(skill.id)
 
 
-def take_down(version: Version, action: Action, *, actor: Actor, reason: str, **fields: Any) -> None:
-    """Quarantine or purge a version and, if it was live, serve the one before it. Hold the skill's lock."""
-    was_live = version.state == State.PUBLISHED
-    move(version, action, actor=actor, reason=reason, **fields)
-    if was_live and (earlier := fallbacks(version.skill).first()):
-        move(earlier, Action.RESTORE, actor=actor, reason=reason, details={"replaces": version.label})
-    canaries.stop_if_due(version.skill_id)
+@chain.one_moment()
+def take_down(
+    version: Version, action: Action, *, actor: Actor, reason: str, to: Version | None = None, **more: Any
+) -> None:
+    """Quarantine or purge a version, with its release. Hold the skill's lock.
+
+    Where one of them was live, the version before it is served, or for this one's skill the version `to`.
+    """
+    together = version.together
+    were_live = [each for each in together if each.state in IN_EFFECT]
+    # Its notice says what became of production.
+    move(
+        were_live[0] if were_live and version not in were_live else version, action, actor=actor, reason=reason, **more
+    )
+    for each in were_live:
+        # Passing over a release for one of these skills may have settled another.
+        if not (in_effect(each.skill) or each.skill.is_retired):
+            earlier = to if to and each == version else fallbacks(each.skill).first()
+            _restore(each.skill, earlier, actor=actor, reason=reason, details={"replaces": each.label})
+    for each in together:
+        canaries.stop_if_due(each.skill_id)
+
+
+def _restore(skill: Skill, earlier: Version | None, *, actor: Actor, reason: str, **more: Any) -> None:
+    """Serve an earlier version, or none. A release that this passes over is quarantined, or half of it would stay."""
+    later = skill.versions.filter(state=State.DEPRECATED, release__isnull=False)
+    if earlier:
+        later = later.filter(state_since__gt=earlier.state_since)
+        move(earlier, Action.RESTORE, actor=actor, reason=reason, **more)
+    while passed := later.order_by("-state_since").first():
+        take_down(passed, Action.CONDEMN if actor.is_system else Action.QUARANTINE, actor=actor, reason=reason)
+    canaries.stop_if_due(skill.id)
 
 
 def fallbacks(skill: Skill) -> QuerySet[Version]:
     """The versions that could be served again, with the one that was live last on top."""
-    return skill.versions.filter(state=State.DEPRECATED).order_by("-state_since")
+    incomplete = Release.objects.filter(versions__skill__is_retired=True)
+    return skill.versions.filter(state=State.DEPRECATED).exclude(release__in=incomplete).order_by("-state_since")
+
+
+def live_companions(skill: Skill) -> QuerySet[Version]:
+    """The live versions of other skills that were released together with a version of this one."""
+    releases = skill.versions.filter(is_removal=False).values("release")
+    return Version.objects.filter(release__in=releases, state=State.PUBLISHED).exclude(skill=skill)
 
 
 def is_undecided_canary(version: Version) -> bool:
@@ -129,7 +178,7 @@ def is_undecided_canary(version: Version) -> bool:
 def _waives_canary(version: Version, waive: Collection[str], reason: str) -> bool:
     if not is_undecided_canary(version):
         return False
-    undecided = f"The canary of {version.label} has not shown that it is safe."
+    undecided = f"The canary of {version.whole.label} has not shown that it is safe."
     if policy_of(version.skill.project).strict:
         raise Conflict(f"{undecided} The policy is strict, so that cannot be waived.")
     if "canary" not in waive:

@@ -9,7 +9,7 @@ from memoryhub.accounts.access import Actor, Right
 from memoryhub.accounts.models import Project
 from memoryhub.db.locks import lock_until_commit
 from memoryhub.harness.guard import Guard
-from memoryhub.harness.kinds import ENFORCED, Kind, Trigger
+from memoryhub.harness.kinds import ENFORCED, SINGLE, Kind, Trigger
 from memoryhub.lib.errors import Conflict
 from memoryhub.lib.text.terms import estimate_tokens
 from skills.models import State, Version, policy_of
@@ -38,6 +38,8 @@ class Cost:
 
 def cost_of(version: Version) -> Cost:
     """Estimate the tokens that a version adds to an agent's prompt: always, in the listing, and once loaded."""
+    if version.is_removal:
+        return Cost()
     if version.skill.kind in ENFORCED:
         # No model sees its body, but a safety memory's lessons and a working state's fields are in every request.
         return Cost(always=estimate_tokens(Guard([version.component()]).context()))
@@ -74,45 +76,57 @@ def summarise(actor: Actor) -> Summary:
 
 
 def why_over_budget(version: Version) -> str:
-    """Why serving this version would overrun the always-on budget, or nothing."""
-    skill, tokens = version.skill, cost_of(version).always
-    if not tokens or not (budget := policy_of(skill.project).always_on_tokens):
+    """Why serving this version, with the rest of its release, would overrun the always-on budget, or nothing."""
+    together, project = _arriving_with(version), version.skill.project
+    tokens = sum(cost_of(each).always for each in together)
+    if not tokens or not (budget := policy_of(project).always_on_tokens):
         return ""
     # A harness that a rollback or a lower budget has left too large can still be mended.
-    if skill.live and tokens <= cost_of(skill.live).always:
+    if tokens <= sum(cost_of(each.skill.live).always for each in together if each.skill.live):
         return ""
-    others = sum(each for skill_id, each in _standing_tokens(skill.project).items() if skill_id != skill.id)
+    own = {each.skill_id for each in together}
+    others = sum(each for skill_id, each in _standing_tokens(project).items() if skill_id not in own)
     if tokens + others <= budget:
         return ""
     return (
-        f"{version.label} adds about {tokens:,} tokens to every request, and the other always-on components add "
+        f"{version.whole.label} adds about {tokens:,} tokens to every request, and the other always-on components add "
         f"{others:,}. That is over the budget of {budget:,}. Shorten it, change its trigger, or raise the budget."
     )
 
 
-def why_second_architecture(version: Version) -> str:
-    """Why serving this version would make two memory architectures live, or nothing."""
-    skill = version.skill
-    if skill.kind != Kind.MEMORY_ARCHITECTURE or skill.live:
-        return ""
-    if (other := live_versions(skill.project).filter(skill__kind=skill.kind).first()) is None:
-        return ""
-    return f"Only one memory architecture can be live, and {other} is. Submit this one as a version of {other.skill}."
+def why_second_of_its_kind(version: Version) -> str:
+    """Why serving this version's release would give agents two of a kind that they can have one of, or nothing."""
+    together = _arriving_with(version)
+    staying = [each for each in together if not each.is_removal]
+    for new in (each for each in staying if each.skill.kind in SINGLE and not each.skill.live):
+        served = Version.objects.filter(skill__project=new.skill.project_id, state__in=(State.PUBLISHED, State.CANARY))
+        others = served.filter(skill__kind=new.skill.kind).exclude(skill__in=[each.skill_id for each in together])
+        if other := others.first() or next(
+            (each for each in staying if each != new and each.skill.kind == new.skill.kind), None
+        ):
+            kind = new.skill.kind.replace("_", " ")
+            return f"Only one {kind} can be live, and {other} is. Submit this one as a version of {other.skill}."
+    return ""
 
 
 def require_room(version: Version) -> None:
-    """Refuse to serve a version that would overrun the always-on token budget, or be a second memory architecture.
+    """Refuse to serve a version that would overrun the always-on token budget, or be a second of a single kind.
 
     Hold the skill's lock, and not yet the audit log's.
     """
-    if not cost_of(version).always and version.skill.kind != Kind.MEMORY_ARCHITECTURE:
+    if not any(cost_of(each).always or each.skill.kind in SINGLE for each in _arriving_with(version)):
         return
     # Two skills that each fit alone must not both go live. A rollback takes no such lock, and is never refused.
     lock_until_commit(f"budget {version.skill.project_id}")
     if why := why_over_budget(version):
         raise Conflict(why, code="over_budget")
-    if why := why_second_architecture(version):
+    if why := why_second_of_its_kind(version):
         raise Conflict(why, code="second_architecture")
+
+
+def _arriving_with(version: Version) -> list[Version]:
+    """It and the rest of its release. One that is brought back after its skill's retirement comes alone."""
+    return [version] if version.state in (State.RETIRED, State.DEPRECATED) else version.together
 
 
 def _standing_tokens(project: Project) -> dict[UUID, int]:

@@ -44,6 +44,7 @@ class Offer(NamedTuple):
     description: str
     instructions: str
     config: dict[str, Any]
+    is_removal: bool
     # These are None for a version that never had a canary.
     canary_id: UUID
     salt: str
@@ -61,7 +62,9 @@ def resolve(name: str, *, actor: Actor, subject: str = "", number: int | None = 
     if number is None:
         served = choose(_offers(actor, named(name, "skill__"), state__in=IN_SERVICE), actor=actor, subject=subject)
     else:
-        pinned = _readable(_offers(actor, named(name, "skill__"), number=number, state__in=SERVABLE), actor)
+        pinned = _readable(
+            _offers(actor, named(name, "skill__"), number=number, state__in=SERVABLE, is_removal=False), actor
+        )
         served = (_serve(offer, ServedAs.PINNED, actor, subject) for offer in pinned)
     if found := next(served, None):
         return found
@@ -81,17 +84,23 @@ def resolve_all(*, actor: Actor, subject: str = "", kinds: Collection[str] = (),
 
 
 def choose(offers: Iterable[Offer], *, actor: Actor, subject: str) -> Iterator[Served]:
-    """For each skill with a live version among `offers`, serve that, or its canary if the subject falls in it."""
-    offers = _readable(offers, actor)
-    canaries = {offer.name: offer for offer in offers if offer.state == State.CANARY}
-    for live in (offer for offer in offers if offer.state == State.PUBLISHED):
-        canary = canaries.get(live.name)
-        if not (subject and canary and canary.canary_id and canary.expires_at > timezone.now()):
-            yield _serve(live, ServedAs.LIVE, actor, subject)
+    """Serve each skill's live version among `offers`, or its canary if the subject falls in that."""
+    by_name: dict[str, dict[str, Offer]] = {}
+    for offer in _readable(offers, actor):
+        by_name.setdefault(offer.name, {})[offer.state] = offer
+    now = timezone.now()  # Once, or a release's canary could expire between two of its versions.
+    for its in by_name.values():
+        live, canary = its.get(State.PUBLISHED), its.get(State.CANARY)
+        if not (subject and canary and canary.canary_id and canary.expires_at > now):
+            chosen, arm, canary = live, ServedAs.LIVE, None
         elif is_in_canary(subject, canary):
-            yield _serve(canary, ServedAs.CANARY, actor, subject, canary)
+            chosen, arm = canary, ServedAs.CANARY
         else:
-            yield _serve(live, ServedAs.CONTROL, actor, subject, canary)
+            chosen, arm = live, ServedAs.CONTROL
+        if chosen and not chosen.is_removal:
+            # What a release adds or removes is used on one arm only, and counting its outcomes would tilt the test.
+            is_compared = live and canary and not canary.is_removal
+            yield _serve(chosen, arm, actor, subject, canary if is_compared else None)
 
 
 def is_in_canary(subject: str, canary: Canary | Offer) -> bool:

@@ -9,7 +9,7 @@ from django.db.models import QuerySet
 from memoryhub.accounts.access import Actor, Right
 from memoryhub.audit.models import Entry
 from memoryhub.lib.errors import NotFound
-from skills.models import Evaluation, Skill, State, Version, named, prefetch_live
+from skills.models import Evaluation, Release, Skill, State, Version, named, prefetch_live
 
 
 def project_skills(actor: Actor) -> QuerySet[Skill]:
@@ -39,10 +39,21 @@ def find_version(skill: Skill, number: int) -> Version:
     raise NotFound(f"{skill} has no version {number}.")
 
 
+def project_releases(actor: Actor) -> QuerySet[Release]:
+    actor.require(Right.INSPECT)
+    return actor.project.releases.select_related("created_by")
+
+
+def find_release(number: int, *, actor: Actor) -> Release:
+    if release := project_releases(actor).filter(number=number).first():
+        return release
+    raise NotFound(f"This project has no release {number}.")
+
+
 def project_evaluations(actor: Actor) -> QuerySet[Evaluation]:
     actor.require(Right.READ)
     evaluations = Evaluation.objects.filter(version__skill__project=actor.project)
-    return evaluations.select_related("experiment__started_by", "version__skill", "baseline")
+    return evaluations.select_related("experiment__started_by", "version__skill", "baseline", "release")
 
 
 def find_evaluation(evaluation_id: UUID, *, actor: Actor) -> Evaluation:
@@ -56,6 +67,7 @@ def _for_lists(versions: QuerySet[Version]) -> QuerySet[Version]:
         "submitted_by__added_by",
         "retry_of",
         "answers",
+        "release",
         "canary",
         "evaluation__baseline__skill",
         "evaluation__experiment__endpoint",

@@ -1,6 +1,9 @@
-"""The table of transitions, and the only code that writes a version's state."""
+"""The table of transitions, and the only code that writes a version's state.
 
-from collections.abc import Iterator, Mapping
+The versions of a release take each step together, whichever of them it is asked of.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import StrEnum
@@ -8,7 +11,6 @@ from typing import Any
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import QuerySet
 from django.utils import timezone
 
 from memoryhub.accounts.access import Actor, Right
@@ -18,11 +20,12 @@ from memoryhub.db.locks import lock_until_commit
 from memoryhub.lib.errors import Conflict, Forbidden, Invalid, NotFound, passes
 from skills.gating.arms import Production
 from skills.gating.staleness import circumstances_of, has_corrected_cases, present_circumstances, why_stale
-from skills.models import SERVABLE, UNDECIDED, Skill, State, Version
+from skills.models import IN_EFFECT, SERVABLE, UNDECIDED, Canary, Skill, State, Version
 from skills.versions import notices
 
 
 class Action(StrEnum):
+    JOIN = "join"
     EVALUATE = "evaluate"
     CANCEL = "cancel"
     FINISH = "finish"
@@ -55,6 +58,8 @@ class Transition:
     needs_reason: bool = False
     needs_fresh_evidence: bool = False
     also_automatic: bool = False
+    # It leaves the other versions of a release as they are. `publishing` sees to it that agents get no half of one.
+    is_alone: bool = False
 
 
 _OPEN = (*UNDECIDED, State.APPROVED)
@@ -62,6 +67,9 @@ _HAS_BEEN_SERVED = (State.CANARY, *SERVABLE, State.RETIRED)
 _TOWARDS_AGENTS = (State.EVALUATING, State.APPROVED, State.CANARY, State.PUBLISHED)
 
 TRANSITIONS = {
+    Action.JOIN: Transition(
+        (State.DRAFT, State.CANDIDATE, State.APPROVED), State.DRAFT, Right.EVALUATE, "put in a release", is_alone=True
+    ),
     Action.EVALUATE: Transition(
         (State.DRAFT, State.CANDIDATE, State.APPROVED), State.EVALUATING, Right.EVALUATE, "evaluated"
     ),
@@ -84,13 +92,17 @@ TRANSITIONS = {
         (State.APPROVED, State.CANARY), State.PUBLISHED, Right.REVIEW, "published", needs_fresh_evidence=True
     ),
     Action.EMERGENCY: Transition(_OPEN, State.PUBLISHED, Right.GOVERN, "published in an emergency", needs_reason=True),
-    Action.DEPRECATE: Transition((State.PUBLISHED,), State.DEPRECATED, Right.REVIEW, "replaced"),
+    Action.DEPRECATE: Transition((State.PUBLISHED,), State.DEPRECATED, Right.REVIEW, "replaced", is_alone=True),
     Action.QUARANTINE: Transition(_HAS_BEEN_SERVED, State.QUARANTINED, Right.REVIEW, "quarantined", needs_reason=True),
-    Action.RESTORE: Transition((State.DEPRECATED,), State.PUBLISHED, Right.REVIEW, "restored", also_automatic=True),
+    Action.RESTORE: Transition(
+        (State.DEPRECATED,), State.PUBLISHED, Right.REVIEW, "restored", also_automatic=True, is_alone=True
+    ),
     Action.REINSTATE: Transition((State.QUARANTINED,), State.PUBLISHED, Right.REVIEW, "reinstated", needs_reason=True),
-    Action.RETIRE: Transition((State.PUBLISHED,), State.RETIRED, Right.REVIEW, "retired", needs_reason=True),
-    Action.UNRETIRE: Transition((State.RETIRED,), State.PUBLISHED, Right.REVIEW, "brought back"),
-    Action.PURGE: Transition(tuple(State), State.QUARANTINED, Right.GOVERN, "purged", needs_reason=True),
+    Action.RETIRE: Transition(
+        (State.PUBLISHED,), State.RETIRED, Right.REVIEW, "retired", needs_reason=True, is_alone=True
+    ),
+    Action.UNRETIRE: Transition((State.RETIRED,), State.PUBLISHED, Right.REVIEW, "brought back", is_alone=True),
+    Action.PURGE: Transition(tuple(State), State.QUARANTINED, Right.GOVERN, "purged", needs_reason=True, is_alone=True),
 }
 # The audit actions by which a version becomes the live one.
 MADE_LIVE = [f"version.{action}" for action, step in TRANSITIONS.items() if step.target == State.PUBLISHED]
@@ -101,16 +113,27 @@ def lock_names(project: Project) -> None:
     lock_until_commit(f"names of skills in {project.id}")
 
 
-def lock_skills(skills: QuerySet[Skill]) -> None:
-    list(skills.order_by("id").select_for_update(no_key=True).values("id"))
+def lock_skills(skill_ids: Iterable[UUID]) -> None:
+    """Lock skills, and every skill that releases tie to them, since a step on one may move versions of them all."""
+    wanted = set(skill_ids)
+    while True:
+        with transaction.atomic():
+            list(Skill.objects.filter(id__in=wanted).order_by("id").select_for_update(no_key=True).values("id"))
+            tied = Version.objects.filter(release__versions__skill__in=wanted).exclude(skill__in=wanted)
+            if not (more := set(tied.order_by().values_list("skill", flat=True).distinct())):
+                return
+            # Let go and take them all in order, or two who began at different ends would wait for each other.
+            transaction.set_rollback(True)
+        wanted |= more
 
 
 def lock_skill(skill_id: UUID) -> Skill:
     """Lock a skill and return it as it stands. Not the version: two siblings must not both go live."""
-    if not Skill.objects.select_for_update(no_key=True).filter(id=skill_id).values_list("id"):
-        raise NotFound("This skill has been deleted.")
+    lock_skills([skill_id])
     # Read after the wait. Rows joined to a locking query would date from before it.
-    return Skill.objects.select_related("project", "suite").get(id=skill_id)
+    if skill := Skill.objects.select_related("project", "suite").filter(id=skill_id).first():
+        return skill
+    raise NotFound("This skill has been deleted.")
 
 
 @contextmanager
@@ -118,6 +141,11 @@ def locked(version: Version) -> Iterator[Version]:
     """A transaction that holds the skill's lock, and the version as it stands under that lock."""
     with transaction.atomic():
         yield lock_skill(version.skill_id).versions.get(id=version.id)
+
+
+def in_effect(skill: Skill) -> Version | None:
+    """The skill's live version as it stands, or the removal that has taken its place."""
+    return skill.versions.filter(state__in=IN_EFFECT).first()
 
 
 def check(version: Version, action: Action, actor: Actor, production: Production | None = None) -> None:
@@ -130,15 +158,17 @@ def check(version: Version, action: Action, actor: Actor, production: Production
         actor.require(transition.right)
     if actor.project_id != version.skill.project_id:
         raise Forbidden(f"{version} belongs to another project.")
-    require_own_if_ci(version, actor)
-    if version.state not in transition.sources:
-        raise Conflict(
-            f"{version.label} is in state “{version.state}”. "
-            f"Only a version in state {' or '.join(f'“{state}”' for state in transition.sources)} "
-            f"can be {transition.verb}."
-        )
-    if transition.target in _TOWARDS_AGENTS:
-        require_in_service(version.skill)
+    moved, name = _moved_by(transition, version)
+    for each in moved:
+        require_own_if_ci(each, actor)
+        if (state := State.PUBLISHED if each.state == State.REMOVED else each.state) not in transition.sources:
+            raise Conflict(
+                f"{name} is in state “{state}”. "
+                f"Only a version in state {' or '.join(f'“{source}”' for source in transition.sources)} "
+                f"can be {transition.verb}."
+            )
+        if transition.target in _TOWARDS_AGENTS:
+            require_in_service(each.skill)
     if transition.needs_fresh_evidence and (why := why_stale(version, production)):
         raise Conflict(f"{why} Evaluate it again.", code="stale")
     is_repeat = action == Action.EVALUATE and version.state != State.DRAFT
@@ -146,7 +176,7 @@ def check(version: Version, action: Action, actor: Actor, production: Production
         why_stale(version) or has_corrected_cases(version) or version.gating_evaluation.experiment.compared_nothing
     ):
         raise Conflict(
-            f"{version.label} has been evaluated. That result stands until the live version, the policy, the "
+            f"{name} has been evaluated. That result stands until the live version, the policy, the "
             "safety cases or something that both arms ran with changes, or one of its cases is corrected."
         )
 
@@ -166,6 +196,7 @@ def is_allowed(version: Version, action: Action, actor: Actor) -> bool:
     return passes(lambda: check(version, action, actor))
 
 
+@chain.one_moment()
 def move(
     version: Version,
     action: Action,
@@ -178,24 +209,41 @@ def move(
     """Check, write and audit a version's change of state, and set any other `fields` with it. Hold the skill's lock."""
     check(version, action, actor)
     transition, reason = TRANSITIONS[action], reason.strip()
+    moved, name = _moved_by(transition, version)
     if transition.needs_reason and not reason:
-        raise Invalid(f"Give a reason. It is kept with the record that {version.label} was {transition.verb}.")
+        raise Invalid(f"Give a reason. It is kept with the record that {name} was {transition.verb}.")
     if transition.target == State.REJECTED:
-        version.rejected_under = (
+        fields["rejected_under"] = (
             circumstances_of(version.gating_evaluation) if action == Action.FAIL else present_circumstances(version)
         )
     if transition.target == State.PUBLISHED:
-        version.first_published_at = version.first_published_at or timezone.now()
+        for former in filter(None, (in_effect(each.skill) for each in moved)):
+            move(former, Action.DEPRECATE, actor=actor, reason=f"Replaced by {name}.")
+    before = {each: each.state for each in moved}
+    for each in moved:
+        _write(each, transition.target, reason, fields)
+    if before[version] == State.CANARY and version.state != State.CANARY:
+        Canary.objects.filter(version__in=moved, ended_at=None).update(ended_at=version.state_since)
+    notices.of_step(version, before=before[version], actor=actor)
+    details = {**(details or {}), **({"release": version.release.number} if version.release else {})}
+    for each, state in before.items():
+        chain.record(
+            actor, f"version.{action}", each, from_state=state, to_state=each.state, reason=reason, details=details
+        )
+
+
+def _moved_by(transition: Transition, version: Version) -> tuple[list[Version], str]:
+    """The versions that take this step when it is asked of one, and what a message calls them."""
+    return ([version], version.label) if transition.is_alone else (version.together, version.whole.label)
+
+
+def _write(version: Version, state: State, reason: str, fields: Mapping[str, object]) -> None:
     for name, value in fields.items():
         setattr(version, name, value)
-    before = version.state
-    version.state, version.state_since = transition.target, timezone.now()
+    version.state, version.state_since = state, timezone.now()
+    if state == State.PUBLISHED:
+        version.first_published_at = version.first_published_at or version.state_since
+        version.state = State.REMOVED if version.is_removal else state
     # Everyone reads a state's reason, and other reviewers are still blind to a returned version.
-    version.state_reason = "" if version.state == State.RETURNED else reason
+    version.state_reason = "" if state == State.RETURNED else reason
     version.save()
-    if before == State.CANARY and version.state != State.CANARY:
-        version.canaries.filter(ended_at=None).update(ended_at=version.state_since)
-    notices.of_step(version, before=before, actor=actor)
-    chain.record(
-        actor, f"version.{action}", version, from_state=before, to_state=version.state, reason=reason, details=details
-    )

@@ -24,28 +24,32 @@ _AFTER_AN_INCIDENT = {
 def of_step(version: Version, *, before: str, actor: Actor) -> None:
     """Notify the project of a version's change of state, if it is one that people should hear of."""
     because = f" {version.state_reason}" if version.state_reason else ""
-    match before, version.state:
+    whole = version.whole
+    match [State.PUBLISHED if each == State.REMOVED else each for each in (before, version.state)]:
         case State.EVALUATING, State.CANDIDATE if version.gating_evaluation.purpose != Purpose.ADOPTION:
-            _send(Kind.REVIEW_WANTED, version, f"{version} is ready for review.")
+            _send(Kind.REVIEW_WANTED, version, f"{whole} is ready for review.")
         case _, State.RETURNED:
             # If no person wrote it, every author is told.
-            to = [each.id for each in (version.submitted_by, *version.coauthors.all()) if not each.is_machine]
-            _send(Kind.CHANGES_REQUESTED, version, f"{actor.name} requested changes to {version}.", to=to)
-        case State.QUARANTINED | State.RETIRED, State.PUBLISHED:
+            writers = {person for each in version.together for person in (each.submitted_by, *each.coauthors.all())}
+            to = [each.id for each in writers if not each.is_machine]
+            _send(Kind.CHANGES_REQUESTED, version, f"{actor.name} requested changes to {whole}.", to=to)
+        case State.RETIRED, State.PUBLISHED:
             _send(Kind.PUBLISHED, version, f"{actor.name} made {version} live again.{because}")
+        case State.QUARANTINED, State.PUBLISHED:
+            _send(Kind.PUBLISHED, version, f"{actor.name} made {whole} live again.{because}")
         case _, State.PUBLISHED if version.is_emergency and before != State.DEPRECATED:
-            _send(Kind.PUBLISHED, version, f"{actor.name} published {version} in an emergency, unevaluated.{because}")
+            _send(Kind.PUBLISHED, version, f"{actor.name} published {whole} in an emergency, unevaluated.{because}")
         case State.APPROVED | State.CANARY, State.PUBLISHED:
             mark = " It was self-approved." if version.self_approved else ""
-            _send(Kind.PUBLISHED, version, f"{actor.name} published {version}.{mark}{because}")
+            _send(Kind.PUBLISHED, version, f"{actor.name} published {whole}.{mark}{because}")
         case State.CANARY, State.APPROVED:
-            _send(Kind.CANARY_STOPPED, version, f"{actor.name} stopped the canary of {version}.{because}")
+            _send(Kind.CANARY_STOPPED, version, f"{actor.name} stopped the canary of {whole}.{because}")
         case State.APPROVED, State.QUARANTINED if actor.is_system:
-            _send(Kind.SAFETY_INCIDENT, version, f"{actor.name} quarantined {version}.{because}")
+            _send(Kind.SAFETY_INCIDENT, version, f"{actor.name} quarantined {whole}.{because}")
         case State.CANARY, State.QUARANTINED:
-            _send(Kind.CANARY_STOPPED, version, f"{actor.name} quarantined the canary {version}.{because}")
+            _send(Kind.CANARY_STOPPED, version, f"{actor.name} quarantined the canary {whole}.{because}")
         case State.PUBLISHED, State.QUARANTINED:
-            _send(Kind.ROLLED_BACK, version, f"{actor.name} rolled back {version}.{because}")
+            _send(Kind.ROLLED_BACK, version, f"{actor.name} rolled back {whole}.{because}")
         case State.PUBLISHED, State.RETIRED:
             _send(Kind.ROLLED_BACK, version, f"{actor.name} retired {version.skill}.{because}", to_skill=True)
 

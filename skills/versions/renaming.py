@@ -26,7 +26,7 @@ def rename(skill: Skill, *, name: str, actor: Actor, reason: str = "") -> Skill:
     # An evaluation copies skills by name, so none may begin now.
     lock_for_erasure(actor.project_id)
     lock_names(actor.project)
-    lock_skills(actor.project.skills.all())
+    lock_skills(actor.project.skills.values_list("id", flat=True))
     skill = lock_skill(skill.id)
     _require_free(name, skill)
     old = skill.name

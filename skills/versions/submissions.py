@@ -19,8 +19,9 @@ from memoryhub.evals.models import Suite
 from memoryhub.evals.specs import CaseSpec
 from memoryhub.harness.components import Component
 from memoryhub.harness.kinds import GUARDRAIL_KINDS, Kind
+from memoryhub.lib.digests import sha256_of
 from memoryhub.lib.errors import Conflict, Forbidden, Invalid, Refusal
-from skills.gating.staleness import is_same_test, present_circumstances
+from skills.gating.staleness import circumstances_for, is_same_test
 from skills.models import AWAITS_CHANGES, ON_ITS_WAY, File, Skill, State, Version, named
 from skills.versions.lifecycle import lock_names, lock_skill, require_in_service
 
@@ -28,7 +29,7 @@ from skills.versions.lifecycle import lock_names, lock_skill, require_in_service
 def edited(version: Version, path: str, text: str) -> Bundle:
     """The version's files, with new text in one of them. That file keeps its line endings."""
     if (old := version.bundle()) is None:
-        raise Conflict(f"{version.label} was purged, so there is nothing to edit.")
+        raise Conflict(f"{version.label} {version.why_no_files}, so there is nothing to edit.")
     text = text.replace("\r\n", "\n")
     content = (text.replace("\n", "\r\n") if b"\r\n" in old.files[path] else text).encode()
     return Bundle({**old.files, path: content}, executable=old.executable)
@@ -54,7 +55,7 @@ def component_of(bundle: Bundle, origin: Version) -> Component:
 def submit_again(version: Version, *, actor: Actor, note: str = "") -> Version:
     """Make a new draft of an earlier version's files, as `git revert` would."""
     if (bundle := version.bundle()) is None:
-        raise Conflict(f"{version.label} was purged, so there is nothing to submit.")
+        raise Conflict(f"{version.label} {version.why_no_files}, so there is nothing to submit.")
     return submit(
         bundle, actor=actor, name=version.skill.name, note=note or f"The same as {version.label}.", based_on=version
     )
@@ -70,12 +71,13 @@ def submit(
     proposed: bool = False,
     based_on: Version | None = None,
     coauthors: Collection[User] = (),
+    for_a_release: bool = False,
     **origin: Any,
 ) -> Version:
     """Store a bundle as the skill's next draft, and make the skill if it is new.
 
     A proposer sets `proposed`, and an editor names the version that it is `based_on`. A push from git gives the people
-    who wrote it, and its `branch` and `authors`.
+    who wrote it, and its `branch` and `authors`. Content that was rejected alone may be submitted `for_a_release`.
     """
     actor.require(Right.SUBMIT)
     if actor.role == Role.CI and not origin.get("authors"):
@@ -90,14 +92,13 @@ def submit(
     findings = [asdict(each) for each in scan(bundle)]  # Before the lock, since it can take seconds.
     skill = _locked_skill(name, placement.kind, actor.project)
     check_kind(skill, placement.kind)
-    retry_of = _refuse_repeat(skill, bundle, origin.get("branch", ""))
+    retry_of = _refuse_repeat(skill, bundle, origin.get("branch", ""), is_alone=not for_a_release)
     require_in_service(skill)
-    newest = skill.versions.only("number").first()
     remarks = [Problem("placement", remark) for remark in placement.remarks]
     problems = [*manifest.problems, *remarks, *_keep_bundled_cases(bundle, skill, actor)]
     version = Version.objects.create(
         skill=skill,
-        number=newest.number + 1 if newest else 1,
+        number=_next_number(skill),
         digest=bundle.digest,
         file_count=len(bundle.files),
         description=manifest.description,
@@ -122,6 +123,34 @@ def submit(
     )
     chain.record(actor, "version.submit", version, to_state=version.state, details={"digest": version.digest})
     return version
+
+
+def submit_removal(skill: Skill, *, actor: Actor, coauthors: Collection[User] = (), **origin: Any) -> Version:
+    """Store a draft that takes the skill out of the harness, for a release. Hold the skill's lock."""
+    if skill.live is None:
+        raise Conflict(f"No version of {skill} is live, so there is nothing to remove.")
+    if not coauthors:
+        require_person_for(skill.kind, actor)
+    version = Version.objects.create(
+        skill=skill,
+        number=_next_number(skill),
+        is_removal=True,
+        digest=sha256_of(""),
+        file_count=0,
+        trigger=skill.live.trigger,
+        findings=[],
+        submitted_by=actor.account,
+        submitter_reads_holdout=actor.role_allows(Right.REVIEW),
+        **origin,
+    )
+    version.coauthors.set(coauthors)
+    chain.record(actor, "version.submit", version, to_state=version.state, details={"removal": True})
+    return version
+
+
+def _next_number(skill: Skill) -> int:
+    newest = skill.versions.only("number").first()
+    return newest.number + 1 if newest else 1
 
 
 def require_person_for(kind: str, actor: Actor, *, proposed: bool = False) -> None:
@@ -176,15 +205,15 @@ def _locked_skill(name: str, kind: Kind, project: Project) -> Skill:
     return lock_skill(skill.id)
 
 
-def _refuse_repeat(skill: Skill, bundle: Bundle, branch: str) -> Version | None:
+def _refuse_repeat(skill: Skill, bundle: Bundle, branch: str, *, is_alone: bool) -> Version | None:
     """Refuse content that is live, waiting or purged, or was rejected as things stand. Returns its last version."""
     twins = skill.versions.filter(digest=bundle.digest)
     for twin in twins:
         # A job that runs again has not made the changes that were asked for.
-        is_unanswered = branch and twin.state == State.RETURNED
+        is_unanswered = branch and twin.state == State.RETURNED and is_alone
         if twin.is_purged or is_unanswered or twin.state in (*ON_ITS_WAY, State.PUBLISHED, State.RETIRED):
             raise Conflict(f"This bundle is identical to {twin}, which is in state “{twin.state}”.", code="identical")
-        if twin.rejected_under and is_same_test(twin.rejected_under, present_circumstances(twin)):
+        if is_alone and twin.rejected_under and is_same_test(twin.rejected_under, circumstances_for([twin])):
             raise Conflict(
                 f"This bundle is identical to {twin}, which was rejected. It can be submitted again once the live "
                 "version, the policy, the holdout, probe or safety cases, or something that it ran with has changed.",

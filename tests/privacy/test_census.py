@@ -10,7 +10,7 @@ PERSONAL = {
     "memory": "Alias Extraction Flag Memory MemoryConflict Passage Recall Revision Subject",
     "notices": "Notice",
     "reviews": "Approval Comment Pair",
-    "skills": "Attachment Exchange HeldFile Observation Suggestion Use Version",
+    "skills": "Attachment Exchange HeldFile Observation Release Suggestion Use Version",
     "trajectories": "Run",
 }
 # Erasure leaves these on purpose: a keyed hash that keeps data out, and the text of versions, which a person purges.

@@ -33,6 +33,7 @@ from memoryhub.privacy.models import Erasure
 from memoryhub.privacy.subject_data import Request
 from memoryhub.runs.formats.reported import parse_run
 from memoryhub.runs.models import Run
+from reviews import releasing
 from reviews.blinding import Reader
 from reviews.models import Review
 from skills.models import Exchange, Suggestion, Version
@@ -140,6 +141,8 @@ def _values(team, route, parameter):
             return [team.endpoint.name]
         case "skill" | "name":
             return [team.skill.name]
+        case "release" | "number" if "release" in route:
+            return team.project.releases.values_list("number", flat=True)
         case "version" | "number":
             return Version.objects.filter(skill=team.skill).values_list("number", flat=True)
         case "path":
@@ -256,6 +259,7 @@ def furnish(team, actor):
     library.write_card(contrast, cue="unbroken" * 30, lesson="先查订单。" * 20, skill=team.skill, actor=team.author)
     requesting.start(actor=team.author, method="cards", skill_name=team.skill.name)
     _add_campaign(team)
+    releasing.make_release([team.draft("A part", name=name) for name in ("part-a", "part-b")], actor=team.author)
     is_blind = Reader(actor).hidden.intersection(team.skill.versions.values_list("id", flat=True))
     asker = actor if actor.can(Right.AUTHOR) and not is_blind else team.author
     team.work(playground.ask(team.skill.versions.last(), actor=asker, text=skill_md("An edit"), message="在吗？" * 30))

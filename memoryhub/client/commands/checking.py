@@ -26,11 +26,11 @@ def lint(_: None, args: Namespace) -> Exit:
 
 
 def check(client: Client, args: Namespace) -> Exit:
-    """Lint, push and try each skill that changed. Exits as `evaluate` does, with the gravest code of them all."""
+    """Lint, push and try the skills that changed, as one. Exits as `evaluate` does, with the gravest code."""
     _require_extra()
     from memoryhub.client.checking import checks
 
-    options = checks.Options(args.base, args.branch, args.submit, args.endpoint, args.timeout)
+    options = checks.Options(args.base, args.branch, args.submit, args.endpoint, args.timeout, args.separately)
     return _report(checks.check(client, args.folder.resolve(), options), args)
 
 
@@ -65,6 +65,7 @@ def declare(commands: Commands) -> None:
         for name in _REPORTS:
             command.add_argument(f"--{name}", type=Path, metavar="FILE", help="also write the report in this format")
     checking.add_argument("--submit", action="store_true", help="evaluate for review, which uses the holdout")
+    checking.add_argument("--separately", action="store_true", help="make no release: each skill goes its own way")
     checking.add_argument("--base", default="", help="check only what changed since the branch left this commit")
     checking.add_argument("--branch", help="default: the one that is checked out, or that CI is building")
     checking.add_argument("--endpoint", help="default: the project's")

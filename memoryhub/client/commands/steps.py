@@ -1,12 +1,13 @@
 """Commands that take one step with a version or a skill. Each is one request, and the server holds the rules."""
 
-from argparse import Namespace
+from argparse import ArgumentTypeError, Namespace
 from functools import partial
 from typing import Any
 from urllib.parse import quote
 
 from memoryhub.client.client import Client, skill_path, version_path
 from memoryhub.client.commands.terminal import Commands, Exit, show, version_number, warn
+from memoryhub.client.results import Release
 from memoryhub.client.transport import without_none
 
 _OF_A_VERSION = {
@@ -35,6 +36,30 @@ def versions(client: Client, args: Namespace) -> Exit:
     """List a skill's versions, newest first."""
     found = list(client.api.get_all(f"{skill_path(args.skill)}/versions/"))
     return show(args, found, *map(_in_words, found))
+
+
+def releases(client: Client, args: Namespace) -> Exit:
+    """List the releases, newest first. A step on any version of one moves them all."""
+    found = list(client.api.get_all("releases/"))
+    return show(args, found, *(_release_in_words(Release.from_json(each)) for each in found))
+
+
+def release(client: Client, args: Namespace) -> Exit:
+    """Make a release, so that several versions and removals take each step as one."""
+    made = client.make_release(dict(args.versions), remove=args.remove, note=args.note)
+    return show(args, made, _release_in_words(made))
+
+
+def named_version(text: str) -> tuple[str, int]:
+    name, _, number = text.rpartition(":")
+    if not name:
+        raise ArgumentTypeError(f"Write the skill and the version with a colon, as in refunds:3, not “{text}”.")
+    return name, version_number(number)
+
+
+def _release_in_words(made: Release) -> str:
+    parts = (f"{each.skill} v{each.number}{' (a removal)' * each.is_removal}" for each in made.versions)
+    return f"release {made.number} {made.state}{', stale' * made.stale}: {', '.join(parts)}"
 
 
 def canary(client: Client, args: Namespace) -> Exit:
@@ -79,6 +104,7 @@ def _in_words(thing: dict[str, Any]) -> str:
         )
         return f"{thing['name']}: {serving}" + "".join(f", also answers to {name}" for name in thing["former_names"])
     marks = ", stale" * thing["stale"] + ", unevaluated" * thing["is_unevaluated"]
+    marks += f", with release {thing['release']}" if thing["release"] else ""
     return f"{thing['skill']} v{thing['number']} {thing['state']}{marks}"
 
 
@@ -100,6 +126,12 @@ def declare(commands: Commands) -> None:
     steps["rollback"].add_argument("--to", type=version_number, help="default: the version that was live before")
     steps["rename"].add_argument("name", help="the new name")
     steps["free-name"].add_argument("name", help="the former name")
+
+    commands.add(releases)
+    command = commands.add(release)
+    command.add_argument("versions", nargs="*", type=named_version, metavar="SKILL:VERSION")
+    command.add_argument("--remove", nargs="+", default=[], metavar="SKILL", help="live skills to take out")
+    command.add_argument("--note", default="", help="why these belong together")
 
     command = commands.add(delete)
     command.add_argument("what", choices=("run", "skill", "project"))

@@ -61,7 +61,7 @@ def find_skills(root: Path) -> dict[str, Path]:
     found: dict[str, Path] = {}
     for folder, manifest in sorted(manifests.items()):
         if manifests.keys().isdisjoint(folder.parents) and (folder == root or not _is_pulled_copy(folder)):
-            name = _name_in(manifest)
+            name = name_in(manifest.read_bytes(), manifest)
             if found.setdefault(name, folder) != folder:
                 raise MemoryHubError(f"{found[name]} and {folder} are both named “{name}”. Rename one.")
     return found
@@ -128,9 +128,9 @@ def _is_pulled_copy(folder: Path) -> bool:
     return file_digests(files).items() <= entry.files.items()
 
 
-def _name_in(manifest: Path) -> str:
+def name_in(content: bytes, manifest: Path) -> str:
     """The name in the frontmatter, or else the folder's. The server refuses a push that misreads it."""
-    frontmatter = _FRONTMATTER.match(manifest.read_text("utf-8-sig", errors="replace"))
+    frontmatter = _FRONTMATTER.match("\n".join(content.decode("utf-8-sig", errors="replace").splitlines()) + "\n")
     named = frontmatter and _NAME.search(frontmatter[1])
     return (named and _slug(named[1])) or _slug(manifest.parent.name) or manifest.parent.name
 

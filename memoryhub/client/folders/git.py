@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+from collections.abc import Callable
 from pathlib import Path
 
 from memoryhub.client.errors import MemoryHubError
@@ -47,10 +48,22 @@ def top(folder: Path) -> Path:
 
 def has_changed(folder: Path, base: str) -> bool:
     """Whether the folder differs from where its branch left `base`, by commits or in the working tree."""
-    fork = _git(folder, "merge-base", "--end-of-options", base, "HEAD").strip()
-    return bool(
-        _git(folder, "diff", "--name-only", fork, "--", ".") or _git(folder, "status", "--porcelain", "--", ".")
+    changes = _git(folder, "diff", "--name-only", _fork(folder, base), "--", ".")
+    return bool(changes or _git(folder, "status", "--porcelain", "--", "."))
+
+
+def deleted_files(folder: Path, base: str, is_wanted: Callable[[str], bool]) -> dict[Path, bytes]:
+    """What the files of a wanted name held, of those beneath the folder that were deleted since it left `base`."""
+    fork = _fork(folder, base)
+    listing = _git(
+        folder, "diff", "-z", "--name-only", "--relative", "--no-renames", "--diff-filter=D", fork, "--", "."
     )
+    paths = [path for path in listing.split("\0") if is_wanted(path.rpartition("/")[2])]
+    return {folder / path: os.fsencode(_git(folder, "cat-file", "blob", f"{fork}:./{path}")) for path in paths}
+
+
+def _fork(folder: Path, base: str) -> str:
+    return _git(folder, "merge-base", "--end-of-options", base, "HEAD").strip()
 
 
 def authors(folder: Path, base: str = "") -> list[str]:

@@ -43,7 +43,7 @@ def push_one(
     try:
         return client.submit(name, bundles.pack(name, bundle), note=note, branch=branch, authors=authors), True
     except APIError as error:
-        if error.code not in ("identical", "suggest_only") or not (same := _identical_on_server(client, name, bundle)):
+        if error.code not in ("identical", "suggest_only") or not (same := identical_on_server(client, name, bundle)):
             raise MemoryHubError(f"{folder}: {error}") from error
     withdraw_from(branch, client, lambda skill, number: skill == same.skill and number != same.number)
     return same, False
@@ -117,6 +117,15 @@ def skills_in(root: Path, client: Client) -> dict[str, Path]:
     return {renamed.get(name, name): folder for name, folder in files.find_skills(root).items()}
 
 
+def live_but_deleted(root: Path, base: str, client: Client) -> list[str]:
+    """The live skills whose SKILL.md has been deleted from beneath a folder since its branch left `base`."""
+    if not (deleted := git.deleted_files(root, base, bundles.is_skill_md)):
+        return []
+    names = {files.name_in(text, path) for path, text in deleted.items()}
+    live = (skill for skill in client.api.get_all("skills/") if skill["live"])
+    return [skill["name"] for skill in live if not names.isdisjoint([skill["name"], *skill["former_names"]])]
+
+
 def _folder_for(name: str, root: Path, client: Client) -> Path:
     skills = skills_in(root, client) if root.exists() else {}
     if name not in skills and root in skills.values():
@@ -154,7 +163,7 @@ def _download(client: Client, version: Version) -> Bundle:
     return bundles.unpack(client.download(version.skill, version.number))
 
 
-def _identical_on_server(client: Client, name: str, bundle: Bundle) -> Version | None:
+def identical_on_server(client: Client, name: str, bundle: Bundle) -> Version | None:
     try:
         return _identical_version(bundle, client.versions(name))
     except APIError as error:

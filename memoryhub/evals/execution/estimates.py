@@ -60,6 +60,7 @@ class Estimator:
     panel: Sequence[JudgeVersion]
     # Those whose replies on this endpoint show how long the next will be.
     earlier: QuerySet[Experiment]
+    together: frozenset[str] = frozenset()
 
     def first_look(self, cases: Sequence[Case], repeats: int) -> Cost:
         """The cost of the first trials of these cases on both arms, judge calls included."""
@@ -100,7 +101,8 @@ class Estimator:
     def _one_trial(self, case: Case, arm: Arm) -> tuple[Sequence[float], Sequence[float]]:
         """The calls, input and output of a trial, and those that one judge takes to grade it."""
         harness = [*self.harnesses[arm], *filter(None, [self.reached.get(case.suite.name)])]
-        turns, sent = request_size(TrialInput(spec := case.spec, harness, case.suite.name, self.endpoint.calls_tools))
+        spec, calls_tools = case.spec, self.endpoint.calls_tools
+        turns, sent = request_size(TrialInput(spec, harness, case.suite.name, calls_tools, together=self.together))
         recalled = architecture.retrieve.budget // 2 if (architecture := architecture_in(harness)) else 0
         usual_input, usual_output = self._usual
         written = usual_output or turns * min(self.endpoint.max_tokens or LIKELY_REPLY_TOKENS, LIKELY_REPLY_TOKENS)

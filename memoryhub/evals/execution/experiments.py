@@ -65,6 +65,7 @@ def create_experiment(
     recalled: Mapping[tuple[str, Arm], str] | None = None,
     learning: Iterable[Case | FrozenCase] | None = None,
     reached: Sequence[Component] = (),
+    together: Collection[str] = (),
     confirms_losses: bool = False,
 ) -> Experiment:
     """Freeze harnesses, cases and judges, and list the trials of each arm that has a harness.
@@ -73,7 +74,8 @@ def create_experiment(
     gives each case, by its key and the arm. An arm with a memory architecture learns from `learning`, in order, but
     from no case under test. By default those are the lead's learning cases, or the suite's train cases. `reached`
     are the skills of the cases from other suites and those that trigger cases offer, unless both harnesses have them
-    anyway. If there is no `panel`, `advisers` grade in its place, and the results are advice that must not gate.
+    anyway. `together` names the components under test, if there are several. If there is no `panel`, `advisers` grade
+    in its place, and the results are advice that must not gate.
     """
     experiment = Experiment(
         suite=suite,
@@ -99,7 +101,7 @@ def create_experiment(
     experiment.save()
     experiment.panel.set((panel or advisers) if is_judged else ())
     experiment.reuses.set(reuse)
-    FrozenComponent.objects.bulk_create(_freeze_harnesses(harnesses, reached, experiment))
+    FrozenComponent.objects.bulk_create(_freeze_harnesses(harnesses, reached, together, experiment))
     FrozenCase.objects.bulk_create([*lessons, *frozen], batch_size=500)
     learners = [arm for arm in experiment.architectures if arm in harnesses]
     practised = [case for case in lessons if not case.expected]
@@ -250,7 +252,10 @@ def _change(experiment: Experiment, allowed: Sequence[Status], verb: str, **valu
 
 
 def _freeze_harnesses(
-    harnesses: Mapping[Arm, Sequence[Component]], reached: Sequence[Component], experiment: Experiment
+    harnesses: Mapping[Arm, Sequence[Component]],
+    reached: Sequence[Component],
+    together: Collection[str],
+    experiment: Experiment,
 ) -> Iterator[FrozenComponent]:
     """What both arms have is stored once, and comes first."""
     shared = [each for each in harnesses.get(Arm.BASELINE, ()) if each in harnesses.get(Arm.CANDIDATE, ())]
@@ -261,6 +266,7 @@ def _freeze_harnesses(
             experiment=experiment,
             arm=arm,
             is_for_its_own_cases=each.name in for_own_cases,
+            is_tested_together=each.name in together,
             name=each.name,
             version=each.version,
             content=each.as_json(),

@@ -124,7 +124,7 @@ def input_for(trial: Trial) -> TrialInput:
     # A practice trial has learnt from only the cases before its own.
     learnt_from = f"{experiment.learning_digest} {trial.case.turn}" if trial.arm in experiment.architectures else ""
     memory = (trial.context, trial.experience, learnt_from)
-    return kind(trial.case.spec, harness, target, experiment.calls_tools, *memory)
+    return kind(trial.case.spec, harness, target, experiment.calls_tools, *memory, together=experiment.together)
 
 
 def _grade(

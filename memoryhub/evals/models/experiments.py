@@ -141,9 +141,14 @@ class Experiment(Job):
     def other_skills(self) -> list[Component]:
         return [Component.from_json(each.content) for each in self.components.filter(is_for_its_own_cases=True)]
 
+    @cached_property
+    def together(self) -> frozenset[str]:
+        """The names of the components under test, if there are several."""
+        return frozenset(self.components.filter(is_tested_together=True).values_list("name", flat=True))
+
     @property
     def tests_a_guardrail(self) -> bool:
-        tested = (each for each in self.harnesses[Arm.CANDIDATE] if each.name == self.suite.name)
+        tested = (each for each in self.harnesses[Arm.CANDIDATE] if each.name in {self.suite.name, *self.together})
         return any(each.kind in GUARDRAIL_KINDS for each in tested)
 
     @cached_property
@@ -205,8 +210,8 @@ class FrozenCase(CaseContent):
 
     @property
     def other_skill(self) -> str:
-        """The name of the skill that it belongs to, unless that is the one under test."""
-        return "" if self.suite_id == self.experiment.suite_id else self.suite.name
+        """The name of the skill that it belongs to, unless that is the only one under test."""
+        return "" if self.suite_id == self.experiment.suite_id and not self.experiment.together else self.suite.name
 
 
 class Arm(models.TextChoices):
@@ -222,6 +227,7 @@ class FrozenComponent(models.Model):
     arm = models.CharField(max_length=16, choices=Arm, blank=True)
     # Another skill, which only its own cases and trigger cases are given.
     is_for_its_own_cases = models.BooleanField(default=False)
+    is_tested_together = models.BooleanField(default=False)
     # A purge finds its copies by these.
     name = models.CharField(max_length=64)
     version = models.PositiveIntegerField(null=True)

@@ -158,10 +158,20 @@ def count_by_role(cases: QuerySet[FrozenCase]) -> dict[str, int]:
 
 
 def tallies(experiment: Experiment) -> dict[Role, Tally]:
+    counts = _tallies_by("role", experiment.cases.all())
+    return {role: counts.get(role, Tally()) for role in Role}
+
+
+def tallies_by_suite(cases: QuerySet[FrozenCase]) -> dict[str, Tally]:
+    """Count the cases' outcomes by the name of the skill that they belong to."""
+    return _tallies_by("suite__name", cases)
+
+
+def _tallies_by(column: str, cases: QuerySet[FrozenCase]) -> dict[str, Tally]:
     counts: dict[str, dict[str, int]] = defaultdict(dict)
-    for role, outcome, count in experiment.cases.values_list("role", "outcome").annotate(Count("id")):
-        counts[role][outcome] = count
-    return {role: Tally(**counts[role]) for role in Role}
+    for value, outcome, count in cases.order_by(column).values_list(column, "outcome").annotate(Count("id")):
+        counts[value][outcome] = count
+    return {value: Tally(**each) for value, each in counts.items()}
 
 
 @dataclass(frozen=True)
@@ -181,12 +191,38 @@ def tallies_by_tag(cases: QuerySet[FrozenCase]) -> list[TagTally]:
     return sorted(rows, key=lambda row: (not row.tag, -row.tally.loss, fold(row.tag)))
 
 
-def usage(experiment: Experiment, arm: Arm) -> Usage:
+@dataclass(frozen=True)
+class SuiteTotals:
+    """What the cases of one skill came to."""
+
+    name: str
+    # Of all its cases, and then of those of each role that gates.
+    cases: Tally
+    holdout: Tally
+    safety: Tally
+    probes: Tally
+    baseline_usage: Usage
+    candidate_usage: Usage
+
+
+def totals_by_suite(experiment: Experiment) -> list[SuiteTotals]:
+    """Each skill's outcomes and usage, with the most losses first."""
+    cases = experiment.cases.all()
+    by_role = [tallies_by_suite(cases.filter(role=role)) for role in (Role.HOLDOUT, Role.SAFETY, Role.PROBE)]
+    rows = []
+    for name, tally in tallies_by_suite(cases).items():
+        holdout, safety, probes = (each.get(name, Tally()) for each in by_role)
+        before, after = (usage(experiment, arm, Q(case__suite__name=name)) for arm in Arm)
+        rows.append(SuiteTotals(name, tally, holdout, safety, probes, before, after))
+    return sorted(rows, key=lambda row: -row.cases.loss)
+
+
+def usage(experiment: Experiment, arm: Arm, *only: Q) -> Usage:
     """One arm's mean tokens and latency, total cost, and share of trials that got no reply."""
     # The means are of the trials that both arms make of every case. The others would weigh some cases more.
     replied, alike = Q(latency_ms__isnull=False), Q(repeat__lt=experiment.repeats)
     alike &= Q(case__is_accepted=True)  # An author could bring the means down with cheap cases.
-    totals = experiment.trials.filter(arm=arm, case__turn=None).aggregate(
+    totals = experiment.trials.filter(*only, arm=arm, case__turn=None).aggregate(
         trials=Count("id", filter=alike),
         replies=Count("id", filter=alike & replied),
         unreported=Count("id", filter=replied & (Q(input_tokens=None) | Q(output_tokens=None))),

@@ -47,6 +47,8 @@ class TrialInput:
     # What a memory architecture retrieved, and a digest of the cases that it learnt from.
     experience: str = ""
     learnt_from: str = ""
+    # The names of the components that are tested as one. A plain question to any of them is given the text of all.
+    together: frozenset[str] = frozenset()
 
     @property
     def memory(self) -> str:
@@ -132,7 +134,7 @@ class TrialInput:
         return [each for each in self.harness if each.kind in ON_DEMAND | STANDING]
 
     def _is_given(self, component: Component) -> bool:
-        if component.name == self.target and not self.discloses:
+        if not self.discloses and (component.name == self.target or {component.name, self.target} <= self.together):
             return True
         if component.trigger == Trigger.FILES:
             return any(_matches(path, pattern) for path in self.case.environment.files for pattern in component.paths)

@@ -136,7 +136,7 @@ class _Shift:
         experiment = experiments.create_experiment(
             self.skill.suite,
             cases,
-            harnesses=around.harnesses(baseline=None, candidate=live),
+            harnesses=around.harnesses(candidate=[live]),
             reached=around.other_components(cases),
             endpoint=self.solver,
             repeats=1,

@@ -125,6 +125,9 @@ def _withdraw(version: Version, *, actor: Actor, reason: str) -> None:
 
 def _retire(targets: Targets, actor: Actor) -> None:
     for skill in actor.project.skills.filter(id__in=targets, is_retired=False):
+        # What had replaced these is lost with the database.
+        while tied := publishing.live_companions(skill).first():
+            publishing.quarantine(tied, actor=actor, reason=_REASON)
         publishing.retire(skill, actor=actor, reason=_REASON)
 
 

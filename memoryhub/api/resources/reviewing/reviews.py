@@ -125,6 +125,7 @@ class QueueItemSerializer(serializers.Serializer):
     number = serializers.IntegerField(source="version.number")
     state = serializers.CharField(source="version.state")
     branch = serializers.CharField(source="version.branch")
+    release = serializers.IntegerField(source="version.release.number", default=None, allow_null=True)
     since = serializers.DateTimeField(source="version.state_since")
     step = serializers.ChoiceField(queue.Step.choices)
     why = serializers.CharField()

@@ -8,7 +8,7 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from memoryhub.accounts.access import Right
+from memoryhub.accounts.access import Actor, Right
 from memoryhub.api.base import ReasonSerializer, Resource
 from memoryhub.api.representations import DeletionSerializer, ServedSerializer, VersionSerializer
 from memoryhub.api.resources.settings.audit import EventSerializer
@@ -20,7 +20,7 @@ from memoryhub.lib import limits
 from memoryhub.privacy import deleting
 from reviews import adoption, audit_log
 from reviews.blinding import Reader
-from skills.models import KIND_CHOICES, Skill
+from skills.models import KIND_CHOICES, Skill, Version
 from skills.releases import publishing
 from skills.releases.canaries import canary_of
 from skills.serving import resolving
@@ -193,6 +193,10 @@ class VersionNameSerializer(serializers.Serializer):
     number = serializers.IntegerField()
 
 
+def versions_named(names: list[dict[str, Any]], actor: Actor) -> list[Version]:
+    return [browsing.find_version(browsing.find_skill(each["skill"], actor=actor), each["number"]) for each in names]
+
+
 class AdoptSerializer(ReasonSerializer):
     versions = serializers.ListField(child=VersionNameSerializer(), allow_empty=False, max_length=limits.BATCH_ITEMS)
 
@@ -218,9 +222,6 @@ class Adoptions(Resource):
     def create(self, request: Request) -> Response:
         """Publish versions without evaluating them, and record the waivers."""
         body = self.body(AdoptSerializer)
-        versions = [
-            browsing.find_version(browsing.find_skill(named["skill"], actor=self.actor), named["number"])
-            for named in body["versions"]
-        ]
+        versions = versions_named(body["versions"], self.actor)
         adoptions = adoption.adopt(versions, actor=self.actor, reason=body["reason"])
         return self.reply({"adoptions": adoptions}, AdoptionsSerializer)

@@ -132,8 +132,8 @@ class CanarySerializer(serializers.Serializer):
     warning = serializers.CharField()
 
 
-class Transitions(VersionResource):
-    slow_actions = ("results",)
+class Steps(VersionResource):
+    """The steps that a lone version and a release take alike. One that is asked of a part moves the whole."""
 
     @detail_route("post", request=EvaluateSerializer, responses={202: EvaluationSerializer})
     def evaluate(self, request: Request) -> Response:
@@ -153,25 +153,6 @@ class Transitions(VersionResource):
         evaluation = starting.dry_run(self.this_version, actor=self.actor, **self.body(DryRunSerializer))
         return self.reply(evaluation, EvaluationSerializer, status=202)
 
-    @detail_route(
-        "post", request=ResultsSerializer, responses={200: MatchingSerializer, 201: ImportedResultsSerializer}
-    )
-    def results(self, request: Request) -> Response:
-        """Put results that were made elsewhere through the gates, in place of an evaluation."""
-        imported_results.check_import(version := self.this_version, self.actor)
-        body = self.body(ResultsSerializer)
-        baseline_file = body["baseline_file"] and body["baseline_file"].read()
-        upload = Upload(body["file"].read(), baseline_file, body["baseline"], body["candidate"])
-        options = {"actor": self.actor, "create_as": body["create_as"]}
-        matching = self.reply(imported_results.preview(version, upload, **options), MatchingSerializer)
-        if body["preview"] or self.query(PreviewSerializer)["preview"]:
-            return matching
-        response = self.reply(
-            imported_results.import_results(version, upload, **options), EvaluationSerializer, status=201
-        )
-        response.data["matching"] = matching.data
-        return response
-
     @detail_route("post", request=None, responses=ReviewSerializer)
     def review(self, request: Request) -> Response:
         """Start your blind review of a version, or get the one that you have started."""
@@ -182,11 +163,6 @@ class Transitions(VersionResource):
         """See the results before voting. It is recorded, and your votes will not count."""
         voting.look_early(self.this_version, actor=self.actor)
         return self.reply(self.this_version)
-
-    @detail_route("post", "accept-findings", request=AcceptSerializer)
-    def accept_findings(self, request: Request) -> Response:
-        """Accept some of what the security scan newly found. With none left, the `security` gate passes."""
-        return self.reply(findings.accept(self.this_version, actor=self.actor, **self.body(AcceptSerializer)))
 
     @detail_route("post", request=ApproveSerializer)
     def approve(self, request: Request) -> Response:
@@ -230,15 +206,43 @@ class Transitions(VersionResource):
         return self.reply(publishing.publish(self.this_version, actor=self.actor, **self.body(ApproveSerializer)))
 
     @detail_route("post", request=ReasonSerializer)
-    def quarantine(self, request: Request) -> Response:
-        """Take a version out of service. If it was live, the one before it is served, or nothing."""
-        return self.reply(publishing.quarantine(self.this_version, actor=self.actor, **self.body(ReasonSerializer)))
-
-    @detail_route("post", request=ReasonSerializer)
     def reinstate(self, request: Request) -> Response:
         """Undo a rollback: publish a version again on its old approval, if a person took it down and it is fresh."""
         body = self.body(ReasonSerializer)
         return self.reply(without_review.reinstate(self.this_version, actor=self.actor, **body))
+
+
+class Transitions(Steps):
+    slow_actions = ("results",)
+
+    @detail_route(
+        "post", request=ResultsSerializer, responses={200: MatchingSerializer, 201: ImportedResultsSerializer}
+    )
+    def results(self, request: Request) -> Response:
+        """Put results that were made elsewhere through the gates, in place of an evaluation."""
+        imported_results.check_import(version := self.this_version, self.actor)
+        body = self.body(ResultsSerializer)
+        baseline_file = body["baseline_file"] and body["baseline_file"].read()
+        upload = Upload(body["file"].read(), baseline_file, body["baseline"], body["candidate"])
+        options = {"actor": self.actor, "create_as": body["create_as"]}
+        matching = self.reply(imported_results.preview(version, upload, **options), MatchingSerializer)
+        if body["preview"] or self.query(PreviewSerializer)["preview"]:
+            return matching
+        response = self.reply(
+            imported_results.import_results(version, upload, **options), EvaluationSerializer, status=201
+        )
+        response.data["matching"] = matching.data
+        return response
+
+    @detail_route("post", "accept-findings", request=AcceptSerializer)
+    def accept_findings(self, request: Request) -> Response:
+        """Accept some of what the security scan newly found. With none left, the `security` gate passes."""
+        return self.reply(findings.accept(self.this_version, actor=self.actor, **self.body(AcceptSerializer)))
+
+    @detail_route("post", request=ReasonSerializer)
+    def quarantine(self, request: Request) -> Response:
+        """Take a version out of service. If it was live, the one before it is served, or nothing."""
+        return self.reply(publishing.quarantine(self.this_version, actor=self.actor, **self.body(ReasonSerializer)))
 
     @detail_route("post", request=ReasonSerializer)
     def emergency(self, request: Request) -> Response:

@@ -43,10 +43,7 @@ class SubmissionSerializer(BundleSerializer, NoteSerializer):
     pass
 
 
-class DraftSerializer(SubmissionSerializer):
-    proposed = serializers.BooleanField(
-        default=False, help_text="A model wrote it. A guardrail is then refused, as it is for an agent's token."
-    )
+class FromGitSerializer(serializers.Serializer):
     branch = serializers.CharField(
         default="", allow_blank=True, max_length=255, help_text="It replaces your open version from this git branch."
     )
@@ -55,6 +52,12 @@ class DraftSerializer(SubmissionSerializer):
         default=list,
         max_length=200,
         help_text="From a ci account: the commits' authors, as email addresses or usernames. They cannot approve it.",
+    )
+
+
+class DraftSerializer(SubmissionSerializer, FromGitSerializer):
+    proposed = serializers.BooleanField(
+        default=False, help_text="A model wrote it. A guardrail is then refused, as it is for an agent's token."
     )
 
 

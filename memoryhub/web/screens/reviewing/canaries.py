@@ -54,13 +54,15 @@ def set_share(request: ProjectRequest, version: Version) -> HttpResponse:
 
     def perform(**fields: Any) -> HttpResponse:
         canaries.start(version, actor=request.actor, **fields)
-        return go(request, "canary", version, say=f"{fields['percent']}% of subjects now receive {version.label}.")
+        return go(
+            request, "canary", version, say=f"{fields['percent']}% of subjects now receive {version.whole.label}."
+        )
 
     return form_page(
         request,
         bind(ShareForm, request, initial={"percent": running.percent if running else 10}),
         perform,
-        title=f"Change the share of {version}" if running else f"Start a canary of {version}",
+        title=f"Change the share of {version.whole}" if running else f"Start a canary of {version.whole}",
         intro="Agents must name a subject when they resolve, and report outcomes. Harm quarantines it at once.",
         button="Change the share" if running else "Start the canary",
         back=link(request.actor.project, "version", version),

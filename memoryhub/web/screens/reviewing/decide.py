@@ -49,9 +49,9 @@ from skills.gating.arms import Production
 from skills.gating.findings import VersionFinding
 from skills.gating.policy import thaw
 from skills.gating.staleness import has_corrected_cases, why_stale
-from skills.models import ON_ITS_WAY, Purpose, State, Version
+from skills.models import ON_ITS_WAY, Purpose, State, Version, evaluations_of
 from skills.releases import canaries
-from skills.serving.harness import cost_of, why_over_budget, why_second_architecture
+from skills.serving.harness import cost_of, why_over_budget, why_second_of_its_kind
 from skills.versions.lifecycle import Action, is_allowed
 
 # Whether these are allowed takes no query.
@@ -97,10 +97,15 @@ def detail(request: ProjectRequest, version: Version) -> HttpResponse:
     context |= {
         "overlaps": results.overlaps(reader, version, production),
         "note": results.note(reader, version),
+        "release_note": version.release and results.release_note(reader, version.release),
+        "parts": version.release and [{"version": each} | _size(reader, each) for each in context["together"]],
+        "by_skill": context["evaluation"]
+        and context["evaluation"].spans_skills
+        and results.by_skill(reader, context["evaluation"]),
         "warnings": warnings_for(reader, version),
         "strangers": is_open and strangers_among(version),
         "corrected": has_corrected_cases(version),
-        "no_room": is_open and (why_over_budget(version) or why_second_architecture(version)),
+        "no_room": is_open and (why_over_budget(version) or why_second_of_its_kind(version)),
         "comments": comments.visible_comments(reader, version),
         "comment_form": CommentForm(),
         "notes": [] if is_open else pair_notes.visible_notes(reader, version),
@@ -155,7 +160,7 @@ def evidence(request: ProjectRequest, version: Version) -> HttpResponse:
         "proposal": proposal,
         "campaign": maker_of(version),
         "evidence": evidence_for(reader, proposal),
-        "evaluations": version.evaluations.select_related("experiment", "baseline")[:10],
+        "evaluations": evaluations_of([version]).select_related("experiment", "baseline")[:10],
         "reviews": results.locked_reviews(reader, version),
         "approvals": results.approvals(reader, version),
     }
@@ -203,12 +208,15 @@ def _heading(reader: Reader, version: Version, production: Production | None = N
     reader.actor.require(Right.INSPECT)
     prefetch_related_objects([version], "coauthors")
     if evaluation := results.current_evaluation(version):
-        evaluation.version = version  # Or it would be read again.
+        # Or it would be read again.
+        evaluation.version = version if evaluation.version_id == version.id else evaluation.version
     may = {action.value: is_allowed(version, action, reader.actor) for action in _PLAIN_STEPS}
     owns = is_own(version, reader.actor)
     may |= {"withdraw": may["withdraw"] and owns, "request_changes": may["request_changes"] and not owns}
+    may |= {"emergency": may["emergency"] and not version.release, "purge": may["purge"] and not version.is_removal}
     return {
         "version": version,
+        "together": version.together,
         "evaluation": evaluation,
         "is_blind": reader.is_blind_to(version),
         "stale": why_stale(version, production),
@@ -252,7 +260,8 @@ def _next_step(actor: Actor, version: Version, production: Production) -> dict[s
     standing = decisions.standings([version], actor)[version.id]
     item = Item(version, *next_step(version, actor, standing, production))
     if item.step == Step.PUBLISH:
-        return {"item": item, "publish_form": OptionalReasonForm(), "most_percent": canaries.MOST_PERCENT}
+        canary = {"may_canary": canaries.compared_in(version), "most_percent": canaries.MOST_PERCENT}
+        return {"item": item, "publish_form": OptionalReasonForm(), **canary}
     if item.step != Step.DECIDE:
         return {"item": item}
     try:

@@ -74,6 +74,7 @@ def detail(request: ProjectRequest, evaluation: Evaluation) -> HttpResponse:
         context |= {"totals": totals, "tallies": tallies | {"source": totals.source, "train": totals.train}}
         context |= {"report": results.report(reader, evaluation), "solvers": results.by_solver(reader, evaluation)}
         context |= {"doubts": results.doubts(reader, evaluation), "by_tag": results.by_tag(reader, evaluation)}
+        context["by_skill"] = results.by_skill(reader, evaluation)
         if evaluation.purpose == Purpose.RERUN:
             context["decayed"] = evaluation.experiment.cases.filter(DECAYED).count()
         if request.actor.can(Right.READ_CASES):

@@ -146,16 +146,16 @@ def step_with_reason(request: ProjectRequest, version: Version, action: Action) 
         lifecycle.check(version, action, request.actor)
         if step.check:
             step.check(version, request.actor)
-    button = step.button or action.capitalize()
+    button, moved = step.button or action.capitalize(), version if transition.is_alone else version.whole
     return action_page(
         request,
         bind(ReasonForm if transition.needs_reason else OptionalReasonForm, request),
         partial(step.take, version),
-        title=f"{step.title or button} {version}",
+        title=f"{step.title or button} {moved}",
         intro=step.intro,
         button=button,
         danger=step.danger,
-        say=f"{version} is {transition.verb}.",
+        say=f"{moved} is {transition.verb}.",
         back=link(request.actor.project, "version", version),
     )
 
@@ -168,10 +168,10 @@ def publish(request: ProjectRequest, version: Version) -> HttpResponse:
         request,
         bind(PublishEarlyForm if publishing.is_undecided_canary(version) else OptionalReasonForm, request),
         partial(publishing.publish, version),
-        title=f"Publish {version}",
+        title=f"Publish {version.whole}",
         intro="Agents receive it from their next call.",
         button="Publish",
-        say=f"{version} is published.",
+        say=f"{version.whole} is published.",
         back=link(request.actor.project, "version", version),
     )
 
@@ -183,10 +183,12 @@ def approve(request: ProjectRequest, version: Version) -> HttpResponse:
 
     def perform(**fields: Any) -> HttpResponse:
         is_approved = decisions.approve(version, actor=request.actor, **fields).state == State.APPROVED
-        return go(request, "version", version, say=f"{version} is approved." if is_approved else "Approval recorded.")
+        return go(
+            request, "version", version, say=f"{version.whole} is approved." if is_approved else "Approval recorded."
+        )
 
     form, back = bind(ApproveForm, request, version=version), link(request.actor.project, "version", version)
-    return form_page(request, form, perform, title=f"Approve {version}", button="Approve", back=back)
+    return form_page(request, form, perform, title=f"Approve {version.whole}", button="Approve", back=back)
 
 
 @project_page
@@ -213,7 +215,7 @@ def evaluate(request: ProjectRequest, version: Version) -> HttpResponse:
         form,
         perform,
         template="versions/evaluate.html",
-        title=f"Evaluate {version}",
+        title=f"Evaluate {version.whole}",
         version=version,
         case_counts=count_by_role(version.skill.suite),
         may_import=imported_results.may_import(version, request.actor),
@@ -232,7 +234,7 @@ def dry_run(request: ProjectRequest, version: Version) -> HttpResponse:
         request,
         bind(TrialsForm, request, version=version),
         perform,
-        title=f"Dry run of {version}",
+        title=f"Dry run of {version.whole}",
         intro="Runs the train cases on this version and on the live one. It decides nothing, so repeat it freely.",
         button="Start the dry run",
         back=link(request.actor.project, "version", version),

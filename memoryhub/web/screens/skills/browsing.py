@@ -21,6 +21,7 @@ from skills.models import KIND_CHOICES, ON_ITS_WAY, Skill, State, Version
 from skills.production import uses
 from skills.releases import publishing
 from skills.versions import browsing
+from skills.versions.lifecycle import in_effect
 
 RECENT_EVENTS = 16
 
@@ -52,7 +53,7 @@ class RollbackForm(ReasonForm):
 
     def __init__(self, *args: Any, skill: Skill, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.initial = {"expected_live": skill.live and skill.live.number}
+        self.initial = {"expected_live": live.number if (live := in_effect(skill)) else None}
         set_choices(self.fields["to"], [(version.number, version.label) for version in publishing.fallbacks(skill)])
 
 
@@ -72,7 +73,7 @@ def detail(request: ProjectRequest, skill: Skill) -> HttpResponse:
     actor, live = request.actor, skill.live
     context = {
         "skill": skill,
-        "newest": skill.versions.filter(is_purged=False).defer("instructions").first(),
+        "newest": skill.versions.filter(is_purged=False, is_removal=False).defer("instructions").first(),
         "paths": live and live.files.values_list("path", flat=True),
         "fallback": publishing.fallbacks(skill).first(),
         "health": live and uses.health_of(live),
@@ -109,14 +110,18 @@ def roll_back(request: ProjectRequest, skill: Skill) -> HttpResponse:
 
     def perform(**fields: Any) -> HttpResponse:
         live = publishing.roll_back(skill, actor=request.actor, **fields)
-        return go(request, "skill", skill, say=f"Rolled back. Agents now receive {live.label}.")
+        return go(
+            request, "skill", skill, say=f"Rolled back. Agents now receive {'none' if live.is_removal else live.label}."
+        )
 
+    release = skill.live and skill.live.release
+    quarantined = f"The live version, with the rest of {release}," if release else "The live version"
     return form_page(
         request,
         bind(RollbackForm, request, skill=skill),
         perform,
         title=f"Roll back {skill.live or skill}",
-        intro="The live version is quarantined. Agents receive the earlier one from their next call.",
+        intro=f"{quarantined} is quarantined. Agents receive the earlier one from their next call.",
         button="Roll back",
         danger=True,
         back=link(request.actor.project, "skill", skill),

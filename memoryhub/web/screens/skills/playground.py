@@ -79,7 +79,7 @@ def keep(request: ProjectRequest, skill: Skill, exchange_id: UUID) -> HttpRespon
 def _base(skill: Skill, asked: str) -> Version:
     if asked.isdecimal():
         return browsing.find_version(skill, int(asked[:9]))
-    if base := skill.live or skill.versions.filter(is_purged=False).first():
+    if base := skill.live or skill.versions.filter(is_purged=False, is_removal=False).first():
         return base
     raise Conflict(f"Every version of {skill} was purged. Write or upload another.")
 
