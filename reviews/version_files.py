@@ -91,13 +91,14 @@ def _readable_files(version: Version, reader: Reader) -> QuerySet[File]:
         # Its `evals/` may be where a selection set came from.
         if not selection_sets.kept_from(actor).filter(experiment__suite=version.skill.suite_id).exists():
             return version.files.all()
-    elif not _is_served(version) or version.skill.kind in kinds_kept_from(actor):
+    elif not _is_served(version, actor) or version.skill.kind in kinds_kept_from(actor):
         raise NotFound(f"{version} is not being served.")
     return version.files.filter(path__in=list(filter(is_served, version.files.values_list("path", flat=True))))
 
 
-def _is_served(version: Version) -> bool:
-    return version.state in (*SERVABLE, State.CANARY) and not version.skill.is_retired
+def _is_served(version: Version, actor: Actor) -> bool:
+    is_on_offer = version.state in (*SERVABLE, State.CANARY) or actor.environment in version.staged_in
+    return is_on_offer and not version.skill.is_retired
 
 
 def _record_reading(version: Version, reader: Reader) -> None:

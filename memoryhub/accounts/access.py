@@ -58,6 +58,8 @@ class Actor:
     scope: Scope = Scope.REVIEW
     # Set for a subject who came by their own link. They have no role.
     subject_id: UUID | None = None
+    # That of the token in use. Empty for production.
+    environment: str = ""
 
     @classmethod
     def of(cls, user: User, slug: str, channel: Channel, scope: Scope = Scope.REVIEW) -> "Actor":

@@ -187,6 +187,8 @@ class Token(Record):
     project = models.ForeignKey(Project, null=True, blank=True, on_delete=models.CASCADE, related_name="+")
     name = models.CharField(max_length=100, help_text="Where it will be used, so you know when to revoke it.")
     scope = models.CharField(max_length=16, choices=Scope, default=Scope.WRITE)
+    # The name of the environment whose versions it is served. Empty for production.
+    environment = models.CharField(max_length=64, blank=True)
     # A link ends up in files that people commit, so it opens the index of published skills and never the API.
     is_link = models.BooleanField(default=False)
     digest = models.CharField(max_length=64, unique=True)

@@ -22,6 +22,7 @@ from memoryhub.lib.errors import Forbidden, Invalid, NotFound
 PREFIX = "mh_"
 LINK_PREFIX = "mhl_"
 MOST_DAYS = 3650
+PRODUCTION = "production"
 USE_NOTED_EVERY = timedelta(minutes=5)
 
 
@@ -43,6 +44,7 @@ def issue_token(
     actor: Actor,
     days: int | None = None,
     everywhere: bool = False,
+    environment: str = PRODUCTION,
     opens: Sequence[str] = (),
 ) -> tuple[Token, str]:
     """Make a token, and return it with its secret, which cannot be had again. With `opens`, it is an install link."""
@@ -56,12 +58,15 @@ def issue_token(
             raise Forbidden(f"Only {owner} can make tokens that act as {owner}.")
     if owner.is_machine and scope == Scope.REVIEW:
         raise Invalid("Machines do not review. Give this token the read or the write scope.")
+    if environment != PRODUCTION and not actor.project.environments.filter(name=environment).exists():
+        raise Invalid(f"The project {actor.project.slug} has no environment “{environment}”. An admin can add one.")
     secret = (LINK_PREFIX if is_link else PREFIX) + secrets.token_urlsafe(32)
     token = Token(
         user=owner,
         project=None if everywhere else actor.project,
         name=name,
         scope=scope,
+        environment="" if environment == PRODUCTION else environment,
         is_link=is_link,
         digest=digest_of(secret),
         hint=secret[:8],
@@ -127,7 +132,7 @@ def act_with(token: Token, slug: str) -> Actor:
     actor = Actor.of(token.user, slug, Channel.API, Scope(token.scope))
     if not token.works_in(actor.project_id):
         raise NotFound(f"This token was made for another project than “{slug}”.")
-    return actor
+    return replace(actor, environment=token.environment)
 
 
 def follow_link(secret: str) -> Token:
@@ -141,6 +146,7 @@ def follow_link(secret: str) -> Token:
 
 
 def _record(token: Token, verb: str, actor: Actor, *, from_state: str, **details: object) -> None:
+    details |= {"environment": token.environment} if token.environment else {}
     projects = [token.project] if token.project else Project.objects.filter(memberships__user=token.user)
     for project in projects:
         entry = chain.record(

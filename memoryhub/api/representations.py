@@ -82,7 +82,7 @@ class VersionSerializer(serializers.ModelSerializer):
             *("skill", "number", "state", "state_since", "state_reason", "digest", "stale", "stale_because"),
             *("corrected", "problems", "gates", "note", "evaluation", "submitted_by", "submitter_reads_holdout"),
             *("kind", "trigger", "self_approved", "is_emergency", "is_unevaluated", "retry_of", "is_purged"),
-            *("answers", "findings", "branch", "release", "is_removal", "created_at"),
+            *("answers", "findings", "branch", "release", "is_removal", "staged_in", "created_at"),
         ]
 
     def get_stale(self, version: Version) -> bool:

@@ -31,11 +31,12 @@ _TOKEN = f"{_MEMBER}__user__tokens"
 _TOKEN_FIELDS = [
     field.attname
     for field in Token._meta.concrete_fields
-    if field.name in ("id", "project", "scope", "expires_at", "revoked_at", "last_used_at")
+    if field.name in ("id", "project", "scope", "environment", "expires_at", "revoked_at", "last_used_at")
 ]
 _offers_to_a_token = Prepared(
     Version.objects.filter(
-        state__in=resolving.IN_SERVICE,
+        resolving.ON_OFFER,
+        skill__is_retired=False,
         skill__name=Blank("name"),
         skill__project__slug=Blank("slug"),
         **{f"{_TOKEN}__digest": Blank("digest"), f"{_TOKEN}__is_link": False, f"{_MEMBER}__user__is_active": True},
@@ -77,7 +78,8 @@ def _resolve(request: HttpRequest, slug: str, name: str) -> resolving.Served | N
     token = Token.from_db(None, _TOKEN_FIELDS, fields[: len(_TOKEN_FIELDS)])
     if token.status != "active" or not token.works_in(project_id):
         return None
-    actor = Actor(Project.from_db(None, ["id"], [project_id]), Channel.API, None, Role(role), Scope(token.scope))
+    project = Project.from_db(None, ["id"], [project_id])
+    actor = Actor(project, Channel.API, None, Role(role), Scope(token.scope), environment=token.environment)
     offers = [resolving.Offer._make(row[-len(resolving.OFFER_COLUMNS) :]) for row in rows]
     if served := next(resolving.choose(offers, actor=actor, subject=request.GET.get("subject", "").strip()), None):
         limit_token(token.id, resolving=True)

@@ -10,7 +10,7 @@ from memoryhub.api.resources.learning import campaigns, cards, clusters, proposa
 from memoryhub.api.resources.memory import experience, memories, recall, subjects
 from memoryhub.api.resources.reviewing import evaluations, judges, reviews, runners
 from memoryhub.api.resources.settings import audit, endpoints, install_links, invitations, members, notices, projects
-from memoryhub.api.resources.skills import cases, harness, playground, proposed_cases, releases, skills
+from memoryhub.api.resources.skills import cases, environments, harness, playground, proposed_cases, releases, skills
 from memoryhub.api.resources.skills.transitions import Transitions
 from memoryhub.api.resources.skills.versions import Versions
 
@@ -34,6 +34,7 @@ router.register(f"{SKILL}/proposed-cases", proposed_cases.ProposedCases, "api-ca
 router.register(f"{SKILL}/case-writing", proposed_cases.Writing, "api-writing")
 router.register(f"{SKILL}/playground", playground.Exchanges, "api-exchanges")
 router.register(f"{PROJECT}/releases", releases.Releases, "api-releases")
+router.register(f"{PROJECT}/environments", environments.Environments, "api-environments")
 router.register(f"{PROJECT}/adoptions", skills.Adoptions, "api-adoptions")
 router.register(f"{PROJECT}/suggestions", harness.Suggestions, "api-suggestions")
 router.register(f"{PROJECT}/evaluations", evaluations.Evaluations, "api-evaluations")

@@ -30,7 +30,9 @@ _MOST_STEPS = 60
 
 def learnable_runs(project: Project) -> QuerySet[Run]:
     """The runs that a proposer may read: not held aside for the holdout, nor of a quarantined version."""
-    return project.runs.filter(is_held_aside=False).exclude(runs_of_quarantined_versions()).defer("parts")
+    return (
+        project.runs.filter(is_held_aside=False, environment="").exclude(runs_of_quarantined_versions()).defer("parts")
+    )
 
 
 def unseen_runs(project: Project) -> QuerySet[Run]:
@@ -38,7 +40,7 @@ def unseen_runs(project: Project) -> QuerySet[Run]:
     # The share can have been raised since, and two tasks can open with the same words.
     seen = project.runs.filter(is_held_aside=False)
     has_no_twin = [~Exists(seen.filter(Q((column, OuterRef(column))))) for column in ("task_hash", "opening")]
-    return project.runs.filter(*has_no_twin, is_held_aside=True)
+    return project.runs.filter(*has_no_twin, is_held_aside=True, environment="")
 
 
 class ProposerInput:

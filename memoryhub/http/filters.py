@@ -23,6 +23,8 @@ from memoryhub.memory.models import SHARED, Alias, Scope, Source, Status, Type, 
 from memoryhub.runs.browsing import readable_by
 from memoryhub.runs.formats.fields import unpacked
 from memoryhub.runs.storing import id_hash, session_hash
+from reviews import staging
+from reviews.blinding import Reader
 from skills.models import named
 from skills.production.attaching import runs_of_skill, runs_without_skill
 
@@ -130,6 +132,8 @@ _OUTCOMES = {
 
 
 class RunFilter(django_filters.FilterSet):
+    # First, since it takes other runs in the place of production's.
+    environment = django_filters.CharFilter(label="Environment", method="by_environment")
     q = django_filters.CharFilter(label="Search", method="search")
     skill = django_filters.CharFilter(label="Skill", method="by_skill")
     version = django_filters.NumberFilter(label="Version", method="by_version", decimal_places=0, min_value=1)
@@ -176,6 +180,9 @@ class RunFilter(django_filters.FilterSet):
 
     def by_skill(self, runs: QuerySet, _name: str, skill: str) -> QuerySet:
         return runs.filter(runs_of_skill(self.project, skill))
+
+    def by_environment(self, _runs: QuerySet, _name: str, environment: str) -> QuerySet:
+        return staging.runs_in(environment, Reader(self.actor))
 
     def by_having_a_skill(self, runs: QuerySet, _name: str, answer: str) -> QuerySet:
         bare = Q(id__in=self.project.runs.filter(runs_without_skill()).values("id"))

@@ -113,7 +113,7 @@ class Selection:
         return Use.objects.filter(versions, ~Exists(hidden), success__isnull=False)
 
     def runs(self) -> QuerySet[Run]:
-        runs = self.reader.actor.project.runs.filter(self.during("started_at")).order_by()
+        runs = self.reader.actor.project.runs.filter(self.during("started_at"), environment="").order_by()
         uses = Use.objects.filter(run=OuterRef("id"))
         if self.skill:
             runs = runs.filter(runs_of_skill(self.reader.actor.project, self.skill.name))

@@ -11,10 +11,13 @@ from memoryhub.runs.models import Run, Source
 from memoryhub.runs.rules import rules_of
 
 
-def visible_runs(actor: Actor) -> QuerySet[Run]:
-    """The project's runs, less their large fields. Pass each that is shown through `without_text`."""
+def visible_runs(actor: Actor, *, everywhere: bool = False) -> QuerySet[Run]:
+    """Production's runs, less their large fields. Pass each that is shown through `without_text`.
+
+    Only `reviews.staging` asks for those of `everywhere`, since they may show a candidate's outputs.
+    """
     actor.require(Right.READ_CASES)
-    runs = actor.project.runs.defer("messages", "parts", "metadata")
+    runs = actor.project.runs.filter(Q() if everywhere else Q(environment="")).defer("messages", "parts", "metadata")
     return runs.annotate(known_cost=known_cost(actor.project))  # type: ignore[no-redef]
 
 
@@ -31,10 +34,11 @@ def without_text(run: Run, actor: Actor) -> Run:
     return run
 
 
-def find_run(run_id: UUID, *, actor: Actor) -> Run:
-    if run := visible_runs(actor).filter(readable_by(actor), id=run_id).first():
+def find_run(run_id: UUID, *, actor: Actor, everywhere: bool = False) -> Run:
+    found = visible_runs(actor, everywhere=everywhere).filter(id=run_id)
+    if run := found.filter(readable_by(actor)).first():
         return run
-    if visible_runs(actor).filter(id=run_id).exists():
+    if found.exists():
         raise Forbidden("This run is held aside for the holdout. Reviewers can read it, with the review scope.")
     raise NotFound("There is no such run. It may have passed the retention period.")
 

@@ -44,6 +44,10 @@ class Run(Record):
     # Of the task, or else the opening. Both are set once, by the first send that has either.
     task_hash = models.CharField(max_length=64, blank=True)
     is_held_aside = models.BooleanField(default=False)
+    # Empty for production, whose runs alone are counted and learnt from.
+    environment = models.CharField(max_length=64, blank=True)
+    # Elsewhere, the ids of the versions that its exposures name. No use is recorded for those.
+    tried_versions = ArrayField(models.UUIDField(), default=list)
     messages = models.JSONField(default=list)
     step_count = models.PositiveIntegerField(default=0)
     skill_names = ArrayField(models.TextField(), default=list)

@@ -10,6 +10,7 @@ from django.forms.renderers import TemplatesSetting
 from memoryhub.accounts.models import Project
 from memoryhub.lib import limits
 from memoryhub.llm.endpoints import project_endpoints
+from skills.models import Version
 
 
 class Renderer(TemplatesSetting):
@@ -38,6 +39,17 @@ class ManyFiles(forms.FileField):
     def clean(self, data: Any, initial: Any = None) -> list[UploadedFile]:
         clean_one = super().clean
         return [clean_one(upload) for upload in data or [None]]
+
+
+class VersionsField(forms.ModelMultipleChoiceField):
+    """Tick boxes for versions. `set_choices` says which."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(Version.objects.none(), widget=forms.CheckboxSelectMultiple, **options)
+
+    def label_from_instance(self, version: Any) -> str:
+        part_of = f", in {version.release}" if version.release else ""
+        return f"{version} ({version.state}{part_of}, by {version.submitted_by})"
 
 
 def remark(*, required: bool, **options: Any) -> TextArea:

@@ -84,6 +84,8 @@ ACTION_WORDS = {
     "version.restore": "rolled back to {}",
     "version.resume": "resumed the evaluation of {}",
     "version.retire": "stopped serving {}",
+    "version.stage": "served {} outside production",
+    "version.unstage": "stopped serving {} outside production",
     "version.submit": "submitted {}",
     "version.unretire": "served {} again",
     "version.withdraw": "withdrew {}",

@@ -9,12 +9,12 @@ from memoryhub.evals.models import Case
 from memoryhub.lib.digests import sha256_of
 from skills.gating import policy as policies
 from skills.gating.arms import RIVAL, TOGETHER, Production
-from skills.models import FILES_ONLY, Evaluation, State, Version
+from skills.models import FILES_ONLY, PASSED, Evaluation, State, Version
 
 
 def why_stale(version: Version, production: Production | None = None) -> str:
     """What changed since a waiting version was evaluated, or nothing. Share one `production` to save queries."""
-    is_waiting = version.evaluation and version.state in (State.CANDIDATE, State.APPROVED, State.CANARY)
+    is_waiting = version.evaluation and version.state in PASSED
     return what_changed(version, version.gating_evaluation, production) if is_waiting else ""
 
 

@@ -98,8 +98,24 @@ AWAITS_CHANGES = models.Q(state=State.RETURNED, answered_by=None) & ~models.Q(
     release__versions__answered_by__isnull=False
 )
 SERVABLE = (State.PUBLISHED, State.DEPRECATED)
+# It failed no gate, and is not yet live.
+PASSED = (State.CANDIDATE, State.APPROVED, State.CANARY)
 # A skill has at most one version in these. It decides what agents receive: itself, or nothing.
 IN_EFFECT = (State.PUBLISHED, State.REMOVED)
+
+
+class Environment(Record):
+    """A place beside production, such as staging, whose tokens are served some versions of its own."""
+
+    project = models.ForeignKey(Project, on_delete=models.CASCADE, related_name="environments")
+    name = models.CharField(max_length=64)
+
+    class Meta:
+        ordering = ["name"]
+        constraints = [models.UniqueConstraint(fields=["project", "name"], name="skills_one_environment_a_name")]
+
+    def __str__(self) -> str:
+        return self.name
 
 
 class Release(Record):
@@ -175,6 +191,9 @@ class Version(Record):
     release = models.ForeignKey(Release, null=True, on_delete=models.PROTECT, related_name="versions")
     # It has no files, and takes its skill out of the harness. Only a release has such a version.
     is_removal = models.BooleanField(default=False)
+
+    # The names of the environments that serve it in place of production's. Here, so that resolving joins nothing.
+    staged_in = ArrayField(models.CharField(max_length=64), default=list)
 
     state = models.CharField(max_length=16, choices=State, default=State.DRAFT)
     state_since = models.DateTimeField(auto_now_add=True)

@@ -77,7 +77,7 @@ def attach_locked(run_ids: Sequence[UUID], skill: Skill, version: int | None) ->
     version_for, batch, attached, without_version = _version_finder(skill, version), uuid4(), 0, 0
     for ids in _in_batches(run_ids):
         own = Use.objects.filter(Q(attachment=None) | ~Q(served_as=""), run__in=ids, version__skill=skill)
-        runs = Run.objects.filter(id__in=ids).exclude(id__in=own.values("run"))
+        runs = Run.objects.filter(id__in=ids, environment="").exclude(id__in=own.values("run"))
         before = dict(skill.attachments.filter(run__in=ids).values_list("run", "use__version"))
         versions = {}
         for run in runs.only("id_hash", "started_at", "is_dated", "success", "safety_incident"):

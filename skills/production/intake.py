@@ -25,7 +25,7 @@ from memoryhub.runs.spooling import RUNS_AT_ONCE, spooled
 from skills.models import Skill, Use, Version
 from skills.production import attaching, uses
 from skills.production.attaching import Attached
-from skills.production.outcomes import Report, aliases_by_subject, amend, use_of
+from skills.production.outcomes import Report, aliases_by_subject, amend, environment_of, use_of
 from skills.production.uses import Result
 from skills.serving import exposures
 from skills.serving.exposures import Exposure
@@ -113,7 +113,16 @@ def _take_batches(
         # Redact and store, one send after another, since two may be of one run.
         rows, redactor, taken = storing.rows_for(sends, project), RunRedactor(project.id, rules), []
         for send, row, aliases in zip(sends, rows, _aliases_of(sends, rows, given, project), strict=True):
+            exposed = [given[each] for each in send.exposures]
+            environment = environment_of(exposed, actor)
+            if row.external_id and row.environment != environment:
+                changes["conflict"] += 1
+                continue
             change = storing.merge_into(row, redactor.redact(send, row, aliases), rules)
+            if environment:
+                row.environment = environment
+                row.tried_versions = sorted({*row.tried_versions, *(UUID(each.version) for each in exposed)})
+                row.subject_hash = row.subject_hash or next((each.subject for each in exposed if each.subject), "")
             if change == "created":
                 row.is_dated = send.started_at is not None or not from_file
                 storing.restore(row, send.exported, rules, may_mark=actor.can(Right.REVIEW))
@@ -124,14 +133,14 @@ def _take_batches(
         storing.save(rows)
 
         # Attribute each run to the versions that it used.
-        found = [(each.run, use) for each in taken for use in _uses_in(each, served, given)]
+        found = [(each.run, use) for each in taken if not each.run.environment for use in _uses_in(each, served, given)]
         _name_subjects(found)
         _take_over_outcomes(found, rules)
 
         # Count. A run's exposure may have come with an earlier send, or an earlier part of its trace.
         results += [Result(use, run.success, run.safety_incident) for run, use in found]
         results += uses.results_of(each.run for each in taken if each.change in ("extended", "conflict"))
-        changes.update([each.change for each in taken], erased=len(batch) - len(taken))
+        changes.update([each.change for each in taken], erased=len(batch) - len(sends))
     uses.record(results)
 
     # Attach them last, so that a version which a run reported itself comes first.

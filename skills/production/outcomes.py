@@ -61,6 +61,7 @@ def take_reports(reports: Sequence[Report], *, actor: Actor) -> set[str]:
     hashes = [storing.id_hash(project, report.run) for report in reports if report.run]
     run_of = _runs_that_carried(given)
     named = project.runs.filter(id_hash__in=[*hashes, *run_of.values()])
+    named = named.filter(environment=actor.environment) if actor.environment else named
     held = named.order_by("id_hash").select_for_update(no_key=True)
     runs, erased, results = {run.id_hash: run for run in held}, Erased(project.id, hashes), []
     aliases = aliases_by_subject(project, [run.subject_hash for run in runs.values()])
@@ -69,6 +70,8 @@ def take_reports(reports: Sequence[Report], *, actor: Actor) -> set[str]:
             key = run_of.get(report.exposure, "") if report.exposure else storing.id_hash(project, report.run)
             if run := runs.get(key):
                 amend(run, report, rules, aliases[run.subject_hash])
+            elif report.exposure and environment_of([given[report.exposure]], actor):
+                ignored.add("exposure (not production's)")
             elif report.exposure:
                 use = use_of(report.exposure, given, key=sha256_of(report.exposure))
                 results.append(Result(use, report.success, report.safety_incident))
@@ -161,6 +164,11 @@ def amend(run: Run, report: Report, rules: Rules, aliases: Collection[str]) -> N
         run.feedback = storing.redact_addition(run, report.feedback, rules, aliases)
     decide_outcome(run, rules)
     run.save(update_fields=None if report.feedback else ["reported_success", "safety_incident", "success", "source"])
+
+
+def environment_of(exposed: Iterable[Exposure], actor: Actor) -> str:
+    """Where a report comes from. It is production's only if its token and all of its exposures are."""
+    return actor.environment or next((each.environment for each in exposed if each.environment), "")
 
 
 def use_of(encrypted: str, given: Mapping[str, Exposure], *, key: str) -> Use:

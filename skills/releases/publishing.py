@@ -10,7 +10,7 @@ from memoryhub.accounts.access import Actor, Right
 from memoryhub.audit import chain
 from memoryhub.lib.errors import Conflict, Invalid
 from skills.models import IN_EFFECT, Release, Skill, State, Verdict, Version, policy_of
-from skills.releases import canaries
+from skills.releases import canaries, environments
 from skills.serving import harness
 from skills.versions.browsing import find_version
 from skills.versions.lifecycle import Action, check, in_effect, lock_skill, locked, move
@@ -100,6 +100,7 @@ def retire(skill: Skill, *, actor: Actor, reason: str) -> Skill:
         move(canary, Action.STOP, actor=actor, reason=f"{skill} was retired.")
     if skill.live:
         move(skill.live, Action.RETIRE, actor=actor, reason=reason)
+    environments.reset_everywhere(skill, actor=actor, reason=f"{skill} was retired.")
     skill.is_retired = True
     skill.save(update_fields=["is_retired"])
     chain.record(actor, "skill.retire", skill, reason=reason.strip())

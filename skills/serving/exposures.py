@@ -18,6 +18,8 @@ class Exposure:
     # The id of the canary. Agents still hold exposures that have it under this name.
     rollout: str | None = None
     share: float | None = None
+    # Empty for production, whose exposures alone count.
+    environment: str = ""
 
     @property
     def served_at(self) -> datetime:

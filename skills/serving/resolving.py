@@ -17,7 +17,7 @@ from memoryhub.harness.architecture import Architecture
 from memoryhub.harness.components import Component
 from memoryhub.harness.kinds import Kind, Trigger
 from memoryhub.harness.reading import Node
-from memoryhub.lib.errors import NotFound
+from memoryhub.lib.errors import Forbidden, NotFound
 from skills.models import SERVABLE, Canary, ServedAs, State, Version, named
 from skills.serving import exposures
 from skills.serving.exposures import Exposure
@@ -45,6 +45,7 @@ class Offer(NamedTuple):
     instructions: str
     config: dict[str, Any]
     is_removal: bool
+    staged_in: list[str]
     # These are None for a version that never had a canary.
     canary_id: UUID
     salt: str
@@ -52,15 +53,17 @@ class Offer(NamedTuple):
     expires_at: datetime
 
 
+_STAGED = "staged"
 _RELATED = {"name": "skill", "kind": "skill", "salt": "canary", "percent": "canary", "expires_at": "canary"}
 OFFER_COLUMNS = [f"{_RELATED[name]}__{name}" if name in _RELATED else name for name in Offer._fields]
-IN_SERVICE = (State.PUBLISHED, State.CANARY)
+# What any token could be served. `choose` decides what this one is.
+ON_OFFER = Q(state__in=(State.PUBLISHED, State.CANARY)) | ~Q(staged_in=[])
 
 
 def resolve(name: str, *, actor: Actor, subject: str = "", number: int | None = None) -> Served:
     """The skill's version for a subject, or a numbered one that has been live. Uncached, so a rollback acts at once."""
     if number is None:
-        served = choose(_offers(actor, named(name, "skill__"), state__in=IN_SERVICE), actor=actor, subject=subject)
+        served = choose(_offers(actor, named(name, "skill__") & ON_OFFER), actor=actor, subject=subject)
     else:
         pinned = _readable(
             _offers(actor, named(name, "skill__"), number=number, state__in=SERVABLE, is_removal=False), actor
@@ -76,7 +79,7 @@ def resolve_all(*, actor: Actor, subject: str = "", kinds: Collection[str] = (),
 
     With `brief`, only always-on components have their instructions.
     """
-    offers = _offers(actor, Q(skill__kind__in=kinds or list(Kind)), state__in=IN_SERVICE)
+    offers = _offers(actor, Q(skill__kind__in=kinds or list(Kind)) & ON_OFFER)
     return [
         replace(served, instructions="") if brief and served.trigger != Trigger.ALWAYS else served
         for served in choose(offers, actor=actor, subject=subject)
@@ -84,14 +87,19 @@ def resolve_all(*, actor: Actor, subject: str = "", kinds: Collection[str] = (),
 
 
 def choose(offers: Iterable[Offer], *, actor: Actor, subject: str) -> Iterator[Served]:
-    """Serve each skill's live version among `offers`, or its canary if the subject falls in that."""
+    """Serve each skill's live version among `offers`, or its canary if the subject falls in that.
+
+    Another environment than production serves its own version, or else the live one. It takes no part in canaries.
+    """
     by_name: dict[str, dict[str, Offer]] = {}
     for offer in _readable(offers, actor):
-        by_name.setdefault(offer.name, {})[offer.state] = offer
+        by_name.setdefault(offer.name, {})[_STAGED if actor.environment in offer.staged_in else offer.state] = offer
     now = timezone.now()  # Once, or a release's canary could expire between two of its versions.
     for its in by_name.values():
         live, canary = its.get(State.PUBLISHED), its.get(State.CANARY)
-        if not (subject and canary and canary.canary_id and canary.expires_at > now):
+        if actor.environment:
+            chosen, arm, canary = its.get(_STAGED, live), ServedAs.LIVE, None
+        elif not (subject and canary and canary.canary_id and canary.expires_at > now):
             chosen, arm, canary = live, ServedAs.LIVE, None
         elif is_in_canary(subject, canary):
             chosen, arm = canary, ServedAs.CANARY
@@ -115,6 +123,10 @@ def _offers(actor: Actor, skills: Q, **conditions: Any) -> Iterator[Offer]:
 
 def _readable(offers: Iterable[Offer], actor: Actor) -> list[Offer]:
     actor.require(Right.READ)
+    if actor.environment and actor.role_allows(Right.REVIEW):
+        raise Forbidden(
+            f"A reviewer who ran a candidate would know its outputs. In {actor.environment}, use an agent's token."
+        )
     kept = kinds_kept_from(actor)
     return [offer for offer in offers if offer.kind not in kept]
 
@@ -127,6 +139,7 @@ def _serve(offer: Offer, arm: ServedAs, actor: Actor, subject: str, canary: Offe
         subject=subject_hash(actor.project_id, subject),
         rollout=str(canary.canary_id) if canary else None,
         share=canary.percent / 100 if canary else None,
+        environment=actor.environment,
     )
     return Served(
         name=offer.name,

@@ -20,7 +20,7 @@ from memoryhub.db.locks import lock_until_commit
 from memoryhub.lib.errors import Conflict, Forbidden, Invalid, NotFound, passes
 from skills.gating.arms import Production
 from skills.gating.staleness import circumstances_of, has_corrected_cases, present_circumstances, why_stale
-from skills.models import IN_EFFECT, SERVABLE, UNDECIDED, Canary, Skill, State, Version
+from skills.models import IN_EFFECT, PASSED, SERVABLE, UNDECIDED, Canary, Skill, State, Version
 from skills.versions import notices
 
 
@@ -244,6 +244,7 @@ def _write(version: Version, state: State, reason: str, fields: Mapping[str, obj
     if state == State.PUBLISHED:
         version.first_published_at = version.first_published_at or version.state_since
         version.state = State.REMOVED if version.is_removal else state
+    version.staged_in = version.staged_in if state in PASSED else []
     # Everyone reads a state's reason, and other reviewers are still blind to a returned version.
     version.state_reason = "" if state == State.RETURNED else reason
     version.save()

@@ -74,7 +74,7 @@ def runs_named(external_ids: Collection[str], *, actor: Actor) -> list[Run]:
     """Runs, by the ids that their agent gave them."""
     actor.require(Right.SUBMIT)
     hashes = {id_hash(actor.project, external_id): external_id for external_id in external_ids}
-    runs = list(actor.project.runs.filter(id_hash__in=hashes).only("id_hash", "project"))
+    runs = list(actor.project.runs.filter(id_hash__in=hashes, environment="").only("id_hash", "project"))
     if unknown := sorted(hashes[key] for key in hashes.keys() - {run.id_hash for run in runs}):
         raise Invalid(f"There is no run {quoted(unknown[0])}. Send it first, or leave it out.")
     return runs

@@ -24,7 +24,7 @@ NOT_PERSONAL = {
     "memory": "Rules",
     "notices": "Delivery Receipt Subscription Webhook",
     "reviews": "OpenedLoss Reading Review",
-    "skills": "Canary Evaluation Policy RerunSchedule Skill Watch",
+    "skills": "Canary Environment Evaluation Policy RerunSchedule Skill Watch",
     "status": "Heartbeat",
     "trajectories": "Rules",
 }

@@ -38,6 +38,7 @@ from reviews.blinding import Reader
 from reviews.models import Review
 from skills.models import Exchange, Suggestion, Version
 from skills.production import intake
+from skills.releases import environments
 from skills.versions import suggestions
 from tests.evals.judges.samples import ensure_judge
 from tests.memory.writes import write
@@ -139,6 +140,8 @@ def _values(team, route, parameter):
             return [team.project.slug]
         case "name" if "endpoint" in route:
             return [team.endpoint.name]
+        case "environment" | "name" if parameter == "environment" or "environment" in route:
+            return ["staging"]
         case "skill" | "name":
             return [team.skill.name]
         case "release" | "number" if "release" in route:
@@ -259,6 +262,7 @@ def furnish(team, actor):
     library.write_card(contrast, cue="unbroken" * 30, lesson="先查订单。" * 20, skill=team.skill, actor=team.author)
     requesting.start(actor=team.author, method="cards", skill_name=team.skill.name)
     _add_campaign(team)
+    environments.add_environment("staging", actor=team.admin)
     releasing.make_release([team.draft("A part", name=name) for name in ("part-a", "part-b")], actor=team.author)
     is_blind = Reader(actor).hidden.intersection(team.skill.versions.values_list("id", flat=True))
     asker = actor if actor.can(Right.AUTHOR) and not is_blind else team.author

@@ -31,6 +31,8 @@ from memoryhub.runs.formats.messages import feedback_text
 from memoryhub.runs.formats.reading import read_runs
 from memoryhub.runs.formats.reported import ReportedRun, parse_run
 from memoryhub.runs.models import Rules, Run
+from reviews import staging
+from reviews.blinding import Reader
 from skills.production import attaching, exporting, outcomes
 from skills.production.intake import take_runs
 from skills.versions.browsing import find_skill
@@ -47,7 +49,7 @@ class RunSerializer(serializers.ModelSerializer):
             *("id", "external_id", "subject", "task", "title", "success", "outcome_source", "safety_incident"),
             *("feedback", "step_count", "skill_names", "started_at", "model", "input_tokens", "output_tokens"),
             *("cost", "latency_ms", "format", "is_held_aside", "tags", "session_id", "scores"),
-            *("cost_is_estimated", "note"),
+            *("cost_is_estimated", "note", "environment"),
         ]
 
 
@@ -253,7 +255,7 @@ class Runs(Resource):
         return self.page(runs, RunSerializer, each=lambda run: browsing.without_text(run, self.actor))
 
     def _run(self) -> Run:
-        return browsing.find_run(self.kwargs["id"], actor=self.actor)
+        return staging.find_run(self.kwargs["id"], Reader(self.actor))
 
 
 def _runs(body: dict[str, Any]) -> Iterator[ReportedRun]:

@@ -28,7 +28,7 @@ _TEXTS_A_CALL = 32
 
 
 def unclustered() -> QuerySet[Run]:
-    return Run.objects.filter(member=None).exclude(task_hash="")
+    return Run.objects.filter(member=None, environment="").exclude(task_hash="")
 
 
 def cluster_waiting() -> None:

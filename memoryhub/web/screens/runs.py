@@ -41,6 +41,8 @@ from memoryhub.web.pages import (
     show_list,
 )
 from memoryhub.web.screens.skills.cases import CaseForm
+from reviews import staging
+from reviews.blinding import Reader
 from skills.models import Skill
 from skills.production import attaching, exporting, intake, outcomes
 from skills.production.attaching import Attached
@@ -114,8 +116,10 @@ class RulesForm(forms.ModelForm):
 @project_page
 def index(request: ProjectRequest) -> HttpResponse:
     filters = RunFilter(request.GET, browsing.visible_runs(request.actor), actor=request.actor)
-    if not request.GET.get("batch"):
-        del filters.form.fields["batch"]
+    # Links lead to these.
+    for name in ("batch", "environment"):
+        if not request.GET.get(name):
+            del filters.form.fields[name]
     page = paginate(request, filters.qs.prefetch_related("uses__version__skill", "attachments__skill"))
     context = {
         "filters": filters.form,
@@ -128,7 +132,7 @@ def index(request: ProjectRequest) -> HttpResponse:
 @project_page
 def detail(request: ProjectRequest, run_id: UUID) -> HttpResponse:
     """Show a run; mark it as a success or a failure on POST."""
-    run = browsing.find_run(run_id, actor=request.actor)
+    run = staging.find_run(run_id, Reader(request.actor))
     form = bind(MarkForm, request, initial={"note": run.note})
     if form.is_valid():
         note = form.cleaned_data["note"] if "note" in request.POST else None
@@ -237,7 +241,7 @@ def detach(request: ProjectRequest) -> HttpResponse:
 @project_page
 def make_case(request: ProjectRequest, run_id: UUID, step: int) -> HttpResponse:
     request.actor.require(Right.AUTHOR)
-    run = browsing.find_run(run_id, actor=request.actor)
+    run = staging.find_run(run_id, Reader(request.actor))
     roles = [role for role in suites.editable_roles(request.actor) if role in from_runs.roles_for(run)]
     form = bind(CaseFromRunForm, request, roles=roles, case=None)
     set_choices(form.fields["skill"], request.actor.project.skills.all())
@@ -311,7 +315,7 @@ def _onward(request: ProjectRequest, *, after: Run | None) -> HttpResponse:
 
 @project_page
 def delete(request: ProjectRequest, run_id: UUID) -> HttpResponse:
-    run = browsing.find_run(run_id, actor=request.actor)
+    run = staging.find_run(run_id, Reader(request.actor))
     return deletion_page(
         request,
         bind(OptionalReasonForm, request),

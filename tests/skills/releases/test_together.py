@@ -308,15 +308,15 @@ def test_a_release_is_made_and_decided_in_the_browser(team, pair):
     new, author, reviewer = drafts(team, *NAMES), team.web(team.author), team.web(team.reviewer)
     assert b"Release several as one" in author.get("/p/default/queue/").content
 
-    page = author.post("/p/default/releases/new/", {"versions": [each.id for each in new]}, follow=True)
+    page = author.post("/p/default/harness/releases/new/", {"versions": [each.id for each in new]}, follow=True)
     assert b"Release 1 is a draft" in page.content
     assert author.get("/p/default/queue/").content.count(b">Release 1<") == 1
     team.evaluate(new[0])
-    assert b"By skill" not in reviewer.get("/p/default/releases/1/", follow=True).content
+    assert b"By skill" not in reviewer.get("/p/default/harness/releases/1/", follow=True).content
     team.publish(new[0])
     assert b"By skill" in reviewer.get("/p/default/skills/answer/versions/2/").content
 
-    reviewer.post("/p/default/releases/1/rollback/", {"reason": "Bad."})
+    reviewer.post("/p/default/harness/releases/1/rollback/", {"reason": "Bad."})
     assert served(team.agent) == OLD
 
 

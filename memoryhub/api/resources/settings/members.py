@@ -56,10 +56,15 @@ class Members(Resource):
 class TokenSerializer(serializers.ModelSerializer):
     owner = serializers.CharField(source="user.username")
     status = serializers.CharField()
+    environment = serializers.SerializerMethodField()
 
     class Meta:
         model = Token
         fields = ["id", "name", "owner", "scope", "hint", "status", "created_at", "expires_at", "last_used_at"]
+        fields += ["environment"]
+
+    def get_environment(self, token: Token) -> str:
+        return token.environment or tokens.PRODUCTION
 
 
 class IssuedTokenSerializer(serializers.Serializer):
@@ -71,6 +76,7 @@ class NewTokenSerializer(serializers.Serializer):
     name = serializers.CharField()
     owner = serializers.CharField(required=False, help_text="A machine account. By default, yourself.")
     scope = serializers.ChoiceField(Scope.choices, default=Scope.WRITE)
+    environment = serializers.CharField(default=tokens.PRODUCTION, help_text="Whose versions it is served.")
     days = serializers.IntegerField(
         required=False, min_value=1, max_value=tokens.MOST_DAYS, help_text="Until it expires."
     )

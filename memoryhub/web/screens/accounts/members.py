@@ -49,6 +49,7 @@ class TokenForm(forms.Form):
     name = forms.CharField(max_length=100, help_text="Where it will be used, so that you know when to revoke it.")
     owner = forms.ModelChoiceField(User.objects.none(), label="Acts as", empty_label=None)
     scope = forms.ChoiceField(choices=Scope.choices, initial=Scope.WRITE)
+    environment = forms.ChoiceField(help_text="Whose versions it is served. Only production’s runs count.")
     days = forms.IntegerField(
         label="Days until it expires",
         required=False,
@@ -62,6 +63,10 @@ class TokenForm(forms.Form):
         self.initial = {"owner": actor.user}
         owners = Q(id=actor.id) | Q(is_machine=True) if actor.can(Right.GOVERN) else Q(id=actor.id)
         set_choices(self.fields["owner"], User.objects.filter(owners, memberships__project=actor.project))
+        if names := actor.project.environments.values_list("name", flat=True):
+            set_choices(self.fields["environment"], [(name, name) for name in (tokens.PRODUCTION, *names)])
+        else:
+            del self.fields["environment"]
 
 
 @project_page

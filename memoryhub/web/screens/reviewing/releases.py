@@ -9,10 +9,10 @@ from django.http import HttpResponse
 from django.urls import path
 
 from memoryhub.accounts.access import Actor, Right
-from memoryhub.web.forms import ReasonForm, remark, set_choices
+from memoryhub.web.forms import ReasonForm, VersionsField, remark, set_choices
 from memoryhub.web.pages import ProjectRequest, action_page, bind, form_page, go, link, list_page, project_page
 from reviews import releasing
-from skills.models import Skill, State, Version
+from skills.models import Skill, State
 from skills.releases import publishing
 from skills.versions import browsing
 
@@ -23,16 +23,9 @@ class ReleaseFilter(django_filters.FilterSet):
     )
 
 
-class VersionsField(forms.ModelMultipleChoiceField):
-    def label_from_instance(self, version: Any) -> str:
-        return f"{version} ({version.state}, by {version.submitted_by})"
-
-
 class ReleaseForm(forms.Form):
     versions = VersionsField(
-        Version.objects.none(),
         required=False,
-        widget=forms.CheckboxSelectMultiple,
         help_text="At most one of each skill. One that is closed is submitted again, and one under review starts anew.",
     )
     remove = forms.ModelMultipleChoiceField(
@@ -52,7 +45,7 @@ class ReleaseForm(forms.Form):
 @project_page
 def index(request: ProjectRequest) -> HttpResponse:
     releases = browsing.project_releases(request.actor).prefetch_related("versions__skill")
-    return list_page(request, "releases.html", ReleaseFilter(request.GET, releases))
+    return list_page(request, "harness/releases.html", ReleaseFilter(request.GET, releases))
 
 
 @project_page
@@ -97,8 +90,8 @@ def roll_back(request: ProjectRequest, release: int) -> HttpResponse:
 
 
 urlpatterns = [
-    path("releases/", index, name="releases"),
-    path("releases/new/", create, name="new-release"),
-    path("releases/<int:release>/", detail, name="release"),
-    path("releases/<int:release>/rollback/", roll_back, name="rollback-release"),
+    path("harness/releases/", index, name="releases"),
+    path("harness/releases/new/", create, name="new-release"),
+    path("harness/releases/<int:release>/", detail, name="release"),
+    path("harness/releases/<int:release>/rollback/", roll_back, name="rollback-release"),
 ]
