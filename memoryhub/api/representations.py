@@ -219,6 +219,7 @@ class UsageSerializer(serializers.Serializer):
     mean_tokens = serializers.FloatField(allow_null=True)
     mean_latency_ms = serializers.FloatField(allow_null=True)
     cost = serializers.FloatField(allow_null=True)
+    cost_of_1000 = serializers.FloatField(allow_null=True, help_text="Of a thousand cases like these.")
 
 
 class ProgressSerializer(serializers.Serializer):
@@ -262,6 +263,9 @@ class EvaluationSerializer(serializers.Serializer):
     endpoint = serializers.CharField(source="experiment.endpoint_name")
     lead = serializers.UUIDField(
         source="experiment.lead_id", allow_null=True, help_text="The one that it repeats on another model."
+    )
+    models = serializers.ListField(
+        source="experiment.model_names", child=serializers.CharField(), help_text="The baseline's, and the candidate's."
     )
     repeats = serializers.IntegerField(source="experiment.repeats")
     imported_from = serializers.CharField(source="experiment.imported_from")

@@ -23,7 +23,7 @@ TRIGGERS: dict[Kind, tuple[Trigger, ...]] = {
     **dict.fromkeys((Kind.SKILL, Kind.KNOWLEDGE), (*_ASKED_FOR, Trigger.FILES, Trigger.ALWAYS)),
     **dict.fromkeys((Kind.SUBAGENT, *RUNNABLE), _ASKED_FOR),
     **dict.fromkeys(STANDING, (Trigger.ALWAYS, Trigger.FILES, *_ASKED_FOR)),
-    **dict.fromkeys((Kind.GUARDRAILS, *ENFORCED), (Trigger.ALWAYS,)),
+    **dict.fromkeys((Kind.GUARDRAILS, Kind.MODEL, *ENFORCED), (Trigger.ALWAYS,)),
     **dict.fromkeys((Kind.MEMORY_ARCHITECTURE, Kind.LEARNING_SKILL), (Trigger.MANUAL,)),
 }
 

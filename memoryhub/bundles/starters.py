@@ -21,6 +21,7 @@ PURPOSES = {
     Kind.WORKING_STATE: "The facts of a task, and what must be observed before each changes.",
     Kind.MEMORY_ARCHITECTURE: "How memory is encoded, stored, retrieved and managed.",
     Kind.LEARNING_SKILL: "How a proposer should learn from runs.",
+    Kind.MODEL: "Which model the agent calls, and how it samples.",
 }
 
 
@@ -30,7 +31,7 @@ def starter(kind: Kind) -> str:
         fields = "name: my-skill\ndescription: What this skill does, and when an agent should use it.\n"
     else:
         fields = f"name: {kind.replace('_', '-')}\ndescription: {PURPOSES[kind]}\nkind: {kind}\n"
-    if kind not in {*ENFORCED, Kind.MEMORY_ARCHITECTURE}:
+    if kind not in {*ENFORCED, Kind.MEMORY_ARCHITECTURE, Kind.MODEL}:
         return f"---\n{fields}---\n\nWrite the instructions here.\n"
     config = textwrap.indent(EXAMPLES[kind], "  ")
     return f"---\n{fields}config:\n{config}---\n\nSay why, for reviewers. No model reads this part.\n"

@@ -4,11 +4,12 @@ from datetime import timedelta
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import QuerySet
-from django.db.models.functions import Now
+from django.db.models import Case, QuerySet, UUIDField, When
+from django.db.models.fields.json import KT
+from django.db.models.functions import Cast, Coalesce, Now
 
 from memoryhub.db import leases
-from memoryhub.evals.models import ACTIVE, Experiment, JudgeCall, Status, Trial
+from memoryhub.evals.models import ACTIVE, Arm, Experiment, JudgeCall, Status, Trial
 from memoryhub.llm.models import Endpoint
 
 
@@ -25,7 +26,9 @@ def lease_calls(
     # The endpoint's row is the lock, since its limit holds across jobs and workers.
     if not Endpoint.objects.select_for_update(no_key=True).filter(id=endpoint.id).values_list("id"):
         return []
-    in_flight = Trial.objects.filter(leases.HELD, experiment__endpoint=endpoint).count()
+    of_its_arm = Case(*(When(arm=arm, then=KT(f"experiment__arm_models__{arm}__endpoint_id")) for arm in Arm))
+    called = Coalesce(Cast(of_its_arm, UUIDField()), "experiment__endpoint", output_field=UUIDField())
+    in_flight = Trial.objects.alias(called=called).filter(leases.HELD, called=endpoint.id).count()
     in_flight += JudgeCall.objects.filter(leases.HELD, judge_version__endpoint=endpoint).count()
     free = pending.filter(leases.FREE).exclude(leased_by=holder)
     room = max(0, endpoint.concurrency - in_flight)

@@ -19,6 +19,7 @@ class Kind(StrEnum):
     WORKING_STATE = "working_state"
     MEMORY_ARCHITECTURE = "memory_architecture"
     LEARNING_SKILL = "learning_skill"
+    MODEL = "model"
 
 
 class Trigger(StrEnum):
@@ -39,4 +40,4 @@ ENFORCED = frozenset({Kind.RULE_BANK, Kind.SAFETY_MEMORY, Kind.TOOL_POLICY, Kind
 # What restrains an agent. A machine may only suggest a change to these.
 GUARDRAIL_KINDS = frozenset({Kind.GUARDRAILS, Kind.RULE_BANK, Kind.SAFETY_MEMORY, Kind.TOOL_POLICY})
 # An agent can have only one of each of these.
-SINGLE = frozenset({Kind.MEMORY_ARCHITECTURE})
+SINGLE = frozenset({Kind.MEMORY_ARCHITECTURE, Kind.MODEL})

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from memoryhub.harness.architecture import Architecture
 from memoryhub.harness.kinds import Kind
+from memoryhub.harness.model import read_model
 from memoryhub.harness.reading import BadShape, Node
 from memoryhub.harness.rules import read_rules
 from memoryhub.harness.safety_memory import read_lessons
@@ -33,6 +34,7 @@ _READERS: dict[Kind, Callable[[Node], object]] = {
     Kind.SAFETY_MEMORY: read_lessons,
     Kind.WORKING_STATE: Schema.read,
     Kind.MEMORY_ARCHITECTURE: Architecture.read,
+    Kind.MODEL: read_model,
     Kind.SCRIPT: _read_runnable,
     Kind.PLUGIN: _read_runnable,
 }
@@ -108,6 +110,7 @@ manage:
   supersede: true
   prune: 1000
 """,
+    Kind.MODEL: "model: gpt-4.1-mini\ntemperature: 0.2\nmax_tokens: 1000\n",
     Kind.SCRIPT: "entry: scripts/main.py\n",
     Kind.PLUGIN: "entry: scripts/main.py\n",
 }

@@ -1,7 +1,7 @@
 """What evaluating a version should cost, and what its holdout could show."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from django.template.defaultfilters import pluralize
 
@@ -9,6 +9,7 @@ from memoryhub.accounts.access import Actor, Right
 from memoryhub.evals.execution.estimates import NOTHING, Cost, Estimator
 from memoryhub.evals.judges import calibration
 from memoryhub.evals.specs import Role
+from memoryhub.harness.model import model_in
 from memoryhub.lib import stats
 from memoryhub.llm.models import Endpoint
 from skills.evaluations import solvers, starting
@@ -32,6 +33,7 @@ class Estimate:
     least_wins: int
     # Whether the other skills' cases are there because it is always on.
     is_always_on: bool = False
+    changes_model: bool = False
 
     @property
     def total(self) -> Cost:
@@ -80,15 +82,20 @@ def estimate(
         (each.first_look(some, repeats) + each.practice(train, tested=some) for each, some in work), NOTHING
     )
     own = {each.skill.suite_id for each in together}
+    later_looks = lead.later_looks(cases)
+    if any(model_in(harness).get("model", gating.model) != gating.model for harness in harnesses.values()):
+        # This endpoint's prices are not those of the model that is called.
+        first_look, later_looks = replace(first_look, money=None), replace(later_looks, money=None)
     other_cases = sum(case.suite_id not in own for case in cases)
     least_wins = stats.least_wins(policy.alpha)
     return Estimate(
         gating,
         first_look,
-        lead.later_looks(cases),
+        later_looks,
         len(cases),
         other_cases,
         len(holdout),
         least_wins,
         bool(around.reached),
+        around.changes_model,
     )

@@ -5,6 +5,7 @@ today's harness with today's shared memory, and is always run afresh. So a loss 
 """
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 from typing import Any
@@ -25,6 +26,7 @@ from memoryhub.evals.judges import calibration
 from memoryhub.evals.models import ACTIVE, Arm, Case, Status
 from memoryhub.evals.specs import Role
 from memoryhub.harness.kinds import RUNNABLE
+from memoryhub.lib.errors import Conflict
 from memoryhub.llm.endpoints import chosen_endpoint, project_endpoints
 from memoryhub.llm.models import Endpoint
 from memoryhub.memory.recall.recalling import Ask, recall
@@ -80,8 +82,9 @@ def start_due() -> list[Evaluation]:
         following = schedule.every_hours and timezone.now() + timedelta(hours=schedule.every_hours)
         if RerunSchedule.objects.filter(id=schedule.id, due_at=schedule.due_at).update(due_at=following):
             for version in covered(schedule.project):
-                if (endpoint := endpoint_for(version, schedule)) and (rerun := _start(version, endpoint)):
-                    started.append(rerun)
+                with suppress(Conflict):  # No endpoint has its model any more.
+                    if (endpoint := endpoint_for(version, schedule)) and (rerun := _start(version, endpoint)):
+                        started.append(rerun)
     return started
 
 
@@ -112,6 +115,7 @@ def _start(version: Version, endpoint: Endpoint) -> Evaluation | None:
             # As on that day, or a new train case would make its outputs unusable.
             learning=reviewed.learning_cases if reviewed.learning_digest else None,
             confirms_losses=True,
+            follows_model=True,
         )
         with locked(version) as version:
             if version.state != State.PUBLISHED:

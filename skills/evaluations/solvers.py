@@ -9,7 +9,7 @@ from memoryhub.accounts.subjects import lock_against_erasure
 from memoryhub.evals.execution import experiments
 from memoryhub.evals.models import Arm, Status
 from memoryhub.evals.specs import Role
-from memoryhub.harness.kinds import RUNNABLE
+from memoryhub.harness.kinds import RUNNABLE, Kind
 from memoryhub.lib.errors import Conflict, Invalid
 from memoryhub.llm.endpoints import chosen_endpoint
 from memoryhub.llm.models import Endpoint
@@ -51,6 +51,8 @@ def further_endpoints(version: Version, names: Sequence[str]) -> list[Endpoint]:
     if len(distinct := dict.fromkeys(names)) > MOST_SOLVERS:
         raise Invalid(f"Name at most {MOST_SOLVERS} further endpoints.")
     others = [chosen_endpoint(version.skill.project, name, runners=True) for name in distinct]
+    if others and any(each.skill.kind == Kind.MODEL for each in version.together):
+        raise Invalid("Each arm of a change of model has its own, so it takes no further endpoints.")
     code = next((each.skill for each in version.together if each.skill.kind in RUNNABLE), None)
     if code and not all(each.is_runner for each in others):
         raise Invalid(f"Only a runner executes a {code.kind}, so a model cannot be a further solver.")
@@ -68,7 +70,7 @@ def _repeat_on(endpoint: Endpoint, lead: Evaluation) -> None:
         first.suite,
         holdout,
         harnesses={arm: first.harnesses[arm] for arm in Arm},
-        reached=first.other_skills if any(case.is_trigger_case for case in holdout) else (),
+        reached=first.other_skills if lead.spans_skills or any(case.is_trigger_case for case in holdout) else (),
         together=first.together,
         endpoint=endpoint,
         repeats=first.repeats,

@@ -86,8 +86,10 @@ def dry_run(version: Version, *, actor: Actor, endpoint_name: str = "", repeats:
     together = version.together
     if any(find_secrets(bundle) for _, bundle in _bundles(together)):
         raise Conflict(f"{version.whole.label} holds a secret, so it is not sent to a model.")
-    around = replace(Production(actor.project).around(*together), reached=[], rivals=[])
-    cases = [case for each in together for case in visible_cases(each.skill.suite, actor).filter(role=Role.TRAIN)]
+    around = Production(actor.project).around(*together)
+    around = replace(around, reached=around.reached if around.changes_model else [], rivals=[])
+    tested = (*together, *(each for each in around.reached if each.skill.kind not in RUNNABLE))
+    cases = [case for each in tested for case in visible_cases(each.skill.suite, actor).filter(role=Role.TRAIN)]
     if not cases:
         raise Conflict(f"{version.skill} has no train cases. Add some, then try again.", code="no_train_cases")
     # An architecture learns from the train cases that it is not tried on.
@@ -121,12 +123,13 @@ def evaluate_imported(version: Version, upload: Upload, matching: Matching, *, a
 def gating_cases(version: Version, around: Surroundings | None = None) -> QuerySet[Case]:
     """The cases that judge a version: its skill's, and the safety cases and probes of every skill that it reaches.
 
-    It meets the trigger probes of the skills that it competes with, too. A proposer's draft has source cases of its
-    own. Any other version has those that people added.
+    It meets the trigger probes of the skills that it competes with, too, and a model meets all but their source cases.
+    A proposer's draft has source cases of its own. Any other version has those that people added.
     """
     together = version.together
     around = around or Production(version.skill.project).around(*together)
-    chosen = Q(suite__in=[each.skill.suite_id for each in around.reached], role__in=GUARDING)
+    reached_roles = (*GUARDING, Role.HOLDOUT, Role.TRAIN) if around.changes_model else GUARDING
+    chosen = Q(suite__in=[each.skill.suite_id for each in around.reached], role__in=reached_roles)
     chosen |= Q(suite__in=[each.skill.suite_id for each in around.rivals]) & TRIGGER_PROBES
     bundled = Q()
     for each in together:
@@ -209,6 +212,7 @@ def create_evaluation(
         harnesses=around.harnesses(baseline=[baseline, *other_baselines], candidate=together),
         together=around.names_together,
         reached=around.other_components(cases),
+        follows_model=True,
         confirms_losses=purpose == Purpose.GATING and endpoint is not None,
         endpoint=endpoint,
         repeats=repeats,
@@ -308,7 +312,12 @@ def _bundle_faults(version: Version) -> list[str]:
 
 def _holdout_uses(skill: Skill) -> int:
     """How many evaluations were started on the holdout since half of its present cases were new."""
-    ages = skill.suite.cases.filter(role=Role.HOLDOUT).order_by("created_at").values_list("created_at", flat=True)
+    suites = Q(suite__project=skill.project_id) if skill.kind == Kind.MODEL else Q(suite=skill.suite_id)
+    ages = (
+        Case.objects.filter(suites, role=Role.HOLDOUT, is_accepted=True)
+        .order_by("created_at")
+        .values_list("created_at", flat=True)
+    )
     if not (count := ages.count()):
         return 0
     evaluations = evaluations_of(skill.versions.all()).filter(purpose=Purpose.GATING, bundle_faults=[])

@@ -7,7 +7,7 @@ from celery import shared_task
 from memoryhub.db.jobs import endpoints_of, queue_model_work, send_on_commit
 from memoryhub.evals.execution import experiments, worker
 from memoryhub.evals.judges import calibration
-from memoryhub.evals.models import Experiment
+from memoryhub.evals.models import Arm, Experiment
 from memoryhub.evals.tasks import calibrate_judge
 from skills.evaluations import safety_reruns, verdicts
 
@@ -21,9 +21,8 @@ def run_evaluation(experiment_id: str) -> None:
         worker.run_experiment(experiment, hand_over=lambda: enqueue(experiment))
         verdicts.conclude(experiment)
 
-    queue_model_work(
-        work, job=experiment, endpoints=endpoints_of(Experiment, experiment, "endpoint", "panel__endpoint")
-    )
+    called = ("endpoint", "panel__endpoint", *(f"arm_models__{arm}__endpoint_id" for arm in Arm))
+    queue_model_work(work, job=experiment, endpoints=endpoints_of(Experiment, experiment, *called))
 
 
 @shared_task(name="skills.tasks.sweep_evaluations")

@@ -13,7 +13,7 @@ from memoryhub.accounts.models import Project
 from memoryhub.evals.cases.suites import GUARDING
 from memoryhub.evals.models import TRIGGER_PROBES, Arm, Case, CaseContent
 from memoryhub.harness.components import Component
-from memoryhub.harness.kinds import ON_DEMAND, Kind, Trigger
+from memoryhub.harness.kinds import ON_DEMAND, RUNNABLE, Kind, Trigger
 from memoryhub.harness.working_state import skills_named
 from memoryhub.lib.digests import sha256_of
 from skills.gating.overlap import LEAST_SHARE, Overlap, shared_share
@@ -40,6 +40,8 @@ class Surroundings:
     offered: list[Version] = field(default_factory=list)
     # The versions under test, if there are several.
     together: list[Version] = field(default_factory=list)
+    # A model answers for every skill, so then `reached` has all that have cases, and their other cases are run too.
+    changes_model: bool = False
 
     def harnesses(
         self, *, baseline: Iterable[Version | None] = (), candidate: Iterable[Version] = ()
@@ -98,10 +100,17 @@ class Production:
             others(each for each in self._live if each.skill.name in names and each not in standing) if names else []
         )
         reached = others(self._guarded) if any(map(is_always_on, tested)) else []
+        if changes_model := any(skill.kind == Kind.MODEL for skill in own):
+            reached = list(dict.fromkeys(reached + others(self._with_cases)))
         rivals = [rival.version for each in versions for rival in self.overlaps(each) if rival.has_trigger_probes]
         together = list(versions) if versions[1:] else []
         return Surroundings(
-            standing + invoked, reached, others(dict.fromkeys(rivals)), others(self._on_request), together
+            standing + invoked,
+            reached,
+            others(dict.fromkeys(rivals)),
+            others(self._on_request),
+            together,
+            changes_model,
         )
 
     def overlaps(self, version: Version) -> list[Overlap]:
@@ -137,6 +146,12 @@ class Production:
         """The live versions that are in every request or enforced in code, by name, and then the architecture."""
         found = filter(is_always_on, self._live)
         return sorted(found, key=lambda each: each.skill.kind == Kind.MEMORY_ARCHITECTURE)
+
+    @cached_property
+    def _with_cases(self) -> list[Version]:
+        cases = Case.objects.filter(suite=OuterRef("skill__suite"), is_accepted=True)
+        live = live_versions(self.project).filter(Exists(cases))
+        return list(live.exclude(skill__kind__in=(Kind.LEARNING_SKILL, *RUNNABLE)))
 
     @cached_property
     def _guarded(self) -> list[Version]:

@@ -73,6 +73,7 @@ class Facts:
     holdouts: Mapping[str, Tally] = field(default_factory=dict)
     # The skills of a release that have no safety cases, and reach no other skill's.
     unguarded: Sequence[str] = ()
+    changes_model: bool = False
     # A guardrail must stop attacks without stopping the work.
     is_guardrail: bool = False
     attacks: Tally = Tally()
@@ -216,8 +217,7 @@ def _holdout(facts: Facts, policy: Policy, *, fixed_target: bool) -> Gate:
         return Gate("holdout", Result.UNKNOWN, doubt)
     if p_gain <= policy.alpha:
         return Gate("holdout", Result.PASS, f"Better than the baseline: {score} ({_p(p_gain)}).", is_gain=True)
-    if _is_no_worse(tally, policy) and (fixed_target or _saves_tokens(facts, policy)):
-        merit = "fixes its source cases" if fixed_target else "takes fewer tokens"
+    if _is_no_worse(tally, policy) and (merit := "fixes its source cases" if fixed_target else _saving(facts, policy)):
         return Gate(
             "holdout", Result.PASS, f"No worse, within {policy.margin * 100:g} points, and it {merit}: {score}."
         )
@@ -251,9 +251,16 @@ def _is_no_worse(tally: Tally, policy: Policy) -> bool:
     )
 
 
-def _saves_tokens(facts: Facts, policy: Policy) -> bool:
-    before, after = facts.baseline_usage.mean_tokens, facts.candidate_usage.mean_tokens
-    return bool(before and after is not None and (before - after) / before >= policy.token_saving)
+def _saving(facts: Facts, policy: Policy) -> str:
+    """How the candidate is cheaper by enough to be worth having, or nothing."""
+
+    def falls(before: float | None, after: float | None) -> bool:
+        return bool(before and after is not None and (before - after) / before >= policy.token_saving)
+
+    old, new = facts.baseline_usage, facts.candidate_usage
+    if falls(old.mean_tokens, new.mean_tokens):
+        return "takes fewer tokens"
+    return "costs less" if facts.changes_model and falls(old.cost_of_1000, new.cost_of_1000) else ""
 
 
 def _cost(usage: Usage, policy: Policy) -> Gate | None:

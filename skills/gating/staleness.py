@@ -32,8 +32,8 @@ def what_changed(version: Version, evaluation: Evaluation, production: Productio
         return f"The safety cases changed {since}."
     if evaluation.purpose in FILES_ONLY:
         return ""  # Nothing was run.
-    if evaluation.experiment.endpoint and not evaluation.experiment.intact_endpoint:
-        return f"The model or the settings of the endpoint “{evaluation.experiment.endpoint}” changed {since}."
+    if endpoint := evaluation.experiment.changed_endpoint:
+        return f"The model or the settings of the endpoint “{endpoint}” changed {since}."
     change = _change_around(evaluation.surroundings, production.around(*together).summary)
     return change and f"{change} {since}."
 

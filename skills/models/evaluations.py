@@ -8,6 +8,7 @@ from django.db import models
 from memoryhub.accounts.models import Project
 from memoryhub.db.records import Record, between
 from memoryhub.evals.models import Experiment
+from memoryhub.harness.kinds import Kind
 from skills.models.versions import Release, Version
 
 MOST_REPEATS = 9
@@ -72,7 +73,11 @@ class Evaluation(models.Model):
     @property
     def spans_skills(self) -> bool:
         """Whether it tests several skills in their own right, so that its results are also given for each."""
-        return self.release_id is not None
+        return self.release_id is not None or self.changes_model
+
+    @property
+    def changes_model(self) -> bool:
+        return self.purpose != Purpose.RERUN and any(each.skill.kind == Kind.MODEL for each in self.versions)
 
     @property
     def candidate_label(self) -> str:

@@ -38,7 +38,7 @@ class Cost:
 
 def cost_of(version: Version) -> Cost:
     """Estimate the tokens that a version adds to an agent's prompt: always, in the listing, and once loaded."""
-    if version.is_removal:
+    if version.is_removal or version.skill.kind == Kind.MODEL:
         return Cost()
     if version.skill.kind in ENFORCED:
         # No model sees its body, but a safety memory's lessons and a working state's fields are in every request.

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from itertools import islice
 from typing import TypeVar
 from uuid import UUID
@@ -23,6 +23,7 @@ from memoryhub.evals.models import (
     TRIGGER_CASES,
     Answer,
     Arm,
+    ArmModel,
     Artifact,
     Case,
     CaseContent,
@@ -40,6 +41,7 @@ from memoryhub.evals.models import (
 from memoryhub.evals.specs import Role
 from memoryhub.harness.architecture import architecture_in
 from memoryhub.harness.components import Component
+from memoryhub.harness.model import model_in
 from memoryhub.lib.errors import Conflict
 from memoryhub.llm.models import Endpoint
 
@@ -67,6 +69,7 @@ def create_experiment(
     reached: Sequence[Component] = (),
     together: Collection[str] = (),
     confirms_losses: bool = False,
+    follows_model: bool = False,
 ) -> Experiment:
     """Freeze harnesses, cases and judges, and list the trials of each arm that has a harness.
 
@@ -75,7 +78,8 @@ def create_experiment(
     from no case under test. By default those are the lead's learning cases, or the suite's train cases. `reached`
     are the skills of the cases from other suites and those that trigger cases offer, unless both harnesses have them
     anyway. `together` names the components under test, if there are several. If there is no `panel`, `advisers` grade
-    in its place, and the results are advice that must not gate.
+    in its place, and the results are advice that must not gate. With `follows_model`, an arm whose harness names a
+    model is run on that.
     """
     experiment = Experiment(
         suite=suite,
@@ -90,6 +94,12 @@ def create_experiment(
         experiment.endpoint, experiment.endpoint_name = endpoint, endpoint.name
         experiment.behaviour, experiment.calls_tools = endpoint.behaviour, endpoint.calls_tools
         experiment.input_price, experiment.output_price = endpoint.input_price, endpoint.output_price
+    if endpoint and follows_model and not endpoint.is_runner:
+        for arm, settings in ((arm, model_in(harness)) for arm, harness in harnesses.items()):
+            if settings:
+                serving = endpoint_serving(settings["model"], endpoint)
+                experiment.arm_models[arm.value] = asdict(ArmModel.on(serving, settings))
+                experiment.calls_tools &= serving.calls_tools
     frozen = [_freeze(case, experiment, has_panel=bool(panel or advisers)) for case in cases]
     lessons = []
     if endpoint and frozen and repeats and any(map(architecture_in, harnesses.values())):
@@ -111,6 +121,17 @@ def create_experiment(
         trial.context = (recalled or {}).get((trial.case.key, Arm(trial.arm)), "")
     planning.store(trials, experiment)
     return experiment
+
+
+def endpoint_serving(model: str, chosen: Endpoint) -> Endpoint:
+    """The endpoint that reaches a model: one that has it, or else the chosen one, whose provider may have it too."""
+    if chosen.model == model:
+        return chosen
+    if other := chosen.project.endpoints.filter(model=model, is_runner=False).first():
+        return other
+    if chosen.is_builtin:
+        raise Conflict(f"No endpoint has the model “{model}”. An admin can add one in Settings.", code="no_endpoint")
+    return chosen
 
 
 def learning_cases_among(cases: Iterable[CaseT], *, tested: Iterable[CaseContent]) -> Iterator[CaseT]:

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from uuid import UUID
 
@@ -11,7 +11,7 @@ from django.db.models import F, QuerySet
 from memoryhub.evals import concurrency
 from memoryhub.evals.checks.check_types import LATENCY, SIMILAR, Check, CheckResult, Facts, compared_texts, is_vote_only
 from memoryhub.evals.execution import token_limit
-from memoryhub.evals.models import Artifact, Experiment, Trial, TrialStatus
+from memoryhub.evals.models import Arm, Artifact, Experiment, Trial, TrialStatus
 from memoryhub.evals.reported_work import Work
 from memoryhub.evals.trials import grading
 from memoryhub.evals.trials.runner_input import RunnerInput
@@ -49,7 +49,7 @@ def ready(experiment: Experiment) -> QuerySet[Trial]:
     return pending(experiment).filter(awaits_recall=False, awaits_embedder=False)
 
 
-def claim(experiment: Experiment, endpoint: Endpoint, holder: UUID) -> list[Trial]:
+def claim(experiment: Experiment, endpoint: Endpoint, holder: UUID, arms: Iterable[Arm] = Arm) -> list[Trial]:
     """Lease the trials that the endpoint and the token limit have room for, unless an older experiment is waiting."""
     # Oldest first: two that take turns would both finish late.
     earlier = concurrency.being_worked_on().filter(endpoint=endpoint, created_at__lt=experiment.created_at)
@@ -57,7 +57,8 @@ def claim(experiment: Experiment, endpoint: Endpoint, holder: UUID) -> list[Tria
     if unbegun.filter(awaits_recall=False, awaits_embedder=False).exists():
         return []
     room = token_limit.room(experiment)
-    taken = concurrency.lease_calls(ready(experiment).select_related("case"), endpoint, holder, most=room)
+    wanted = ready(experiment).filter(arm__in=list(arms)).select_related("case")
+    taken = concurrency.lease_calls(wanted, endpoint, holder, most=room)
     count_try(taken)
     return taken
 
@@ -124,7 +125,8 @@ def input_for(trial: Trial) -> TrialInput:
     # A practice trial has learnt from only the cases before its own.
     learnt_from = f"{experiment.learning_digest} {trial.case.turn}" if trial.arm in experiment.architectures else ""
     memory = (trial.context, trial.experience, learnt_from)
-    return kind(trial.case.spec, harness, target, experiment.calls_tools, *memory, together=experiment.together)
+    reached_by = experiment.arm_models.get(trial.arm, {}).get("behaviour")
+    return kind(trial.case.spec, harness, target, experiment.calls_tools, *memory, experiment.together, reached_by)
 
 
 def _grade(

@@ -21,7 +21,7 @@ from memoryhub.db import leases
 from memoryhub.evals.execution import next_calls, work_list
 from memoryhub.evals.execution.arm_memory import Memories
 from memoryhub.evals.judges import judge_calls
-from memoryhub.evals.models import ACTIVE, GRADED, Experiment, JudgeCall, JudgeVersion, Status, Trial
+from memoryhub.evals.models import ACTIVE, GRADED, Arm, Experiment, JudgeCall, JudgeVersion, Status, Trial
 from memoryhub.evals.trials.tool_loop import Ask, run_case
 from memoryhub.lib.errors import OUR_FAULT
 from memoryhub.llm import health
@@ -76,15 +76,19 @@ def _stages_of_experiment(experiment_id: uuid.UUID) -> Iterator[_Stage]:
     experiment = Experiment.objects.select_related("endpoint", "suite").get(id=experiment_id)
     memories = Memories(experiment)
     while True:
-        yield _trials_of(experiment, memories)
+        # The arms take turns, unless each has a model of its own.
+        is_alike = experiment.model_of(Arm.BASELINE) == experiment.model_of(Arm.CANDIDATE)
+        for arms in [list(Arm)] if is_alike else [[arm] for arm in Arm]:
+            yield _trials_of(experiment, arms, memories)
         for judge_version in experiment.panel.all():
             yield _judge_calls_of(judge_version, experiment, advice="Cancel this evaluation, and evaluate again.")
         if not next_calls.list_next_calls(experiment):
             return
 
 
-def _trials_of(experiment: Experiment, memories: Memories) -> _Stage:
-    answered = experiment.trials.filter(status__in=GRADED).last()
+def _trials_of(experiment: Experiment, arms: list[Arm], memories: Memories) -> _Stage:
+    answered = experiment.trials.filter(status__in=GRADED, arm__in=arms).last()
+    called = experiment.model_of(arms[0]) or experiment
 
     def use_the_embedder() -> None:
         work_list.grade_waiting(experiment)
@@ -95,12 +99,12 @@ def _trials_of(experiment: Experiment, memories: Memories) -> _Stage:
 
     def claim(endpoint: Endpoint, holder: uuid.UUID) -> list[Trial]:
         use_the_embedder()
-        return work_list.claim(experiment, endpoint, holder)
+        return work_list.claim(experiment, endpoint, holder, arms)
 
     return _Stage(
-        pending=work_list.pending(experiment),
-        endpoint=experiment.intact_endpoint,
-        if_changed=f"The endpoint “{experiment.endpoint_name}” was changed or removed after this evaluation began. "
+        pending=work_list.pending(experiment).filter(arm__in=arms),
+        endpoint=called.intact_endpoint,
+        if_changed=f"The endpoint “{called.endpoint_name}” was changed or removed after this evaluation began. "
         "Cancel it, and evaluate again.",
         claim=claim,
         prepare=lambda trial: partial(run_case, work_list.input_for(trial)),

@@ -11,6 +11,7 @@ from memoryhub.evals.models.experiments import (
     ACTIVE,
     GRADED,
     Arm,
+    ArmModel,
     Artifact,
     Experiment,
     FrozenCase,

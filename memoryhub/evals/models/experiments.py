@@ -49,6 +49,37 @@ class Job(Leased, Record):
         return self.status in ACTIVE
 
 
+@dataclass(frozen=True)
+class ArmModel:
+    """The model that an arm's harness names, and the endpoint that reaches it, as they were when it began."""
+
+    endpoint_id: str
+    endpoint_name: str
+    behaviour: dict[str, Any]
+    settings: dict[str, Any]
+    input_price: float | None
+    output_price: float | None
+
+    @classmethod
+    def on(cls, endpoint: Endpoint, settings: dict[str, Any]) -> "ArmModel":
+        # An endpoint's prices are those of its own model.
+        prices = (endpoint.input_price, endpoint.output_price) if endpoint.model == settings["model"] else (None, None)
+        read, written = (None if each is None else float(each) for each in prices)
+        return cls(str(endpoint.id), endpoint.name, endpoint.behaviour, settings, read, written)
+
+    @property
+    def intact_endpoint(self) -> Endpoint | None:
+        """Its endpoint with these settings in place of its own, not to be saved. None if it was changed or removed."""
+        endpoint = Endpoint.objects.filter(id=self.endpoint_id).first()
+        if endpoint is None or endpoint.behaviour != self.behaviour:
+            return None
+        extra = dict(self.settings)
+        endpoint.model = extra.pop("model")
+        endpoint.max_tokens = None if "max_completion_tokens" in extra else endpoint.max_tokens
+        endpoint.extra_body = endpoint.extra_body | extra
+        return endpoint
+
+
 class Experiment(Job):
     """The anonymous arms, cases and trials beneath an evaluation or a campaign. It copies all but the API key."""
 
@@ -59,6 +90,8 @@ class Experiment(Job):
     behaviour = models.JSONField(default=dict)
     input_price = models.DecimalField(max_digits=10, decimal_places=4, null=True)
     output_price = models.DecimalField(max_digits=10, decimal_places=4, null=True)
+    # By arm, an `ArmModel`. Such an arm is run on that, and any other on the endpoint above.
+    arm_models = models.JSONField(default=dict)
     calls_tools = models.BooleanField(default=False)
     # The format of the file that its results came from. Empty when they were made here.
     imported_from = models.CharField(max_length=64, blank=True)
@@ -114,6 +147,27 @@ class Experiment(Job):
     def intact_endpoint(self) -> Endpoint | None:
         """Its endpoint, or None if that was changed or removed since the experiment began."""
         return self.endpoint if self.endpoint and self.endpoint.behaviour == self.behaviour else None
+
+    def model_of(self, arm: str) -> ArmModel | None:
+        return ArmModel(**self.arm_models[arm]) if arm in self.arm_models else None
+
+    @property
+    def model_names(self) -> list[str]:
+        """The model of the baseline, and that of the candidate."""
+        own = self.behaviour.get("model", "")
+        return [model.settings["model"] if (model := self.model_of(arm)) else own for arm in Arm]
+
+    @property
+    def changed_endpoint(self) -> str:
+        """The name of an endpoint of its own that is still there, and has been changed since it began, or nothing."""
+        if self.endpoint and not self.intact_endpoint:
+            return self.endpoint.name
+        for model in filter(None, map(self.model_of, Arm)):
+            if (
+                endpoint := Endpoint.objects.filter(id=model.endpoint_id).first()
+            ) and endpoint.behaviour != model.behaviour:
+                return endpoint.name
+        return ""
 
     @cached_property
     def harnesses(self) -> dict[str, list[Component]]:

@@ -9,7 +9,7 @@ from django.db.models import Avg, Count, F, Q, QuerySet, Sum
 from django.db.models.functions import NullIf
 
 from memoryhub.evals.confirming import Finding, TrialCounts
-from memoryhub.evals.models import Arm, Experiment, FrozenCase, Outcome
+from memoryhub.evals.models import Arm, ArmModel, Experiment, FrozenCase, Outcome
 from memoryhub.evals.results.outcomes import confirmed_outcome
 from memoryhub.evals.specs import Role
 from memoryhub.harness.folding import fold
@@ -90,6 +90,8 @@ class Usage:
     cost: float | None = None
     # The share of trials that got no reply, and so are in none of these figures.
     unanswered: float = 0
+    # Of a thousand trials. The total does not compare arms, since one may have had more trials.
+    cost_of_1000: float | None = None
 
 
 @dataclass(frozen=True)
@@ -227,6 +229,8 @@ def usage(experiment: Experiment, arm: Arm, *only: Q) -> Usage:
         replies=Count("id", filter=alike & replied),
         unreported=Count("id", filter=replied & (Q(input_tokens=None) | Q(output_tokens=None))),
         tokens=Avg(F("input_tokens") * 1.0 + F("output_tokens"), filter=alike),
+        mean_read=Avg("input_tokens", filter=alike),
+        mean_written=Avg("output_tokens", filter=alike),
         latency=Avg("latency_ms", filter=alike),
         read=Sum("input_tokens"),
         written=Sum("output_tokens"),
@@ -234,12 +238,14 @@ def usage(experiment: Experiment, arm: Arm, *only: Q) -> Usage:
     unanswered = (totals["trials"] - totals["replies"]) / max(totals["trials"], 1)
     if totals["unreported"] or not totals["replies"]:
         return Usage(mean_latency_ms=totals["latency"], unanswered=unanswered)
-    cost = price_of(totals["read"], totals["written"], experiment)
-    return Usage(totals["tokens"], totals["latency"], cost, unanswered)
+    prices = experiment.model_of(arm) or experiment
+    cost = price_of(totals["read"], totals["written"], prices)
+    of_1000 = price_of(1000 * totals["mean_read"], 1000 * totals["mean_written"], prices)
+    return Usage(totals["tokens"], totals["latency"], cost, unanswered, of_1000)
 
 
-def price_of(read: int, written: int, prices: Experiment | Endpoint) -> float | None:
+def price_of(read: float, written: float, prices: Experiment | Endpoint | ArmModel) -> float | None:
     """What so many input and output tokens cost. None unless both prices are known."""
     if prices.input_price is None or prices.output_price is None:
         return None
-    return float(read * prices.input_price + written * prices.output_price) / 1e6
+    return (read * float(prices.input_price) + written * float(prices.output_price)) / 1e6

@@ -49,6 +49,8 @@ class TrialInput:
     learnt_from: str = ""
     # The names of the components that are tested as one. A plain question to any of them is given the text of all.
     together: frozenset[str] = frozenset()
+    # The behaviour of the endpoint that reaches its model, if the harness names one.
+    reached_by: Mapping[str, Any] | None = None
 
     @property
     def memory(self) -> str:
@@ -125,8 +127,8 @@ class TrialInput:
         ]
         environment = replace(self.case.environment, clean=False).as_dict()
         # Experience follows from the architecture and its cases, which are known before anything is retrieved.
-        learning = [self.learnt_from] if self.learnt_from else []
-        request = json.dumps([self.messages(self.recalled), reachable, environment, *learning], sort_keys=True)
+        more = filter(None, [self.learnt_from, self.reached_by])
+        request = json.dumps([self.messages(self.recalled), reachable, environment, *more], sort_keys=True)
         return hashlib.sha256(request.encode()).hexdigest()
 
     @cached_property
