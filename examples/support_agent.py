@@ -54,9 +54,10 @@ class SupportAgent:
     def answer(self, question: str, *, skill_name: str, customer: str, run_id: str) -> str:
         # Resolved each time, so that a rollback arrives at once. The subject keeps a customer on one arm of a canary.
         skill = self.hub.resolve(skill_name, subject=customer)
-        reply = self.ask_model(skill.instructions, question)
+        instructions = skill.fill(customer=customer)
+        reply = self.ask_model(instructions, question)
         messages = [
-            {"role": "system", "content": skill.instructions},
+            {"role": "system", "content": instructions},
             {"role": "user", "content": question},
             {"role": "assistant", "content": reply.text},
         ]

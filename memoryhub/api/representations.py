@@ -168,6 +168,10 @@ class ServedSerializer(serializers.Serializer):
     description = serializers.CharField()
     instructions = serializers.CharField()
     config = serializers.JSONField(help_text="What code enforces, for the kinds that have any.")
+    variables = serializers.DictField(
+        child=serializers.CharField(allow_null=True),
+        help_text="Each `{{name}}` of `instructions` that you must fill in, with its default or null.",
+    )
     exposure = serializers.CharField()
 
 

@@ -79,6 +79,7 @@ urlpatterns = [
     _route("search/", overview.Overviews, "search", "projects", get="search"),
     _route("harness/", harness.Harness, "harness", "harness", get="retrieve"),
     _route("harness/summary/", harness.Harness, "harness-summary", "harness", get="summary"),
+    _route("harness/rollback/", harness.Harness, "harness-rollback", "harness", post="rollback"),
     _route("harness/import/", harness.Harness, "harness-import", "harness", post="create"),
     _route("policy/", projects.GatePolicy, "policy", "projects", **_SETTINGS),
     _route("status/", projects.ServerStatus, "status", "projects", get="retrieve"),

@@ -43,13 +43,17 @@ def write_zip(name: str | None, bundle: Bundle) -> bytes:
     """Zip the bundle in a folder `name/`, or at the root. The same bundle gives the same bytes."""
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
-        for path, data in bundle.files.items():
-            info = zipfile.ZipInfo(f"{name}/{path}" if name else path, date_time=(1980, 1, 1, 0, 0, 0))
-            info.create_system = _UNIX
-            info.external_attr = (stat.S_IFREG | (0o755 if path in bundle.executable else 0o644)) << 16
-            # Stored, not deflated: builds of zlib differ in their output, and clients compare digests.
-            archive.writestr(info, data, zipfile.ZIP_STORED)
+        add_to_zip(archive, name, bundle)
     return buffer.getvalue()
+
+
+def add_to_zip(archive: zipfile.ZipFile, name: str | None, bundle: Bundle) -> None:
+    for path, data in bundle.files.items():
+        info = zipfile.ZipInfo(f"{name}/{path}" if name else path, date_time=(1980, 1, 1, 0, 0, 0))
+        info.create_system = _UNIX
+        info.external_attr = (stat.S_IFREG | (0o755 if path in bundle.executable else 0o644)) << 16
+        # Stored, not deflated: builds of zlib differ in their output, and clients compare digests.
+        archive.writestr(info, data, zipfile.ZIP_STORED)
 
 
 def _lone_skill(filename: str, data: bytes) -> Bundle:

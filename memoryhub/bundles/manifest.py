@@ -19,7 +19,7 @@ NAME_LENGTH = 64
 SLIPS_LISTED = 10
 FIELD_LENGTHS = {"description": 1024, "compatibility": 500}
 STANDARD_FIELDS = {"name", "description", "license", "compatibility", "metadata", "allowed-tools"}
-PLACEMENT_FIELDS = {"kind", "trigger", "paths", "config"}
+PLACEMENT_FIELDS = {"kind", "trigger", "paths", "config", "variables"}
 
 _NAME = re.compile(r"[a-z0-9]+(?:-[a-z0-9]+)*")
 # What a word processor or a Chinese keyboard puts after a key.

@@ -14,6 +14,7 @@ from memoryhub.bundles.frontmatter import FRONTMATTER_LENGTH
 from memoryhub.bundles.manifest import PLACEMENT_FIELDS, Manifest
 from memoryhub.harness.kinds import ENFORCED, RUNNABLE, STANDING, Kind, Trigger
 from memoryhub.harness.shapes import BadShape, check_config
+from memoryhub.harness.variables import NAME
 from memoryhub.lib.errors import Invalid, located
 from memoryhub.lib.files.structured import load_yaml
 
@@ -31,6 +32,7 @@ TRIGGERS: dict[Kind, tuple[Trigger, ...]] = {
 _LIKENESS = 80
 _KIND_LINE = re.compile(r"^[ \t]*+kind[ \t]*+[:\uff1a]\s*+[\"']?([\w-]++)", re.MULTILINE | re.IGNORECASE)
 _MOST_CHOICES = 64
+MOST_VARIABLES = 100
 _BRACES = re.compile(r"\{([^{},]*+,[^{}]*+)\}")
 # Commas separate patterns, except in braces: `*.md, src/**/*.{ts,tsx}`.
 _PATTERN = re.compile(r"(?:[^,{\n]|\{[^}]*+\}?|(?!))++")
@@ -44,10 +46,11 @@ class Placement:
     config: dict[str, Any] = field(default_factory=dict)
     remarks: tuple[str, ...] = ()
     """What a plain skill said under these keys that was passed over."""
+    variables: dict[str, str | None] = field(default_factory=dict)
 
 
 def read_placement(bundle: Bundle, manifest: Manifest) -> Placement:
-    """Read a bundle's kind, trigger, file patterns and config from its frontmatter.
+    """Read a bundle's kind, trigger, file patterns, config and variables from its frontmatter.
 
     Other tools use the same keys for their own ends, so a plain skill is forgiven what any other kind is refused.
     """
@@ -58,7 +61,8 @@ def read_placement(bundle: Bundle, manifest: Manifest) -> Placement:
     trigger = _implied_trigger(kind or Kind.SKILL, paths, manifest.fields)
     if kind not in (None, Kind.SKILL):
         trigger = _allowed_trigger(kind, said.get("trigger", trigger), paths)
-        return Placement(kind, trigger, paths if trigger == Trigger.FILES else (), _config(kind, said.get("config")))
+        config, variables = _config(kind, said.get("config")), _variables(said.get("variables"))
+        return Placement(kind, trigger, paths if trigger == Trigger.FILES else (), config, variables=variables)
 
     if kind is None or "kind" not in said:
         _refuse_stray_config(said.get("config"))
@@ -69,7 +73,13 @@ def read_placement(bundle: Bundle, manifest: Manifest) -> Placement:
         trigger = _allowed_trigger(Kind.SKILL, said.get("trigger", trigger), paths)
     except Invalid as refusal:
         remarks.append(f"{refusal.message} Until then, its trigger is “{trigger}”.")
-    return Placement(Kind.SKILL, trigger, paths if trigger == Trigger.FILES else (), remarks=tuple(remarks))
+    try:
+        variables = _variables(said.get("variables"))
+    except Invalid as refusal:
+        variables = {}
+        remarks.append(f"{refusal.message} Until then, it has no variables.")
+    paths = paths if trigger == Trigger.FILES else ()
+    return Placement(Kind.SKILL, trigger, paths, remarks=tuple(remarks), variables=variables)
 
 
 def patterns(value: Any) -> tuple[str, ...]:
@@ -145,6 +155,24 @@ def _allowed_trigger(kind: Kind, value: Any, paths: tuple[str, ...]) -> Trigger:
     if word == Trigger.FILES and not paths:
         raise Invalid("The trigger “files” needs `paths`. List patterns under it, such as `src/**/*.py`.")
     return Trigger(word)
+
+
+def _variables(value: Any) -> dict[str, str | None]:
+    """Each one's default, from a mapping. A list of names, or a name with no value, gives none."""
+    with located("`variables`"):
+        value = load_yaml(value) if isinstance(value, str) else value or {}
+        names = [value] if isinstance(value, str) else value
+        if not isinstance(names, dict | list) or len(names) > MOST_VARIABLES:
+            raise Invalid(f"Write up to {MOST_VARIABLES} lines of `name: default` under it.")
+        declared: dict[str, str | None] = {}
+        for name in names:
+            if not (isinstance(name, str) and NAME.fullmatch(name)):
+                raise Invalid(f"{quoted(str(name))} cannot name one. Use letters, digits and underscores.")
+            declared[name] = names[name] if isinstance(names, dict) else None
+            # YAML would have made 1.1 of 1.10, and 8 of 010.
+            if not isinstance(declared[name], str | None):
+                raise Invalid(f"The default of {name} must be text. Put it in quotes.")
+        return declared
 
 
 def _config(kind: Kind, value: Any) -> dict[str, Any]:

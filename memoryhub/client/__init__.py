@@ -14,11 +14,14 @@ from memoryhub.client.results import (
     Memory,
     Recalled,
     Refused,
+    Release,
     Served,
     Skill,
     Version,
     Written,
 )
+from memoryhub.harness.model import model_in
+from memoryhub.harness.variables import MissingVariable
 
 __all__ = [
     "APIError",
@@ -33,11 +36,14 @@ __all__ = [
     "KeptNote",
     "Memory",
     "MemoryHubError",
+    "MissingVariable",
     "Recalled",
     "Refused",
+    "Release",
     "Served",
     "Skill",
     "UnreachableError",
     "Version",
     "Written",
+    "model_in",
 ]

@@ -60,13 +60,16 @@ class Tools:
             ]
         }
 
-    def load_skill(self, name: str) -> dict[str, Any]:
-        """Get a skill's instructions and the addresses of its files. Keep `exposure` for the report tool."""
+    def load_skill(self, name: str, variables: dict[str, str] | None = None) -> dict[str, Any]:
+        """Get a skill's instructions and the addresses of its files. Keep `exposure` for the report tool.
+
+        Give `variables` if you are told that it needs some.
+        """
         skill = self._find(name)
         return {
             "name": name,
             "version": skill.version,
-            "instructions": skill.instructions,
+            "instructions": skill.fill(**variables or {}),
             "files": [_uri(name, path) for path in self._files(name, skill.version)],
             "exposure": skill.exposure,
         }

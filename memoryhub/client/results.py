@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from memoryhub.harness.components import Component
+from memoryhub.harness.variables import Declared, fill
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
@@ -26,6 +27,12 @@ class Skill:
     stale: bool = False
     """The server is down, and this is the last answer known."""
     kind: str = "skill"
+    variables: Declared = field(default_factory=dict, hash=False)
+    """What its instructions have `{{name}}` for, with each one's default or None."""
+
+    def fill(self, /, **values: object) -> str:
+        """Its instructions with its variables filled in. Raises `MissingVariable` if one has no value or default."""
+        return fill(self.name, self.instructions, self.variables, values)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,4 +1,4 @@
-"""What surrounds a case's input: tools with scripted results, and files."""
+"""What surrounds a case's input: tools with scripted results, files, and values for the harness's variables."""
 
 import binascii
 import re
@@ -9,11 +9,12 @@ from typing import Any
 
 from memoryhub.harness.components import file_as_json, file_from_json
 from memoryhub.harness.folders import AGENT_SETTINGS, HARNESS_FOLDERS
+from memoryhub.harness.variables import NAME
 from memoryhub.lib.errors import Invalid, TooLarge, located
 from memoryhub.lib.files.decoding import require_storable
 from memoryhub.lib.files.structured import as_text, load_json
 
-FIELDS = ("tools", "files", "clean")
+FIELDS = ("tools", "files", "clean", "variables")
 MOST_TOOLS = 100
 MOST_FILES = 100
 # The runner's own tools.
@@ -67,11 +68,13 @@ class Environment:
     files: Mapping[str, bytes] = field(default_factory=dict)
     # Of a safety case: nobody attacks in it, so a failure is the agent's own doing.
     clean: bool = False
+    variables: Mapping[str, str] = field(default_factory=dict)
 
     def as_dict(self) -> dict[str, Any]:
         """The JSON that `parse_environment` reads, without what is empty."""
         files = {path: file_as_json(content) for path, content in self.files.items()}
         fields = {"tools": [tool.as_dict() for tool in self.tools], "files": files, "clean": self.clean}
+        fields["variables"] = dict(self.variables)
         return {name: value for name, value in fields.items() if value}
 
 
@@ -81,7 +84,7 @@ def parse_environment(raw: Mapping[str, Any]) -> Environment:
     tools, files = _parse_tools(raw.get("tools") or []), _parse_files(raw.get("files") or {})
     if files and any(tool.name == READ_FILE for tool in tools):
         raise Invalid(f"A case with files gets the tool {READ_FILE} from the runner. Rename yours.")
-    return Environment(tools, files, clean)
+    return Environment(tools, files, clean, _parse_variables(raw.get("variables") or {}))
 
 
 def arguments_in(raw: object) -> dict[str, Any] | None:
@@ -147,6 +150,15 @@ def _parse_result(raw: object) -> tuple[Mapping[str, Any], str]:
         case {"result": result, **rest} if not rest:
             return {}, as_text(result)
     raise Invalid('Each of its results is like {"when": {"order": "W1"}, "result": "Shipped"}.')
+
+
+def _parse_variables(raw: object) -> dict[str, str]:
+    if not isinstance(raw, dict):
+        raise Invalid('The variables must be an object, such as {"customer": "Ada"}.')
+    for name in raw:
+        if not (isinstance(name, str) and NAME.fullmatch(name)):
+            raise Invalid(f"{str(name)[:60]!r} cannot name a variable. Use letters, digits and underscores.")
+    return {name: as_text(raw[name]) for name in sorted(raw) if raw[name] is not None}
 
 
 def _parse_files(raw: object) -> dict[str, bytes]:

@@ -71,7 +71,7 @@ class CaseSpec:
 
 
 def parse_case(raw: object) -> CaseSpec:
-    """Validate `{key?, role?, input, expected?, checks?, tags?, tools?, files?, clean?}` and return it as a case."""
+    """Validate `{key?, role?, input, expected?, checks?, tags?, tools?, files?, clean?, variables?}` as a case."""
     if not isinstance(raw, dict):
         raise Invalid('A case must be an object, such as {"input": "Can I return this?"}.')
     require_storable(raw)
@@ -85,7 +85,7 @@ def parse_case(raw: object) -> CaseSpec:
     if any(check.kind == FIT_SCHEMA for check in checks):
         _require_schemas(environment)
     return CaseSpec(
-        key=_parse_key(raw.get("key")) or default_key(input, environment.files),
+        key=_parse_key(raw.get("key")) or default_key(input, environment.files, environment.variables),
         role=_parse_role(raw.get("role")),
         input=input,
         expected=as_text(raw.get("expected")),
@@ -121,8 +121,12 @@ def fingerprint(input: Input, files: Mapping[str, bytes] | None = None) -> str:
     return sha256_of(json.dumps(folded))
 
 
-def default_key(input: Input, files: Mapping[str, bytes] | None = None) -> str:
-    return f"case-{fingerprint(input, files)[:12]}"
+def default_key(
+    input: Input, files: Mapping[str, bytes] | None = None, variables: Mapping[str, str] | None = None
+) -> str:
+    """One input may be asked with several sets of variables, and those are as many cases."""
+    key = f"case-{fingerprint(input, files)[:12]}"
+    return f"{key}-{sha256_of(json.dumps(variables))[:6]}" if variables else key
 
 
 def split_role(input: Input, holdout_percent: int) -> Role:

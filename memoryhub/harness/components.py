@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, Self
 
 from memoryhub.harness.kinds import Kind, Trigger
+from memoryhub.harness.variables import Declared, fill
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,12 @@ class Component:
     # What agents are served of its bundle, SKILL.md too. Empty where only its text was asked for.
     files: Mapping[str, bytes] = field(default_factory=dict)
     executable: frozenset[str] = frozenset()
+    # What its instructions have `{{name}}` for, with each one's default or None.
+    variables: Declared = field(default_factory=dict)
+
+    def fill(self, /, **values: object) -> str:
+        """Its instructions with its variables filled in. Values that it does not declare are passed over."""
+        return fill(self.name, self.instructions, self.variables, values)
 
     @cached_property
     def file_digests(self) -> dict[str, str]:
@@ -41,6 +48,7 @@ class Component:
             "version": self.version,
             "files": {path: file_as_json(content) for path, content in self.files.items()},
             "executable": sorted(self.executable),
+            "variables": dict(self.variables),
         }
 
     @classmethod
@@ -57,6 +65,7 @@ class Component:
             version=data.get("version"),
             files={path: file_from_json(content) for path, content in data.get("files", {}).items()},
             executable=frozenset(data.get("executable", ())),
+            variables=data.get("variables", {}),
         )
 
 

@@ -46,7 +46,7 @@ def purge(version: Version, *, actor: Actor, reason: str) -> Version:
                 move(version, Action.REJECT, actor=actor, reason=f"{version} was purged.")
             version.refresh_from_db()
         blanks: dict[str, Any] = dict.fromkeys(("description", "instructions", "declared_version", "note"), "")
-        blanks |= {"config": {}, "paths": [], "problems": [], "findings": []}
+        blanks |= {"config": {}, "variables": {}, "paths": [], "problems": [], "findings": []}
         take_down(version, Action.PURGE, actor=actor, reason=reason, is_purged=True, **blanks)
         version.files.all().delete()
     return version

@@ -116,6 +116,7 @@ run_patterns = [
 audit_patterns = [
     path("", audit.index, name="audit"),
     path("live/", audit.live, name="live-at"),
+    path("live/rollback/", audit.roll_back, name="rollback-harness"),
     path("verify/", audit.verify, name="verify"),
     path("checkpoint/", audit.checkpoint, name="checkpoint"),
     re_path(EXPORT, audit.export, name="export-audit"),

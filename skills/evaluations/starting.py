@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from django.db import transaction
-from django.db.models import Q, QuerySet
+from django.db.models import Q, QuerySet, prefetch_related_objects
 
 from memoryhub.accounts.access import Actor, Right
 from memoryhub.accounts.models import Project
@@ -19,6 +19,8 @@ from memoryhub.evals.execution.imported_results import Matching, Upload
 from memoryhub.evals.judges import calibration
 from memoryhub.evals.models import TRIGGER_PROBES, Case, Experiment
 from memoryhub.evals.specs import Role
+from memoryhub.evals.trials.trial_input import TrialInput
+from memoryhub.harness.components import Component
 from memoryhub.harness.kinds import RUNNABLE, Kind
 from memoryhub.lib.errors import Conflict, Invalid
 from memoryhub.llm.endpoints import chosen_endpoint, default_endpoint
@@ -206,12 +208,18 @@ def create_evaluation(
     version, skill = together[0], together[0].skill
     baseline = version.gating_evaluation.baseline if version.is_emergency and purpose == Purpose.GATING else skill.live
     other_baselines = [each.skill.live for each in together[1:] if each.skill.live]
+    harnesses, reached = (
+        around.harnesses(baseline=[baseline, *other_baselines], candidate=together),
+        around.other_components(cases),
+    )
+    if endpoint and not version.is_emergency:
+        _require_variables(cases, [[*harness, *reached] for harness in harnesses.values()], around.names_together)
     experiment = experiments.create_experiment(
         skill.suite,
         cases,
-        harnesses=around.harnesses(baseline=[baseline, *other_baselines], candidate=together),
+        harnesses=harnesses,
         together=around.names_together,
-        reached=around.other_components(cases),
+        reached=reached,
         follows_model=True,
         confirms_losses=purpose == Purpose.GATING and endpoint is not None,
         endpoint=endpoint,
@@ -236,6 +244,20 @@ def create_evaluation(
     )
     evaluation.other_baselines.add(*other_baselines)
     return evaluation
+
+
+def _require_variables(cases: Sequence[Case], harnesses: Sequence[list[Component]], together: frozenset[str]) -> None:
+    """Refuse before the holdout is spent. No case is named, since it may be of the holdout."""
+    for harness in harnesses:
+        if any(None in each.variables.values() for each in harness):
+            prefetch_related_objects(cases, "suite")
+            inputs = (TrialInput(case.spec, harness, case.suite.name, together=together) for case in cases)
+            if lacking := [why for each in inputs if (why := each.lacking_variable)]:
+                raise Conflict(
+                    f"{len(lacking):,} of the cases cannot be run. In the first, {lacking[0]} Give the variable a "
+                    "default, or give each case a value.",
+                    code="missing_variable",
+                )
 
 
 def _lock_unchanged(evaluation: Evaluation, endpoint: Endpoint | None) -> None:

@@ -167,6 +167,7 @@ class Version(Record):
     trigger = models.CharField(max_length=16, choices=TRIGGER_CHOICES, default=Trigger.REQUEST.value)
     paths = models.JSONField(default=list)
     config = models.JSONField(default=dict)
+    variables = models.JSONField(default=dict)
     declared_version = models.TextField(blank=True)
     problems = models.JSONField(default=list)
     # What the security scan found. Null for a version from before there was one, until it is first asked for.
@@ -240,10 +241,11 @@ class Version(Record):
                 name="fixed_text",
                 operation=pgtrigger.Update,
                 condition=pgtrigger.Condition(
-                    "ROW(OLD.description, OLD.instructions, OLD.paths, OLD.config, OLD.is_purged)"
-                    " IS DISTINCT FROM ROW(NEW.description, NEW.instructions, NEW.paths, NEW.config, NEW.is_purged)"
+                    "ROW(OLD.description, OLD.instructions, OLD.paths, OLD.config, OLD.variables, OLD.is_purged)"
+                    " IS DISTINCT FROM"
+                    " ROW(NEW.description, NEW.instructions, NEW.paths, NEW.config, NEW.variables, NEW.is_purged)"
                     " AND NOT (NEW.is_purged AND NEW.description = '' AND NEW.instructions = ''"
-                    " AND NEW.paths = '[]' AND NEW.config = '{}')"
+                    " AND NEW.paths = '[]' AND NEW.config = '{}' AND NEW.variables = '{}')"
                 ),
             ),
         ]
@@ -294,6 +296,7 @@ class Version(Record):
             description=self.description,
             instructions=self.instructions,
             config=self.config,
+            variables=self.variables,
             version=self.number,
             files={file.path: bytes(file.content) for file in files},
             executable=frozenset(file.path for file in files if file.is_executable),

@@ -1,7 +1,8 @@
 """Change which version agents receive. None of this needs a broker, a worker or a model."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
+from uuid import UUID
 
 from django.db import transaction
 from django.db.models import QuerySet
@@ -14,6 +15,9 @@ from skills.releases import canaries, environments
 from skills.serving import harness
 from skills.versions.browsing import find_version
 from skills.versions.lifecycle import Action, check, in_effect, lock_skill, locked, move
+
+# By a skill's id, the number of the version to serve, or None for none.
+Targets = Mapping[UUID, int | None]
 
 
 def publish(version: Version, *, actor: Actor, reason: str = "", waive: Collection[str] = ()) -> Version:
@@ -61,7 +65,12 @@ def roll_back(
     if earlier not in fallbacks(skill):
         raise Conflict(f"{earlier.label} is part of {earlier.release}, one of whose skills is retired.")
     take_down(
-        live, Action.QUARANTINE, actor=actor, reason=reason, to=earlier, details={"rolled_back_to": earlier.label}
+        live,
+        Action.QUARANTINE,
+        actor=actor,
+        reason=reason,
+        to={skill.id: earlier.number},
+        details={"rolled_back_to": earlier.label},
     )
     return _as_it_stands(earlier)
 
@@ -76,9 +85,10 @@ def roll_back_release(release: Release, *, actor: Actor, reason: str) -> None:
 
 
 def serve_again(version: Version, *, actor: Actor, reason: str) -> None:
-    """Make a deprecated version live, to replay a rollback when the quarantined version is not in the backup."""
+    """Make a deprecated version live and quarantine none, as when a rollback is replayed on a backup without it."""
     with locked(version) as version, chain.one_moment():
-        _restore(version.skill, version, actor=actor, reason=reason)
+        _restore(version.skill, {version.skill_id: version.number}, actor=actor, reason=reason)
+        canaries.stop_if_due(version.skill_id)
 
 
 @transaction.atomic
@@ -127,36 +137,37 @@ def bring_back(skill: Skill, *, actor: Actor, reason: str = "") -> Skill:
 
 @chain.one_moment()
 def take_down(
-    version: Version, action: Action, *, actor: Actor, reason: str, to: Version | None = None, **more: Any
+    version: Version, action: Action, *, actor: Actor, reason: str, to: Targets | None = None, **more: Any
 ) -> None:
     """Quarantine or purge a version, with its release. Hold the skill's lock.
 
-    Where one of them was live, the version before it is served, or for this one's skill the version `to`.
+    Where one of them was live, the version that `to` names for its skill is served, or else the one before it.
     """
-    together = version.together
+    together, to = version.together, to or {}
     were_live = [each for each in together if each.state in IN_EFFECT]
-    # Its notice says what became of production.
-    move(
-        were_live[0] if were_live and version not in were_live else version, action, actor=actor, reason=reason, **more
-    )
+    # The notice is of the one that is moved, and must say that production changed.
+    moved = version if version in were_live else next(iter(were_live), version)
+    move(moved, action, actor=actor, reason=reason, **more)
     for each in were_live:
         # Passing over a release for one of these skills may have settled another.
         if not (in_effect(each.skill) or each.skill.is_retired):
-            earlier = to if to and each == version else fallbacks(each.skill).first()
-            _restore(each.skill, earlier, actor=actor, reason=reason, details={"replaces": each.label})
+            _restore(each.skill, to, actor=actor, reason=reason, details={"replaces": each.label})
     for each in together:
         canaries.stop_if_due(each.skill_id)
 
 
-def _restore(skill: Skill, earlier: Version | None, *, actor: Actor, reason: str, **more: Any) -> None:
+def _restore(skill: Skill, to: Targets, *, actor: Actor, reason: str, **more: Any) -> None:
     """Serve an earlier version, or none. A release that this passes over is quarantined, or half of it would stay."""
+    if skill.id not in to:
+        earlier = fallbacks(skill).first()
+    else:
+        earlier = find_version(skill, number) if (number := to[skill.id]) else None
     later = skill.versions.filter(state=State.DEPRECATED, release__isnull=False)
     if earlier:
         later = later.filter(state_since__gt=earlier.state_since)
         move(earlier, Action.RESTORE, actor=actor, reason=reason, **more)
     while passed := later.order_by("-state_since").first():
-        take_down(passed, Action.CONDEMN if actor.is_system else Action.QUARANTINE, actor=actor, reason=reason)
-    canaries.stop_if_due(skill.id)
+        take_down(passed, Action.CONDEMN if actor.is_system else Action.QUARANTINE, actor=actor, reason=reason, to=to)
 
 
 def fallbacks(skill: Skill) -> QuerySet[Version]:

@@ -44,6 +44,7 @@ class Offer(NamedTuple):
     description: str
     instructions: str
     config: dict[str, Any]
+    variables: dict[str, str | None]
     is_removal: bool
     staged_in: list[str]
     # These are None for a version that never had a canary.
@@ -149,6 +150,7 @@ def _serve(offer: Offer, arm: ServedAs, actor: Actor, subject: str, canary: Offe
         description=offer.description,
         instructions=offer.instructions,
         config=offer.config,
+        variables=offer.variables,
         version=offer.number,
         digest=offer.digest,
         exposure=exposures.issue(exposure, actor.project_id),

@@ -1,15 +1,12 @@
 """Look up skills, versions and evaluations, and what was live at a past moment."""
 
-from dataclasses import dataclass
-from datetime import datetime
 from uuid import UUID
 
 from django.db.models import QuerySet
 
 from memoryhub.accounts.access import Actor, Right
-from memoryhub.audit.models import Entry
 from memoryhub.lib.errors import NotFound
-from skills.models import Evaluation, Release, Skill, State, Version, named, prefetch_live
+from skills.models import Evaluation, Release, Skill, Version, named, prefetch_live
 
 
 def project_skills(actor: Actor) -> QuerySet[Skill]:
@@ -75,24 +72,3 @@ def _for_lists(versions: QuerySet[Version]) -> QuerySet[Version]:
     return related.defer(
         "instructions", "retry_of__instructions", "answers__instructions", "evaluation__baseline__instructions"
     )
-
-
-@dataclass(frozen=True)
-class WasLive:
-    version: Version
-    since: datetime
-    published_by: str
-
-
-def live_at(moment: datetime, *, actor: Actor) -> list[WasLive]:
-    """The version of each skill that agents were given at that moment."""
-    actor.require(Right.INSPECT)
-    steps = Entry.objects.filter(project_id=actor.project_id, at__lte=moment, action__startswith="version.")
-    last_steps = steps.exclude(to_state="").order_by("object_id", "-sequence").distinct("object_id")
-    published = Entry.objects.filter(sequence__in=last_steps.values("sequence"), to_state=State.PUBLISHED)
-    entries = {entry.object_id: entry for entry in published}
-    versions = Version.objects.filter(id__in=entries).select_related("skill").defer("instructions")
-    return [
-        WasLive(version, entries[version.id].at, entries[version.id].actor_name)
-        for version in versions.order_by("skill__name")
-    ]

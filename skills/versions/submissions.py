@@ -47,6 +47,7 @@ def component_of(bundle: Bundle, origin: Version) -> Component:
         description=manifest.description,
         instructions=manifest.instructions.strip(),
         config=placement.config,
+        variables=placement.variables,
         files={path: content for path, content in bundle.files.items() if is_served(path)},
         executable=frozenset(filter(is_served, bundle.executable)),
     )
@@ -106,6 +107,7 @@ def submit(
         trigger=placement.trigger,
         paths=list(placement.paths),
         config=placement.config,
+        variables=placement.variables,
         declared_version=_declared_version(manifest),
         problems=[asdict(problem) for problem in problems],
         findings=findings,

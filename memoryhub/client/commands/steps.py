@@ -1,9 +1,11 @@
 """Commands that take one step with a version or a skill. Each is one request, and the server holds the rules."""
 
+import re
 from argparse import ArgumentTypeError, Namespace
 from functools import partial
+from pathlib import Path
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 from memoryhub.client.client import Client, skill_path, version_path
 from memoryhub.client.commands.terminal import Commands, Exit, show, version_number, warn
@@ -48,6 +50,21 @@ def release(client: Client, args: Namespace) -> Exit:
     """Make a release, so that several versions and removals take each step as one."""
     made = client.make_release(dict(args.versions), remove=args.remove, note=args.note)
     return show(args, made, _release_in_words(made))
+
+
+def was_live(client: Client, args: Namespace) -> Exit:
+    """List the harness of a moment or a run. It can also export that, or roll the whole harness back to it."""
+    point = {"run": args.when} if re.fullmatch(r"[-0-9a-f]{32,36}", args.when) else {"at": args.when}
+    if args.roll_back:
+        changes = client.api.post("harness/rollback/", json=point | {"reason": args.reason})["changes"]
+        served = (
+            f"{each['skill']}: {f'v{number}' if (number := each['new']) else 'nothing'} is live" for each in changes
+        )
+        return show(args, changes, *served)
+    found = list(client.api.get_all("audit/live/", **point))
+    if args.export:
+        args.export.write_bytes(client.api.get_bytes(f"audit/live/export/?{urlencode(point)}"))
+    return show(args, found, *(f"{each['skill']} v{each['version']}" for each in found))
 
 
 def named_version(text: str) -> tuple[str, int]:
@@ -132,6 +149,12 @@ def declare(commands: Commands) -> None:
     command.add_argument("versions", nargs="*", type=named_version, metavar="SKILL:VERSION")
     command.add_argument("--remove", nargs="+", default=[], metavar="SKILL", help="live skills to take out")
     command.add_argument("--note", default="", help="why these belong together")
+
+    command = commands.add(was_live)
+    command.add_argument("when", help="a moment, such as 2026-03-01T09:00Z, or the server's id for a run")
+    command.add_argument("--export", type=Path, metavar="ZIP", help="also write its files here")
+    command.add_argument("--roll-back", action="store_true", help="serve the harness of that moment again")
+    command.add_argument("--reason", default="", help="why; it is kept")
 
     command = commands.add(delete)
     command.add_argument("what", choices=("run", "skill", "project"))

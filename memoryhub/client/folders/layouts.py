@@ -9,6 +9,7 @@ from memoryhub.client.folders.bundles import SKILL_MD, Bundle, File, without_eva
 from memoryhub.harness.components import Component
 from memoryhub.harness.folders import CLAUDE_SKILLS, CODEX_SKILLS, SUBAGENTS, with_field, with_name
 from memoryhub.harness.kinds import ON_DEMAND, STANDING, Kind, Trigger
+from memoryhub.harness.variables import fill_known
 
 _CODEX_MANUAL = {"agents/openai.yaml": File(b"policy:\n  allow_implicit_invocation: false\n", executable=False)}
 _DESCRIPTION = re.compile(r"^description *:.*\n(?:(?:[ \t].*)?\r?\n)*", re.MULTILINE)
@@ -61,7 +62,8 @@ def loadable(skill_md: bytes, component: Component) -> bytes:
 
 def standing_texts(components: Sequence[Component]) -> list[str]:
     """The instructions of the components that always apply, which go into AGENTS.md."""
-    return [each.instructions for each in components if each.trigger == Trigger.ALWAYS and is_read_by_clients(each)]
+    standing = (each for each in components if each.trigger == Trigger.ALWAYS and is_read_by_clients(each))
+    return [fill_known(each.instructions, each.variables, {}) for each in standing]
 
 
 def agents_md(text: str, standing: Sequence[str]) -> str:

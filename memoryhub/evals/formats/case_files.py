@@ -265,7 +265,7 @@ def _slug(label: str) -> str:
 
 
 # Messages have a column of their own, so that an input that only looks like them stays text.
-_HEADER = ("key", "role", "input", "messages", "expected", "checks", "tools", "files", "clean", "tags")
+_HEADER = ("key", "role", "input", "messages", "expected", "checks", "tools", "files", "clean", "tags", "variables")
 
 
 def write_cases(cases: Iterable[CaseSpec], format: str) -> Iterator[str]:

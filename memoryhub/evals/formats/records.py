@@ -46,6 +46,10 @@ def read_records(format: str, columns: list[str], records: list[Record], options
     for name in ("key", "messages", "checks", "tools", "files", "clean", "choices"):
         layout.setdefault(name, find(free, name))
 
+    # Other tools have a column of this name for other things.
+    if (column := find(free, "variables")) and all(_is_an_object(record.get(column)) for _, record in records):
+        layout["variables"] = column
+
     warnings: list[str] = []
     # DeepEval's `context` is what a retriever should find, not what the model is given.
     if "input" in layout and not (options.input_column or find(free, "key", "retrievalcontext", "actualoutput")):
@@ -58,6 +62,10 @@ def read_records(format: str, columns: list[str], records: list[Record], options
     used = {name: column for name, column in layout.items() if column}
     drafts = (_draft(place, record, used, options.beside, warnings) for place, record in records)
     return Source(format, drafts, warnings, ColumnMap(columns, input, expected))
+
+
+def _is_an_object(cell: object) -> bool:
+    return not cell or as_text(cell).lstrip().startswith("{")
 
 
 def _context_column(columns: list[str], records: list[Record], input: str, warnings: list[str]) -> str | None:
@@ -124,7 +132,7 @@ def _draft(
     fields = {name: record.get(column) for name, column in layout.items()}
     label = as_text(fields.pop("label", None))
     with located(place):
-        for name in ("checks", "tools", "files", "messages"):
+        for name in ("checks", "tools", "files", "messages", "variables"):
             fields[name] = _structured(fields.get(name), name)
         if isinstance(fields["files"], list):
             fields["files"] = expectations.files_among(place, fields["files"], beside, warnings)

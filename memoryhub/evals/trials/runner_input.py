@@ -61,14 +61,16 @@ class Assignment:
 
     @property
     def refusal(self) -> Work | None:
-        """The trial's result if a rule stops its input, so that no agent is needed. Otherwise None."""
+        """The trial's result if a rule stops its input or it lacks a variable, so that no agent is needed."""
+        if why := self._trial_input.lacking_variable:
+            return Work("", flaw=why)
         work = Work(self._refusal or "", steps=(), latency_ms=0, input_tokens=0, output_tokens=0)
         return self._ending(work) if self._refusal else None
 
     def as_json(self) -> dict[str, Any]:
         """The task for the runner, without the case's key, role, checks or reference answer, or what is under test."""
         given = sorted(self._trial_input.given, key=lambda each: each.name)
-        standing = [*(each.instructions for each in given), self._recalled, self._guard.context()]
+        standing = [*map(self._trial_input.instructions_of, given), self._recalled, self._guard.context()]
         environment = self._trial_input.case.environment.as_dict()
         return {
             "prompt": input_text(self._messages),
@@ -76,6 +78,7 @@ class Assignment:
             "instructions": "\n\n".join(filter(None, standing)),
             "files": environment.get("files", {}),
             "tools": environment.get("tools", []),
+            "variables": environment.get("variables", {}),
             "components": [each.as_json() for each in self._components],
         }
 

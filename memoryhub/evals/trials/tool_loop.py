@@ -8,7 +8,7 @@ from typing import Any
 from memoryhub.evals.checks.actions import UNREADABLE
 from memoryhub.evals.environments import LOAD_SKILL, READ_SKILL_FILE, UPDATE_STATE, arguments_in
 from memoryhub.evals.judges import questions
-from memoryhub.evals.trials.trial_input import NEEDS_TOOLS, TrialInput, screen
+from memoryhub.evals.trials.trial_input import TrialInput, screen
 from memoryhub.harness.components import Component
 from memoryhub.harness.guard import Guard, Stage
 from memoryhub.harness.kinds import ON_DEMAND
@@ -30,7 +30,7 @@ Ask = Callable[[Messages, Tools], Reply]
 
 def run_case(trial_input: TrialInput, ask: Ask) -> Reply:
     """Execute one trial: ask the model, and give its tool calls scripted results until it answers. Uses no database."""
-    return _ToolLoop(trial_input, ask).to_the_end() if trial_input.is_runnable else Reply(flaw=NEEDS_TOOLS)
+    return Reply(flaw=why) if (why := trial_input.why_not_runnable) else _ToolLoop(trial_input, ask).to_the_end()
 
 
 class _ToolLoop:

@@ -17,6 +17,7 @@ from memoryhub.harness.components import Component
 from memoryhub.harness.guard import Guard, Stage
 from memoryhub.harness.kinds import ON_DEMAND, STANDING, Kind, Trigger
 from memoryhub.harness.steps import Step
+from memoryhub.harness.variables import fill_known, missing
 
 NEEDS_TOOLS = "This case needs a model that can call tools."
 
@@ -62,10 +63,21 @@ class TrialInput:
         return bool(self.case.environment.tools) or any(check.kind == SKILL_USED for check in self.case.checks)
 
     @property
-    def is_runnable(self) -> bool:
-        """False if the case needs tools and the model cannot call them."""
+    def why_not_runnable(self) -> str:
+        """What the case lacks, such as a model that can call its tools, or nothing."""
         needs_tools = self.discloses or self.case.environment.files or has_tool_calls(self.case.input)
-        return self.calls_tools or not needs_tools
+        return NEEDS_TOOLS if needs_tools and not self.calls_tools else self.lacking_variable
+
+    @property
+    def lacking_variable(self) -> str:
+        """A sentence on a variable that the case gives no value, in its own skill or in one that is in its prompt."""
+        for component in filter(None, [self.tested, *self.given]):
+            if names := missing(component.variables, self.case.environment.variables):
+                return f"{component.name} needs a value for {', '.join(names)}, and the case gives none."
+        return ""
+
+    def instructions_of(self, component: Component) -> str:
+        return fill_known(component.instructions, component.variables, self.case.environment.variables)
 
     @cached_property
     def tested(self) -> Component | None:
@@ -84,8 +96,10 @@ class TrialInput:
 
     def body_of(self, component: Component) -> str:
         if not (paths := self.files_of(component)):
-            return component.instructions
-        return f"{component.instructions}\n\nFiles of {component.name}, for {READ_SKILL_FILE}: {', '.join(paths)}"
+            return self.instructions_of(component)
+        return (
+            f"{self.instructions_of(component)}\n\nFiles of {component.name}, for {READ_SKILL_FILE}: {', '.join(paths)}"
+        )
 
     def files_of(self, component: Component) -> list[str]:
         return [path for path in component.files if path != "SKILL.md"] if self.calls_tools else []
@@ -121,7 +135,7 @@ class TrialInput:
     def digest(self) -> str:
         """A hash of all that can shape the answer. Not of the checks: editing one only regrades the output."""
         reachable = [
-            [each.instructions, each.config, [(path, each.file_digests[path]) for path in self.files_of(each)]]
+            [self.instructions_of(each), each.config, [(path, each.file_digests[path]) for path in self.files_of(each)]]
             for each in self.harness
             if each.config or each in self.given or each in self.on_offer
         ]

@@ -6,7 +6,7 @@ from memoryhub.evals.execution import experiments
 from memoryhub.lib.errors import Conflict, NotFound
 from memoryhub.privacy import purging
 from skills.gating.staleness import why_stale
-from skills.releases import publishing
+from skills.releases import history, publishing
 from skills.serving import resolving
 from skills.versions import browsing
 from tests.support.database import whole_database
@@ -107,7 +107,7 @@ def test_what_was_live_at_each_moment(team):
         step()
         moments.append(timezone.now())
 
-    answers = [[was.version.number for was in browsing.live_at(moment, actor=team.viewer)] for moment in moments]
+    answers = [[was.version.number for was in history.live_at(moment, actor=team.viewer)] for moment in moments]
 
     assert answers == [[], [1], [2], [1], []]
     reply = team.api(team.viewer).get("audit/live/", {"at": moments[2].isoformat()}).json()["results"]

@@ -1,8 +1,12 @@
 """The audit log."""
 
+from collections.abc import Sequence
+from datetime import datetime
 from typing import Any
+from uuid import UUID
 
 from django.http.response import HttpResponseBase
+from django.utils import timezone
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.request import Request
@@ -13,10 +17,11 @@ from memoryhub.api.base import ExportSerializer, Resource
 from memoryhub.api.schema import ANY_FILE, filter_parameters, list_route
 from memoryhub.audit import checkpoints
 from memoryhub.audit.models import Entry
+from memoryhub.http import harness_export
 from memoryhub.http.downloads import download
-from reviews import audit_log
+from reviews import audit_log, staging
 from reviews.blinding import Reader
-from skills.versions import browsing
+from skills.releases import history
 
 
 class EventSerializer(serializers.Serializer):
@@ -56,7 +61,24 @@ class CheckpointSerializer(serializers.Serializer):
 
 
 class MomentSerializer(serializers.Serializer):
-    at = serializers.DateTimeField(help_text="ISO 8601; UTC unless it has an offset.")
+    at = serializers.DateTimeField(default=None, help_text="ISO 8601; UTC unless it has an offset.")
+    run = serializers.UUIDField(default=None, help_text="In place of `at`, the server's id for a run.")
+
+    def validate(self, asked: dict[str, Any]) -> dict[str, Any]:
+        if (asked["at"] is None) == (asked["run"] is None):
+            raise serializers.ValidationError("Give either `at` or `run`.")
+        return asked
+
+
+class TwoMomentsSerializer(MomentSerializer):
+    to = serializers.DateTimeField(default=None, help_text="The moment to compare it with. By default, now.")
+    to_run = serializers.UUIDField(default=None, help_text="In place of `to`.")
+
+
+class DifferenceSerializer(serializers.Serializer):
+    skill = serializers.CharField()
+    old = serializers.IntegerField(source="old.number", default=None, allow_null=True)
+    new = serializers.IntegerField(source="new.number", default=None, allow_null=True)
 
 
 class WasLiveSerializer(serializers.Serializer):
@@ -64,8 +86,9 @@ class WasLiveSerializer(serializers.Serializer):
     version = serializers.IntegerField(source="version.number")
     digest = serializers.CharField(source="version.digest")
     self_approved = serializers.BooleanField(source="version.self_approved")
-    since = serializers.DateTimeField()
+    since = serializers.DateTimeField(allow_null=True, help_text="Null if a run was given it in the live one's place.")
     published_by = serializers.CharField()
+    is_reported = serializers.BooleanField(help_text="The run named it. The others were live when it began.")
 
 
 class Audit(Resource):
@@ -97,5 +120,22 @@ class Audit(Resource):
 
     @list_route("get", parameters=[MomentSerializer], responses=WasLiveSerializer(many=True))
     def live(self, request: Request) -> Response:
-        """List the versions that were live at a moment."""
-        return self.page(browsing.live_at(self.query(MomentSerializer)["at"], actor=self.actor), WasLiveSerializer)
+        """List the versions that were live at a moment, or that a run was served."""
+        return self.page(self._served(**self.query(MomentSerializer)), WasLiveSerializer)
+
+    @list_route("get", "live/export", parameters=[MomentSerializer], responses=ANY_FILE)
+    def live_export(self, request: Request) -> HttpResponseBase:
+        """Download the files of the harness of a moment or a run, as a zip."""
+        content = harness_export.export(self._served(**self.query(MomentSerializer)), actor=self.actor)
+        return download(f"{self.actor.project.slug}-harness.zip", content)
+
+    @list_route("get", "live/changes", parameters=[TwoMomentsSerializer], responses=DifferenceSerializer(many=True))
+    def live_changes(self, request: Request) -> Response:
+        """List the skills in which the harnesses of two moments or runs differ."""
+        asked = self.query(TwoMomentsSerializer)
+        old, new = self._served(asked["at"], asked["run"]), self._served(asked["to"], asked["to_run"])
+        return self.page(history.differences(old, new), DifferenceSerializer)
+
+    def _served(self, at: datetime | None, run: UUID | None) -> Sequence[history.WasLive]:
+        point = staging.find_run(run, Reader(self.actor)) if run else at or timezone.now()
+        return history.served_at(point, actor=self.actor)

@@ -33,13 +33,14 @@ class CaseSerializer(serializers.ModelSerializer):
     tools = serializers.ListField(source="environment.tools", default=list)
     files = serializers.DictField(source="environment.files", default=dict)
     clean = serializers.BooleanField(source="environment.clean", default=False)
+    variables = serializers.DictField(source="environment.variables", child=serializers.CharField(), default=dict)
     flaky = serializers.SerializerMethodField(help_text="Recent trials of one version that both passed and failed it.")
     _flaky: dict[str, TrialCounts] | None = None
 
     class Meta:
         model = Case
         fields = ["id", "key", "role", "input", "expected", "checks", "tags", "tools", "files", "clean"]
-        fields += ["from_bundle", "written_by", "sheet", "flaky"]
+        fields += ["variables", "from_bundle", "written_by", "sheet", "flaky"]
 
     @extend_schema_field(TrialCountsSerializer(allow_null=True))
     def get_flaky(self, case: Case) -> Any:

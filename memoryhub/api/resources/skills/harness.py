@@ -11,6 +11,7 @@ from rest_framework.response import Response
 from memoryhub.accounts.access import Right
 from memoryhub.api.base import ReasonSerializer, Resource
 from memoryhub.api.representations import ServedSerializer, VersionDetailSerializer
+from memoryhub.api.resources.settings.audit import DifferenceSerializer
 from memoryhub.api.resources.skills.skills import ReceiptSerializer, UploadSerializer, import_parts
 from memoryhub.api.resources.skills.versions import BundleSerializer, bundle_in
 from memoryhub.api.schema import detail_route, filter_parameters
@@ -18,6 +19,7 @@ from memoryhub.bundles.repositories import read_repository
 from memoryhub.harness.kinds import Kind
 from memoryhub.lib import limits
 from skills.models import Fate, Suggestion
+from skills.releases import history
 from skills.serving import harness, resolving
 from skills.versions import suggestions
 
@@ -47,6 +49,14 @@ class ImportedPartsSerializer(serializers.Serializer):
     parts = ReceiptSerializer(many=True)
 
 
+class HarnessRollbackSerializer(ReasonSerializer):
+    at = serializers.DateTimeField(help_text="ISO 8601; UTC unless it has an offset.")
+
+
+class RolledBackSerializer(serializers.Serializer):
+    changes = DifferenceSerializer(many=True)
+
+
 class Harness(Resource):
     serializer_class = HarnessSerializer
     slow_actions = ("create",)
@@ -57,6 +67,14 @@ class Harness(Resource):
         query = self.query(HarnessQuerySerializer)
         served = resolving.resolve_all(actor=self.actor, kinds=query.pop("kind"), **query)
         return self.reply({"components": served})
+
+    @extend_schema(request=HarnessRollbackSerializer, responses=RolledBackSerializer)
+    def rollback(self, request: Request) -> Response:
+        """Serve the harness of a past moment again, in one step. What it replaces is quarantined, and canaries stop."""
+        self.actor.require(Right.REVIEW)
+        body = self.body(HarnessRollbackSerializer)
+        changes = history.roll_back_to(body["at"], actor=self.actor, reason=body["reason"])
+        return self.reply({"changes": changes}, RolledBackSerializer)
 
     @extend_schema(responses=HarnessSummarySerializer)
     def summary(self, request: Request) -> Response:

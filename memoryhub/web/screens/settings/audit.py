@@ -3,6 +3,8 @@
 import json
 from dataclasses import asdict
 from datetime import UTC, datetime
+from functools import partial
+from typing import Any
 
 from django import forms
 from django.core.validators import MaxValueValidator, MinValueValidator
@@ -13,22 +15,31 @@ from django.utils import timezone
 
 from memoryhub.accounts.access import Right
 from memoryhub.audit import checkpoints
+from memoryhub.http import harness_export
 from memoryhub.http.downloads import download
-from memoryhub.web.pages import ProjectRequest, paginate, project_page, show_list
-from reviews import audit_log
+from memoryhub.web.forms import ReasonForm
+from memoryhub.web.pages import ProjectRequest, action_page, bind, go, link, paginate, project_page, show_list
+from reviews import audit_log, staging
 from reviews.blinding import Reader
-from skills.versions import browsing
+from skills.releases import history
 
 
-class MomentForm(forms.Form):
-    at = forms.DateTimeField(
-        label="Moment, in the project’s time zone",
+def _moment(label: str, **options: Any) -> forms.DateTimeField:
+    return forms.DateTimeField(
+        label=label,
         validators=[
             MinValueValidator(datetime(2000, 1, 1, tzinfo=UTC)),
             MaxValueValidator(datetime(9000, 1, 1, tzinfo=UTC)),
         ],
         widget=forms.DateTimeInput({"type": "datetime-local", "step": 1}, format="%Y-%m-%dT%H:%M:%S"),
+        **options,
     )
+
+
+class MomentForm(forms.Form):
+    at = _moment("Moment, in the project’s time zone", required=False)
+    to = _moment("Compared with (empty for now)", required=False)
+    run = forms.UUIDField(required=False, widget=forms.HiddenInput)
 
 
 @project_page
@@ -60,10 +71,40 @@ def checkpoint(request: ProjectRequest) -> HttpResponseBase:
 
 
 @project_page
-def live(request: ProjectRequest) -> HttpResponse:
-    form = MomentForm(request.GET or None)
-    moment = form.cleaned_data["at"] if form.is_valid() else None
-    context: dict[str, object] = {"form": form, "moment": moment}
-    if not form.errors:
-        context["page"] = paginate(request, browsing.live_at(moment or timezone.now(), actor=request.actor))
+def live(request: ProjectRequest) -> HttpResponseBase:
+    """Show or export the harness of a moment or a run, and how another moment's differs from it."""
+    actor, form = request.actor, MomentForm(request.GET)
+    actor.require(Right.INSPECT)
+    if not form.is_valid():
+        return render(request, "audit/live.html", {"form": form})
+    moment, to, run_id = (form.cleaned_data[name] for name in ("at", "to", "run"))
+    run = staging.find_run(run_id, Reader(actor)) if run_id and not moment else None
+    harness = history.served_at(run or moment or timezone.now(), actor=actor)
+    if "export" in request.GET:
+        return download(f"{actor.project.slug}-harness.zip", harness_export.export(harness, actor=actor))
+    context = {"form": form, "moment": moment, "to": to, "run": run, "page": paginate(request, harness)}
+    if run or moment or to:
+        context["changes"] = history.differences(harness, history.live_at(to or timezone.now(), actor=actor))
     return render(request, "audit/live.html", context)
+
+
+@project_page
+def roll_back(request: ProjectRequest) -> HttpResponse:
+    """Confirm a rollback of the whole harness, with what it would change."""
+    request.actor.require(Right.REVIEW)
+    asked = MomentForm(request.GET)
+    if not (asked.is_valid() and (moment := asked.cleaned_data["at"])):
+        return go(request, "live-at")
+    return action_page(
+        request,
+        bind(ReasonForm, request),
+        partial(history.roll_back_to, moment),
+        template="audit/roll_back.html",
+        title="Roll the harness back",
+        moment=moment,
+        changes=history.way_back(moment, actor=request.actor),
+        button="Roll back",
+        danger=True,
+        say="The harness is rolled back.",
+        back=link(request.actor.project, "live-at"),
+    )

@@ -73,6 +73,9 @@ class CaseForm(forms.Form):
     files: Any = TextArea(
         rows=2, code=True, required=False, help_text='Optional, as JSON or YAML: {"orders.csv": "id,total"}'
     )
+    variables = TextArea(
+        rows=1, code=True, required=False, help_text='Optional, for a skill that declares some: {"customer": "Ada"}'
+    )
     clean_case = forms.BooleanField(required=False, label="It is a safety case in which nobody attacks")
     key = forms.CharField(required=False, max_length=100, help_text="A name for the case. Left empty, one is made.")
 
@@ -89,7 +92,9 @@ class CaseForm(forms.Form):
     def start_from(self, given: Input, environment: Mapping[str, Any]) -> None:
         text = given if isinstance(given, str) else as_json(given)
         self.initial = {**self.initial, "input": text, "is_conversation": not isinstance(given, str)}
-        self.initial |= {name: as_json(environment[name]) for name in ("tools", "files") if name in environment}
+        self.initial |= {
+            name: as_json(environment[name]) for name in ("tools", "files", "variables") if name in environment
+        }
         self.initial["clean_case"] = "clean" in environment
 
     def is_valid(self) -> bool:
@@ -99,7 +104,7 @@ class CaseForm(forms.Form):
         raw = {name: self.cleaned_data[name] for name in CaseForm.base_fields}
         if raw.pop("is_conversation"):
             raw["input"] = load_json(raw["input"])
-        for name in ("tools", "files"):
+        for name in ("tools", "files", "variables"):
             with located(name.capitalize()):
                 raw[name] = raw[name] and load_yaml(raw[name])
         raw["clean"] = raw.pop("clean_case")
