@@ -9,13 +9,14 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from memoryhub.accounts.access import Actor, Right
 from memoryhub.accounts.models import Role
-from memoryhub.db.locks import lock_until_commit
+from memoryhub.accounts.subjects import lock_against_erasure
+from memoryhub.audit import chain
 from memoryhub.lib.errors import Conflict, Forbidden, Invalid, TooLarge
 from reviews.ownership import is_own
 from reviews.pushing import people_among
 from skills.gating.staleness import circumstances_for, is_same_test
-from skills.models import ON_ITS_WAY, Release, Skill, State, Version
-from skills.versions import browsing, submissions
+from skills.models import ON_ITS_WAY, Release, Skill, State, Suggestion, Version
+from skills.versions import browsing, submissions, suggestions
 from skills.versions.lifecycle import TRANSITIONS, Action, lock_skill, lock_skills, move, require_in_service
 
 MOST_VERSIONS = 100
@@ -52,18 +53,32 @@ def make_release(
         raise Invalid("Name the commits' `authors`, since they must not approve this removal. `mhub check` does.")
     authors = authors if actor.role == Role.CI else ()
     lock_skills(each.id for each in skills)
-    lock_until_commit(f"releases of {actor.project_id}")
-    newest = actor.project.releases.first()
-    release = Release.objects.create(
-        project=actor.project, number=newest.number + 1 if newest else 1, note=note, created_by=actor.account
-    )
     members = [_as_a_draft(lock_skill(each.skill_id).versions.get(id=each.id), actor) for each in versions]
     origin: dict[str, Any] = {"branch": branch, "authors": list(authors), "coauthors": people_among(authors, actor)}
     members += [submissions.submit_removal(lock_skill(each.id), actor=actor, **origin) for each in remove]
     _refuse_repeat(members)
+    chain.lock()  # So that no other release takes its number.
+    newest = actor.project.releases.first()
+    release = Release.objects.create(
+        project=actor.project, number=newest.number + 1 if newest else 1, note=note, created_by=actor.account
+    )
     for each in members:
         move(each, Action.JOIN, actor=actor, release=release, self_approved=False)
     return release
+
+
+@transaction.atomic
+def adopt_suggestion(suggestion: Suggestion, *, actor: Actor) -> Version:
+    """Make a suggestion the actor's own draft. Those that were found together with it become one release with it."""
+    actor.require(Right.AUTHOR)
+    lock_against_erasure(actor.project_id)
+    if not (others := list(suggestions.companions_of(suggestion))):
+        return suggestions.adopt(suggestion, actor=actor)
+    together = [suggestion, *others]
+    list(Suggestion.objects.filter(group=suggestion.group).order_by("id").select_for_update(no_key=True).values("id"))
+    lock_skills(browsing.find_skill(each.name, actor=actor).id for each in together)
+    drafts = [suggestions.adopt(each, actor=actor) for each in together]
+    return make_release(drafts, actor=actor).lead
 
 
 def _check_skills(skills: Sequence[Skill]) -> None:

@@ -1,4 +1,5 @@
 import io
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -10,6 +11,7 @@ from hatchling.builders.wheel import WheelBuilder
 from examples import support_agent
 from memoryhub.runs.models import Run
 from tests.client.conftest import token_of
+from tests.skills.components import adopted, component_md
 from tests.support.model import Raw
 from tests.support.team import SKILL
 
@@ -52,6 +54,34 @@ def test_it_says_which_side_failed_and_reports_nothing(ask, model):
         ask()
 
     assert not Run.objects.exists()
+
+
+@pytest.mark.skipif(not shutil.which("node"), reason="It needs Node.")
+def test_the_node_agent_follows_the_harness_and_reports_the_run(ask, committing_team, model):
+    voice = "kind: system_prompt\nvariables:\n  customer:\n  tone: warm"
+    adopted(committing_team, component_md("voice", voice, "Be {{tone}} to {{ customer }}. {{constructor}}"))
+    adopted(committing_team, component_md("model", "kind: model\nconfig:\n  model: large\n  top_p: 0.5"))
+
+    def node(*options):
+        command = [
+            "node",
+            Path(support_agent.__file__).with_name("node_agent.mjs"),
+            "How long?",
+            "--base-url",
+            model.url,
+        ]
+        return subprocess.run([*command, *options], capture_output=True, text=True, timeout=60)
+
+    done = node("--skill", SKILL, "--customer", "$& {{tone}}", "--helped", "no")
+
+    assert (done.returncode, done.stdout.splitlines()[0]) == (0, "45 days."), done.stderr
+    call = model.calls[-1]
+    assert call.system == "Knows p0 s0\n\nBe warm to $& {{tone}}. {{constructor}}"
+    assert (call.body["model"], call.body["top_p"]) == ("large", 0.5)
+    run = Run.objects.get()
+    assert (run.success, {use.version.skill.name for use in run.uses.all()}) == (False, {SKILL, "voice", "model"})
+    refused = node("--skill", "absent")
+    assert (refused.returncode, refused.stderr) == (1, "No version of absent is being served.\n")
 
 
 def test_the_demo_finds_it_in_the_wheel(tmp_path):

@@ -52,6 +52,12 @@ def one_moment() -> Iterator[None]:
         _clock.reset(token)
 
 
+def lock() -> Head:
+    """Hold back every other writer until the commit. It is the last lock that a transaction takes."""
+    # One fixed row is locked. Writers who lock the newest entry instead wake up holding a stale one, and fork.
+    return Head.objects.select_for_update().get_or_create(id=True)[0]
+
+
 def record(
     actor: AuditedActor,
     action: str,
@@ -63,8 +69,7 @@ def record(
     details: Mapping[str, Any] | None = None,
 ) -> Entry:
     """Append to the audit log. Call it inside the transaction that makes the change, after taking other locks."""
-    # One fixed row is locked. Writers who lock the newest entry instead wake up holding a stale one, and fork.
-    head, _ = Head.objects.select_for_update().get_or_create(id=True)
+    head = lock()
     note = Note(salt=secrets.token_hex(16), reason=reason, details_json=canonical(details or {}))
     entry = Entry(
         sequence=head.sequence + 1,

@@ -31,7 +31,9 @@ class Proposed:
     learning_skill: str = ""
 
 
-def admitted(campaign: Campaign, proposed: Proposed, origin: Version, material: ProposerInput) -> dict[str, Any]:
+def admitted(
+    campaign: Campaign, proposed: Proposed, parent: Attempt, origin: Version, material: ProposerInput
+) -> dict[str, Any]:
     """The fields of the attempt that would try a proposed change. Raises a `Refusal` if it may not be tried."""
     original, bundle = origin.bundle(), proposed.bundle
     assert original is not None
@@ -51,10 +53,12 @@ def admitted(campaign: Campaign, proposed: Proposed, origin: Version, material: 
         raise NoChange("The edit would have written over text that was hidden from the proposer.")
     if twin := campaign.attempts.filter(digest=bundle.digest).first() or _version_like(bundle, origin):
         raise NoChange(f"It is the same as {twin}, and nothing is tried twice.")
+    # The base's, and what every edit so far has added to the harness.
+    added = context_tokens(component) - context_tokens(component_of(parent.bundle_of(origin), origin))
     return {
         "changes": {path: file_as_json(bundle.files[path]) if path in bundle.files else None for path in paths},
         "digest": bundle.digest,
-        "context_tokens": context_tokens(component),
+        "context_tokens": max(parent.context_tokens + added, 0),
         "hypothesis": without_secrets(proposed.hypothesis)[:HYPOTHESIS_CHARACTERS],
         "learning_skill": proposed.learning_skill,
     }

@@ -45,7 +45,8 @@ def find_campaign(campaign_id: UUID, *, actor: Actor) -> Campaign:
 
 def maker_of(version: Version) -> Campaign | None:
     """The campaign that produced this version, as its winner, its suggestion or its learning skill, if any."""
-    made = Q(version=version) | Q(learning_draft=version) | Q(suggestion__version=version)
+    together = version.together
+    made = Q(version__in=together) | Q(learning_draft=version) | Q(suggestion__version__in=together)
     return Campaign.objects.filter(made).first()
 
 
@@ -101,9 +102,7 @@ def find_batch(campaign: Campaign, batch_id: UUID, reader: Reader) -> Batch:
 
 
 def changes_in(attempt: Attempt) -> Changes:
-    """An attempt's diff against its parent, or against the version it edits if the parent changed another."""
-    parent = attempt.parent if attempt.parent and attempt.parent.origin_id == attempt.origin_id else None
-    before, after = parent.bundle if parent else attempt.origin.bundle(), attempt.bundle
-    assert before is not None
+    """An attempt's diff against what its parent has of the same component."""
+    before, after = (attempt.parent or attempt).bundle_of(attempt.origin), attempt.bundle
     placed = placement_changes(*(component_of(bundle, attempt.origin) for bundle in (before, after)))
     return Changes(None, None, diff_bundles(before, after), [*placed, *permission_changes(before, after)])

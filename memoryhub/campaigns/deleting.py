@@ -14,9 +14,9 @@ def campaigns_using(version: Version) -> QuerySet[Campaign]:
     return Campaign.objects.filter(
         Q(frozen_setup__in=copies.values("experiment"))
         | Q(learning_skill=version)
-        | Q(version=version)
+        | Q(version__in=version.together)
         | Q(learning_draft=version)
-        | Q(suggestion__version=version)
+        | Q(suggestion__version__in=version.together)
     )
 
 

@@ -95,7 +95,7 @@ class Campaign(Leased, Record):
     running_since = models.DateTimeField(null=True)
     planned_by = models.ForeignKey(User, on_delete=models.PROTECT, related_name="+")
     started_by = models.ForeignKey(User, null=True, on_delete=models.PROTECT, related_name="+")
-    # What its winner became.
+    # What its winner became. If that changes several components, the first of their release or of their suggestions.
     version = models.OneToOneField(Version, null=True, on_delete=models.PROTECT, related_name="campaign")
     learning_draft = models.ForeignKey(Version, null=True, on_delete=models.PROTECT, related_name="+")
     suggestion = models.ForeignKey(Suggestion, null=True, on_delete=models.SET_NULL, related_name="+")
@@ -119,6 +119,12 @@ class Campaign(Leased, Record):
     def winner(self) -> "Attempt | None":
         return self.best if self.status == Status.FOUND else None
 
+    def origin_named(self, name: str) -> Version:
+        """The version that its frozen harness has of this component."""
+        number = self.frozen_setup.components.get(name=name).version
+        assert number is not None, "A campaign's frozen setup is made of stored versions."
+        return Version.objects.get(skill__project=self.skill.project_id, skill__name=name, number=number)
+
     @property
     def takes_proposals(self) -> bool:
         """Whether its proposer is an outside agent."""
@@ -137,7 +143,7 @@ class Verdict(models.TextChoices):
 
 
 class Attempt(Record):
-    """One changed component. Attempt 0 is the base, unchanged."""
+    """One changed component, on top of what its ancestors changed in others. Attempt 0 is the base, unchanged."""
 
     campaign = models.ForeignKey(Campaign, on_delete=models.CASCADE, related_name="attempts")
     key = models.CharField(max_length=200)
@@ -173,6 +179,19 @@ class Attempt(Record):
     @property
     def is_dropped(self) -> bool:
         return self.verdict == Verdict.DROPPED
+
+    @cached_property
+    def edits(self) -> list["Attempt"]:
+        """For each component that it or an ancestor changed, the last attempt that did. It is the first."""
+        if self.parent is None:
+            return []
+        inherited = [each for each in self.parent.edits if self.is_dropped or each.origin_id != self.origin_id]
+        return inherited if self.is_dropped else [self, *inherited]
+
+    def bundle_of(self, origin: Version) -> Bundle:
+        """The files that it has for the component of which `origin` is the frozen version."""
+        edit = next((each for each in self.edits if each.origin_id == origin.id), None)
+        return (edit or Attempt(origin=origin)).bundle
 
     @cached_property
     def bundle(self) -> Bundle:

@@ -4,12 +4,11 @@ from datetime import timedelta
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import Case, QuerySet, UUIDField, When
-from django.db.models.fields.json import KT
-from django.db.models.functions import Cast, Coalesce, Now
+from django.db.models import QuerySet
+from django.db.models.functions import Now
 
 from memoryhub.db import leases
-from memoryhub.evals.models import ACTIVE, Arm, Experiment, JudgeCall, Status, Trial
+from memoryhub.evals.models import ACTIVE, Experiment, JudgeCall, Status, Trial
 from memoryhub.llm.models import Endpoint
 
 
@@ -26,9 +25,9 @@ def lease_calls(
     # The endpoint's row is the lock, since its limit holds across jobs and workers.
     if not Endpoint.objects.select_for_update(no_key=True).filter(id=endpoint.id).values_list("id"):
         return []
-    of_its_arm = Case(*(When(arm=arm, then=KT(f"experiment__arm_models__{arm}__endpoint_id")) for arm in Arm))
-    called = Coalesce(Cast(of_its_arm, UUIDField()), "experiment__endpoint", output_field=UUIDField())
-    in_flight = Trial.objects.alias(called=called).filter(leases.HELD, called=endpoint.id).count()
+    held = Trial.objects.filter(leases.HELD).values_list("arm", "experiment__arm_models", "experiment__endpoint")
+    called = [models[arm]["endpoint_id"] if arm in models else str(usual) for arm, models, usual in held]
+    in_flight = called.count(str(endpoint.id))
     in_flight += JudgeCall.objects.filter(leases.HELD, judge_version__endpoint=endpoint).count()
     free = pending.filter(leases.FREE).exclude(leased_by=holder)
     room = max(0, endpoint.concurrency - in_flight)

@@ -22,6 +22,8 @@ class Suggestion(Record):
     project = models.ForeignKey(Project, on_delete=models.PROTECT, related_name="suggestions")
     name = models.CharField(max_length=64)
     kind = models.CharField(max_length=32, choices=KIND_CHOICES)
+    # Those that share one were tested together, and are adopted as one release.
+    group = models.UUIDField(null=True)
     digest = models.CharField(max_length=64)
     # Emptied once it is decided, so that purging the adopted version leaves no copy behind.
     files = models.JSONField()

@@ -92,6 +92,12 @@ def find_suggestion(suggestion_id: UUID, *, actor: Actor) -> Suggestion:
     raise NotFound("There is no such suggestion.")
 
 
+def companions_of(suggestion: Suggestion) -> QuerySet[Suggestion]:
+    """The other open suggestions that were tested together with it."""
+    others = Suggestion.objects.filter(status=Fate.OPEN, group=suggestion.group).exclude(id=suggestion.id)
+    return others.defer("files") if suggestion.group else others.none()
+
+
 def supporting_runs(suggestion: Suggestion, *, actor: Actor) -> QuerySet[Run]:
     """The runs behind a suggestion that the actor may read."""
     runs = suggestion.runs.filter(readable_by(actor)).defer("messages", "parts")

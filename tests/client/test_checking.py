@@ -22,6 +22,7 @@ from reviews.queue import queue
 from skills.models import Evaluation, Purpose
 from skills.releases import publishing
 from tests.client.conftest import git, token_of
+from tests.skills.components import adopted
 from tests.support.team import HOLDOUT, case, skill_md
 
 LIVE, BETTER = "Knows p0 s0", f"Knows p0 s0 {' '.join(HOLDOUT)}"
@@ -109,6 +110,46 @@ def test_a_deleted_skill_leaves_the_queue_and_running_again_answers_no_request_f
 
     assert (ran.code, "A reviewer returned these files" in ran.out) == (1, True)
     assert [(str(item.version), item.version.state) for item in queue(team.reviewer)] == [("support v2", "returned")]
+
+
+def test_a_pull_requests_changes_and_deletions_make_one_release(team, check):
+    adopted(team, skill_md("Old", "legacy"))
+    git(".", "switch", "main")
+    write("Old", "legacy")
+    commit()
+    git(".", "switch", "-C", "fix")
+    write(BETTER)
+    write("New", "billing")
+    git(".", "rm", "-r", "skills/legacy")
+    commit()
+
+    for options in ([], ["--submit"], ["--submit"]):
+        ran = check("--base", "main", *options)
+        assert (ran.code, ran.out.count("In release 1.")) == (0, 3)
+    parts = [(each.skill.name, each.is_removal, each.state) for each in team.project.releases.get().members]
+    assert sorted(parts) == [
+        ("billing", False, "candidate"),
+        ("legacy", True, "candidate"),
+        ("support", False, "candidate"),
+    ]
+
+    write("Knows nothing")
+    commit()
+    for _ in range(2):
+        assert check("--base", "main", "--submit").code == 1
+    assert [each.state for each in team.project.releases.all()] == ["rejected", "withdrawn"]
+    assert not queue(team.reviewer)
+
+
+def test_a_change_that_fails_its_lint_holds_back_the_rest_of_the_release(team, check):
+    write(BETTER)
+    Path("skills/broken").mkdir()
+    Path("skills/broken/SKILL.md").write_text("No frontmatter.")
+    commit()
+
+    ran = check("--base", "main", "--submit")
+
+    assert (ran.code, "support incomplete" in ran.out, holdout_uses()) == (1, True, 0)
 
 
 def test_a_revert_makes_a_draft_and_a_rollback_fails_no_other_skill(team, check):

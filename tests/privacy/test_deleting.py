@@ -87,7 +87,7 @@ def test_deleting_a_project_leaves_accounts_and_an_audit_log_that_holds(team, ca
     admin, project = team.api(team.admin), "/api/v1/projects/default/"
     assert "only project" in admin.delete(f"{project}?confirm=default").json()["error"]["message"]
     projects.create_project("other", "Other", actor=team.admin)
-    assert admin.get("deletion/").json()["deleted"]["skills"] == 2
+    assert admin.get("deletion/").json()["deleted"]["skills"] == 4
     assert admin.delete(project).status_code == 400
     assert team.api(team.reviewer).delete(f"{project}?confirm=default").status_code == 403
 

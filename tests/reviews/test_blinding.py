@@ -11,10 +11,11 @@ from memoryhub.audit.models import Entry
 from memoryhub.evals.execution import next_calls
 from memoryhub.evals.models import Trial
 from memoryhub.llm import endpoints
-from reviews import comments, pair_sampling, voting
+from reviews import comments, pair_sampling, releasing, voting
 from reviews.models import Review
 from skills.evaluations import solvers, verdicts
 from skills.gating import policy
+from skills.releases import environments
 from tests.evals.judges import samples as judges
 from tests.support.model import answer_what_the_skill_knows, completion
 from tests.support.routes import every_route, furnish, probe
@@ -65,7 +66,7 @@ def flip(version):
 
 
 @pytest.fixture
-def flippable(team):
+def flippable(team, request):
     """v2 wins three cases and loses one, so either way round no gate fails. Each arm has its own token count."""
 
     def script(call):
@@ -80,11 +81,16 @@ def flippable(team):
     sibling = team.evaluate(team.draft("Knows h0"))
     assert sibling.state == "rejected"
     version = team.draft("Knows s0 h0 h1 h2 and more besides", note="It now answers h0.")
+    if is_in_release := getattr(request, "param", "alone") != "alone":
+        releasing.make_release([version, team.draft("More", name="extra")], actor=team.author, note="It is wordier.")
     endpoints.save_endpoint({"name": "second", "base_url": team.model.url, "model": "scripted-2"}, actor=team.admin)
     solvers.evaluate_across(version, actor=team.author, endpoint_name="scripted", also=["second"])
     for evaluation in version.evaluations.all():
         team.work(evaluation)
     version = fresh(version)
+    if is_in_release:
+        preview = environments.add_environment("preview", actor=team.admin)
+        environments.serve(preview, [version], actor=team.author, reason="To see the wordier one.")
     colleague = team.add("colleague", Role.REVIEWER)
     review = voting.start_review(version, actor=colleague)
     voting.vote(review, review.pairs.first().id, None, actor=colleague, note="The wordier one is new.")
@@ -96,7 +102,15 @@ def flippable(team):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("scope", [Scope.REVIEW, pytest.param(Scope.WRITE, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    ("flippable", "scope"),
+    [
+        ("alone", Scope.REVIEW),
+        pytest.param("alone", Scope.WRITE, marks=pytest.mark.slow),
+        pytest.param("in a staged release", Scope.REVIEW, marks=pytest.mark.slow),
+    ],
+    indirect=["flippable"],
+)
 def test_no_route_changes_when_the_arms_are_flipped(team, flippable, monkeypatch, scope):
     blind = team.add("blind", Role.ADMIN)
     review = voting.start_review(flippable, actor=blind)

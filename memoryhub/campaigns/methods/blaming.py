@@ -27,7 +27,6 @@ from memoryhub.evolution.proposals.editing import (
 )
 from memoryhub.harness.components import Component
 from memoryhub.harness.shapes import EXAMPLES
-from skills.models import Version
 
 PROMPT = (
     "These failed runs were traced to one part of one component of an agent's harness. {goal} Do not repeat an edit "
@@ -74,14 +73,11 @@ def search(rules: BlameRules, context: CampaignContext) -> None:
             if fault := rules.blame(trial, failures, harness):
                 blamed[fault].append(trial)
         context.note("blame", partial(_account, blamed, len(failures)))
-        # A campaign has one target: the component whose edit first helped.
-        faults = [fault for fault in blamed if best == context.base or fault.component == best.origin.skill.name]
-        if not faults:
+        if not blamed:
             continue
-        fault = max(faults, key=lambda each: len(blamed[each]))
-        component, origin = next(each for each in harness if each.name == fault.component), _version(context, fault)
-        bundle = best.bundle if best.origin == origin else origin.bundle()
-        assert bundle is not None
+        fault = max(blamed, key=lambda each: len(blamed[each]))
+        component = next(each for each in harness if each.name == fault.component)
+        bundle = best.bundle_of(origin := context.campaign.origin_named(fault.component))
         edit = partial(_edit, context, rules, fault, component, bundle, blamed[fault], rejected)
         attempt = context.attempt("edit", best, edit, focus=str(fault), of=origin)
         if not attempt.is_dropped and (
@@ -102,14 +98,6 @@ def _account(blamed: dict[Fault, list[Trial]], failures: int) -> dict[str, Any]:
         "summary": f"Of {failures} failure{pluralize(failures)}, it traced {counts}.",
         "cases": {str(fault): [trial.case.key for trial in trials] for fault, trials in blamed.items()},
     }
-
-
-def _version(context: CampaignContext, fault: Fault) -> Version:
-    number = context.campaign.frozen_setup.components.get(name=fault.component).version
-    assert number is not None, "A campaign's frozen setup is made of stored versions."
-    return Version.objects.get(
-        skill__project=context.campaign.skill.project, skill__name=fault.component, number=number
-    )
 
 
 def _edit(

@@ -22,12 +22,12 @@ ARM = Arm.CANDIDATE
 
 
 def harness_of(campaign: Campaign, attempt: Attempt | None) -> list[Component]:
-    """The frozen harness with the attempt in its component's place. Without one, the target is left out."""
+    """The frozen harness with the attempt's edits in their places. Without one, the target is left out."""
     frozen = campaign.frozen_setup.harnesses[ARM]
     if attempt is None:
         return [each for each in frozen if each.name != campaign.skill.name]
-    changed = component_of(attempt.bundle, attempt.origin)
-    return [changed if each.name == changed.name else each for each in frozen]
+    changed = {each.origin.skill.name: component_of(each.bundle, each.origin) for each in attempt.edits or [attempt]}
+    return [changed.get(each.name, each) for each in frozen]
 
 
 def experiment_for(

@@ -90,7 +90,7 @@ class CampaignContext:
         if (key := self._key(key)) not in self._attempts:
             origin = of or parent.origin
             try:
-                fields = attempts.admitted(self.campaign, propose(), origin, self.material)
+                fields = attempts.admitted(self.campaign, propose(), parent, origin, self.material)
             except Refusal as refusal:
                 fields = attempts.dropped(refusal)
             with self.writing():

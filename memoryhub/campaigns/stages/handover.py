@@ -1,6 +1,7 @@
 """Hand a campaign's winner to ordinary review."""
 
 from contextlib import suppress
+from uuid import UUID
 
 from django.db import transaction
 
@@ -15,10 +16,11 @@ from memoryhub.campaigns.models import Attempt, Campaign, Status
 from memoryhub.evolution.proposals.editing import with_body
 from memoryhub.harness.kinds import GUARDRAIL_KINDS, Kind
 from memoryhub.lib.errors import Conflict
+from reviews import releasing
 from skills.evaluations import starting
 from skills.models import State, Version, policy_of
 from skills.versions import submissions, suggestions
-from skills.versions.lifecycle import lock_skill
+from skills.versions.lifecycle import lock_skill, lock_skills
 
 _NEW_LEARNING_SKILL = "---\nname: {}\ndescription: How to build context from runs.\nkind: {}\n---\n"
 
@@ -26,7 +28,7 @@ _NEW_LEARNING_SKILL = "---\nname: {}\ndescription: How to build context from run
 def send_to_review(campaign: Campaign, *, actor: Actor, endpoint_name: str = "") -> Campaign:
     """Submit a campaign's winner as a draft and evaluate it, or as a suggestion if it is a guardrail.
 
-    If evaluating is refused, the draft stays.
+    One that changes several components becomes one release. If evaluating is refused, the drafts stay.
     """
     campaign = _hand_over(campaign, actor)
     if campaign.version:
@@ -39,12 +41,13 @@ def suggest(campaign: Campaign, *, actor: Actor) -> None:
     """Store a campaign's best attempt as a suggestion for a person to adopt. Hold the campaign's lock."""
     winner = campaign.best
     assert winner is not None
-    _require_current(winner.origin)
-    name = winner.origin.skill.name
-    suggestion = suggestions.suggest(winner.bundle, actor=actor, name=name, reason=_note(campaign, winner))
-    # Whoever sends it, the one who started the campaign cannot approve the draft that comes of it.
-    suggestion.suggested_by, campaign.suggestion = campaign.started_by, suggestion
-    suggestion.save(update_fields=["suggested_by"])
+    _lock_current(winner)
+    note, group = _note(campaign, winner), campaign.id if winner.edits[1:] else None
+    for edit in reversed(winner.edits):
+        made = suggestions.suggest(edit.bundle, actor=actor, name=edit.origin.skill.name, reason=note)
+        # Whoever sends it, the one who started the campaign cannot approve the draft that comes of it.
+        made.suggested_by, made.group, campaign.suggestion = campaign.started_by, group, made
+        made.save(update_fields=["suggested_by", "group"])
     campaign.save(update_fields=["suggestion"])
 
 
@@ -66,20 +69,25 @@ def _hand_over(campaign: Campaign, actor: Actor) -> Campaign:
 
 def _draft(campaign: Campaign, winner: Attempt, actor: Actor) -> None:
     """A learning skill that it revised is a draft of its own, for later campaigns to start from once it is live."""
-    name, learning = winner.origin.skill.name, _revised_learning_skill(campaign, winner)
-    # Every skill's lock is taken before the audit log's, and in the order that all take them.
-    skills = actor.project.skills.filter(name__in=[name, *learning]).order_by("id")
-    for skill_id in skills.values_list("id", flat=True):
-        lock_skill(skill_id)
-    _require_current(winner.origin)
-    campaign.version = _submit(campaign, winner.bundle, name, _note(campaign, winner), actor)
-    if winner.origin.state != State.PUBLISHED:
-        # It carries text that nobody has accepted yet.
-        campaign.version.coauthors.add(winner.origin.submitted_by, *winner.origin.coauthors.all())
+    learning, note = _revised_learning_skill(campaign, winner), _note(campaign, winner)
+    _lock_current(winner, *actor.project.skills.filter(name__in=learning).values_list("id", flat=True))
+    drafts = [_submit(campaign, each.bundle, each.origin.skill.name, note, actor) for each in winner.edits]
+    for edit, draft in zip(winner.edits, drafts, strict=True):
+        if edit.origin.state != State.PUBLISHED:
+            # It carries text that nobody has accepted yet.
+            draft.coauthors.add(edit.origin.submitted_by, *edit.origin.coauthors.all())
+    campaign.version = releasing.make_release(drafts, actor=actor).lead if drafts[1:] else drafts[0]
     for name, bundle in learning.items():
         with suppress(Conflict):  # It is there already, or its name is taken.
             campaign.learning_draft = _submit(campaign, bundle, name, f"Revised by {campaign}.", actor)
     campaign.save(update_fields=["version", "learning_draft"])
+
+
+def _lock_current(winner: Attempt, *more: UUID) -> None:
+    """Every skill's lock is taken at once, and before the audit log's."""
+    lock_skills([*(each.origin.skill_id for each in winner.edits), *more])
+    for each in winner.edits:
+        _require_current(each.origin)
 
 
 def _require_current(origin: Version) -> None:

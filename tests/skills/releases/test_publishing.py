@@ -8,7 +8,6 @@ from memoryhub.privacy import purging
 from skills.gating.staleness import why_stale
 from skills.releases import history, publishing
 from skills.serving import resolving
-from skills.versions import browsing
 from tests.support.database import whole_database
 from tests.support.team import SKILL, at_once, fresh
 

@@ -39,7 +39,7 @@ def test_one_that_declares_none_is_served_byte_for_byte(team):
 def test_cases_supply_values_and_a_missing_one_stops_the_evaluation_before_it_begins(team):
     version = draft(team, component_md("greet", DECLARED, BODY))
     add_cases(team, version, case("h0", "holdout"))
-    with pytest.raises(Conflict, match="1 of the cases cannot be run. In the first, greet needs a value for customer"):
+    with pytest.raises(Conflict, match="In the first, greet needs a value for customer"):
         team.start(version)
 
     add_cases(team, version, case("h0", "holdout", variables={"customer": "Ada"}))

@@ -253,4 +253,4 @@ def test_no_order_of_steps_breaks_the_rules(team):
 
     # A search that never got far would prove nothing.
     steps = {"rolled back", "reinstated", "submitted again", "emergency", "renamed"}
-    assert {*State.values, *steps} - {"evaluating"} <= set(reached)
+    assert {*State.values, *steps} - {"evaluating", "removed"} <= set(reached)

@@ -220,6 +220,7 @@ class NewAttemptSerializer(serializers.Serializer):
     )
     hypothesis = serializers.CharField(max_length=HYPOTHESIS_CHARACTERS)
     parent: Any = serializers.IntegerField(default=0, min_value=0, max_value=10_000)
+    component = serializers.CharField(default="", help_text="Another of the harness than the campaign's own.")
 
 
 class Attempts(_OfACampaign):
@@ -242,9 +243,7 @@ class Attempts(_OfACampaign):
         campaign = self.campaign
         self.actor.require(Right.AUTHOR)
         body = self.body(NewAttemptSerializer)
-        attempt = outside_proposer.propose(
-            campaign, body["files"], actor=self.actor, hypothesis=body["hypothesis"], parent_number=body["parent"]
-        )
+        attempt = outside_proposer.propose(campaign, actor=self.actor, parent_number=body.pop("parent"), **body)
         tasks.enqueue(campaign.id)
         return self.reply(attempt, status=201)
 

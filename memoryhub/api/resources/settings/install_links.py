@@ -13,7 +13,7 @@ from skills.serving import install_links
 
 
 class NewInstallLinkSerializer(NewTokenSerializer):
-    scope = None  # type: ignore[assignment]
+    scope = environment = None  # type: ignore[assignment]
     skills = serializers.ListField(child=serializers.CharField(), help_text="The names of those that it opens.")
 
 

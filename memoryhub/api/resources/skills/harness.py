@@ -18,6 +18,7 @@ from memoryhub.api.schema import detail_route, filter_parameters
 from memoryhub.bundles.repositories import read_repository
 from memoryhub.harness.kinds import Kind
 from memoryhub.lib import limits
+from reviews import releasing
 from skills.models import Fate, Suggestion
 from skills.releases import history
 from skills.serving import harness, resolving
@@ -105,6 +106,7 @@ class SuggestionSerializer(serializers.Serializer):
     name = serializers.CharField()
     kind = serializers.CharField()
     digest = serializers.CharField()
+    group = serializers.UUIDField(allow_null=True, help_text="Those that share one were tested together.")
     reason = serializers.CharField(help_text="Once it is adopted, this is the version's note instead.")
     status = serializers.CharField(help_text="open, adopted or dismissed.")
     suggested_by = serializers.CharField(allow_null=True, help_text="Null for MemoryHub itself.")
@@ -154,8 +156,10 @@ class Suggestions(Resource):
 
     @detail_route("post", request=None, responses={201: VersionDetailSerializer})
     def adopt(self, request: Request) -> Response:
-        """Make a suggestion your own draft, which someone else must then approve."""
-        return self.reply(suggestions.adopt(self.suggestion, actor=self.actor), VersionDetailSerializer, status=201)
+        """Make a suggestion your own draft, which someone else must approve. Its group becomes one release."""
+        return self.reply(
+            releasing.adopt_suggestion(self.suggestion, actor=self.actor), VersionDetailSerializer, status=201
+        )
 
     @detail_route("post", request=ReasonSerializer)
     def dismiss(self, request: Request) -> Response:

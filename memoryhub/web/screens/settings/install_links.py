@@ -28,6 +28,7 @@ class LinkForm(TokenForm):
 
     def __init__(self, *args: Any, actor: Actor, **kwargs: Any) -> None:
         super().__init__(*args, actor=actor, **kwargs)
+        self.fields.pop("environment", None)  # A link opens what is published.
         set_choices(self.fields["skills"], list(install_links.linkable(actor).values_list("name", "name")))
 
 

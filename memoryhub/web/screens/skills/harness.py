@@ -16,7 +16,7 @@ from memoryhub.harness.kinds import ENFORCED, Kind
 from memoryhub.web.forms import OptionalReasonForm
 from memoryhub.web.pages import ProjectRequest, bind, form_page, go, link, paginate, project_page, show_list
 from memoryhub.web.screens.skills.importing import RepositoryForm, import_page
-from reviews import version_files
+from reviews import releasing, version_files
 from skills.models import KIND_CHOICES, TRIGGER_CHOICES, Fate, State, Version
 from skills.serving import harness
 from skills.versions import suggestions
@@ -70,6 +70,7 @@ def suggestion(request: ProjectRequest, suggestion_id: UUID) -> HttpResponse:
     found = suggestions.find_suggestion(suggestion_id, actor=request.actor)
     context = {
         "suggestion": found,
+        "companions": suggestions.companions_of(found),
         "runs": suggestions.supporting_runs(found, actor=request.actor),
         "changes": version_files.suggested_changes(found, actor=request.actor) if found.status == Fate.OPEN else None,
     }
@@ -79,8 +80,10 @@ def suggestion(request: ProjectRequest, suggestion_id: UUID) -> HttpResponse:
 @require_POST
 @project_page
 def adopt(request: ProjectRequest, suggestion_id: UUID) -> HttpResponse:
-    version = suggestions.adopt(suggestions.find_suggestion(suggestion_id, actor=request.actor), actor=request.actor)
-    return go(request, "version", version, say=f"{version} is your draft now.")
+    version = releasing.adopt_suggestion(
+        suggestions.find_suggestion(suggestion_id, actor=request.actor), actor=request.actor
+    )
+    return go(request, "version", version, say=f"{version.whole} is your draft now.")
 
 
 @project_page
