@@ -101,7 +101,7 @@ def test_a_deleted_skill_leaves_the_queue_and_running_again_answers_no_request_f
     write(BETTER)
     write("A passing thought", "billing")
     commit()
-    check("--base", "main", "--submit")
+    check("--base", "main", "--submit", "--separately")
     decisions.request_changes(team.vote(team.skill.versions.first()), actor=team.reviewer, reason="Be kinder.")
     git(".", "rm", "-r", "skills/billing")
     commit()
@@ -211,7 +211,7 @@ def test_it_goes_on_past_a_failure_and_its_reports_hold_no_holdout_case_or_blind
     Path("skills/broken/SKILL.md").write_text("No frontmatter")
     commit()
 
-    ran = check("--submit", "--base", "main", *REPORTS)
+    ran = check("--submit", "--separately", "--base", "main", *REPORTS)
 
     markdown, junit, sarif = (Path(name).read_text() for name in REPORTS[1::2])
     assert ran.code == 1

@@ -1,6 +1,6 @@
 """Check the skills that a branch changed: lint each, push it, and make a dry run or its one evaluation.
 
-Several changes, or the deletion of a skill, become one release, and get one result.
+A branch's several changes, or its deletion of a skill, become one release, and get one result.
 
 Reviewers read a pull request before they vote. So a check tells only what they may know while blind: that no gate
 failed, or else all about a version that is rejected, and so gets no votes. It never names a holdout case.
@@ -46,7 +46,7 @@ class Change:
 
 
 def check(client: Client, root: Path, options: Options) -> Iterator[Checked]:
-    """Check the skills in or beneath a folder. One that fails holds back the others, unless they go `separately`."""
+    """Check the skills in or beneath a folder. One that fails holds back only those of its release."""
     options = replace(options, branch=git.branch(root) if options.branch is None else options.branch)
     # A branch may have deleted the last one.
     folders = sync.skills_in(root, client) if options.base else sync.skills_to_push(root)
@@ -61,7 +61,8 @@ def check(client: Client, root: Path, options: Options) -> Iterator[Checked]:
         else:
             is_whole &= pushed.result == "unchanged"
             yield pushed
-    if options.separately or not (removed or changes[1:] or not is_whole):
+    # With no base, what differs from the server need not be one change.
+    if options.separately or not options.base or not (removed or changes[1:] or not is_whole):
         for change in changes:
             yield from _guarded([change.name], partial(_check_alone, client, change, options))
     elif is_whole:

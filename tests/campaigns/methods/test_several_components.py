@@ -30,8 +30,8 @@ def test_meta_harness_finds_two_edits_that_help_only_together(team):
     release = handover.send_to_review(campaign, actor=team.reviewer).version.release
 
     assert {(each.skill.name, each.instructions, each.state) for each in release.members} == {
-        ("support", "LOCK", "evaluating"),
-        ("voice", "KEY", "evaluating"),
+        ("support", "LOCK", "candidate"),
+        ("voice", "KEY", "candidate"),
     }
     assert all(maker_of(each) == campaign and is_own(each, team.author) for each in release.members)
     assert "It keeps what" in team.web(team.author).get(f"/p/default/campaigns/{campaign.id}/attempts/2/").text
