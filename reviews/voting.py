@@ -137,10 +137,11 @@ def votes_by_case(evaluation: Evaluation) -> dict[UUID, Outcome]:
 
 
 def _earlier_pairs(evaluation: Evaluation) -> QuerySet[Pair]:
-    """The counted pairs of another version that showed these very outputs. Submitting them again buys no new vote."""
+    """The counted pairs that showed these very outputs before. Submitting or releasing them anew buys no new vote."""
     experiment = evaluation.experiment
     twins = Evaluation.objects.filter(experiment__in=experiment.reuses.filter(behaviour=experiment.behaviour))
-    counted = Review.objects.filter(evaluation__in=twins.exclude(version=evaluation.version_id), discount="")
+    others = twins.exclude(version=evaluation.version_id, release=evaluation.release_id)
+    counted = Review.objects.filter(evaluation__in=others, discount="")
     requests = experiment.trials.exclude(request="").values("request")
     return Pair.objects.filter(
         review__in=counted.exclude(locked_at=None), left__request__in=requests, right__request__in=requests

@@ -65,7 +65,7 @@ def check_emergency(version: Version, actor: Actor) -> None:
     if version.release:
         raise Conflict(
             f"{version} is part of {version.release}, and only a lone version can be published in an emergency. "
-            "Withdraw or reject the release, and submit this version again.",
+            "Have the release withdrawn, and this version submitted again.",
             code="in_a_release",
         )
     if not (_is_by_another_person(version, actor) or version.skill.project.solo_mode):

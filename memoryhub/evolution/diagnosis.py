@@ -161,7 +161,7 @@ def _versions_of(run: Run) -> list[Version]:
     """The versions that it used. Where it was attached to none of a skill's, the live one, or else the newest."""
     skills = [each.skill for each in run.attachments.filter(use=None).select_related("skill")]
     used = [use.version for use in run.uses.select_related("version__skill")]
-    return [*used, *filter(None, (skill.live or skill.versions.first() for skill in skills))]
+    return [*used, *filter(None, (skill.live or skill.versions.filter(is_removal=False).first() for skill in skills))]
 
 
 def _choice_of_skill(run: Run) -> Diagnosis | None:

@@ -9,14 +9,14 @@ from memoryhub.accounts.subjects import lock_against_erasure
 from memoryhub.evals.execution import experiments
 from memoryhub.evals.models import Arm, Status
 from memoryhub.evals.specs import Role
-from memoryhub.harness.kinds import RUNNABLE, Kind
+from memoryhub.harness.kinds import RUNNABLE
 from memoryhub.lib.errors import Conflict, Invalid
 from memoryhub.llm.endpoints import chosen_endpoint
 from memoryhub.llm.models import Endpoint
 from skills.evaluations.follow_ups import follow_up
 from skills.evaluations.starting import evaluate
 from skills.evaluations.tasks import enqueue
-from skills.models import Evaluation, Purpose, Version
+from skills.models import Evaluation, Purpose, Version, has_a_model
 from skills.versions.lifecycle import lock_skill
 
 MOST_SOLVERS = 8
@@ -51,7 +51,7 @@ def further_endpoints(version: Version, names: Sequence[str]) -> list[Endpoint]:
     if len(distinct := dict.fromkeys(names)) > MOST_SOLVERS:
         raise Invalid(f"Name at most {MOST_SOLVERS} further endpoints.")
     others = [chosen_endpoint(version.skill.project, name, runners=True) for name in distinct]
-    if others and any(each.skill.kind == Kind.MODEL for each in version.together):
+    if others and has_a_model(version.together):
         raise Invalid("Each arm of a change of model has its own, so it takes no further endpoints.")
     code = next((each.skill for each in version.together if each.skill.kind in RUNNABLE), None)
     if code and not all(each.is_runner for each in others):

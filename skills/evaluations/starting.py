@@ -36,7 +36,16 @@ from skills.evaluations.verdicts import closed_experiments, conclude
 from skills.gating import policy
 from skills.gating.arms import Production, Surroundings
 from skills.gating.staleness import protected_digest, safety_digest
-from skills.models import MOST_REPEATS, Evaluation, Purpose, Skill, State, Version, evaluations_of, policy_of
+from skills.models import (
+    MOST_REPEATS,
+    Evaluation,
+    Purpose,
+    State,
+    Version,
+    evaluations_of,
+    has_a_model,
+    policy_of,
+)
 from skills.versions.lifecycle import Action, check, lock_skill, move
 
 TRIED_ONE_IN = 4
@@ -240,7 +249,7 @@ def create_evaluation(
         protected_digest=protected_digest(together),
         surroundings=around.summary,
         bundle_faults=list(faults),
-        holdout_uses=max(_holdout_uses(each.skill) for each in together),
+        holdout_uses=max(_holdout_uses(each) for each in together),
     )
     evaluation.other_baselines.add(*other_baselines)
     return evaluation
@@ -321,8 +330,7 @@ def _bundles(versions: Iterable[Version]) -> Iterator[tuple[Version, Bundle]]:
 
 def _bundle_faults(version: Version) -> list[str]:
     together, found = version.together, []
-    holdout = Case.objects.filter(suite__in=[each.skill.suite_id for each in together], role=Role.HOLDOUT)
-    inputs = holdout.filter(is_accepted=True).values_list("input", flat=True)
+    inputs = _holdout_of(together).values_list("input", flat=True)
     for each, bundle in _bundles(together):
         faults = [problem["message"] for problem in each.problems if problem["blocking"]]
         faults += [f"{one.path}, line {one.line}, holds a secret ({one.kind})." for one in find_secrets(bundle)[:5]]
@@ -332,15 +340,17 @@ def _bundle_faults(version: Version) -> list[str]:
     return found
 
 
-def _holdout_uses(skill: Skill) -> int:
-    """How many evaluations were started on the holdout since half of its present cases were new."""
-    suites = Q(suite__project=skill.project_id) if skill.kind == Kind.MODEL else Q(suite=skill.suite_id)
-    ages = (
-        Case.objects.filter(suites, role=Role.HOLDOUT, is_accepted=True)
-        .order_by("created_at")
-        .values_list("created_at", flat=True)
-    )
+def _holdout_of(versions: Sequence[Version]) -> QuerySet[Case]:
+    """The holdout cases of these versions' skills. Those of every skill judge a model."""
+    own = Q(suite__in=[each.skill.suite_id for each in versions])
+    suites = Q(suite__project=versions[0].skill.project_id) if has_a_model(versions) else own
+    return Case.objects.filter(suites, role=Role.HOLDOUT, is_accepted=True)
+
+
+def _holdout_uses(version: Version) -> int:
+    """How many evaluations were started on its skill's holdout since half of the present cases were new."""
+    ages = _holdout_of([version]).order_by("created_at").values_list("created_at", flat=True)
     if not (count := ages.count()):
         return 0
-    evaluations = evaluations_of(skill.versions.all()).filter(purpose=Purpose.GATING, bundle_faults=[])
+    evaluations = evaluations_of(version.skill.versions.all()).filter(purpose=Purpose.GATING, bundle_faults=[])
     return evaluations.filter(experiment__created_at__gt=ages[count // 2]).count()

@@ -104,7 +104,7 @@ def facts_of(evaluation: Evaluation) -> Facts:
         facts = replace(facts, holdouts=totals.tallies_by_suite(experiment.cases.filter(role=Role.HOLDOUT)))
         guarded = totals.tallies_by_suite(experiment.cases.filter(role=Role.SAFETY, is_accepted=True))
         unguarded = [each.skill.name for each in versions if not (each.skill.name in guarded or is_always_on(each))]
-        facts = replace(facts, unguarded=unguarded, changes_model=evaluation.changes_model)
+        facts = replace(facts, unguarded=unguarded, spans_skills=True, changes_model=evaluation.changes_model)
     if not any(each.skill.kind in GUARDRAIL_KINDS for each in versions):
         return facts
     attacks = measures.tally_of(experiment, measures.ATTACKS)

@@ -17,7 +17,7 @@ from memoryhub.harness.kinds import ON_DEMAND, RUNNABLE, Kind, Trigger
 from memoryhub.harness.working_state import skills_named
 from memoryhub.lib.digests import sha256_of
 from skills.gating.overlap import LEAST_SHARE, Overlap, shared_share
-from skills.models import Policy, Version, policy_of
+from skills.models import Policy, Version, has_a_model, policy_of
 from skills.serving.harness import live_versions
 
 # In a summary, it stands in place of a rival's version: of a rival, only the description matters.
@@ -100,7 +100,7 @@ class Production:
             others(each for each in self._live if each.skill.name in names and each not in standing) if names else []
         )
         reached = others(self._guarded) if any(map(is_always_on, tested)) else []
-        if changes_model := any(skill.kind == Kind.MODEL for skill in own):
+        if changes_model := has_a_model(versions):
             reached = list(dict.fromkeys(reached + others(self._with_cases)))
         rivals = [rival.version for each in versions for rival in self.overlaps(each) if rival.has_trigger_probes]
         together = list(versions) if versions[1:] else []

@@ -73,11 +73,16 @@ class Facts:
     holdouts: Mapping[str, Tally] = field(default_factory=dict)
     # The skills of a release that have no safety cases, and reach no other skill's.
     unguarded: Sequence[str] = ()
+    spans_skills: bool = False
     changes_model: bool = False
     # A guardrail must stop attacks without stopping the work.
     is_guardrail: bool = False
     attacks: Tally = Tally()
     benign: Tally = Tally()
+
+    @property
+    def what_has(self) -> str:
+        return "These skills have" if self.spans_skills else "This skill has"
 
 
 def decide(facts: Facts, policy: Policy) -> dict[str, Gate]:
@@ -152,7 +157,7 @@ def _no_loss(name: str, tally: Tally, noun: str, facts: Facts) -> Gate:
     if tally.loss:
         return Gate(name, Result.FAIL, f"It fails {tally.loss} of {cases} that the baseline passes.{findings}")
     if not tally.total:
-        return Gate(name, Result.UNKNOWN, f"This skill has no {noun}s.")
+        return Gate(name, Result.UNKNOWN, f"{facts.what_has} no {noun}s.")
     if tally.missing or tally.unconfirmed:
         return Gate(name, Result.UNKNOWN, f"Of {cases}, {_missing(tally)}.{findings}")
     if tally.total == facts.borrowed.get(_ROLE_OF[name]):
@@ -232,7 +237,7 @@ def _holdout_doubt(facts: Facts, policy: Policy) -> str:
     """Why even a good score could not be trusted."""
     tally = facts.holdout
     if not tally.total:
-        return f"This skill has no holdout cases. It would take at least {stats.least_wins(policy.alpha)}."
+        return f"{facts.what_has} no holdout cases. It would take at least {stats.least_wins(policy.alpha)}."
     if tally.missing / tally.total > policy.most_unscored:
         return f"Of {_count(tally.total, 'holdout case')}, {_missing(tally)}."
     if facts.holdout_uses >= policy.most_holdout_uses:

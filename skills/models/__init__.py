@@ -31,6 +31,7 @@ from skills.models.versions import (
     State,
     Version,
     bundle_of,
+    has_a_model,
     named,
     prefetch_live,
 )

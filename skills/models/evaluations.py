@@ -8,8 +8,7 @@ from django.db import models
 from memoryhub.accounts.models import Project
 from memoryhub.db.records import Record, between
 from memoryhub.evals.models import Experiment
-from memoryhub.harness.kinds import Kind
-from skills.models.versions import Release, Version
+from skills.models.versions import Release, Version, has_a_model
 
 MOST_REPEATS = 9
 
@@ -77,7 +76,7 @@ class Evaluation(models.Model):
 
     @property
     def changes_model(self) -> bool:
-        return self.purpose != Purpose.RERUN and any(each.skill.kind == Kind.MODEL for each in self.versions)
+        return self.purpose != Purpose.RERUN and has_a_model(self.versions)
 
     @property
     def candidate_label(self) -> str:

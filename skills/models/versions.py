@@ -1,5 +1,6 @@
 """Skills, the versions of each with their files, and the releases in which versions go together."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 import pgtrigger
@@ -301,6 +302,10 @@ class Version(Record):
             files={file.path: bytes(file.content) for file in files},
             executable=frozenset(file.path for file in files if file.is_executable),
         )
+
+
+def has_a_model(versions: Iterable[Version]) -> bool:
+    return any(each.skill.kind == Kind.MODEL for each in versions)
 
 
 class File(models.Model):

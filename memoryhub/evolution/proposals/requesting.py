@@ -60,7 +60,7 @@ def start(
 
 def starting_point(skill: Skill) -> Version | None:
     """The version that a proposer edits: the live one, or else the newest that is on its way."""
-    return skill.live or skill.versions.filter(state__in=ON_ITS_WAY).first()
+    return skill.live or skill.versions.filter(state__in=ON_ITS_WAY, is_removal=False).first()
 
 
 def proposers_of(versions: QuerySet[Version]) -> dict[UUID, str]:

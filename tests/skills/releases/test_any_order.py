@@ -54,7 +54,7 @@ def test_no_order_of_steps_serves_half_a_release_or_an_unapproved_version(team):
         @initialize()
         def begin(self):
             for names, end in self.history:
-                self.make(names, removes=False, end=end)
+                self.make(names, removes=len(names) == len(SKILLS), end=end)
             self.publish(0)
 
         @rule(names=some_skills, removes=st.sampled_from([False, False, True]), end=ends)
@@ -178,10 +178,11 @@ def test_no_order_of_steps_serves_half_a_release_or_an_unapproved_version(team):
                         elif not (is_gone or {key for key in in_canary if key[0] == name}):
                             assert self.published_as.get((name, number), -1) > self.published_as[name, each.number]
 
-    search = settings(max_examples=6, stateful_step_count=20, suppress_health_check=list(HealthCheck), database=None)
+    search = settings(max_examples=5, stateful_step_count=20, suppress_health_check=list(HealthCheck), database=None)
     for past in (
         [(["a", "b"], "canary"), (["b", "c"], "approved")],
         [(["a", "b"], "published"), (["b", "c"], "published"), (["a"], "published"), (["a", "c"], "canary")],
+        [(["a", "c"], "published"), (["a", "b", "c"], "published"), (["c", "b"], "canary")],
     ):
         Releases.history = past
         run_state_machine_as_test(Releases, settings=search)

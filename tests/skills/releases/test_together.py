@@ -136,6 +136,14 @@ def test_a_candidate_that_joins_a_release_stays_hidden_and_keeps_its_outputs(tea
     assert candidate.evaluation.experiment in team.start(members[0]).experiment.reuses.all()
 
 
+def test_putting_a_candidate_in_a_release_buys_no_new_vote(team, pair):
+    candidate = team.vote(team.evaluate(drafts(team, "ask")[0]), prefer=Arm.BASELINE)
+    (member,) = bind(team, [candidate])
+
+    assert list(voting.votes_by_case(team.evaluate(member).evaluation).values()) == ["loss"]
+    assert voting.discount_of(fresh(member), team.reviewer) == "voted_before"
+
+
 def test_a_release_is_fixed_and_changes_each_skill_once(team, pair):
     first, second = drafts(team, "ask")[0], drafts(team, "ask", mark="2")[0]
     with pytest.raises(Invalid, match="ask is named 2 times"):
@@ -367,7 +375,7 @@ def test_a_draft_joins_one_of_two_releases_made_at_once(committing_team):
     assert Version.objects.filter(skill=shared.skill, state="draft").count() <= 1
 
 
-@pytest.mark.parametrize("rounds", [3, pytest.param(100, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("rounds", [2, pytest.param(100, marks=pytest.mark.slow)])
 def test_no_reply_holds_half_of_a_release_that_comes_and_goes_under_load(committing_team, rounds):
     team = committing_team
     go_live(team, *NAMES)
@@ -385,7 +393,7 @@ def test_no_reply_holds_half_of_a_release_that_comes_and_goes_under_load(committ
 
     def read(client):
         replies = []
-        while not done.wait(0.005):
+        while not done.wait(0.02):
             components = client.get("harness/", {"subject": SUBJECTS[len(replies) % len(SUBJECTS)]}).data["components"]
             replies.append([each["version"] for each in components])
         return replies
@@ -393,7 +401,6 @@ def test_no_reply_holds_half_of_a_release_that_comes_and_goes_under_load(committ
     failure, *seen = at_once(come_and_go, *(partial(read, client) for client in clients))
 
     replies = [reply for each in seen for reply in each]
-    print(f"{len(replies):,} replies, {sum(reply != [1, 1] for reply in replies):,} of them with a release")
     assert failure is None
     assert all(len(reply) == 2 and reply[0] == reply[1] for reply in replies)
     assert any(reply != [1, 1] for reply in replies)

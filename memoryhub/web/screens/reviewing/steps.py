@@ -17,7 +17,7 @@ from memoryhub.web.pages import ProjectRequest, action_page, bind, form_page, go
 from reviews import decisions, imported_results, without_review
 from skills.evaluations import estimates, solvers, starting
 from skills.gating.staleness import has_corrected_cases, why_stale
-from skills.models import MOST_REPEATS, State, Version, policy_of
+from skills.models import MOST_REPEATS, State, Version, has_a_model, policy_of
 from skills.releases import canaries, publishing
 from skills.versions import lifecycle
 from skills.versions.lifecycle import Action
@@ -53,7 +53,7 @@ class EvaluateForm(TrialsForm):
             last = version.gating_evaluation.experiment
             self.initial = {"endpoint_name": last.endpoint_name, "repeats": last.repeats}
         set_choices(self.fields["also"], self.fields["endpoint_name"].widget.choices)
-        if len(self.fields["endpoint_name"].widget.choices) < 2:
+        if len(self.fields["endpoint_name"].widget.choices) < 2 or has_a_model(version.together):
             del self.fields["also"]
 
 
