@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from uuid import UUID
 
 from django.db import transaction
 from django.utils import timezone
@@ -30,15 +31,20 @@ class WasLive:
 def live_at(moment: datetime, *, actor: Actor) -> list[WasLive]:
     """The version of each skill that production served at that moment, canaries aside."""
     actor.require(Right.INSPECT)
-    steps = Entry.objects.filter(project_id=actor.project_id, at__lte=moment, action__startswith="version.")
-    last_steps = steps.exclude(to_state="").order_by("object_id", "-sequence").distinct("object_id")
-    published = Entry.objects.filter(sequence__in=last_steps.values("sequence"), to_state=State.PUBLISHED)
-    entries = {entry.object_id: entry for entry in published}
+    entries = _entries_of(State.PUBLISHED, moment, actor)
     versions = Version.objects.filter(id__in=entries).select_related("skill").defer("instructions")
     return [
         WasLive(version, entries[version.id].at, entries[version.id].actor_name)
         for version in versions.order_by("skill__name")
     ]
+
+
+def _entries_of(state: State, moment: datetime, actor: Actor) -> dict[UUID, Entry]:
+    """By the id of each version that was in this state at that moment, the entry that put it there."""
+    steps = Entry.objects.filter(project_id=actor.project_id, at__lte=moment, action__startswith="version.")
+    last_steps = steps.exclude(to_state="").order_by("object_id", "-sequence").distinct("object_id")
+    entries = Entry.objects.filter(sequence__in=last_steps.values("sequence"), to_state=state)
+    return {entry.object_id: entry for entry in entries}
 
 
 def served_at(point: datetime | Run, *, actor: Actor) -> list[WasLive]:
@@ -103,13 +109,15 @@ def roll_back_to(moment: datetime, *, actor: Actor, reason: str) -> list[Differe
     for change in changes:
         if change.skill.is_retired:
             publishing.bring_back(change.skill, actor=actor, reason=reason)
-    wanted = {each.skill.id: each.new.number if each.new else None for each in changes}
+    removals = Version.objects.filter(id__in=_entries_of(State.REMOVED, moment, actor), state=State.DEPRECATED)
+    removed = dict(removals.values_list("skill", "number"))
+    wanted = {each.skill.id: each.new.number if each.new else removed.get(each.skill.id) for each in changes}
     for skill in actor.project.skills.filter(id__in=wanted):
-        current = in_effect(skill)
-        is_there = (current.number if current and not current.is_removal else None) == wanted[skill.id]
-        if current and not is_there:
+        # An earlier skill's release may have taken this one back too.
+        current, number = in_effect(skill), wanted[skill.id]
+        if current and current.number != number:
             publishing.take_down(current, Action.QUARANTINE, actor=actor, reason=reason, to=wanted)
-        elif number := not is_there and wanted[skill.id]:
+        elif number and not current:
             publishing.serve_again(skill.versions.get(number=number), actor=actor, reason=reason)
     if left := differences(live_at(timezone.now(), actor=actor), live_at(moment, actor=actor)):
         raise Conflict(

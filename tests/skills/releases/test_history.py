@@ -90,6 +90,17 @@ def test_the_whole_harness_goes_back_in_one_audited_step(team, pair):
     assert (step.note.reason, Entry.objects.filter(at=step.at, action="version.restore").count()) == ("Bad day.", 2)
 
 
+def test_going_back_to_when_a_skill_was_removed_leaves_its_earlier_release_alone(team, pair):
+    ship(team, *NAMES)
+    team.release(bind(team, [team.draft("Knows s-answer", name="heir")], remove=[pair[1].skill])[0])
+    then = timezone.now()
+    team.release(drafts(team, "answer", mark="again")[0])
+
+    history.roll_back_to(then, actor=team.reviewer, reason="Bad day.")
+
+    assert served(team.agent) == {"ask": 2, "heir": 1}
+
+
 def test_it_never_goes_back_to_a_quarantined_version(team, pair):
     members = ship(team, *NAMES)
     then, api = timezone.now(), team.api(team.reviewer)
