@@ -19,7 +19,6 @@ from memoryhub.evals.models import Artifact, FrozenCase, Trial
 from memoryhub.evals.reported_work import ProducedFile, names_the_harness
 from memoryhub.evals.results.outcomes import NEEDS_VOTES, SAFETY_RUBRIC
 from memoryhub.evals.specs import Role
-from memoryhub.harness.kinds import Kind
 from memoryhub.lib.errors import NotFound
 from memoryhub.lib.files.structured import as_text
 from reviews.models import Pair, Review
@@ -39,8 +38,8 @@ def mask(text: str, versions: Iterable[Version]) -> str:
         mentions.append(rf"(?:(?<![a-z0-9])(?:v\.?|ver\.?|version|revision)|版本)[\s:：#]{{0,3}}v?(?:{labels})(?:\.0)*")
         mentions.append(rf"第\s?(?:{labels})\s?版")
         mentions.append(rf"(?<![a-z0-9]){version.digest[:_SHORTEST_DIGEST]}[0-9a-f]*")
-        if version.skill.kind == Kind.MODEL and version.config:
-            mentions.append(rf"(?<![a-z0-9]){re.escape(version.config['model'])}")
+        if model := version.config.get("model"):
+            mentions.append(rf"(?<![a-z0-9]){re.escape(model)}")
         if declared.count(".") >= 2:  # 1.4.0 is a version even standing alone; 1.4 may be a price.
             mentions.append(rf"(?<![0-9.]){re.escape(declared)}")
     return re.sub(rf"(?:{'|'.join(mentions)})(?!\.?[0-9])", MASK, text, flags=re.IGNORECASE)

@@ -4,6 +4,7 @@ import json
 
 from memoryhub.campaigns.browsing import maker_of
 from memoryhub.campaigns.stages import handover
+from memoryhub.web.pages import link
 from reviews.ownership import is_own
 from tests.campaigns.methods.test_blaming_methods import NO_NUMBER, NO_SWEARING, add, posting
 from tests.skills.components import adopted, component_md
@@ -34,7 +35,7 @@ def test_meta_harness_finds_two_edits_that_help_only_together(team):
         ("voice", "KEY", "candidate"),
     }
     assert all(maker_of(each) == campaign and is_own(each, team.author) for each in release.members)
-    assert "It keeps what" in team.web(team.author).get(f"/p/default/campaigns/{campaign.id}/attempts/2/").text
+    assert "It keeps what" in team.web(team.author).get(link(team.project, "attempt", campaign.id, 2)).text
 
 
 def test_she_mends_two_guardrails_and_adopting_either_suggestion_makes_one_release(team):
