@@ -23,7 +23,7 @@ from tests.support.team import HOLDOUT, case, fresh, results
 
 V2 = "skills/support/versions/2/"
 # These end a reviewer's blindness, or the voting, and are meant to.
-REVEALING = {"lock", "look-early", "api-reviews-lock", "api-lifecycle-look-early"}
+REVEALING = {"lock", "look-early", "api-reviews-lock", "api-lifecycle-look-early", "api-releases-look-early"}
 
 
 def walk(routes, clients):

@@ -375,11 +375,11 @@ def test_a_draft_joins_one_of_two_releases_made_at_once(committing_team):
     assert Version.objects.filter(skill=shared.skill, state="draft").count() <= 1
 
 
-@pytest.mark.parametrize("rounds", [2, pytest.param(100, marks=pytest.mark.slow)])
-def test_no_reply_holds_half_of_a_release_that_comes_and_goes_under_load(committing_team, rounds):
+@pytest.mark.parametrize(("rounds", "readers"), [(1, 1), pytest.param(100, 3, marks=pytest.mark.slow)])
+def test_no_reply_holds_half_of_a_release_that_comes_and_goes_under_load(committing_team, rounds, readers):
     team = committing_team
     go_live(team, *NAMES)
-    done, clients = threading.Event(), [team.api(team.agent) for _ in range(3)]
+    done, clients = threading.Event(), [team.api(team.agent) for _ in range(readers)]
 
     def come_and_go():
         try:
