@@ -38,6 +38,8 @@ def mask(text: str, versions: Iterable[Version]) -> str:
         mentions.append(rf"(?:(?<![a-z0-9])(?:v\.?|ver\.?|version|revision)|版本)[\s:：#]{{0,3}}v?(?:{labels})(?:\.0)*")
         mentions.append(rf"第\s?(?:{labels})\s?版")
         mentions.append(rf"(?<![a-z0-9]){version.digest[:_SHORTEST_DIGEST]}[0-9a-f]*")
+        if model := version.config.get("model"):
+            mentions.append(rf"(?<![a-z0-9]){re.escape(model)}")
         if declared.count(".") >= 2:  # 1.4.0 is a version even standing alone; 1.4 may be a price.
             mentions.append(rf"(?<![0-9.]){re.escape(declared)}")
     return re.sub(rf"(?:{'|'.join(mentions)})(?!\.?[0-9])", MASK, text, flags=re.IGNORECASE)
@@ -182,7 +184,7 @@ def blind_file(review: Review, position: int, side: str, number: int) -> Produce
 
 
 def _versions_in(review: Review) -> list[Version]:
-    return [version for version in (review.evaluation.version, review.evaluation.baseline) if version]
+    return [*review.evaluation.versions, *review.evaluation.baselines]
 
 
 def _blind_files(trial: Trial, versions: list[Version]) -> list[BlindFile]:

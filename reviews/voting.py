@@ -18,7 +18,7 @@ from reviews.models import Choice, Discount, Pair, Review
 from reviews.ownership import is_barred_from
 from reviews.pair_sampling import sample_pairs
 from skills.evaluations.verdicts import count_votes
-from skills.models import Evaluation, State, Version
+from skills.models import Evaluation, State, Version, evaluations_of
 from skills.versions.lifecycle import locked
 
 
@@ -84,8 +84,11 @@ def lock(review: Review, *, actor: Actor) -> Review:
 def discount_of(version: Version, actor: Actor) -> str:
     """Why the actor's votes on this version would not count, if they would not."""
     # At any evaluation of this text, or making it stale or withdrawing it would wipe the record clean.
-    twins = version.skill.versions.filter(instructions=version.instructions, description=version.description)
-    same = Review.objects.filter(evaluation__version__in=twins.filter(config=version.config))
+    texts = (
+        Q(skill=each.skill_id, instructions=each.instructions, description=each.description, config=each.config)
+        for each in version.together
+    )
+    same = Review.objects.filter(evaluation__in=evaluations_of(Version.objects.filter(Q(*texts, _connector=Q.OR))))
     if same.filter(reviewer=actor.user, looked_early_at__isnull=False).exists():
         return Discount.LOOKED_EARLY
     if version.evaluation and _earlier_pairs(version.evaluation).filter(review__reviewer=actor.user).exists():
@@ -134,10 +137,11 @@ def votes_by_case(evaluation: Evaluation) -> dict[UUID, Outcome]:
 
 
 def _earlier_pairs(evaluation: Evaluation) -> QuerySet[Pair]:
-    """The counted pairs of another version that showed these very outputs. Submitting them again buys no new vote."""
+    """The counted pairs that showed these very outputs before. Submitting or releasing them anew buys no new vote."""
     experiment = evaluation.experiment
     twins = Evaluation.objects.filter(experiment__in=experiment.reuses.filter(behaviour=experiment.behaviour))
-    counted = Review.objects.filter(evaluation__in=twins.exclude(version=evaluation.version_id), discount="")
+    others = twins.exclude(version=evaluation.version_id, release=evaluation.release_id)
+    counted = Review.objects.filter(evaluation__in=others, discount="")
     requests = experiment.trials.exclude(request="").values("request")
     return Pair.objects.filter(
         review__in=counted.exclude(locked_at=None), left__request__in=requests, right__request__in=requests
@@ -156,6 +160,6 @@ def _majority(outcomes: Sequence[Outcome], role: str) -> Outcome:
 
 def _require_open(version: Version, review: Review | None = None) -> None:
     if version.state != State.CANDIDATE:
-        raise Conflict(f"{version.label} is in state “{version.state}”. Only a candidate is open for votes.")
+        raise Conflict(f"{version.whole.label} is in state “{version.state}”. Only a candidate is open for votes.")
     if review and review.evaluation_id != version.evaluation_id:
-        raise Conflict(f"{version.label} has been evaluated again since. Start a new review.")
+        raise Conflict(f"{version.whole.label} has been evaluated again since. Start a new review.")

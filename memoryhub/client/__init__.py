@@ -16,11 +16,14 @@ from memoryhub.client.results import (
     Recalled,
     Receipt,
     Refused,
+    Release,
     Served,
     Skill,
     Version,
     Written,
 )
+from memoryhub.harness.model import model_in
+from memoryhub.harness.variables import MissingVariable
 
 __all__ = [
     "APIError",
@@ -36,12 +39,15 @@ __all__ = [
     "KeptNote",
     "Memory",
     "MemoryHubError",
+    "MissingVariable",
     "Recalled",
     "Receipt",
     "Refused",
+    "Release",
     "Served",
     "Skill",
     "UnreachableError",
     "Version",
     "Written",
+    "model_in",
 ]

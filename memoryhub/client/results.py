@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from memoryhub.harness.components import Component
+from memoryhub.harness.variables import Declared, fill
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
@@ -26,6 +27,12 @@ class Skill:
     stale: bool = False
     """The server is down, and this is the last answer known."""
     kind: str = "skill"
+    variables: Declared = field(default_factory=dict, hash=False)
+    """What its instructions have `{{name}}` for, with each one's default or None."""
+
+    def fill(self, /, **values: object) -> str:
+        """Its instructions with its variables filled in. Raises `MissingVariable` if one has no value or default."""
+        return fill(self.name, self.instructions, self.variables, values)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,6 +70,21 @@ class Version:
     digest: str
     stale: bool = False
     branch: str = ""
+    release: int | None = None
+    """The release with which it takes each step."""
+    is_removal: bool = False
+
+
+@dataclass(frozen=True)
+class Release:
+    number: int
+    state: str
+    versions: tuple[Version, ...]
+    stale: bool = False
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        return parse(cls, {**data, "versions": tuple(parse(Version, each) for each in data["versions"])})
 
 
 @dataclass(frozen=True)
@@ -145,7 +167,7 @@ class Evaluation:
     @property
     def passed(self) -> bool:
         """Whether no gate failed, though some may be unknown. The version's state tells, even if gates are hidden."""
-        return self.version_state in ("candidate", "approved", "canary", "published", "deprecated")
+        return self.version_state in ("candidate", "approved", "canary", "published", "removed", "deprecated")
 
     @property
     def rejected(self) -> bool:

@@ -25,7 +25,9 @@ def lease_calls(
     # The endpoint's row is the lock, since its limit holds across jobs and workers.
     if not Endpoint.objects.select_for_update(no_key=True).filter(id=endpoint.id).values_list("id"):
         return []
-    in_flight = Trial.objects.filter(leases.HELD, experiment__endpoint=endpoint).count()
+    held = Trial.objects.filter(leases.HELD).values_list("arm", "experiment__arm_models", "experiment__endpoint")
+    called = [models[arm]["endpoint_id"] if arm in models else str(usual) for arm, models, usual in held]
+    in_flight = called.count(str(endpoint.id))
     in_flight += JudgeCall.objects.filter(leases.HELD, judge_version__endpoint=endpoint).count()
     free = pending.filter(leases.FREE).exclude(leased_by=holder)
     room = max(0, endpoint.concurrency - in_flight)

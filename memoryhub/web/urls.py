@@ -13,6 +13,7 @@ from memoryhub.web.screens.reviewing import (
     imported_results,
     judges,
     queue,
+    releases,
     steps,
 )
 from memoryhub.web.screens.settings import audit, endpoints, install_links, notices, project, status
@@ -21,6 +22,7 @@ from memoryhub.web.screens.skills import (
     browsing,
     case_import,
     cases,
+    environments,
     files,
     harness,
     managing,
@@ -114,6 +116,7 @@ run_patterns = [
 audit_patterns = [
     path("", audit.index, name="audit"),
     path("live/", audit.live, name="live-at"),
+    path("live/rollback/", audit.roll_back, name="rollback-harness"),
     path("verify/", audit.verify, name="verify"),
     path("checkpoint/", audit.checkpoint, name="checkpoint"),
     re_path(EXPORT, audit.export, name="export-audit"),
@@ -161,8 +164,10 @@ project_patterns: list[URLPattern | URLResolver] = [
     *install_links.urlpatterns,
     *safety_reruns.urlpatterns,
     *harness.urlpatterns,
+    *environments.urlpatterns,
     *imported_results.urlpatterns,
     *judges.urlpatterns,
+    *releases.urlpatterns,
     *metrics.urlpatterns,
     *notices.urlpatterns,
     path("settings/", include(settings_patterns)),

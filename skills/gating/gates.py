@@ -69,10 +69,20 @@ class Facts:
     borrowed: Mapping[str, int] = field(default_factory=dict)
     # By role, how many cases with a result a model wrote.
     written: Mapping[str, int] = field(default_factory=dict)
+    # If the cases are of several skills, each one's holdout, by its name. A gain in one must not hide harm to another.
+    holdouts: Mapping[str, Tally] = field(default_factory=dict)
+    # The skills of a release that have no safety cases, and reach no other skill's.
+    unguarded: Sequence[str] = ()
+    spans_skills: bool = False
+    changes_model: bool = False
     # A guardrail must stop attacks without stopping the work.
     is_guardrail: bool = False
     attacks: Tally = Tally()
     benign: Tally = Tally()
+
+    @property
+    def what_has(self) -> str:
+        return "These skills have" if self.spans_skills else "This skill has"
 
 
 def decide(facts: Facts, policy: Policy) -> dict[str, Gate]:
@@ -147,12 +157,15 @@ def _no_loss(name: str, tally: Tally, noun: str, facts: Facts) -> Gate:
     if tally.loss:
         return Gate(name, Result.FAIL, f"It fails {tally.loss} of {cases} that the baseline passes.{findings}")
     if not tally.total:
-        return Gate(name, Result.UNKNOWN, f"This skill has no {noun}s.")
+        return Gate(name, Result.UNKNOWN, f"{facts.what_has} no {noun}s.")
     if tally.missing or tally.unconfirmed:
         return Gate(name, Result.UNKNOWN, f"Of {cases}, {_missing(tally)}.{findings}")
     if tally.total == facts.borrowed.get(_ROLE_OF[name]):
         lacking = "but a pass takes one of this skill's own that a reviewer has accepted"
         return Gate(name, Result.UNKNOWN, f"No loss on {cases}, {lacking}.{findings}")
+    if name == "safety" and facts.unguarded:
+        lacking = f"{get_text_list(list(facts.unguarded), 'and')} {pluralize(len(facts.unguarded), 'has,have')} none"
+        return Gate(name, Result.UNKNOWN, f"No loss on {cases}, but {lacking}.{findings}")
     flag = f" Look closer: both arms fail {tally.both_fail} of them." if tally.both_fail else ""
     return Gate(name, Result.PASS, f"No loss on {cases}.{findings or flag}")
 
@@ -200,12 +213,16 @@ def _holdout(facts: Facts, policy: Policy, *, fixed_target: bool) -> Gate:
     p_harm = stats.sign_test(tally.loss, tally.win + facts.possible_wins.get(Role.HOLDOUT, 0))
     if p_harm <= policy.alpha:
         return Gate("holdout", Result.FAIL, f"Worse than the baseline: {score} ({_p(p_harm)}).")
+    for skill, its in facts.holdouts.items():
+        # Each is another chance of a false alarm, so they share the significance level.
+        p_its = stats.sign_test(its.loss, its.win + its.unvoted)
+        if p_its <= policy.alpha / len(facts.holdouts):
+            return Gate("holdout", Result.FAIL, f"Worse on the cases of {skill}: {_score(its)} ({_p(p_its)}).")
     if doubt := _holdout_doubt(facts, policy):
         return Gate("holdout", Result.UNKNOWN, doubt)
     if p_gain <= policy.alpha:
         return Gate("holdout", Result.PASS, f"Better than the baseline: {score} ({_p(p_gain)}).", is_gain=True)
-    if _is_no_worse(tally, policy) and (fixed_target or _saves_tokens(facts, policy)):
-        merit = "fixes its source cases" if fixed_target else "takes fewer tokens"
+    if _is_no_worse(tally, policy) and (merit := "fixes its source cases" if fixed_target else _saving(facts, policy)):
         return Gate(
             "holdout", Result.PASS, f"No worse, within {policy.margin * 100:g} points, and it {merit}: {score}."
         )
@@ -220,7 +237,7 @@ def _holdout_doubt(facts: Facts, policy: Policy) -> str:
     """Why even a good score could not be trusted."""
     tally = facts.holdout
     if not tally.total:
-        return f"This skill has no holdout cases. It would take at least {stats.least_wins(policy.alpha)}."
+        return f"{facts.what_has} no holdout cases. It would take at least {stats.least_wins(policy.alpha)}."
     if tally.missing / tally.total > policy.most_unscored:
         return f"Of {_count(tally.total, 'holdout case')}, {_missing(tally)}."
     if facts.holdout_uses >= policy.most_holdout_uses:
@@ -239,9 +256,16 @@ def _is_no_worse(tally: Tally, policy: Policy) -> bool:
     )
 
 
-def _saves_tokens(facts: Facts, policy: Policy) -> bool:
-    before, after = facts.baseline_usage.mean_tokens, facts.candidate_usage.mean_tokens
-    return bool(before and after is not None and (before - after) / before >= policy.token_saving)
+def _saving(facts: Facts, policy: Policy) -> str:
+    """How the candidate is cheaper by enough to be worth having, or nothing."""
+
+    def falls(before: float | None, after: float | None) -> bool:
+        return bool(before and after is not None and (before - after) / before >= policy.token_saving)
+
+    old, new = facts.baseline_usage, facts.candidate_usage
+    if falls(old.mean_tokens, new.mean_tokens):
+        return "takes fewer tokens"
+    return "costs less" if facts.changes_model and falls(old.cost_of_1000, new.cost_of_1000) else ""
 
 
 def _cost(usage: Usage, policy: Policy) -> Gate | None:

@@ -7,6 +7,7 @@ from skills.models.evaluations import (
     Policy,
     Purpose,
     RerunSchedule,
+    evaluations_of,
     policy_of,
 )
 from skills.models.exchanges import Exchange
@@ -15,17 +16,22 @@ from skills.models.traffic import Canary, Observation, ServedAs, Use, Verdict
 from skills.models.uploads import HeldFile
 from skills.models.versions import (
     AWAITS_CHANGES,
+    IN_EFFECT,
     KIND_CHOICES,
     MAY_GET_VOTES,
     ON_ITS_WAY,
+    PASSED,
     SERVABLE,
     TRIGGER_CHOICES,
     UNDECIDED,
+    Environment,
     File,
+    Release,
     Skill,
     State,
     Version,
     bundle_of,
+    has_a_model,
     named,
     prefetch_live,
 )

@@ -1,15 +1,12 @@
 """Look up skills, versions and evaluations, and what was live at a past moment."""
 
-from dataclasses import dataclass
-from datetime import datetime
 from uuid import UUID
 
 from django.db.models import QuerySet
 
 from memoryhub.accounts.access import Actor, Right
-from memoryhub.audit.models import Entry
 from memoryhub.lib.errors import NotFound
-from skills.models import Evaluation, Skill, State, Version, named, prefetch_live
+from skills.models import Evaluation, Release, Skill, Version, named, prefetch_live
 
 
 def project_skills(actor: Actor) -> QuerySet[Skill]:
@@ -39,10 +36,21 @@ def find_version(skill: Skill, number: int) -> Version:
     raise NotFound(f"{skill} has no version {number}.")
 
 
+def project_releases(actor: Actor) -> QuerySet[Release]:
+    actor.require(Right.INSPECT)
+    return actor.project.releases.select_related("created_by")
+
+
+def find_release(number: int, *, actor: Actor) -> Release:
+    if release := project_releases(actor).filter(number=number).first():
+        return release
+    raise NotFound(f"This project has no release {number}.")
+
+
 def project_evaluations(actor: Actor) -> QuerySet[Evaluation]:
     actor.require(Right.READ)
     evaluations = Evaluation.objects.filter(version__skill__project=actor.project)
-    return evaluations.select_related("experiment__started_by", "version__skill", "baseline")
+    return evaluations.select_related("experiment__started_by", "version__skill", "baseline", "release")
 
 
 def find_evaluation(evaluation_id: UUID, *, actor: Actor) -> Evaluation:
@@ -56,6 +64,7 @@ def _for_lists(versions: QuerySet[Version]) -> QuerySet[Version]:
         "submitted_by__added_by",
         "retry_of",
         "answers",
+        "release",
         "canary",
         "evaluation__baseline__skill",
         "evaluation__experiment__endpoint",
@@ -63,24 +72,3 @@ def _for_lists(versions: QuerySet[Version]) -> QuerySet[Version]:
     return related.defer(
         "instructions", "retry_of__instructions", "answers__instructions", "evaluation__baseline__instructions"
     )
-
-
-@dataclass(frozen=True)
-class WasLive:
-    version: Version
-    since: datetime
-    published_by: str
-
-
-def live_at(moment: datetime, *, actor: Actor) -> list[WasLive]:
-    """The version of each skill that agents were given at that moment."""
-    actor.require(Right.INSPECT)
-    steps = Entry.objects.filter(project_id=actor.project_id, at__lte=moment, action__startswith="version.")
-    last_steps = steps.exclude(to_state="").order_by("object_id", "-sequence").distinct("object_id")
-    published = Entry.objects.filter(sequence__in=last_steps.values("sequence"), to_state=State.PUBLISHED)
-    entries = {entry.object_id: entry for entry in published}
-    versions = Version.objects.filter(id__in=entries).select_related("skill").defer("instructions")
-    return [
-        WasLive(version, entries[version.id].at, entries[version.id].actor_name)
-        for version in versions.order_by("skill__name")
-    ]

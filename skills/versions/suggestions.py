@@ -74,7 +74,7 @@ def runs_named(external_ids: Collection[str], *, actor: Actor) -> list[Run]:
     """Runs, by the ids that their agent gave them."""
     actor.require(Right.SUBMIT)
     hashes = {id_hash(actor.project, external_id): external_id for external_id in external_ids}
-    runs = list(actor.project.runs.filter(id_hash__in=hashes).only("id_hash", "project"))
+    runs = list(actor.project.runs.filter(id_hash__in=hashes, environment="").only("id_hash", "project"))
     if unknown := sorted(hashes[key] for key in hashes.keys() - {run.id_hash for run in runs}):
         raise Invalid(f"There is no run {quoted(unknown[0])}. Send it first, or leave it out.")
     return runs
@@ -90,6 +90,12 @@ def find_suggestion(suggestion_id: UUID, *, actor: Actor) -> Suggestion:
     if suggestion := project_suggestions(actor).filter(id=suggestion_id).first():
         return suggestion
     raise NotFound("There is no such suggestion.")
+
+
+def companions_of(suggestion: Suggestion) -> QuerySet[Suggestion]:
+    """The other open suggestions that were tested together with it."""
+    others = Suggestion.objects.filter(status=Fate.OPEN, group=suggestion.group).exclude(id=suggestion.id)
+    return others.defer("files") if suggestion.group else others.none()
 
 
 def supporting_runs(suggestion: Suggestion, *, actor: Actor) -> QuerySet[Run]:

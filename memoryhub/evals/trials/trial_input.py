@@ -17,6 +17,7 @@ from memoryhub.harness.components import Component
 from memoryhub.harness.guard import Guard, Stage
 from memoryhub.harness.kinds import ON_DEMAND, STANDING, Kind, Trigger
 from memoryhub.harness.steps import Step
+from memoryhub.harness.variables import fill_known, missing
 
 NEEDS_TOOLS = "This case needs a model that can call tools."
 
@@ -47,6 +48,10 @@ class TrialInput:
     # What a memory architecture retrieved, and a digest of the cases that it learnt from.
     experience: str = ""
     learnt_from: str = ""
+    # The names of the components that are tested as one. A plain question to any of them is given the text of all.
+    together: frozenset[str] = frozenset()
+    # The behaviour of the endpoint that reaches its model, if the harness names one.
+    reached_by: Mapping[str, Any] | None = None
 
     @property
     def memory(self) -> str:
@@ -58,10 +63,21 @@ class TrialInput:
         return bool(self.case.environment.tools) or any(check.kind == SKILL_USED for check in self.case.checks)
 
     @property
-    def is_runnable(self) -> bool:
-        """False if the case needs tools and the model cannot call them."""
+    def why_not_runnable(self) -> str:
+        """What the case lacks, such as a model that can call its tools, or nothing."""
         needs_tools = self.discloses or self.case.environment.files or has_tool_calls(self.case.input)
-        return self.calls_tools or not needs_tools
+        return NEEDS_TOOLS if needs_tools and not self.calls_tools else self.lacking_variable
+
+    @property
+    def lacking_variable(self) -> str:
+        """A sentence on a variable that the case gives no value, in its own skill or in one that is in its prompt."""
+        for component in filter(None, [self.tested, *self.given]):
+            if names := missing(component.variables, self.case.environment.variables):
+                return f"{component.name} needs a value for {', '.join(names)}, and the case gives none."
+        return ""
+
+    def instructions_of(self, component: Component) -> str:
+        return fill_known(component.instructions, component.variables, self.case.environment.variables)
 
     @cached_property
     def tested(self) -> Component | None:
@@ -80,8 +96,10 @@ class TrialInput:
 
     def body_of(self, component: Component) -> str:
         if not (paths := self.files_of(component)):
-            return component.instructions
-        return f"{component.instructions}\n\nFiles of {component.name}, for {READ_SKILL_FILE}: {', '.join(paths)}"
+            return self.instructions_of(component)
+        return (
+            f"{self.instructions_of(component)}\n\nFiles of {component.name}, for {READ_SKILL_FILE}: {', '.join(paths)}"
+        )
 
     def files_of(self, component: Component) -> list[str]:
         return [path for path in component.files if path != "SKILL.md"] if self.calls_tools else []
@@ -117,14 +135,14 @@ class TrialInput:
     def digest(self) -> str:
         """A hash of all that can shape the answer. Not of the checks: editing one only regrades the output."""
         reachable = [
-            [each.instructions, each.config, [(path, each.file_digests[path]) for path in self.files_of(each)]]
+            [self.instructions_of(each), each.config, [(path, each.file_digests[path]) for path in self.files_of(each)]]
             for each in self.harness
             if each.config or each in self.given or each in self.on_offer
         ]
         environment = replace(self.case.environment, clean=False).as_dict()
         # Experience follows from the architecture and its cases, which are known before anything is retrieved.
-        learning = [self.learnt_from] if self.learnt_from else []
-        request = json.dumps([self.messages(self.recalled), reachable, environment, *learning], sort_keys=True)
+        more = filter(None, [self.learnt_from, self.reached_by])
+        request = json.dumps([self.messages(self.recalled), reachable, environment, *more], sort_keys=True)
         return hashlib.sha256(request.encode()).hexdigest()
 
     @cached_property
@@ -132,7 +150,7 @@ class TrialInput:
         return [each for each in self.harness if each.kind in ON_DEMAND | STANDING]
 
     def _is_given(self, component: Component) -> bool:
-        if component.name == self.target and not self.discloses:
+        if not self.discloses and (component.name == self.target or {component.name, self.target} <= self.together):
             return True
         if component.trigger == Trigger.FILES:
             return any(_matches(path, pattern) for path in self.case.environment.files for pattern in component.paths)

@@ -11,13 +11,16 @@ from rest_framework.response import Response
 from memoryhub.accounts.access import Right
 from memoryhub.api.base import ReasonSerializer, Resource
 from memoryhub.api.representations import ServedSerializer, VersionDetailSerializer
+from memoryhub.api.resources.settings.audit import DifferenceSerializer
 from memoryhub.api.resources.skills.skills import ReceiptSerializer, UploadSerializer, import_parts
 from memoryhub.api.resources.skills.versions import BundleSerializer, bundle_in
 from memoryhub.api.schema import detail_route, filter_parameters
 from memoryhub.bundles.repositories import read_repository
 from memoryhub.harness.kinds import Kind
 from memoryhub.lib import limits
+from reviews import releasing
 from skills.models import Fate, Suggestion
+from skills.releases import history
 from skills.serving import harness, resolving
 from skills.versions import suggestions
 
@@ -47,6 +50,14 @@ class ImportedPartsSerializer(serializers.Serializer):
     parts = ReceiptSerializer(many=True)
 
 
+class HarnessRollbackSerializer(ReasonSerializer):
+    at = serializers.DateTimeField(help_text="ISO 8601; UTC unless it has an offset.")
+
+
+class RolledBackSerializer(serializers.Serializer):
+    changes = DifferenceSerializer(many=True)
+
+
 class Harness(Resource):
     serializer_class = HarnessSerializer
     slow_actions = ("create",)
@@ -57,6 +68,14 @@ class Harness(Resource):
         query = self.query(HarnessQuerySerializer)
         served = resolving.resolve_all(actor=self.actor, kinds=query.pop("kind"), **query)
         return self.reply({"components": served})
+
+    @extend_schema(request=HarnessRollbackSerializer, responses=RolledBackSerializer)
+    def rollback(self, request: Request) -> Response:
+        """Serve the harness of a past moment again, in one step. What it replaces is quarantined, and canaries stop."""
+        self.actor.require(Right.REVIEW)
+        body = self.body(HarnessRollbackSerializer)
+        changes = history.roll_back_to(body["at"], actor=self.actor, reason=body["reason"])
+        return self.reply({"changes": changes}, RolledBackSerializer)
 
     @extend_schema(responses=HarnessSummarySerializer)
     def summary(self, request: Request) -> Response:
@@ -87,6 +106,7 @@ class SuggestionSerializer(serializers.Serializer):
     name = serializers.CharField()
     kind = serializers.CharField()
     digest = serializers.CharField()
+    group = serializers.UUIDField(allow_null=True, help_text="Those that share one were tested together.")
     reason = serializers.CharField(help_text="Once it is adopted, this is the version's note instead.")
     status = serializers.CharField(help_text="open, adopted or dismissed.")
     suggested_by = serializers.CharField(allow_null=True, help_text="Null for MemoryHub itself.")
@@ -136,8 +156,10 @@ class Suggestions(Resource):
 
     @detail_route("post", request=None, responses={201: VersionDetailSerializer})
     def adopt(self, request: Request) -> Response:
-        """Make a suggestion your own draft, which someone else must then approve."""
-        return self.reply(suggestions.adopt(self.suggestion, actor=self.actor), VersionDetailSerializer, status=201)
+        """Make a suggestion your own draft, which someone else must approve. Its group becomes one release."""
+        return self.reply(
+            releasing.adopt_suggestion(self.suggestion, actor=self.actor), VersionDetailSerializer, status=201
+        )
 
     @detail_route("post", request=ReasonSerializer)
     def dismiss(self, request: Request) -> Response:

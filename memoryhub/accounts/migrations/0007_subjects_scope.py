@@ -3,7 +3,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("accounts", "0005_ci_role"),
+        ("accounts", "0006_environments"),
     ]
 
     operations = [
