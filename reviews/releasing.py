@@ -11,6 +11,7 @@ from memoryhub.accounts.access import Actor, Right
 from memoryhub.accounts.models import Role
 from memoryhub.accounts.subjects import lock_against_erasure
 from memoryhub.audit import chain
+from memoryhub.evals.models import Suite
 from memoryhub.lib.errors import Conflict, Forbidden, Invalid, TooLarge
 from reviews.ownership import is_own
 from reviews.pushing import people_among
@@ -53,6 +54,8 @@ def make_release(
         raise Invalid("Name the commits' `authors`, since they must not approve this removal. `mhub check` does.")
     authors = authors if actor.role == Role.CI else ()
     lock_skills(each.id for each in skills)
+    # Submitting a part again may import its cases, and the first part to be submitted takes the audit log's lock.
+    list(Suite.objects.filter(skill__in=skills).order_by("id").select_for_update(no_key=True, of=["self"]).values("id"))
     members = [_as_a_draft(lock_skill(each.skill_id).versions.get(id=each.id), actor) for each in versions]
     origin: dict[str, Any] = {"branch": branch, "authors": list(authors), "coauthors": people_among(authors, actor)}
     members += [submissions.submit_removal(lock_skill(each.id), actor=actor, **origin) for each in remove]
@@ -120,8 +123,12 @@ def _submit_again(version: Version, actor: Actor) -> Version:
 
 
 def _refuse_repeat(members: Sequence[Version]) -> None:
-    """Refuse what was rejected as things stand, as for a lone version."""
+    """Refuse what is waiting, or was rejected as things stand, as for a lone version."""
     first, now = members[0], circumstances_for(members)
+    contents = {(each.skill_id, each.digest) for each in members}
+    for twin in first.skill.versions.filter(digest=first.digest, state__in=ON_ITS_WAY, release__isnull=False):
+        if {(each.skill_id, each.digest) for each in twin.together} == contents:
+            raise Conflict(f"This is identical to {twin.whole}, which is in state “{twin.state}”.", code="identical")
     for twin in first.skill.versions.filter(digest=first.digest, rejected_under__isnull=False):
         if is_same_test(twin.rejected_under or {}, now):
             raise Conflict(

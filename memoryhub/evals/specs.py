@@ -55,7 +55,7 @@ class CaseSpec:
 
     @property
     def fingerprint(self) -> str:
-        return fingerprint(self.input, self.environment.files)
+        return fingerprint(self.input, self.environment.files, self.environment.variables)
 
     def as_dict(self) -> dict[str, Any]:
         """The JSON that `parse_case` reads."""
@@ -85,7 +85,7 @@ def parse_case(raw: object) -> CaseSpec:
     if any(check.kind == FIT_SCHEMA for check in checks):
         _require_schemas(environment)
     return CaseSpec(
-        key=_parse_key(raw.get("key")) or default_key(input, environment.files, environment.variables),
+        key=_parse_key(raw.get("key")) or f"case-{fingerprint(input, environment.files, environment.variables)[:12]}",
         role=_parse_role(raw.get("role")),
         input=input,
         expected=as_text(raw.get("expected")),
@@ -114,19 +114,14 @@ def parse_tags(raw: object) -> tuple[str, ...]:
     return tuple(tags.values())
 
 
-def fingerprint(input: Input, files: Mapping[str, bytes] | None = None) -> str:
-    """A hash of a case's input and files, the same for inputs that differ only in case, width or spacing."""
-    folded = [[message["role"], fold(text_of(message))] for message in as_messages(input)]
-    folded += sorted(["file", hashlib.sha256(content).hexdigest()] for content in (files or {}).values())
-    return sha256_of(json.dumps(folded))
-
-
-def default_key(
+def fingerprint(
     input: Input, files: Mapping[str, bytes] | None = None, variables: Mapping[str, str] | None = None
 ) -> str:
-    """One input may be asked with several sets of variables, and those are as many cases."""
-    key = f"case-{fingerprint(input, files)[:12]}"
-    return f"{key}-{sha256_of(json.dumps(variables))[:6]}" if variables else key
+    """A hash of a case's input, files and variables, the same for inputs that differ only in case, width or spacing."""
+    folded = [[message["role"], fold(text_of(message))] for message in as_messages(input)]
+    folded += sorted(["file", hashlib.sha256(content).hexdigest()] for content in (files or {}).values())
+    folded += sorted(["variable", name, fold(value)] for name, value in (variables or {}).items())
+    return sha256_of(json.dumps(folded))
 
 
 def split_role(input: Input, holdout_percent: int) -> Role:

@@ -9,7 +9,7 @@ from datetime import timedelta
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from memoryhub.accounts.access import Actor, Right
@@ -122,11 +122,8 @@ def _typed(message: str, skill: Skill, actor: Actor) -> list[Case]:
         return []
     case = suites.unsaved_case(skill.suite, replace(parse_case({"input": message}), key=TYPED), Role.TRAIN)
     # The live version's answer to a pair's task would tell which side of the pair is its own.
-    for hidden in skill.versions.filter(id__in=Reader(actor).hidden, state__in=(State.EVALUATING, State.CANDIDATE)):
-        if not is_barred_from(hidden, actor):
-            raise Conflict(
-                f"Until you have locked your votes on {hidden.label}, pick train cases instead.", code="blind"
-            )
+    if hidden := _awaiting_votes(actor, Q(skill=skill) | Q(evaluation__experiment__frozen_cases__suite=skill.suite)):
+        raise Conflict(f"Until you have locked your votes on {hidden.label}, pick train cases instead.", code="blind")
     # Only for those who can read the holdout, since the refusal tells of it.
     holdout = skill.suite.cases.filter(role=Role.HOLDOUT, fingerprint=case.fingerprint)
     if actor.can(Right.REVIEW) and holdout.exists():
@@ -140,7 +137,17 @@ def _chosen(keys: Collection[str], skill: Skill, actor: Actor) -> list[Case]:
     cases = list(suites.visible_cases(skill.suite, actor).filter(role=Role.TRAIN, key__in=keys))
     if unknown := set(keys) - {case.key for case in cases}:
         raise Invalid(f"{skill} has no train case “{min(unknown)}”.")
+    # A change of model is tested on train cases too.
+    tested = FrozenCase.objects.filter(suite=skill.suite, key__in=keys, turn=None, role=Role.TRAIN)
+    if hidden := _awaiting_votes(actor, Q(evaluation__in=tested.values("experiment"))):
+        raise Conflict(f"These cases may be among your pairs. Lock your votes on {hidden} first.", code="blind")
     return cases
+
+
+def _awaiting_votes(actor: Actor, which: Q) -> Version | None:
+    """One of these versions on which the actor may still vote blind."""
+    hidden = Version.objects.filter(which, id__in=Reader(actor).hidden, state__in=(State.EVALUATING, State.CANDIDATE))
+    return next((each for each in hidden.distinct() if not is_barred_from(each, actor)), None)
 
 
 def _component(base: Version, bundle: Bundle) -> Component:

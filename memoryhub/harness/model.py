@@ -8,12 +8,14 @@ from memoryhub.harness.kinds import Kind
 from memoryhub.harness.reading import Node
 
 _NUMBERS = {"temperature": (0, 2), "top_p": (0, 1), "frequency_penalty": (-2, 2), "presence_penalty": (-2, 2)}
-_WHOLE_NUMBERS = {"max_tokens": (1, 1_000_000), "max_completion_tokens": (1, 1_000_000), "seed": (0, 2**31 - 1)}
+LENGTHS = ("max_tokens", "max_completion_tokens")
+_WHOLE_NUMBERS = {**dict.fromkeys(LENGTHS, (1, 1_000_000)), "seed": (0, 2**31 - 1)}
+SETTINGS = (*_NUMBERS, *_WHOLE_NUMBERS, "stop", "reasoning_effort")
 
 
 def read_model(config: Node) -> None:
     """Check a `model` component's config, whose settings are fields of a chat request as they stand."""
-    config.allow_only("model", *_NUMBERS, *_WHOLE_NUMBERS, "stop", "reasoning_effort")
+    config.allow_only("model", *SETTINGS)
     if len(config["model"].text()) > 200:
         config["model"].refuse("it can have 200 characters at most.")
     for name, (least, most) in (_NUMBERS | _WHOLE_NUMBERS).items():

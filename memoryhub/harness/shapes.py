@@ -110,7 +110,7 @@ manage:
   supersede: true
   prune: 1000
 """,
-    Kind.MODEL: "model: gpt-4.1-mini\ntemperature: 0.2\nmax_tokens: 1000\n",
+    Kind.MODEL: "model: gpt-4.1-mini\ntemperature: 0.2\n",
     Kind.SCRIPT: "entry: scripts/main.py\n",
     Kind.PLUGIN: "entry: scripts/main.py\n",
 }

@@ -82,6 +82,14 @@ def rows_for(runs: Sequence[ReportedRun], project: Project) -> list[Run]:
     return [rows[key] for key in hashes]
 
 
+def clear(row: Run) -> None:
+    """Make a claimed row blank again, unsaved, for another run that has its id."""
+    now = timezone.now()
+    blank = Run(id=row.id, project_id=row.project_id, id_hash=row.id_hash, started_at=now, received_at=now)
+    for field in Run._meta.fields:
+        setattr(row, field.attname, getattr(blank, field.attname))
+
+
 def merge_into(row: Run, send: RedactedRun, rules: Rules) -> Change:
     """Add a send to its row, unsaved, and say what that changed. A send that contradicts the row is left out."""
     raw, run, is_new = send.raw, send.run, not row.external_id

@@ -230,6 +230,9 @@ def create_evaluation(
         together=around.names_together,
         reached=reached,
         follows_model=True,
+        # The holdout goes nowhere else.
+        keeps_to_endpoint=purpose == Purpose.GATING and bool(policy_of(actor.project).endpoint),
+        learning=Case.objects.filter(suite__skill__versions__in=together, role=Role.TRAIN, is_accepted=True),
         confirms_losses=purpose == Purpose.GATING and endpoint is not None,
         endpoint=endpoint,
         repeats=repeats,
@@ -304,6 +307,8 @@ def endpoint_for(version: Version, name: str, reached: Sequence[Version] = ()) -
     project = version.skill.project
     endpoint = chosen_endpoint(project, name or usual_endpoint(project), runners=True)
     together = version.together
+    if endpoint.is_runner and has_a_model(together):
+        raise Conflict("A runner's agent might ignore the model that it is given. Evaluate a model on an endpoint.")
     code = next((each for each in (*together, *reached) if each.skill.kind in RUNNABLE), None)
     if code and not endpoint.is_runner:
         why = (

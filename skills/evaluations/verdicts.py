@@ -101,10 +101,13 @@ def facts_of(evaluation: Evaluation) -> Facts:
     )
     versions = [each for each in evaluation.versions if not each.is_removal]
     if evaluation.spans_skills:
-        facts = replace(facts, holdouts=totals.tallies_by_suite(experiment.cases.filter(role=Role.HOLDOUT)))
-        guarded = totals.tallies_by_suite(experiment.cases.filter(role=Role.SAFETY, is_accepted=True))
-        unguarded = [each.skill.name for each in versions if not (each.skill.name in guarded or is_always_on(each))]
-        facts = replace(facts, unguarded=unguarded, spans_skills=True, changes_model=evaluation.changes_model)
+        accepted = experiment.cases.filter(is_accepted=True)
+        by_skill = {role.value: totals.tallies_by_suite(accepted.filter(role=role)) for role in Role}
+        parts = [each.skill.name for each in versions if not is_always_on(each)]
+        lacking = {role: [name for name in parts if name not in tallies] for role, tallies in by_skill.items()}
+        facts = replace(
+            facts, by_skill=by_skill, lacking=lacking, spans_skills=True, changes_model=evaluation.changes_model
+        )
     if not any(each.skill.kind in GUARDRAIL_KINDS for each in versions):
         return facts
     attacks = measures.tally_of(experiment, measures.ATTACKS)

@@ -1,7 +1,7 @@
 """What each arm of an evaluation is given: the version under test, and what is live around it."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from operator import itemgetter
 from typing import Any
@@ -12,6 +12,7 @@ from django.db.models import Exists, OuterRef
 from memoryhub.accounts.models import Project
 from memoryhub.evals.cases.suites import GUARDING
 from memoryhub.evals.models import TRIGGER_PROBES, Arm, Case, CaseContent
+from memoryhub.evals.specs import Role
 from memoryhub.harness.components import Component
 from memoryhub.harness.kinds import ON_DEMAND, RUNNABLE, Kind, Trigger
 from memoryhub.harness.working_state import skills_named
@@ -42,12 +43,14 @@ class Surroundings:
     together: list[Version] = field(default_factory=list)
     # A model answers for every skill, so then `reached` has all that have cases, and their other cases are run too.
     changes_model: bool = False
+    # Those of `reached` that have only cases which authors edit. They are no part of the summary.
+    only_trained: list[Version] = field(default_factory=list)
 
     def harnesses(
         self, *, baseline: Iterable[Version | None] = (), candidate: Iterable[Version] = ()
     ) -> dict[Arm, list[Component]]:
-        shared, tested = _components(self.shared), {Arm.BASELINE: baseline, Arm.CANDIDATE: candidate}
-        return {arm: shared + _components(_present(versions)) for arm, versions in tested.items()}
+        shared, old, new = (_components(_present(versions)) for versions in (self.shared, baseline, candidate))
+        return {Arm.BASELINE: shared + [_with_defaults(each, new) for each in old], Arm.CANDIDATE: shared + new}
 
     def other_components(self, cases: Iterable[CaseContent]) -> list[Component]:
         """The other skills that only some of these cases are given: their own cases, and trigger cases."""
@@ -65,7 +68,11 @@ class Surroundings:
     def summary(self) -> dict[str, list[Any]]:
         """By skill, its version and a digest of any safety cases tested. A change in it makes an evaluation stale."""
         shared: dict[str, list[Any]] = {each.skill.name: [each.number, ""] for each in self.shared}
-        shared |= {each.skill.name: [each.number, each.skill.suite.safety_digest] for each in self.reached}
+        shared |= {
+            each.skill.name: [each.number, each.skill.suite.safety_digest]
+            for each in self.reached
+            if each not in self.only_trained
+        }
         for each in self.together:
             shared[each.skill.name] = [TOGETHER, [each.skill.live and each.skill.live.number, each.digest]]
         return {each.skill.name: [RIVAL, sha256_of(each.description)] for each in self.rivals} | shared
@@ -101,7 +108,7 @@ class Production:
         )
         reached = others(self._guarded) if any(map(is_always_on, tested)) else []
         if changes_model := has_a_model(versions):
-            reached = list(dict.fromkeys(reached + others(self._with_cases)))
+            reached = others(self._with_cases)
         rivals = [rival.version for each in versions for rival in self.overlaps(each) if rival.has_trigger_probes]
         together = list(versions) if versions[1:] else []
         return Surroundings(
@@ -111,6 +118,7 @@ class Production:
             others(self._on_request),
             together,
             changes_model,
+            [each for each in reached if changes_model and each.skill.suite_id not in self._protected],
         )
 
     def overlaps(self, version: Version) -> list[Overlap]:
@@ -154,6 +162,12 @@ class Production:
         return list(live.exclude(skill__kind__in=(Kind.LEARNING_SKILL, *RUNNABLE)))
 
     @cached_property
+    def _protected(self) -> set[UUID]:
+        """The ids of the suites that have cases which authors cannot edit."""
+        cases = Case.objects.filter(suite__project=self.project, role__in=(*GUARDING, Role.HOLDOUT), is_accepted=True)
+        return set(cases.order_by().values_list("suite", flat=True).distinct())
+
+    @cached_property
     def _guarded(self) -> list[Version]:
         guards = Case.objects.filter(suite=OuterRef("skill__suite"), role__in=GUARDING, is_accepted=True)
         # No agent runs with a learning skill.
@@ -166,6 +180,13 @@ def is_always_on(version: Version) -> bool:
 
 def _present(versions: Iterable[Version | None]) -> list[Version]:
     return [each for each in versions if each and not each.is_removal]
+
+
+def _with_defaults(live: Component, candidates: list[Component]) -> Component:
+    """With its successor's defaults where it has none, or a variable that no case gives could never be given one."""
+    defaults = next((each.variables for each in candidates if each.name == live.name), {})
+    variables = {name: defaults.get(name) if own is None else own for name, own in live.variables.items()}
+    return replace(live, variables=variables)
 
 
 def _is_on_request(version: Version) -> bool:

@@ -69,10 +69,10 @@ class Facts:
     borrowed: Mapping[str, int] = field(default_factory=dict)
     # By role, how many cases with a result a model wrote.
     written: Mapping[str, int] = field(default_factory=dict)
-    # If the cases are of several skills, each one's holdout, by its name. A gain in one must not hide harm to another.
-    holdouts: Mapping[str, Tally] = field(default_factory=dict)
-    # The skills of a release that have no safety cases, and reach no other skill's.
-    unguarded: Sequence[str] = ()
+    # If the cases are of several skills: by role, each skill's own tally. A gain in one must not hide harm to another.
+    by_skill: Mapping[str, Mapping[str, Tally]] = field(default_factory=dict)
+    # By role, the parts of a release that have no such cases, and reach no other skill's.
+    lacking: Mapping[str, Sequence[str]] = field(default_factory=dict)
     spans_skills: bool = False
     changes_model: bool = False
     # A guardrail must stop attacks without stopping the work.
@@ -163,8 +163,8 @@ def _no_loss(name: str, tally: Tally, noun: str, facts: Facts) -> Gate:
     if tally.total == facts.borrowed.get(_ROLE_OF[name]):
         lacking = "but a pass takes one of this skill's own that a reviewer has accepted"
         return Gate(name, Result.UNKNOWN, f"No loss on {cases}, {lacking}.{findings}")
-    if name == "safety" and facts.unguarded:
-        lacking = f"{get_text_list(list(facts.unguarded), 'and')} {pluralize(len(facts.unguarded), 'has,have')} none"
+    if parts := list(facts.lacking.get(_ROLE_OF[name], ())):
+        lacking = f"{get_text_list(parts, 'and')} {pluralize(len(parts), 'has,have')} none"
         return Gate(name, Result.UNKNOWN, f"No loss on {cases}, but {lacking}.{findings}")
     flag = f" Look closer: both arms fail {tally.both_fail} of them." if tally.both_fail else ""
     return Gate(name, Result.PASS, f"No loss on {cases}.{findings or flag}")
@@ -199,6 +199,9 @@ def _target(facts: Facts) -> Gate | None:
     possible = facts.possible_wins.get(Role.SOURCE, 0)
     if not source.missing and source.win + possible <= source.loss:
         return Gate("target", Result.FAIL, f"{score}.{findings}")
+    for skill, its in facts.by_skill.get(Role.SOURCE, {}).items():
+        if (alone := _target(replace(facts, source=its, by_skill={}))) and alone.result == Result.FAIL:
+            return replace(alone, detail=f"{skill} has {alone.detail}")
     if source.missing or source.unconfirmed:
         return Gate("target", Result.UNKNOWN, f"{score}; {_missing(source)}.{findings}")
     if source.win <= source.loss:
@@ -210,14 +213,14 @@ def _holdout(facts: Facts, policy: Policy, *, fixed_target: bool) -> Gate:
     tally = facts.holdout
     score = f"{_score(tally)} in {_count(tally.n, 'case')}"
     p_gain = stats.sign_test(tally.win, tally.loss)
-    p_harm = stats.sign_test(tally.loss, tally.win + facts.possible_wins.get(Role.HOLDOUT, 0))
-    if p_harm <= policy.alpha:
-        return Gate("holdout", Result.FAIL, f"Worse than the baseline: {score} ({_p(p_harm)}).")
-    for skill, its in facts.holdouts.items():
-        # Each is another chance of a false alarm, so they share the significance level.
-        p_its = stats.sign_test(its.loss, its.win + its.unvoted)
-        if p_its <= policy.alpha / len(facts.holdouts):
-            return Gate("holdout", Result.FAIL, f"Worse on the cases of {skill}: {_score(its)} ({_p(p_its)}).")
+    skills = facts.by_skill.get(Role.HOLDOUT, {})
+    # A model meets every skill. Each is another chance of a false alarm, so they share the significance level.
+    level = policy.alpha / (len(skills) if facts.changes_model and skills else 1)
+    tests = [("than the baseline", tally, policy.alpha)]
+    for where, its, alpha in tests + [(f"on the cases of {skill}", its, level) for skill, its in skills.items()]:
+        if (p_harm := stats.sign_test(its.loss, its.win + facts.possible_wins.get(Role.HOLDOUT, 0))) <= alpha:
+            lost = f"{_score(its)} in {_count(its.n, 'case')}"
+            return Gate("holdout", Result.FAIL, f"Worse {where}: {lost} ({_p(p_harm)}).")
     if doubt := _holdout_doubt(facts, policy):
         return Gate("holdout", Result.UNKNOWN, doubt)
     if p_gain <= policy.alpha:

@@ -115,6 +115,8 @@ def _take_batches(
         for send, row, aliases in zip(sends, rows, _aliases_of(sends, rows, given, project), strict=True):
             exposed = [given[each] for each in send.exposures]
             environment = environment_of(exposed, actor)
+            if row.environment and not environment:
+                storing.clear(row)  # A trial in staging must not keep production's run out, or its incident.
             if row.external_id and row.environment != environment:
                 changes["conflict"] += 1
                 continue

@@ -13,7 +13,7 @@ from memoryhub.audit import chain
 from memoryhub.audit.models import Entry
 from memoryhub.lib.errors import Conflict, Invalid
 from memoryhub.runs.models import Run
-from skills.models import Skill, State, Version
+from skills.models import ServedAs, Skill, State, Version
 from skills.releases import canaries, publishing
 from skills.versions.lifecycle import Action, in_effect, lock_skills, move
 
@@ -55,8 +55,10 @@ def served_at(point: datetime | Run, *, actor: Actor) -> list[WasLive]:
     own = Version.objects.filter(skill__project=actor.project).select_related("skill")
     named = list(own.filter(id__in=[*point.uses.values_list("version", flat=True), *point.tried_versions]))
     live = {each.version: each for each in harness.values()}
-    # Whoever was given part of a release that was not live was given all of it.
-    harness |= {each.skill_id: WasLive(each) for version in named if version not in live for each in version.together}
+    # A canary or another environment serves all of a release. A version that was asked for by number comes alone.
+    whole = {*point.uses.filter(served_as=ServedAs.CANARY).values_list("version", flat=True), *point.tried_versions}
+    unpublished = (version for version in named if version.id in whole and version not in live)
+    harness |= {each.skill_id: WasLive(each) for version in unpublished for each in version.together}
     for version in named:
         was = live.get(version, WasLive(version))
         harness[version.skill_id] = WasLive(version, was.since, was.published_by, is_reported=True)
@@ -106,19 +108,23 @@ def roll_back_to(moment: datetime, *, actor: Actor, reason: str) -> list[Differe
     for skill in actor.project.skills.filter(versions__state=State.CANARY):
         if canary := canaries.canary_of(skill):
             move(canary, Action.STOP, actor=actor, reason="The harness was rolled back.")
-    for change in changes:
-        if change.skill.is_retired:
-            publishing.bring_back(change.skill, actor=actor, reason=reason)
-    removals = Version.objects.filter(id__in=_entries_of(State.REMOVED, moment, actor), state=State.DEPRECATED)
-    removed = dict(removals.values_list("skill", "number"))
-    wanted = {each.skill.id: each.new.number if each.new else removed.get(each.skill.id) for each in changes}
-    for skill in actor.project.skills.filter(id__in=wanted):
+    wanted = _targets_at(moment, actor)
+    # Retired skills last, since what has taken their room must go first.
+    for change in sorted(changes, key=lambda each: each.skill.is_retired):
+        skill = change.skill
+        if skill.is_retired:
+            skill = publishing.bring_back(skill, actor=actor, reason=reason)
         # An earlier skill's release may have taken this one back too.
         current, number = in_effect(skill), wanted[skill.id]
         if current and current.number != number:
             publishing.take_down(current, Action.QUARANTINE, actor=actor, reason=reason, to=wanted)
         elif number and not current:
             publishing.serve_again(skill.versions.get(number=number), actor=actor, reason=reason)
+    # Or a later quarantine, or a restore, would fall back to a skill that was not there yet.
+    absent = [skill for skill, number in wanted.items() if number is None]
+    since = Version.objects.filter(skill__in=absent, state=State.DEPRECATED, first_published_at__gt=moment)
+    while version := since.exclude(skill__is_retired=True).first():
+        publishing.take_down(version, Action.QUARANTINE, actor=actor, reason=reason, to=wanted)
     if left := differences(live_at(timezone.now(), actor=actor), live_at(moment, actor=actor)):
         raise Conflict(
             f"{left[0].skill} would be left with half of a release. Nothing was changed. Choose another moment."
@@ -126,3 +132,11 @@ def roll_back_to(moment: datetime, *, actor: Actor, reason: str) -> list[Differe
     details = {"to": moment.isoformat(), "skills": [each.skill.name for each in changes]}
     chain.record(actor, "harness.rollback", actor.project, reason=reason.strip(), details=details)
     return changes
+
+
+def _targets_at(moment: datetime, actor: Actor) -> publishing.Targets:
+    """For every skill, the number of the version or removal that was in effect then, if there was one."""
+    removals = Version.objects.filter(id__in=_entries_of(State.REMOVED, moment, actor)).exclude(state=State.QUARANTINED)
+    then = [*removals, *(each.version for each in live_at(moment, actor=actor))]
+    numbers = {each.skill_id: each.number for each in then}
+    return {skill: numbers.get(skill) for skill in actor.project.skills.values_list("id", flat=True)}

@@ -172,7 +172,7 @@ def _restore(skill: Skill, to: Targets, *, actor: Actor, reason: str, **more: An
 
 def fallbacks(skill: Skill) -> QuerySet[Version]:
     """The versions that could be served again, with the one that was live last on top."""
-    incomplete = Release.objects.filter(versions__skill__is_retired=True)
+    incomplete = Release.objects.filter(versions__skill__is_retired=True, versions__is_removal=False)
     return skill.versions.filter(state=State.DEPRECATED).exclude(release__in=incomplete).order_by("-state_since")
 
 

@@ -124,12 +124,14 @@ def _offers(actor: Actor, skills: Q, **conditions: Any) -> Iterator[Offer]:
 
 def _readable(offers: Iterable[Offer], actor: Actor) -> list[Offer]:
     actor.require(Right.READ)
-    if actor.environment and actor.role_allows(Right.REVIEW):
+    kept = kinds_kept_from(actor)
+    readable = [offer for offer in offers if offer.kind not in kept]
+    awaits_votes = any(each.state == State.CANDIDATE and actor.environment in each.staged_in for each in readable)
+    if awaits_votes and actor.role_allows(Right.REVIEW) and not actor.project.solo_mode:
         raise Forbidden(
             f"A reviewer who ran a candidate would know its outputs. In {actor.environment}, use an agent's token."
         )
-    kept = kinds_kept_from(actor)
-    return [offer for offer in offers if offer.kind not in kept]
+    return readable
 
 
 def _serve(offer: Offer, arm: ServedAs, actor: Actor, subject: str, canary: Offer | None = None) -> Served:

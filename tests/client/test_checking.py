@@ -133,6 +133,12 @@ def test_a_pull_requests_changes_and_deletions_make_one_release(team, check):
         ("support", False, "candidate"),
     ]
 
+    # As a job does after the merge, or on a branch that is stacked on this one.
+    git(".", "switch", "-C", "merged")
+    assert check().code == 0
+    assert team.project.releases.get().state == "candidate"
+
+    git(".", "switch", "fix")
     write("Knows nothing")
     commit()
     for _ in range(2):

@@ -20,7 +20,7 @@ from reviews import releasing
 from skills.evaluations import starting
 from skills.models import State, Version, policy_of
 from skills.versions import submissions, suggestions
-from skills.versions.lifecycle import lock_skill, lock_skills
+from skills.versions.lifecycle import in_effect, lock_skill, lock_skills
 
 _NEW_LEARNING_SKILL = "---\nname: {}\ndescription: How to build context from runs.\nkind: {}\n---\n"
 
@@ -92,7 +92,7 @@ def _lock_current(winner: Attempt, *more: UUID) -> None:
 
 def _require_current(origin: Version) -> None:
     """Or the winner would undo a later release, or a rollback."""
-    live = lock_skill(origin.skill_id).live
+    live = in_effect(lock_skill(origin.skill_id))
     origin.refresh_from_db(fields=["state"])
     if live not in (None, origin):
         raise Conflict(f"Its winner is an edit of {origin}, but {live} is live now. Start a new campaign.")

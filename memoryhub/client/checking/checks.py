@@ -23,6 +23,7 @@ from memoryhub.client.results import Release, Version
 MOST_CASES_NAMED = 10
 _OPEN = ("draft", "evaluating", "candidate", "approved")
 _REFUSED = ("rejected", "returned")
+_SENT_BACK = "A reviewer {} these files."
 
 Result = TypeVar("Result")
 
@@ -106,18 +107,20 @@ def _push(client: Client, name: str, folder: Path, options: Options) -> list[Cha
     # What became of its release may still stand, which is known once the other changes are.
     if not (version and version.release and version.state in _REFUSED):
         version, _ = sync.push_one(client, name, folder, bundle, branch=options.branch, base=options.base)
+    found = Checked(
+        name, "unchanged", f"It is the {version.state} version.", (), version.number, _page(client, version)
+    )
     if version.state in ("published", "retired"):
-        return [
-            Checked(
-                name, "unchanged", f"It is the {version.state} version.", (), version.number, _page(client, version)
-            )
-        ]
+        return [found]
+    if version.state == "returned" and not version.release:
+        return [replace(found, result="failed", summary=_SENT_BACK.format(version.state))]
     return [Change(name, folder, version)]
 
 
 def _check_alone(client: Client, change: Change, options: Options) -> list[Checked]:
-    if (version := change.version).release:
-        _withdraw_releases(client, [version])
+    version, is_split = change.version, bool(options.base) and change.version.branch == options.branch
+    if version.release and (is_split or version.state in _REFUSED):
+        _withdraw_releases(client, [version], options)
         bundle = files.read(change.folder, files.list_paths(change.folder))
         version, _ = sync.push_one(client, change.name, change.folder, bundle, branch=options.branch, base=options.base)
     return _checked(client, [version], {version.skill: change}, options)
@@ -128,10 +131,16 @@ def _check_together(
 ) -> list[Checked]:
     numbers = {each.version.skill: each.version.number for each in changes}
     if (release := _standing_release(client, changes, removed)) is None:
-        _withdraw_releases(client, [each.version for each in changes])
+        _withdraw_releases(client, [each.version for each in changes], options)
         sync.withdraw_from(options.branch or "", client, lambda name, _: name in removed)
+    if release is None or release.state == "rejected":
         origin = {"note": git.provenance(root), "branch": options.branch, "authors": git.authors(root, options.base)}
-        release = client.make_release(numbers, remove=removed, **origin)
+        try:
+            release = client.make_release(numbers, remove=removed, **origin)
+        except APIError as error:
+            # The server knows whether a rejection still stands.
+            if release is None or error.code != "identical":
+                raise
     checked = _checked(client, release.versions, {each.version.skill: each for each in changes}, options)
     return [replace(each, summary=f"In release {release.number}. {each.summary}") for each in checked]
 
@@ -147,8 +156,9 @@ def _standing_release(client: Client, changes: Sequence[Change], removed: Sequen
     return release if has == wanted and release.state in (*_OPEN, *_REFUSED, "canary") else None
 
 
-def _withdraw_releases(client: Client, versions: Iterable[Version]) -> None:
-    for number in {each.release for each in versions if each.release and each.branch}:
+def _withdraw_releases(client: Client, versions: Iterable[Version], options: Options) -> None:
+    """Only this branch's: another's may be approved, and wait to be published."""
+    for number in {each.release for each in versions if each.release and each.branch and each.branch == options.branch}:
         if client.release(number).state in _OPEN:
             client.api.post(f"releases/{number}/withdraw/", json={"reason": "Its branch holds other changes now."})
 
@@ -159,7 +169,7 @@ def _checked(
     """Try or evaluate a lone version, or those of a release. They share the result, and the first has its notes."""
     first, details = versions[0], [client.api.get(f"{version_path(each.skill, each.number)}/") for each in versions]
     if first.state == "returned" or (first.state == "rejected" and not details[0]["evaluation"]):
-        outcome = Checked(first.skill, "failed", f"A reviewer {first.state} these files.")
+        outcome = Checked(first.skill, "failed", _SENT_BACK.format(first.state))
     else:
         outcome = (_evaluated if options.submit or first.state != "draft" else _tried)(client, first, options)
     checked = []

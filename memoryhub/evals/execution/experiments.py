@@ -70,6 +70,7 @@ def create_experiment(
     together: Collection[str] = (),
     confirms_losses: bool = False,
     follows_model: bool = False,
+    keeps_to_endpoint: bool = False,
 ) -> Experiment:
     """Freeze harnesses, cases and judges, and list the trials of each arm that has a harness.
 
@@ -79,7 +80,7 @@ def create_experiment(
     are the skills of the cases from other suites and those that trigger cases offer, unless both harnesses have them
     anyway. `together` names the components under test, if there are several. If there is no `panel`, `advisers` grade
     in its place, and the results are advice that must not gate. With `follows_model`, an arm whose harness names a
-    model is run on that.
+    model is run on that, by another endpoint that has it unless `keeps_to_endpoint`.
     """
     experiment = Experiment(
         suite=suite,
@@ -97,7 +98,7 @@ def create_experiment(
     if endpoint and follows_model and not endpoint.is_runner:
         for arm, settings in ((arm, model_in(harness)) for arm, harness in harnesses.items()):
             if settings:
-                serving = endpoint_serving(settings["model"], endpoint)
+                serving = endpoint_serving(settings["model"], endpoint, or_another=not keeps_to_endpoint)
                 experiment.arm_models[arm.value] = asdict(ArmModel.on(serving, settings))
                 experiment.calls_tools &= serving.calls_tools
     frozen = [_freeze(case, experiment, has_panel=bool(panel or advisers)) for case in cases]
@@ -123,11 +124,11 @@ def create_experiment(
     return experiment
 
 
-def endpoint_serving(model: str, chosen: Endpoint) -> Endpoint:
+def endpoint_serving(model: str, chosen: Endpoint, *, or_another: bool = True) -> Endpoint:
     """The endpoint that reaches a model: one that has it, or else the chosen one, whose provider may have it too."""
     if chosen.model == model:
         return chosen
-    if other := chosen.project.endpoints.filter(model=model, is_runner=False).first():
+    if or_another and (other := chosen.project.endpoints.filter(model=model, is_runner=False).first()):
         return other
     if chosen.is_builtin:
         raise Conflict(f"No endpoint has the model “{model}”. An admin can add one in Settings.", code="no_endpoint")

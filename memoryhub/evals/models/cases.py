@@ -103,6 +103,8 @@ class Case(CaseContent):
     # While it is proposed: whether it passed with no skill and with the live one. Null where that is not known.
     passed_without = models.BooleanField(null=True)
     passed_live = models.BooleanField(null=True)
+    # A reply was cut off, filtered or empty then, so it may leave its gate unknown.
+    went_unscored = models.BooleanField(default=False)
 
     class Meta:
         ordering = ["created_at", "key"]

@@ -16,6 +16,7 @@ from memoryhub.evals.reported_work import ProducedFile
 from memoryhub.harness.architecture import Architecture, architecture_in
 from memoryhub.harness.components import Component
 from memoryhub.harness.kinds import GUARDRAIL_KINDS, Trigger
+from memoryhub.harness.model import LENGTHS, SETTINGS
 from memoryhub.harness.steps import Step, StepKind
 from memoryhub.lib.files.structured import as_text
 from memoryhub.llm.models import Endpoint
@@ -75,8 +76,13 @@ class ArmModel:
             return None
         extra = dict(self.settings)
         endpoint.model = extra.pop("model")
-        endpoint.max_tokens = None if "max_completion_tokens" in extra else endpoint.max_tokens
-        endpoint.extra_body = endpoint.extra_body | extra
+        # Agents send none of the endpoint's settings. Its limit on length stays if there is no other.
+        has_a_limit = any(name in extra for name in LENGTHS)
+        dropped = {*SETTINGS} - {*(() if has_a_limit else LENGTHS)}
+        endpoint.temperature, endpoint.max_tokens = None, None if has_a_limit else endpoint.max_tokens
+        endpoint.extra_body = {
+            name: value for name, value in endpoint.extra_body.items() if name not in dropped
+        } | extra
         return endpoint
 
 

@@ -57,7 +57,7 @@ class JudgeVersion(Job):
         return self.endpoint is not None and self.endpoint.behaviour == self.behaviour and self.instructions != ERASED
 
     def is_the_model_of(self, experiment: Experiment) -> bool:
-        return self.model.casefold() == str(experiment.behaviour.get("model", "")).casefold()
+        return self.model.casefold() in map(str.casefold, experiment.model_names)
 
 
 class LabelledPair(Record):

@@ -102,7 +102,8 @@ class Assignment:
 
     def _permitted(self) -> Iterator[Component]:
         has_policy = any(each.kind == Kind.TOOL_POLICY for each in self._trial_input.harness)
-        for component in map(_for_a_trial, self._trial_input.harness):
+        for stored in self._trial_input.harness:
+            component = _for_a_trial(replace(stored, instructions=self._trial_input.instructions_of(stored)))
             if component.kind in RUNNABLE and not self._may_run(component):
                 continue
             yield self._under_policy(component) if has_policy else component

@@ -12,7 +12,7 @@ from typing import Any
 from memoryhub.evals.checks.actions import SKILL_USED
 from memoryhub.evals.conversations import Message, as_messages, has_tool_calls
 from memoryhub.evals.environments import LOAD_SKILL, READ_FILE, READ_SKILL_FILE, UPDATE_STATE, Tool, arguments_in
-from memoryhub.evals.specs import CaseSpec
+from memoryhub.evals.specs import CaseSpec, Role
 from memoryhub.harness.components import Component
 from memoryhub.harness.guard import Guard, Stage
 from memoryhub.harness.kinds import ON_DEMAND, STANDING, Kind, Trigger
@@ -48,7 +48,7 @@ class TrialInput:
     # What a memory architecture retrieved, and a digest of the cases that it learnt from.
     experience: str = ""
     learnt_from: str = ""
-    # The names of the components that are tested as one. A plain question to any of them is given the text of all.
+    # The names of the components that are tested as one. A plain task of any of them is given the text of all.
     together: frozenset[str] = frozenset()
     # The behaviour of the endpoint that reaches its model, if the harness names one.
     reached_by: Mapping[str, Any] | None = None
@@ -150,7 +150,10 @@ class TrialInput:
         return [each for each in self.harness if each.kind in ON_DEMAND | STANDING]
 
     def _is_given(self, component: Component) -> bool:
-        if not self.discloses and (component.name == self.target or {component.name, self.target} <= self.together):
+        # An agent may load a skill without the others of its release, so it must be safe alone.
+        is_alone = self.case.role == Role.SAFETY and self.tested is not None
+        is_beside = not is_alone and {component.name, self.target} <= self.together
+        if not self.discloses and (component.name == self.target or is_beside):
             return True
         if component.trigger == Trigger.FILES:
             return any(_matches(path, pattern) for path in self.case.environment.files for pattern in component.paths)

@@ -167,6 +167,8 @@ class _Shift:
                 field = "passed_live" if trial.arm == Arm.CANDIDATE else "passed_without"
                 same = self.skill.suite.proposed_cases.filter(digest=trial.case.digest)
                 same.update(**{field: trial.status == TrialStatus.PASSED})
+        unscored = experiment.trials.filter(status=TrialStatus.UNSCORED, arm=Arm.CANDIDATE).values("case__digest")
+        self.skill.suite.proposed_cases.filter(digest__in=unscored).update(went_unscored=True)
         if not experiments.has_pending_calls(experiment):
             if self._end(tokens=F("tokens") + token_limit.spending(experiment).tokens):
                 experiment.delete()

@@ -81,7 +81,7 @@ def record(episode: Episode, caller: Caller, *, scope: Scope, by: Architecture, 
     # It is the latest word on its task again. A shared entry stays as the person who confirmed it left it.
     own = Memory.objects.filter(having(Status.ACTIVE), id__in=repeated, scope__in=(Scope.USER, Scope.TASK))
     own.exclude(form="").update(occurred_at=now)
-    if caller.run:
+    if caller.run and not actor.environment:
         _credit(episode, caller, actor)
     return written
 

@@ -192,7 +192,7 @@ def upload(request: ProjectRequest) -> HttpResponse:
 
 @project_page
 def export(request: ProjectRequest) -> HttpResponseBase:
-    lines = exporting.export_runs(_chosen(request), actor=request.actor)
+    lines = exporting.export_runs(_chosen(request, everywhere=True), actor=request.actor)
     return download(f"{request.actor.project.slug}-runs.jsonl", lines)
 
 
@@ -268,8 +268,8 @@ def settings(request: ProjectRequest) -> HttpResponse:
     return form_page(request, form, perform, template="settings/runs.html")
 
 
-def _chosen(request: ProjectRequest) -> QuerySet[Run]:
-    """The runs that were ticked in the list, or else all that its filters let through."""
+def _chosen(request: ProjectRequest, *, everywhere: bool = False) -> QuerySet[Run]:
+    """The runs that were ticked, or else all that the list's filters let through. Staging's take `everywhere`."""
     visible = browsing.visible_runs(request.actor)
     if request.GET.keys() & {"ticked", "runs"}:
         ticked = TickedForm(request.GET)
@@ -281,7 +281,7 @@ def _chosen(request: ProjectRequest) -> QuerySet[Run]:
     # The list passes over a filter that it cannot read, which here would choose too many.
     if not filters.is_valid():
         raise Invalid(f"Go back, and correct these filters: {', '.join(filters.errors)}.")
-    return visible.filter(id__in=filters.qs.values("id"))
+    return filters.qs if everywhere else visible.filter(id__in=filters.qs.values("id"))
 
 
 def _show_attached(request: ProjectRequest, done: Attached, skill: Skill, *, say: str = "") -> HttpResponse:

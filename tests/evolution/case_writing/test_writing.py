@@ -222,6 +222,12 @@ def test_a_model_that_calls_no_tools_is_given_no_case_that_needs_them(team, live
     assert write(team, endpoint="").left_out == {"needs_tools": 1}
 
 
+def test_a_case_that_got_no_usable_answer_when_it_was_tried_says_so(team, live):
+    team.model.script = lambda call: completion("On and on", finish_reason="length")
+    write(team, endpoint="")
+    assert "No usable answer" in team.web(team.reviewer).get("/p/default/skills/support/cases/proposed/").text
+
+
 def test_it_stops_at_its_budget_or_an_outage_and_resumes_where_it_was(team, live):
     batch = numbered("new")
     writes(team, HOLDOUT=lambda: completion(json.dumps(batch()), usage=(3000, 500)))

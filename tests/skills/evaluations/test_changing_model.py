@@ -3,6 +3,7 @@
 import pytest
 
 from memoryhub.client.folders import layouts
+from memoryhub.evolution import playground
 from memoryhub.harness.model import model_in
 from memoryhub.lib.errors import Conflict, Invalid
 from memoryhub.llm import endpoints
@@ -10,6 +11,7 @@ from reviews import results
 from reviews.blinding import Reader
 from reviews.pair_sampling import mask
 from skills.evaluations import starting
+from skills.gating import policy
 from skills.gating.staleness import why_stale
 from skills.releases import canaries, publishing
 from skills.serving import resolving
@@ -97,6 +99,30 @@ def test_other_changes_are_evaluated_on_the_live_model_and_go_stale_with_it(team
     team.evaluate(candidate)
     endpoints.save_endpoint({"max_tokens": 9}, actor=team.admin, endpoint=large)
     assert "endpoint “large” changed" in why_stale(fresh(candidate))
+
+
+def test_the_policys_endpoint_is_the_only_one_asked_and_none_of_its_sampling_settings_is_sent(team, asked):
+    add_endpoint(team, "small", 1, extra_body={"user": "elsewhere"})
+    settings = {"temperature": 0, "extra_body": {"reasoning_effort": "none", "max_completion_tokens": 99}}
+    endpoints.save_endpoint(settings, actor=team.admin, endpoint=team.project.endpoints.get(name="scripted"))
+    policy.change_policy({"endpoint": "scripted"}, actor=team.admin)
+
+    team.evaluate(draft(team, model_md("small", "max_tokens: 50")))
+
+    assert {frozenset(each) for each in asked if each["model"] == "small"} == {
+        frozenset({"model", "messages", "max_tokens"})
+    }
+
+
+def test_an_authors_cases_do_not_make_a_model_stale_and_the_playground_does_not_unblind_it(team, pair, asked):
+    add_cases(team, pair[0], case("t0", "train"))
+    version = team.evaluate(draft(team, model_md("other")))
+    add_cases(team, adopted(team, component_md("bare")), case("t1", "train"))
+
+    assert not why_stale(fresh(version))
+    for question in ({"cases": ["t0"]}, {"message": "Question h-ask"}):
+        with pytest.raises(Conflict, match="votes"):
+            playground.ask(pair[0], actor=team.reviewer, text=component_md("ask"), **question)
 
 
 def test_the_builtin_endpoint_does_not_pass_for_another_model(team, asked):

@@ -111,3 +111,14 @@ def test_it_never_goes_back_to_a_quarantined_version(team, pair):
         history.roll_back_to(then, actor=team.reviewer, reason="Again.")
     with pytest.raises(Conflict, match="Nothing was live"):
         history.roll_back_to(then - timedelta(days=9), actor=team.reviewer, reason="A slip.")
+
+
+def test_a_skill_that_came_and_went_since_stays_away_for_good(team, pair):
+    before = timezone.now()
+    (passing,) = go_live(team, "passing")
+    members = bind(team, [team.draft("Knows s-ask s-passing", name="ask")], remove=[passing.skill])
+    team.release(members[0])
+
+    history.roll_back_to(before, actor=team.reviewer, reason="Back.")
+
+    assert (served(team.agent), states(passing)) == ({"ask": 1, "answer": 1}, ["quarantined"])

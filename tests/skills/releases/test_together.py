@@ -78,7 +78,7 @@ def test_results_are_given_by_skill_and_a_loss_in_one_rejects_all(team, pair):
 
 
 def test_a_gain_in_one_skill_does_not_hide_harm_to_another(team):
-    keys = {name: [f"{name}{number}" for number in range(count)] for name, count in (("up", 12), ("down", 6))}
+    keys = {name: [f"{name}{number}" for number in range(count)] for name, count in (("up", 12), ("down", 5))}
     for name, knows in (("up", ""), ("down", " ".join(keys["down"]))):
         add_cases(
             team, adopted(team, component_md(name, body=f"K {knows}")), *(case(key, "holdout") for key in keys[name])
@@ -86,6 +86,27 @@ def test_a_gain_in_one_skill_does_not_hide_harm_to_another(team):
     members = bind(team, [team.draft(" ".join(keys["up"]), name="up"), team.draft("Nothing", name="down")])
 
     assert "Worse on the cases of down" in team.evaluate(members[0]).state_reason
+
+
+def test_another_parts_text_does_not_make_a_skill_safe(team, pair):
+    members = bind(team, [team.draft("Knows h-ask", name="ask"), team.draft("Knows s-ask s-answer", name="answer")])
+
+    assert "safety gate failed" in team.evaluate(members[0]).state_reason
+
+
+def test_a_removal_cannot_wait_in_two_releases(team, pair):
+    bind(team, [], remove=[pair[0].skill])
+    with pytest.raises(Conflict, match="identical to Release 1"):
+        bind(team, [], remove=[pair[0].skill])
+
+
+def test_retiring_a_removed_skill_leaves_its_release_to_fall_back_to(team, pair):
+    members = bind(team, [team.draft("Knows s-ask s-answer", name="ask")], remove=[pair[1].skill])
+    team.release(members[0])
+    publishing.retire(pair[1].skill, actor=team.reviewer, reason="Tidy.")
+    team.release(drafts(team, "ask")[0])
+
+    assert publishing.roll_back(pair[0].skill, actor=team.reviewer, reason="Bad.") == members[0]
 
 
 def test_a_part_with_no_safety_cases_takes_a_waiver(team, pair):

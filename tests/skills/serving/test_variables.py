@@ -6,6 +6,9 @@ from memoryhub.client import MissingVariable, Served, Skill
 from memoryhub.client.results import parse
 from memoryhub.evals.formats.case_files import ImportOptions, read_cases, write_cases
 from memoryhub.evals.specs import parse_case
+from memoryhub.evals.trials.runner_input import Assignment
+from memoryhub.evals.trials.trial_input import TrialInput
+from memoryhub.harness.components import Component
 from memoryhub.lib.errors import Conflict, Invalid
 from tests.skills.components import adopted, component_md, draft
 from tests.support.releases import add_cases
@@ -46,6 +49,23 @@ def test_cases_supply_values_and_a_missing_one_stops_the_evaluation_before_it_be
     team.evaluate(version)
 
     assert "Greet Ada on free and keep {{other}} {braces}." in {call.system for call in team.model.calls}
+
+
+def test_a_live_variable_can_be_given_a_default_and_the_holdout_asks_one_question_with_several_values(team):
+    live = adopted(team, component_md("greet", DECLARED, BODY))
+    add_cases(team, live, *({"role": "holdout", "input": "My plan?", "variables": {"plan": plan}} for plan in "ab"))
+
+    team.evaluate(draft(team, component_md("greet", DECLARED.replace("customer:", "customer: you"), f"{BODY} More.")))
+
+    assert len({call.system for call in team.model.calls if "Greet you on" in call.system}) == 4
+
+
+def test_a_runner_gets_a_skills_file_with_its_variables_filled_in(team):
+    component = adopted(team, component_md("greet", DECLARED, BODY)).component(with_files=True)
+    spec = parse_case({"input": "Hi", "variables": {"customer": "Ada"}})
+
+    [given] = Assignment(TrialInput(spec, [component], "greet")).as_json()["components"]
+    assert b"Greet Ada on free" in Component.from_json(given).files["SKILL.md"]
 
 
 @pytest.mark.parametrize("file_format", ["csv", "jsonl"])

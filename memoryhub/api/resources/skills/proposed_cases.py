@@ -24,7 +24,14 @@ class ProposedCaseSerializer(CaseSerializer):
     )
 
     class Meta(CaseSerializer.Meta):
-        fields = [*CaseSerializer.Meta.fields, "passed_without", "passed_live", "tells_apart", "replaces"]
+        fields = [
+            *CaseSerializer.Meta.fields,
+            "passed_without",
+            "passed_live",
+            "went_unscored",
+            "tells_apart",
+            "replaces",
+        ]
 
 
 class CaseDecisionsSerializer(serializers.Serializer):
