@@ -148,7 +148,7 @@ def test_a_blind_reviewer_can_neither_run_a_staged_candidate_nor_read_its_runs(t
     assert statuses() == {409}
     assert "Where is my order" not in web.get("/p/default/search/", {"q": "telling phrase"}).text
     staged = token_in("staging", team.reviewer)
-    assert staged.get(RESOLVE).data["version"] == 1
+    assert staged.get(RESOLVE).json()["version"] == 1
     environments.serve(staging, [candidate], actor=team.author)
     assert staged.get(RESOLVE).status_code == 403
     voting.lock(voting.start_review(candidate, actor=team.reviewer), actor=team.reviewer)
@@ -160,7 +160,7 @@ def test_a_run_in_staging_gives_way_to_productions_of_the_same_id(team, live, st
     assert b"ticket-1" in team.web(team.author).get("/p/default/runs/export/?environment=staging").getvalue()
 
     team.api(team.agent).post("trajectories/", run("ticket-1", safety_incident=True), format="json")
-    assert list(Run.objects.values_list("environment", "reported_success", "safety_incident")) == [("", None, True)]
+    assert list(Run.objects.values_list("environment", "reported_success", "safety_incident")) == [("", False, True)]
 
 
 def test_staging_serves_no_bundled_cases(team, live, staging):
