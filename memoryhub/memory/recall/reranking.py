@@ -14,8 +14,8 @@ from memoryhub.memory.recall.indexing import STATEMENT_CHARACTERS, is_statement
 from memoryhub.memory.recall.ranking import Ranking, Why
 
 MOST_READ, MOST_READ_FOR_LEAST = 10, 50
-# A match is dropped under this relevance, and an entry that did not match is added from that one.
-IRRELEVANT, RELEVANT = 0.05, 0.3
+# Low, since a fact that the agent needed costs more to lose than a near miss costs to send.
+LEAST_RELEVANCE = 0.04
 # What full relevance adds to a score.
 READER = 6
 # What is left of an outdated entry's score.
@@ -44,10 +44,10 @@ def rerank(query: str, ranking: Ranking, entries: QuerySet[Memory], *, least: fl
 
     def needed(entry: UUID, why: Why) -> float:
         if entry not in ranking.reasons:
-            return max(RELEVANT, least or 0)
+            return max(LEAST_RELEVANCE, least or 0)
         # Whoever asks for a word or a day wants what has it, whether or not that answers anything.
         is_exact = 0 < len(why.terms) == len(terms) or "date" in why.parts
-        return least if least is not None else 0 if is_exact else IRRELEVANT
+        return least if least is not None else 0 if is_exact else LEAST_RELEVANCE
 
     kept = {entry: why for entry, why in judged.items() if (why.relevance or 0) >= needed(entry, why)}
     # If all of the best were read, and none will do, then neither will the rest.

@@ -28,7 +28,7 @@ from memoryhub.memory.recall.replacing import Guess
 # A new entry is compared with this many, which are chosen from that many of the nearest entries of any kind.
 COMPARED, NEAREST = 4, 40
 # The least likeness of two entries that are compared.
-RELATED = 0.25
+RELATED = 0.2
 # A sweep ends before the next begins.
 SWEEP_SECONDS, RECALL_SECONDS = 8, 3
 # With more waiting than this, as after an import, a recall compares only its own best matches.
