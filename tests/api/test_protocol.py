@@ -26,7 +26,7 @@ OPEN_TO_ALL |= {
     "invitation",
     "reset-password",
 }
-OWNERS_ONLY = {"revoke-token", "import-preview", "withdraw", "api-lifecycle-withdraw"}
+OWNERS_ONLY = {"revoke-token", "import-preview", "withdraw", "api-lifecycle-withdraw", "api-releases-withdraw"}
 OWNERS_ONLY |= {"exchange", "keep-exchange", "api-exchanges-detail", "api-exchanges-keep"}
 LISTS_FOR_ALL = {"api-members-list", "api-endpoints-list", "api-calibration-reviewers"}
 
