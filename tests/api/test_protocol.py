@@ -93,7 +93,9 @@ def test_each_role_reaches_only_what_it_should(team, candidate):
     assert reach["viewer"] < reach["author"] < reach["reviewer"] < reach["admin"]
     for words, least, below in [
         (("memor", "subject", "conflict", "eras", "webhook", "-member", "-endpoint", "purge"), "admin", "reviewer"),
-        (("invit", "group", "reset"), "admin", "reviewer"),
+        (("invit", "group", "resets", "reset-link", "reset-password"), "admin", "reviewer"),
+        (("add-environment", "remove-environment"), "admin", "reviewer"),
+        (("serve", "reset-environment", "environments-reset", "new-release"), "author", "viewer"),
         (("review", "compare", "look-early", "rollback", "reject", "holdout"), "reviewer", "author"),
         (("pair-file",), "reviewer", "author"),
         (("trajector", "cluster", "card", "campaign", "attempt", "batch", "upload"), "author", "viewer"),

@@ -7,6 +7,7 @@ import django_filters
 from django import forms
 from django.http import HttpResponse
 from django.urls import path
+from django.views.decorators.http import require_safe
 
 from memoryhub.accounts.access import Actor, Right
 from memoryhub.web.forms import ReasonForm, VersionsField, remark, set_choices
@@ -67,6 +68,7 @@ def create(request: ProjectRequest) -> HttpResponse:
     )
 
 
+@require_safe
 @project_page
 def detail(request: ProjectRequest, release: int) -> HttpResponse:
     return go(request, "version", browsing.find_release(release, actor=request.actor).lead)
