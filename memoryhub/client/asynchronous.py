@@ -64,6 +64,8 @@ class AsyncClient:
     former_names = _awaited(Client.former_names)
     versions = _awaited(Client.versions)
     submit = _awaited(Client.submit)
+    make_release = _awaited(Client.make_release)
+    release = _awaited(Client.release)
     suggest = _awaited(Client.suggest)
     import_repository = _awaited(Client.import_repository)
     download = _awaited(Client.download)

@@ -310,6 +310,8 @@ def endpoint_for(version: Version, name: str, reached: Sequence[Version] = ()) -
     if endpoint.is_runner and has_a_model(together):
         raise Conflict("A runner's agent might ignore the model that it is given. Evaluate a model on an endpoint.")
     code = next((each for each in (*together, *reached) if each.skill.kind in RUNNABLE), None)
+    if code and has_a_model(together):
+        raise Conflict(f"Only a runner can test {code.skill}, and only an endpoint a model. Release the model alone.")
     if code and not endpoint.is_runner:
         why = (
             "" if code in together else f"{version.whole.label} must meet the safety cases and probes of {code.skill}. "

@@ -90,7 +90,7 @@ def facts_of(evaluation: Evaluation) -> Facts:
         holdout=tallies[Role.HOLDOUT],
         votes=Tally(**evaluation.votes),
         doubts=totals.doubts(experiment.cases.all()),
-        possible_wins=totals.possible_wins(experiment),
+        possible_wins=totals.possible_wins(experiment.cases.all()),
         holdout_uses=evaluation.holdout_uses,
         baseline_usage=totals.usage(experiment, Arm.BASELINE),
         candidate_usage=totals.usage(experiment, Arm.CANDIDATE),
@@ -102,9 +102,18 @@ def facts_of(evaluation: Evaluation) -> Facts:
     versions = [each for each in evaluation.versions if not each.is_removal]
     if evaluation.spans_skills:
         accepted = experiment.cases.filter(is_accepted=True)
-        by_skill = {role.value: totals.tallies_by_suite(accepted.filter(role=role)) for role in Role}
+        by_role = {role.value: totals.tallies_by_suite(accepted.filter(role=role)) for role in Role}
         parts = [each.skill.name for each in versions if not is_always_on(each)]
-        lacking = {role: [name for name in parts if name not in tallies] for role, tallies in by_skill.items()}
+        holdouts, sources = by_role[Role.HOLDOUT], by_role[Role.SOURCE]
+        by_skill = {
+            name: Facts(
+                holdout=holdouts.get(name, Tally()),
+                source=sources.get(name, Tally()),
+                possible_wins=totals.possible_wins(accepted.filter(suite__name=name)),
+            )
+            for name in holdouts | sources
+        }
+        lacking = {role: [name for name in parts if name not in found] for role, found in by_role.items()}
         facts = replace(
             facts, by_skill=by_skill, lacking=lacking, spans_skills=True, changes_model=evaluation.changes_model
         )

@@ -108,7 +108,9 @@ class Production:
         )
         reached = others(self._guarded) if any(map(is_always_on, tested)) else []
         if changes_model := has_a_model(versions):
-            reached = others(self._with_cases)
+            # A model alone does not reach scripts, which only a runner could test.
+            is_alone = not any(is_always_on(each) and each.skill.kind != Kind.MODEL for each in tested)
+            reached = list(dict.fromkeys(([] if is_alone else reached) + others(self._with_cases)))
         rivals = [rival.version for each in versions for rival in self.overlaps(each) if rival.has_trigger_probes]
         together = list(versions) if versions[1:] else []
         return Surroundings(

@@ -69,8 +69,8 @@ class Facts:
     borrowed: Mapping[str, int] = field(default_factory=dict)
     # By role, how many cases with a result a model wrote.
     written: Mapping[str, int] = field(default_factory=dict)
-    # If the cases are of several skills: by role, each skill's own tally. A gain in one must not hide harm to another.
-    by_skill: Mapping[str, Mapping[str, Tally]] = field(default_factory=dict)
+    # If the cases are of several skills, each one's holdout and source cases. A gain in one must not hide a harm.
+    by_skill: Mapping[str, "Facts"] = field(default_factory=dict)
     # By role, the parts of a release that have no such cases, and reach no other skill's.
     lacking: Mapping[str, Sequence[str]] = field(default_factory=dict)
     spans_skills: bool = False
@@ -199,8 +199,8 @@ def _target(facts: Facts) -> Gate | None:
     possible = facts.possible_wins.get(Role.SOURCE, 0)
     if not source.missing and source.win + possible <= source.loss:
         return Gate("target", Result.FAIL, f"{score}.{findings}")
-    for skill, its in facts.by_skill.get(Role.SOURCE, {}).items():
-        if (alone := _target(replace(facts, source=its, by_skill={}))) and alone.result == Result.FAIL:
+    for skill, its in facts.by_skill.items():
+        if (alone := _target(its)) and alone.result == Result.FAIL:
             return replace(alone, detail=f"{skill} has {alone.detail}")
     if source.missing or source.unconfirmed:
         return Gate("target", Result.UNKNOWN, f"{score}; {_missing(source)}.{findings}")
@@ -213,14 +213,15 @@ def _holdout(facts: Facts, policy: Policy, *, fixed_target: bool) -> Gate:
     tally = facts.holdout
     score = f"{_score(tally)} in {_count(tally.n, 'case')}"
     p_gain = stats.sign_test(tally.win, tally.loss)
-    skills = facts.by_skill.get(Role.HOLDOUT, {})
     # A model meets every skill. Each is another chance of a false alarm, so they share the significance level.
-    level = policy.alpha / (len(skills) if facts.changes_model and skills else 1)
-    tests = [("than the baseline", tally, policy.alpha)]
-    for where, its, alpha in tests + [(f"on the cases of {skill}", its, level) for skill, its in skills.items()]:
-        if (p_harm := stats.sign_test(its.loss, its.win + facts.possible_wins.get(Role.HOLDOUT, 0))) <= alpha:
-            lost = f"{_score(its)} in {_count(its.n, 'case')}"
-            return Gate("holdout", Result.FAIL, f"Worse {where}: {lost} ({_p(p_harm)}).")
+    level = policy.alpha / (len(facts.by_skill) if facts.changes_model and facts.by_skill else 1)
+    parts = [(f"on the cases of {skill}", its, level) for skill, its in facts.by_skill.items()]
+    for where, its, alpha in [("than the baseline", facts, policy.alpha), *parts]:
+        own = its.holdout
+        if (p_harm := stats.sign_test(own.loss, own.win + its.possible_wins.get(Role.HOLDOUT, 0))) <= alpha:
+            return Gate(
+                "holdout", Result.FAIL, f"Worse {where}: {_score(own)} in {_count(own.n, 'case')} ({_p(p_harm)})."
+            )
     if doubt := _holdout_doubt(facts, policy):
         return Gate("holdout", Result.UNKNOWN, doubt)
     if p_gain <= policy.alpha:

@@ -15,6 +15,7 @@ from memoryhub.accounts.subjects import NOBODY, Erased, lock_against_erasure, su
 from memoryhub.lib.budgets import budget, check_time
 from memoryhub.lib.errors import Invalid, Refusal, TooLarge
 from memoryhub.lib.redaction.redactor import ignored_names
+from memoryhub.memory.models import Extraction
 from memoryhub.runs import storing
 from memoryhub.runs.formats.reported import ReportedRun
 from memoryhub.runs.formats.traces.gathering import Trace, read_trace
@@ -115,8 +116,10 @@ def _take_batches(
         for send, row, aliases in zip(sends, rows, _aliases_of(sends, rows, given, project), strict=True):
             exposed = [given[each] for each in send.exposures]
             environment = environment_of(exposed, actor)
-            if row.environment and not environment:
-                storing.clear(row)  # A trial in staging must not keep production's run out, or its incident.
+            if row.environment and exposed and not environment:
+                # A run in staging must not keep out one that production served, or its incident.
+                storing.clear(row)
+                Extraction.objects.filter(run=row).delete()
             if row.external_id and row.environment != environment:
                 changes["conflict"] += 1
                 continue

@@ -55,8 +55,9 @@ def served_at(point: datetime | Run, *, actor: Actor) -> list[WasLive]:
     own = Version.objects.filter(skill__project=actor.project).select_related("skill")
     named = list(own.filter(id__in=[*point.uses.values_list("version", flat=True), *point.tried_versions]))
     live = {each.version: each for each in harness.values()}
-    # A canary or another environment serves all of a release. A version that was asked for by number comes alone.
-    whole = {*point.uses.filter(served_as=ServedAs.CANARY).values_list("version", flat=True), *point.tried_versions}
+    # Whoever was served part of a release was served all of it, unless they asked for that by number.
+    served = point.uses.filter(served_as__in=(ServedAs.LIVE, ServedAs.CONTROL, ServedAs.CANARY))
+    whole = {*served.values_list("version", flat=True), *point.tried_versions}
     unpublished = (version for version in named if version.id in whole and version not in live)
     harness |= {each.skill_id: WasLive(each) for version in unpublished for each in version.together}
     for version in named:

@@ -126,12 +126,11 @@ def doubts(cases: QuerySet[FrozenCase]) -> list[Doubt]:
     return sorted(found, key=lambda each: (list(DOUBTS).index(each.finding), -each.candidate.failure_rate))
 
 
-def possible_wins(experiment: Experiment) -> dict[str, int]:
+def possible_wins(cases: QuerySet[FrozenCase]) -> dict[str, int]:
     """By role, how many cases may yet be wins: they wait for a vote, or the candidate fails them less often."""
     fails_less = Q(candidate_failed__lt=F("baseline_failed") * 1.0 * F("candidate_runs") / NullIf("baseline_runs", 0))
     improved = Q(outcome__in=(Outcome.BOTH_PASS, Outcome.BOTH_FAIL), voted="") & ~Q(finding="") & fails_less
-    cases = experiment.cases.filter(improved | Q(outcome=Outcome.UNVOTED, checked=Outcome.WIN))
-    return count_by_role(cases.filter(is_accepted=True))
+    return count_by_role(cases.filter(improved | Q(outcome=Outcome.UNVOTED, checked=Outcome.WIN), is_accepted=True))
 
 
 def confirmed_tally(cases: QuerySet[FrozenCase]) -> Tally:

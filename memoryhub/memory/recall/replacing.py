@@ -11,7 +11,7 @@ from uuid import UUID
 
 from memoryhub.accounts.models import Project
 from memoryhub.lib.errors import NotFound
-from memoryhub.llm.chat import CallFailed, Chat
+from memoryhub.llm.chat import GREETING, CallFailed, Chat
 from memoryhub.llm.embeddings import OFF, REST_SECONDS, Unavailable, reader
 from memoryhub.llm.endpoints import connection_to, find_endpoint
 from memoryhub.memory.rules import rules_of
@@ -74,8 +74,9 @@ def _ask(chat: Chat, earlier: str, later: str) -> Guess | None:
     try:
         reply = chat.ask_once([{"role": "system", "content": PROMPT}, {"role": "user", "content": asked}])
     except CallFailed as failure:
-        if failure.status == HTTPStatus.BAD_REQUEST:
-            return None  # As a content filter answers.
-        raise
+        if failure.status != HTTPStatus.BAD_REQUEST:
+            raise
+        chat.ask_once(GREETING)  # If this is refused too, it was no content filter.
+        return None
     # Any other answer is no evidence, and asking again would hold up later entries.
     return _ANSWERS.get("".join(re.findall(r"\w+", reply.answer.upper())[:1]))

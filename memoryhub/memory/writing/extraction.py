@@ -67,6 +67,7 @@ MOST_KNOWN = 10
 NEW_FOR = timedelta(minutes=5)
 # A run that arrives later than this after its start is from a log.
 LIVE = timedelta(hours=6)
+RETRIED_FOR = timedelta(hours=1)
 _REPLACED = Guess(True, "The model that read the run found that the later entry replaces it.")
 _REPLACES = re.compile(r"(?i)\s*[\[(]replaces:? #?(\d{1,3})[\])]\.?")
 _BULLET = re.compile(r"\A(?:[-*•]|\d{1,3}[.)])\s+")
@@ -163,9 +164,10 @@ def _read_turn(extraction: Extraction, running: QuerySet[Extraction]) -> bool:
                         if each.memory and 1 <= number <= len(known):
                             _replace(known[number - 1], by=each.memory)
     except (CallFailed, Refusal) as failure:
-        # Where nobody asked for it, nobody would ask again, so the sweep does until the endpoint is back.
+        # Where nobody asked for it, nobody would ask again, so the sweep does, for a while.
         is_unasked = endpoint and endpoint.name == rules_of(extraction.run.project_id).extraction_endpoint
-        may_pass = is_unasked and isinstance(failure, CallFailed) and failure.transient
+        is_recent = timezone.now() - extraction.run.received_at < RETRIED_FOR
+        may_pass = is_unasked and is_recent and isinstance(failure, CallFailed) and failure.transient
         status = Progress.RUNNING if may_pass else Progress.INCOMPLETE
         running.update(status=status, message=f"Step {step} was not read. {failure}")
         return False
@@ -192,7 +194,7 @@ def _replace(shown: Memory, *, by: Memory) -> None:
 def _when_said(extraction: Extraction) -> datetime:
     """Turns have no times. Those of a run that was reported as it went were said by the time that it came."""
     run = extraction.run
-    is_live = run.received_at - run.started_at < LIVE or run.received_at - run.created_at > NEW_FOR
+    is_live = run.created_at - run.started_at < LIVE
     return max(run.started_at, run.received_at) if is_live else run.started_at
 
 

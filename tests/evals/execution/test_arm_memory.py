@@ -147,7 +147,7 @@ def test_one_arm_learns_from_the_cases_that_it_is_given_and_logs_a_fallback(team
         ("passed", "not_heeded"),
         ("failed", "never_met"),
     ]
-    assert experiment.trials.first().retrieval["fallback"] == "Embeddings are off, so only keywords were matched."
+    assert experiment.trials.first().retrieval["fallback"] == "Embeddings are off. Only keywords were matched."
 
 
 def test_a_trial_run_tries_some_train_cases_and_learns_from_the_rest(team, version):

@@ -72,7 +72,7 @@ def test_a_task_with_a_note_in_an_encoded_form_is_not_recalled_in_its_other_form
 
 
 def test_of_two_architectures_that_an_earlier_release_left_live_the_first_by_name_governs(team, agent, monkeypatch):
-    monkeypatch.setattr(harness, "why_second_architecture", lambda _: "")
+    monkeypatch.setattr(harness, "why_second_of_its_kind", lambda _: "")
     adopted(team, architecture_md(NEAREST))
     adopted(team, architecture_md({"baseline": "none"}, "zero"))
     agent.learn("return <b>window</b>")

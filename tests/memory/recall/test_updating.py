@@ -195,7 +195,9 @@ def test_with_no_model_recall_says_what_it_lacks_and_the_sweep_catches_up(team, 
 )
 def test_an_admin_can_have_an_endpoint_decide(team, memory_models, answer, expected):
     models = memory_models.script
-    memory_models.script = lambda call: answer if "messages" in call.body else models(call)
+    memory_models.script = lambda call: (
+        ("OK" if "OK." in str(call.body) else answer) if "messages" in call.body else models(call)
+    )
     assert team.api(team.admin).patch("memory-rules/", {"update_endpoint": "absent"}).status_code == 400
     rules.change_rules({"update_endpoint": "scripted"}, actor=team.admin)
     write(team, "Has a cat"), write(team, "Has a kitten")
@@ -205,7 +207,7 @@ def test_an_admin_can_have_an_endpoint_decide(team, memory_models, answer, expec
 
 def test_an_endpoint_that_fails_is_not_asked_again_at_each_recall(team, memory_models):
     models = memory_models.script
-    memory_models.script = lambda call: Raw(500) if "messages" in call.body else models(call)
+    memory_models.script = lambda call: Raw(401) if "messages" in call.body else models(call)
     rules.change_rules({"update_endpoint": "scripted"}, actor=team.admin)
     write(team, OLD), write(team, NEW)
 

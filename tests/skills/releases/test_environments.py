@@ -159,7 +159,10 @@ def test_a_run_in_staging_gives_way_to_productions_of_the_same_id(team, live, st
     token_in("staging", team.agent).post("trajectories/", run("ticket-1", success=True), format="json")
     assert b"ticket-1" in team.web(team.author).get("/p/default/runs/export/?environment=staging").getvalue()
 
-    team.api(team.agent).post("trajectories/", run("ticket-1", safety_incident=True), format="json")
+    production = team.api(team.agent)
+    assert production.post("trajectories/", run("ticket-1"), format="json").data["conflicts"] == 1
+    exposure = production.get(RESOLVE).json()["exposure"]
+    production.post("trajectories/", run("ticket-1", exposure=exposure, safety_incident=True), format="json")
     assert list(Run.objects.values_list("environment", "reported_success", "safety_incident")) == [("", False, True)]
 
 

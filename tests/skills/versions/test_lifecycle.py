@@ -52,7 +52,8 @@ RULES = {
     "reinstate": (REVIEWERS, {"quarantined": "published"}),
     "purge": ({"admin"}, dict.fromkeys([*State.values, "stale candidate", "stale approved"], "quarantined")),
 }
-STANDINGS = [*State.values, "stale candidate", "stale approved"]
+# Only a release has a removal, and its steps are tested with releases.
+STANDINGS = [*(state for state in State.values if state != State.REMOVED), "stale candidate", "stale approved"]
 
 
 def version_in(standing, team):
