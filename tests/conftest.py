@@ -21,6 +21,11 @@ pytest_plugins = [
 ]
 
 
+def pytest_collection_finish():
+    # Modules and tests stay to the end, so the collector need not walk them again.
+    gc.freeze()
+
+
 def pytest_configure():
     # Every property test draws the same examples on each run, and none is timed.
     property_settings.register_profile(

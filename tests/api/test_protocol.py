@@ -119,7 +119,7 @@ def test_each_role_reaches_only_what_it_should(team, candidate):
     assert {name for name, _ in reach["runner"]} == {"api-projects-list", "api-projects-detail"}
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_a_body_of_the_wrong_shape_is_never_a_server_error(team, routes):
     api, bodies = team.api(team.admin), [[], {"reason": {"a": 1}, "files": 3, "cases": [[]], "waive": 5, "to": 10**30}]
     one_each = {route.name: route for route in routes if route.is_api}.values()

@@ -57,6 +57,7 @@ def client(stack, name):
     return httpx2.Client(base_url=f"{stack.url}/api/v1/projects/default/", headers=headers_of(stack, name))
 
 
+@pytest.mark.slow
 def test_a_harmful_canary_is_quarantined_and_a_stock_exporter_delivers_a_trace(stack, model):
     v2 = "skills/support/versions/2/"
     with client(stack, "operator") as admin, client(stack, "bot") as bot:

@@ -80,8 +80,8 @@ def test_an_author_or_viewer_finds_it_on_no_route(team, planted, role):
     assert routes_that_tell(team, {"web": team.web(actor), "api": team.api(actor)}) == set()
 
 
-@pytest.mark.parametrize("role", [pytest.param("agent", marks=pytest.mark.slow), "admin"])
-@pytest.mark.long
+@pytest.mark.parametrize("role", ["agent", "admin"])
+@pytest.mark.slow
 def test_a_token_without_the_review_scope_finds_it_on_no_route(team, planted, role):
     assert routes_that_tell(team, {"api": team.api(getattr(team, role), Scope.WRITE)}) == set()
 

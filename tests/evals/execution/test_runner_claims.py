@@ -232,7 +232,7 @@ def test_a_runner_is_given_no_trial_once_the_tokens_are_spent(api, running):
     assert (claim(api), Experiment.objects.get().status) == (None, "incomplete")
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_a_runners_token_opens_nothing_else(team, api):
     team.go_live()
     furnish(team, team.admin)
