@@ -321,7 +321,7 @@ class Client:
         reply = self.api.post(f"{skill_path(name)}/versions/", files={"file": (name, archive)}, data=fields)
         return parse(Version, reply)
 
-    def make_release(self, versions: Mapping[str, int], *, remove: Sequence[str] = (), **fields: Any) -> Release:
+    def make_release(self, /, versions: Mapping[str, int], *, remove: Sequence[str] = (), **fields: Any) -> Release:
         """Put versions, by skill, and removals in a release. A step on any of its versions then moves them all."""
         named = [{"skill": name, "number": number} for name, number in versions.items()]
         return Release.from_json(self.api.post("releases/", json={"versions": named, "remove": remove, **fields}))
