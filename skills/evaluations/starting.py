@@ -213,7 +213,7 @@ def create_evaluation(
     faults: Sequence[str] = (),
     reuse: Sequence[Experiment] = (),
 ) -> Evaluation:
-    together, cases = version.together, list(cases)
+    together, cases, rules = version.together, list(cases), policy_of(actor.project)
     version, skill = together[0], together[0].skill
     baseline = version.gating_evaluation.baseline if version.is_emergency and purpose == Purpose.GATING else skill.live
     other_baselines = [each.skill.live for each in together[1:] if each.skill.live]
@@ -231,7 +231,7 @@ def create_evaluation(
         reached=reached,
         follows_model=True,
         # The holdout goes nowhere else.
-        keeps_to_endpoint=purpose == Purpose.GATING and bool(policy_of(actor.project).endpoint),
+        keeps_to_endpoint=purpose == Purpose.GATING and bool(rules.endpoint),
         learning=Case.objects.filter(suite__skill__versions__in=together, role=Role.TRAIN, is_accepted=True),
         confirms_losses=purpose == Purpose.GATING and endpoint is not None,
         endpoint=endpoint,
@@ -247,7 +247,7 @@ def create_evaluation(
         baseline=baseline,
         release=version.release,
         purpose=purpose,
-        policy=policy.freeze(policy_of(actor.project)),
+        policy=policy.freeze(rules),
         safety_digest=safety_digest(together),
         protected_digest=protected_digest(together),
         surroundings=around.summary,

@@ -10,9 +10,8 @@ from uuid import UUID
 from django.db.models import Exists, OuterRef
 
 from memoryhub.accounts.models import Project
-from memoryhub.evals.cases.suites import GUARDING
+from memoryhub.evals.cases.suites import GUARDING, PROTECTED
 from memoryhub.evals.models import TRIGGER_PROBES, Arm, Case, CaseContent
-from memoryhub.evals.specs import Role
 from memoryhub.harness.components import Component
 from memoryhub.harness.kinds import ON_DEMAND, RUNNABLE, Kind, Trigger
 from memoryhub.harness.working_state import skills_named
@@ -166,7 +165,7 @@ class Production:
     @cached_property
     def _protected(self) -> set[UUID]:
         """The ids of the suites that have cases which authors cannot edit."""
-        cases = Case.objects.filter(suite__project=self.project, role__in=(*GUARDING, Role.HOLDOUT), is_accepted=True)
+        cases = Case.objects.filter(suite__project=self.project, role__in=PROTECTED, is_accepted=True)
         return set(cases.order_by().values_list("suite", flat=True).distinct())
 
     @cached_property

@@ -19,6 +19,7 @@ from memoryhub.memory.recall.ranking import Candidate, Ranking, rank
 
 # How long a recall spends on entries that have no vector yet, as after an import.
 CATCH_UP_SECONDS = 3
+_ONLY_KEYWORDS = "Only keywords were matched."
 
 # Always returned, whatever the query.
 STANDING = Q(core=True) | Q(type=Type.CONSTRAINT)
@@ -34,11 +35,7 @@ class Embeddings:
     """Whether meaning was compared as well as keywords, and if not, why."""
 
     state: Literal["used", "partial", "skipped", "off", "unavailable"]
-    cause: str = ""
-
-    @property
-    def detail(self) -> str:
-        return f"{self.cause} Only keywords were matched." if self.state in ("off", "unavailable") else self.cause
+    detail: str = ""
 
 
 @dataclass(frozen=True)
@@ -117,9 +114,9 @@ def compare_with(
 ) -> tuple[np.ndarray | None, Embeddings]:
     """Have `measure` take cosines with memory's embedder, and scale them. Or say why only keywords can be matched."""
     if (model := memory_embedder()) is None:
-        return None, Embeddings("off", OFF)
+        return None, Embeddings("off", f"{OFF} {_ONLY_KEYWORDS}")
     try:
         cosines, embeddings = measure(model)
     except Unavailable as failure:
-        return None, Embeddings("unavailable", str(failure))
+        return None, Embeddings("unavailable", f"{failure} {_ONLY_KEYWORDS}")
     return None if cosines is None else model.likeness(cosines), embeddings

@@ -50,7 +50,7 @@ class Ask:
     level: str = Level.DETAIL
     run: str = ""
     as_of: date | None = None
-    # With one, every match is given a relevance, however long that takes.
+    # With one above 0, the reader judges more matches, and of any kind.
     min_relevance: float | None = None
     # A match has all of these.
     tags: Sequence[str] = ()
