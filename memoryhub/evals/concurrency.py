@@ -1,10 +1,11 @@
 """Share calls to a model among workers, within each endpoint's limit."""
 
+from collections import Counter
 from datetime import timedelta
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Count, QuerySet
 from django.db.models.functions import Now
 
 from memoryhub.db import leases
@@ -20,20 +21,41 @@ def lease_calls(
     *,
     most: int | None = None,
     duration: timedelta = leases.LEASE,
+    ahead: bool = False,
 ) -> list[leases.Row]:
-    """Lease as many of the trials or judge calls as the endpoint has room for."""
+    """Lease as many of the trials or judge calls as the endpoint has room for.
+
+    With `ahead`, a holder that has the endpoint to itself gets a second round, so that no call waits for the database.
+    It must keep to its `share`. Nobody else gets any until it holds less than one round.
+    """
     # The endpoint's row is the lock, since its limit holds across jobs and workers.
-    if not Endpoint.objects.select_for_update(no_key=True).filter(id=endpoint.id).values_list("id"):
+    if (locked := Endpoint.objects.select_for_update(no_key=True).filter(id=endpoint.id).first()) is None:
         return []
-    held = Trial.objects.filter(leases.HELD).values_list("arm", "experiment__arm_models", "experiment__endpoint")
-    called = [models[arm]["endpoint_id"] if arm in models else str(usual) for arm, models, usual in held]
-    in_flight = called.count(str(endpoint.id))
-    in_flight += JudgeCall.objects.filter(leases.HELD, judge_version__endpoint=endpoint).count()
-    free = pending.filter(leases.FREE).exclude(leased_by=holder)
-    room = max(0, endpoint.concurrency - in_flight)
-    calls = list(free.select_for_update(of=["self"], skip_locked=True)[: room if most is None else min(room, most)])
-    leases.take(pending.filter(pk__in=[call.pk for call in calls]), holder, duration)
+    held = _held_calls(endpoint)
+    rounds = 2 if ahead and held.keys() <= {holder} else 1
+    room = rounds * locked.current_concurrency - held.total()
+    free = pending.filter(leases.FREE).exclude(leased_by=holder).select_for_update(of=["self"], skip_locked=True)
+    calls = list(free[: max(0, room if most is None else min(room, most))])
+    leases.take(pending.model._default_manager.filter(pk__in=[call.pk for call in calls]), holder, duration)
     return calls
+
+
+def share(endpoint: Endpoint, holder: UUID) -> int:
+    """How many of its calls a holder may have in flight. Holders divide a concurrency that was lowered under them."""
+    held, limit = _held_calls(endpoint), endpoint.current_concurrency
+    return max(1, limit * held[holder] // held.total()) if held[holder] and held.total() > limit else limit
+
+
+def _held_calls(endpoint: Endpoint) -> Counter[UUID | None]:
+    """How many calls to the endpoint each holder has leased."""
+    asked = JudgeCall.objects.filter(leases.HELD, judge_version__endpoint=endpoint).order_by()
+    held = Counter(dict(asked.values_list("leased_by").annotate(Count("pk"))))
+    trials = Trial.objects.filter(leases.HELD).order_by()
+    groups = trials.values_list("leased_by", "arm", "experiment__arm_models", "experiment__endpoint")
+    for holder, arm, models, usual, count in groups.annotate(Count("pk")):
+        if (models[arm]["endpoint_id"] if arm in models else str(usual)) == str(endpoint.id):
+            held[holder] += count
+    return held
 
 
 def being_worked_on() -> QuerySet[Experiment]:

@@ -24,11 +24,20 @@ Tools = Sequence[Mapping[str, Any]]
 GREETING: Messages = [{"role": "user", "content": "Reply with the word OK."}]
 ATTEMPTS = 4
 FIRST_BACKOFF_SECONDS = 0.5
+_MOST_DOUBLINGS = 5
 LONGEST_WAIT_SECONDS = 300
 LIST_SECONDS = 10
 PROMPT_WAS_CUT = "The endpoint read only a part of the prompt. Raise its context length."
 # A smaller count is a server's slip, and not its limit.
 _SMALLEST_CONTEXT = 250
+# What OpenAI says with a 429 that no wait will end.
+_NO_PASSING_LIMIT = (b"insufficient_quota", b"Request too large")
+_ADVICE = {
+    401: " Check its API key.",
+    403: " Check its API key.",
+    404: " Check its base URL and model.",
+    429: " Check its quota and rate limits.",
+}
 
 
 class CallFailed(Exception):
@@ -47,6 +56,10 @@ class CallFailed(Exception):
 
 class EndpointDown(CallFailed):
     """A failed call after which others to the endpoint would fail too, so there is no point in sending them."""
+
+
+class RateLimited(CallFailed):
+    """A call that was refused with 429, and may be answered later."""
 
 
 @dataclass(frozen=True)
@@ -76,14 +89,14 @@ class Chat:
         self._closing.set()
         self._transport.close()
 
-    def ask(self, messages: Messages, tools: Tools = ()) -> Reply:
-        """Get a reply, retrying what may pass. The caller's slot stays taken while waiting, which eases the load."""
+    def ask(self, messages: Messages, tools: Tools = (), *, is_throttled: bool = False) -> Reply:
+        """Get a reply, retrying what may pass. A caller that `is_throttled` gets a `RateLimited` at once."""
         for attempt in range(ATTEMPTS - 1):
             try:
                 return self.ask_once(messages, tools)
             except CallFailed as failure:
-                backoff = FIRST_BACKOFF_SECONDS * 2**attempt * random.uniform(1, 1.25)
-                if not failure.transient or self._pause(max(backoff, failure.retry_after)):
+                is_ours = failure.transient and not (is_throttled and isinstance(failure, RateLimited))
+                if not is_ours or self._pause(max(backoff(attempt), failure.retry_after)):
                     raise
         return self.ask_once(messages, tools)
 
@@ -143,11 +156,11 @@ class Chat:
         if retry_after > LONGEST_WAIT_SECONDS:
             message = f"The endpoint answered {status}, and asked to be left alone for {retry_after:.0f} s."
             return EndpointDown(message, detail=detail, transient=False)
-        advice = {401: " Check its API key.", 403: " Check its API key.", 404: " Check its base URL and model."}
-        return CallFailed(
-            f"The endpoint answered {status}.{advice.get(status, '')}",
+        is_limited = status == 429 and not any(words in response.body for words in _NO_PASSING_LIMIT)
+        return (RateLimited if is_limited else CallFailed)(
+            f"The endpoint answered {status}.{_ADVICE.get(status, '')}",
             detail=detail,
-            transient=status in (408, 409, 425, 429) or status >= 500,
+            transient=is_limited or status in (408, 409, 425) or status >= 500,
             retry_after=retry_after,
             status=status,
         )
@@ -155,6 +168,11 @@ class Chat:
     def _said(self, response: Response) -> str:
         key, said = self._connection.api_key, response.body.decode(errors="replace")
         return storable(" ".join((said.replace(key, "[key]") if key else said)[:20_000].split())[:300])
+
+
+def backoff(attempt: int) -> float:
+    """The seconds to wait after a failed attempt, counted from 0."""
+    return FIRST_BACKOFF_SECONDS * (1 << min(attempt, _MOST_DOUBLINGS)) * random.uniform(1, 1.25)
 
 
 def _was_cut(messages: Messages, read: int | None) -> bool:

@@ -133,6 +133,8 @@ def save_endpoint(values: Mapping[str, Any], *, actor: Actor, endpoint: Endpoint
     elif endpoint.has_key and endpoint.base_url != before["base_url"]:
         # Otherwise a key that can never be shown could be sent to a server that shows it.
         raise Invalid("The stored key is not sent to a new address. Enter the key again, or remove it.")
+    # A new key or address has limits of its own.
+    endpoint.lowered_to = endpoint.limited_at = endpoint.paused_until = None
     try:
         with transaction.atomic():
             endpoint.save()

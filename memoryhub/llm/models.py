@@ -1,4 +1,5 @@
 import shlex
+from datetime import timedelta
 from decimal import Decimal
 from typing import Any
 from urllib.parse import urlsplit
@@ -6,11 +7,14 @@ from urllib.parse import urlsplit
 from django.core.exceptions import ValidationError
 from django.core.validators import MinValueValidator, RegexValidator
 from django.db import models
+from django.utils import timezone
 
 from memoryhub.accounts.models import Project
 from memoryhub.db.records import Record, between
 
 RESERVED_BODY_FIELDS = ("messages", "model", "n", "stream")
+# After its last 429, for an endpoint that got too few calls to be raised by them.
+LOWERED_FOR = timedelta(minutes=10)
 
 
 def validate_base_url(url: str) -> None:
@@ -84,6 +88,10 @@ class Endpoint(Record):
     concurrency = models.PositiveSmallIntegerField(
         default=4, validators=between(1, 128), help_text="Requests at once, across all evaluations."
     )
+    # Kept by `throttling`: the concurrency that 429s have left, the time of the last, and the end of its Retry-After.
+    lowered_to = models.PositiveSmallIntegerField(null=True, editable=False, blank=True)
+    limited_at = models.DateTimeField(null=True, editable=False, blank=True)
+    paused_until = models.DateTimeField(null=True, editable=False, blank=True)
     timeout = models.FloatField(default=120, validators=between(0.1, 3600), help_text="Seconds for one reply.")
     input_price = _price("input price")
     output_price = _price("output price")
@@ -103,6 +111,13 @@ class Endpoint(Record):
             raise ValidationError({"base_url": "Give the server's address."})
         if self.is_runner and (self.base_url or self.extra_body or (self.temperature, self.max_tokens) != (None, None)):
             raise ValidationError("A runner has no address or request settings. Set those in its command.")
+
+    @property
+    def current_concurrency(self) -> int:
+        """Requests at once right now, which is less than `concurrency` while it is being limited with 429."""
+        if self.lowered_to and self.limited_at and timezone.now() - self.limited_at < LOWERED_FOR:
+            return min(self.lowered_to, self.concurrency)
+        return self.concurrency
 
     @property
     def has_key(self) -> bool:

@@ -33,13 +33,12 @@ class Transport:
 
     def __init__(self, base_url: str, api_key: str) -> None:
         self._base_url, self._loop = base_url.rstrip("/"), _event_loop()
-        self._client = httpx2.AsyncClient(
-            # Uncompressed, since one read can inflate to a thousand times its size.
-            headers={"Authorization": f"Bearer {api_key or 'none'}", "Accept-Encoding": "identity"},
-            limits=httpx2.Limits(max_connections=None, max_keepalive_connections=None),
-            timeout=None,
-            verify=_certificates(),
-        )
+        # Uncompressed, since one read can inflate to a thousand times its size.
+        self._headers = {"Authorization": f"Bearer {api_key or 'none'}", "Accept-Encoding": "identity"}
+        # A client for each call at once: one that is shared looks through all its connections twice for every request.
+        self._clients: list[httpx2.AsyncClient] = []
+        self._idle: list[httpx2.AsyncClient] = []
+        self._is_closed = False
 
     def post(self, path: str, body: Mapping[str, Any], *, seconds: float, most_bytes: int) -> Response:
         """POST JSON, and read at most `most_bytes` within `seconds`. Raises `TimeoutError` or `Unreachable`."""
@@ -49,24 +48,35 @@ class Transport:
         return self._wait(self._send("GET", path, most_bytes, headers=headers), seconds)
 
     def close(self) -> None:
-        asyncio.run_coroutine_threadsafe(self._client.aclose(), self._loop).result()
+        asyncio.run_coroutine_threadsafe(self._close(), self._loop).result()
 
     def _wait(self, call: Awaitable[Response], seconds: float) -> Response:
         return asyncio.run_coroutine_threadsafe(asyncio.wait_for(call, seconds), self._loop).result()
 
     async def _send(self, method: str, path: str, most_bytes: int, **request: Any) -> Response:
-        if self._client.is_closed:
+        if self._is_closed:
             raise Unreachable
-        received = bytearray()
+        client, received = self._idle.pop() if self._idle else self._new_client(), bytearray()
         try:
-            async with self._client.stream(method, f"{self._base_url}/{path}", **request) as response:
+            async with client.stream(method, f"{self._base_url}/{path}", **request) as response:
                 async for chunk in response.aiter_bytes():
                     received += chunk
                     if len(received) > most_bytes:
                         break
         except (httpx2.HTTPError, httpx2.InvalidURL, OSError, UnicodeError) as error:
             raise Unreachable from error
+        finally:
+            self._idle.append(client)
         return Response(response.status_code, response.headers, bytes(received), len(received) > most_bytes)
+
+    def _new_client(self) -> httpx2.AsyncClient:
+        self._clients.append(httpx2.AsyncClient(headers=self._headers, timeout=None, verify=_certificates()))
+        return self._clients[-1]
+
+    async def _close(self) -> None:
+        self._is_closed = True
+        for client in self._clients:
+            await client.aclose()
 
 
 @cache

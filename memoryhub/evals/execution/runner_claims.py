@@ -11,7 +11,7 @@ from typing import Any
 from uuid import UUID, uuid4
 
 from django.db import transaction
-from django.db.models import F, QuerySet
+from django.db.models import QuerySet
 
 from memoryhub.accounts.access import Actor, Right
 from memoryhub.accounts.subjects import lock_against_erasure
@@ -76,7 +76,7 @@ def renew(lease: UUID, *, actor: Actor) -> None:
 
 def release(lease: UUID, *, actor: Actor) -> None:
     """Hand a trial back unfinished, at no cost to its tries."""
-    if not _held(lease, actor).update(leased_by=None, leased_until=None, tries=F("tries") - 1):
+    if not work_list.hand_back(_held(lease, actor)):
         raise _lost()
 
 

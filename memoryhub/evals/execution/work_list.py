@@ -58,7 +58,8 @@ def claim(experiment: Experiment, endpoint: Endpoint, holder: UUID, arms: Iterab
         return []
     room = token_limit.room(experiment)
     wanted = ready(experiment).filter(arm__in=list(arms)).select_related("case")
-    taken = concurrency.lease_calls(wanted, endpoint, holder, most=room)
+    # Within a token limit, each trial waits to learn what those before it cost.
+    taken = concurrency.lease_calls(wanted, endpoint, holder, most=room, ahead=room is None)
     count_try(taken)
     return taken
 
@@ -66,6 +67,11 @@ def claim(experiment: Experiment, endpoint: Endpoint, holder: UUID, arms: Iterab
 def count_try(begun: Sequence[Trial]) -> None:
     """Add one to the stored number of tries of each of these trials."""
     Trial.objects.filter(id__in=[trial.id for trial in begun]).update(tries=F("tries") + 1)
+
+
+def hand_back(trials: QuerySet[Trial]) -> int:
+    """End the leases of trials that have cost nothing, and take back their tries. Returns how many there were."""
+    return trials.update(leased_by=None, leased_until=None, tries=F("tries") - 1)
 
 
 def record(trial: Trial, reply: Reply, holder: UUID) -> None:

@@ -1,7 +1,8 @@
 """Work through an experiment's trials and judge calls, or a judge's calibration, several calls at a time.
 
 One thread, the driver, does all the database work, and a pool of threads only waits on the model. So a job takes one
-connection whatever its concurrency, and no call is made inside a transaction.
+connection whatever its concurrency, and no call is made inside a transaction. The driver leases calls a round ahead,
+so a thread goes from one to the next without waiting for it.
 """
 
 import logging
@@ -9,15 +10,17 @@ import time
 import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import suppress
-from dataclasses import dataclass
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
 from functools import partial
+from http import HTTPStatus
 from typing import Any
 
 from django.db import Error as DatabaseError
 from django.db.models import QuerySet
 
 from memoryhub.db import leases
+from memoryhub.evals import concurrency
 from memoryhub.evals.execution import next_calls, work_list
 from memoryhub.evals.execution.arm_memory import Memories
 from memoryhub.evals.judges import judge_calls
@@ -25,10 +28,11 @@ from memoryhub.evals.models import ACTIVE, GRADED, Arm, Experiment, JudgeCall, J
 from memoryhub.evals.trials.tool_loop import Ask, run_case
 from memoryhub.lib.errors import OUR_FAULT
 from memoryhub.llm import health
-from memoryhub.llm.chat import GREETING, CallFailed, Chat, EndpointDown, Messages, Tools
+from memoryhub.llm.chat import GREETING, CallFailed, Chat, EndpointDown, Messages, RateLimited, Tools
 from memoryhub.llm.endpoints import connection_to
 from memoryhub.llm.models import Endpoint
 from memoryhub.llm.replies import Reply
+from memoryhub.llm.throttling import Throttle
 
 logger = logging.getLogger(__name__)
 
@@ -66,6 +70,8 @@ class _Stage:
     prepare: Callable[[Any], Callable[[Ask], Reply]]
     record: Callable[[Any, Reply, uuid.UUID], None]
     explain: Callable[[CallFailed], str] = str
+    # Given the leased calls that cost nothing, when a shift stops short.
+    hand_back: Callable[[QuerySet], object] = lambda calls: None
     # A request that the endpoint is known to have answered.
     answered: Messages = ()
     # Begins the message of a job that halts here.
@@ -110,6 +116,7 @@ def _trials_of(experiment: Experiment, arms: list[Arm], memories: Memories) -> _
         prepare=lambda trial: partial(run_case, work_list.input_for(trial)),
         record=work_list.record,
         explain=CallFailed.in_full,
+        hand_back=work_list.hand_back,
         answered=work_list.input_for(answered).messages() if answered else (),
     )
 
@@ -144,8 +151,6 @@ class _Shift:
         self.ends_at = time.monotonic() + SHIFT_SECONDS
         self.next_heartbeat = 0.0
         self.in_charge = True
-        self.calls: dict[Future[Reply], leases.Leased] = {}
-        self.last_answered: Messages = GREETING
 
     def work(self, stages: Iterator[_Stage]) -> None:
         """A stage is asked for only when the one before it is finished."""
@@ -180,59 +185,23 @@ class _Shift:
             # The last report starts another shift. Until then the sweep looks in, in case the endpoint has gone.
             self.job.update(message=WAITS_FOR_A_RUNNER)
             return
-        if not self._wait_for(stage, endpoint):
+        if not self._wait_for(endpoint):
             return
-        self.last_answered = stage.answered or GREETING
-        pool = ThreadPoolExecutor(endpoint.concurrency, thread_name_prefix="call")
-        try:
-            with Chat(connection_to(endpoint)) as chat:
-                while self._heartbeat(stage) and (self.calls or (self.in_charge and stage.pending.exists())):
-                    if self.in_charge and len(self.calls) < endpoint.concurrency:
-                        for call in stage.claim(endpoint, self.driver):
-                            self.calls[pool.submit(stage.prepare(call), partial(self._ask, stage, chat))] = call
-                    self._collect(stage)
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
-            leases.release(stage.pending, self.driver)
+        with Chat(connection_to(endpoint)) as chat, closing(_Calls(stage, endpoint, chat, self.driver)) as calls:
+            while self._heartbeat() and (calls or (self.in_charge and stage.pending.exists())):
+                calls.keep_up()
+                if self.in_charge:
+                    calls.claim()
+                calls.collect()
 
     def _halt(self, message: str) -> None:
         self.job.update(status=Status.INCOMPLETE, message=message)
 
-    def _ask(self, stage: _Stage, chat: Chat, messages: Messages, tools: Tools) -> Reply:
-        """Runs in the pool."""
-        try:
-            reply = chat.ask(messages, tools)
-        except EndpointDown:
-            raise
-        except CallFailed as failure:
-            # Is it this request, or the endpoint? Send one that is known to be answerable, and see.
-            try:
-                chat.ask(self.last_answered)
-            except CallFailed as second_failure:
-                raise EndpointDown(chat.explain(second_failure)) from second_failure
-            if failure.transient:
-                with suppress(CallFailed):  # An outage may have ended between the two.
-                    return chat.ask_once(messages, tools)
-            return Reply(flaw=stage.explain(failure))
-        if not tools:
-            self.last_answered = messages
-        return reply
-
-    def _collect(self, stage: _Stage) -> None:
-        if not self.calls:
-            time.sleep(TICK_SECONDS)
-        wait(self.calls, timeout=TICK_SECONDS, return_when=FIRST_COMPLETED)
-        finished, _ = wait(self.calls, timeout=LINGER_SECONDS)
-        # Replies first, so that a failure beside them does not cost them.
-        for call in sorted(finished, key=lambda call: call.exception() is not None):
-            stage.record(self.calls.pop(call), call.result(), self.driver)
-
-    def _heartbeat(self, stage: _Stage) -> bool:
-        """Keep the leases, hand over when the shift ends, and say whether the job is still wanted."""
+    def _heartbeat(self) -> bool:
+        """Keep the job's lease, hand over when the shift ends, and say whether the job is still wanted."""
         if time.monotonic() < self.next_heartbeat:
             return True
         self.next_heartbeat = time.monotonic() + TICK_SECONDS
-        leases.renew(stage.pending, self.driver)
         if self.in_charge:
             self.in_charge = bool(leases.renew(self.job, self.driver))
         if self.in_charge and time.monotonic() > self.ends_at:
@@ -240,12 +209,118 @@ class _Shift:
             self.hand_over()
         return self.in_charge or self.job.exists()
 
-    def _wait_for(self, stage: _Stage, endpoint: Endpoint) -> bool:
+    def _wait_for(self, endpoint: Endpoint) -> bool:
         """Show what a model that is still loading is doing. False if the shift ended first."""
-        while self._heartbeat(stage) and self.in_charge:
+        while self._heartbeat() and self.in_charge:
             busy_with = health.builtin_model_progress(endpoint)
             self.job.update(message=busy_with)
             if not busy_with:
                 return True
             time.sleep(TICK_SECONDS)
         return False
+
+
+@dataclass
+class _Call:
+    """A leased trial or judge call, on its way through the pool."""
+
+    row: leases.Leased
+    reply: Future[Reply] = field(init=False)
+    # Whether a request for it may have been paid for.
+    is_charged: bool = False
+    # Its lease has ended, as after an erasure, so nothing more of it may be sent.
+    is_lost: bool = False
+
+
+class _Calls:
+    """The calls of one stage that a driver has leased, and the pool that makes them."""
+
+    def __init__(self, stage: _Stage, endpoint: Endpoint, chat: Chat, driver: uuid.UUID) -> None:
+        self._stage, self._endpoint, self._chat, self._driver = stage, endpoint, chat, driver
+        self._pool = ThreadPoolExecutor(endpoint.concurrency, thread_name_prefix="call")
+        self._throttle = Throttle(endpoint, share_of=partial(concurrency.share, holder=driver))
+        self._held = stage.pending.filter(leased_by=driver)
+        self._open: dict[object, _Call] = {}
+        self._last_answered = stage.answered or GREETING
+        self._next_tick = 0.0
+
+    def __bool__(self) -> bool:
+        return bool(self._open)
+
+    def keep_up(self) -> None:
+        """Once a tick, renew the leases and bring the throttle up to date."""
+        if time.monotonic() < self._next_tick:
+            return
+        self._next_tick = time.monotonic() + TICK_SECONDS
+        if leases.renew(self._stage.pending, self._driver) < len(self._open):
+            self._drop(self._open.keys() - set(self._held.values_list("pk", flat=True)))
+        if not self._throttle.exchange():
+            raise EndpointDown(self._stage.if_changed)
+
+    def claim(self) -> None:
+        rows = self._stage.claim(self._endpoint, self._driver)
+        self._drop(self._open.keys() & {row.pk for row in rows})
+        for row in rows:
+            call = self._open[row.pk] = _Call(row)
+            call.reply = self._pool.submit(self._stage.prepare(row), partial(self._ask, call))
+
+    def collect(self) -> None:
+        """Wait up to a tick for replies, and record them."""
+        if not (calls := {call.reply: call for call in self._open.values()}):
+            time.sleep(TICK_SECONDS)
+        wait(calls, timeout=TICK_SECONDS, return_when=FIRST_COMPLETED)
+        finished, _ = wait(calls, timeout=LINGER_SECONDS)
+        # Replies first, so that a failure beside them does not cost them.
+        for reply in sorted(finished, key=lambda reply: reply.exception() is not None):
+            self._stage.record(calls[reply].row, reply.result(), self._driver)
+            del self._open[calls[reply].row.pk]
+
+    def close(self) -> None:
+        """Start no more calls, and end the leases. Those in flight are not waited for."""
+        self._throttle.close()
+        self._pool.shutdown(wait=False, cancel_futures=True)
+        self._stage.hand_back(self._held.filter(pk__in=[pk for pk, call in self._open.items() if not call.is_charged]))
+        leases.release(self._stage.pending, self._driver)
+        self._throttle.exchange()
+
+    def _drop(self, lost: set[object]) -> None:
+        for pk in lost:
+            self._open.pop(pk).is_lost = True
+
+    def _ask(self, call: _Call, messages: Messages, tools: Tools) -> Reply:
+        """Runs in the pool."""
+        with self._throttle.turn():
+            try:
+                reply = self._throttle.outlast(partial(self._send, call, messages, tools))
+            except EndpointDown:
+                raise
+            except CallFailed as failure:
+                self._require_an_answer(after=failure)
+                if failure.transient:
+                    with suppress(CallFailed):  # An outage may have ended between the two.
+                        return self._chat.ask_once(messages, tools)
+                return Reply(flaw=self._stage.explain(failure))
+        if not tools:
+            self._last_answered = messages
+        return reply
+
+    def _send(self, call: _Call, messages: Messages, tools: Tools) -> Reply:
+        if call.is_lost:
+            raise EndpointDown("Nobody waits for this reply.", transient=False)
+        was_charged, call.is_charged = call.is_charged, True
+        try:
+            return self._chat.ask(messages, tools, is_throttled=True)
+        except CallFailed as failure:
+            call.is_charged = was_charged or failure.status != HTTPStatus.TOO_MANY_REQUESTS
+            raise
+
+    def _require_an_answer(self, *, after: CallFailed) -> None:
+        """Was it that request, or the endpoint? Send one that is known to be answerable, or raise `EndpointDown`."""
+        ask = partial(self._chat.ask, self._last_answered)
+        try:
+            if isinstance(after, RateLimited):
+                ask()  # It has been waited for already.
+            else:
+                self._throttle.outlast(partial(ask, is_throttled=True))
+        except CallFailed as failure:
+            raise EndpointDown(self._chat.explain(failure)) from failure

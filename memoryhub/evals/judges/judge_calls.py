@@ -54,7 +54,8 @@ def claim(
     """Lease a judge's pending calls. With no experiment they are for calibration, which gives way to evaluations."""
     if experiment is None and _is_awaited(endpoint):
         return []
-    return concurrency.lease_calls(pending(judge_version, experiment).select_related("judge_version"), endpoint, holder)
+    wanted = pending(judge_version, experiment).select_related("judge_version")
+    return concurrency.lease_calls(wanted, endpoint, holder, ahead=True)
 
 
 def messages_for(judge_call: JudgeCall) -> Messages | None:

@@ -37,10 +37,13 @@ class EndpointSerializer(EndpointSummarySerializer):
         write_only=True, required=False, allow_blank=True, allow_null=True, help_text="Encrypted, and never shown."
     )
     has_key = serializers.BooleanField(read_only=True)
+    current_concurrency = serializers.IntegerField(
+        read_only=True, help_text="Less than `concurrency` after the endpoint has answered 429, until it has risen again."
+    )
 
     class Meta:
         model = Endpoint
-        fields = [*endpoints.EDITABLE_FIELDS, "api_key", "has_key", "is_builtin", "is_default"]
+        fields = [*endpoints.EDITABLE_FIELDS, "api_key", "has_key", "current_concurrency", "is_builtin", "is_default"]
 
 
 class TestResultSerializer(serializers.Serializer):
