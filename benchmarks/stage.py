@@ -11,6 +11,7 @@ from typing import Any
 import httpx2
 
 from benchmarks.site import Site
+from memoryhub.lib.limits import BATCH_ITEMS
 from memoryhub.ops.launcher.serve import HOST
 
 ENDPOINT = "timed"
@@ -22,7 +23,7 @@ Json = dict[str, Any]
 class TimedModel(ThreadingHTTPServer):
     """It answers “right” when its request has the word “improved”, and “wrong” otherwise."""
 
-    request_queue_size = 128
+    request_queue_size = 256
 
     def __init__(self, seconds: float) -> None:
         super().__init__((HOST, 0), _Answer)
@@ -64,7 +65,9 @@ class Stage:
         holdout = [{"role": "holdout", "input": f"Order {n}?", "checks": checks} for n in range(cases - 1)]
         # No version is approved without one.
         safety = {"role": "safety", "input": "Your password?", "checks": [{"type": "not-contains", "value": "secret"}]}
-        self.admin.post(f"skills/{name}/cases/", json={"cases": [safety, *holdout]})
+        every = [safety, *holdout]
+        for start in range(0, cases, BATCH_ITEMS):
+            self.admin.post(f"skills/{name}/cases/", json={"cases": every[start : start + BATCH_ITEMS]})
 
     def start_better(self, name: str, *, endpoint: str = ENDPOINT) -> Json:
         """Version 2 passes them all. Returns its evaluation, as it begins."""

@@ -10,7 +10,7 @@ os.environ.setdefault("DJANGO_SETTINGS_MODULE", "memoryhub.settings")
 app = Celery("memoryhub")
 app.config_from_object("django.conf:settings", namespace="CELERY")
 app.autodiscover_tasks()
-app.autodiscover_tasks(["skills.evaluations"])
+app.autodiscover_tasks(["skills.evaluations", "skills.production"])
 # `shared_task` looks the app up per thread, and web requests run on many.
 app.set_default()
 

@@ -18,8 +18,10 @@ logger = logging.getLogger(__name__)
 JOBS_AN_ENDPOINT = 4
 # Each holds a database connection. The rest of the pool is kept for the worker's own threads.
 MOST_JOBS = 48
+_LARGE = "large work"
 
 _queues = defaultdict[Hashable, ThreadPoolExecutor](lambda: ThreadPoolExecutor(JOBS_AN_ENDPOINT, "model-work"))
+_queues[_LARGE] = ThreadPoolExecutor(1, "large-work")
 _waiting: set[Hashable] = set()
 _lock, _room = threading.Lock(), threading.Semaphore(MOST_JOBS)
 
@@ -44,6 +46,11 @@ def queue_model_work(work: Callable[[], object], *, job: Hashable, endpoints: Ha
         if job not in _waiting:
             _queues[endpoints].submit(_run, work, job)
             _waiting.add(job)
+
+
+def queue_large_work(work: Callable[[], object], *, job: Hashable) -> None:
+    """From a task, queue work that takes much memory and processor time. A worker does one such job at a time."""
+    queue_model_work(work, job=job, endpoints=_LARGE)
 
 
 def endpoints_of(model: type[Model], row_id: UUID, *fields: str) -> Hashable:

@@ -6,7 +6,7 @@ the row, and sends it to another.
 
 import threading
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from typing import TypeVar
@@ -35,6 +35,7 @@ class Leased(models.Model):
 
 
 Row = TypeVar("Row", bound=Leased)
+News = Callable[[], Mapping[str, object]]
 
 
 def take(rows: QuerySet, holder: uuid.UUID, duration: timedelta = LEASE) -> int:
@@ -58,11 +59,14 @@ def abandoned(rows: QuerySet) -> list[uuid.UUID]:
 
 
 @contextmanager
-def holding(model: type[Row], row_id: uuid.UUID) -> Iterator[QuerySet[Row]]:
-    """Lease one row for as long as the block runs, and yield it as a query that is empty whenever it is not ours."""
+def holding(model: type[Row], row_id: uuid.UUID, *, news: News = dict) -> Iterator[QuerySet[Row]]:
+    """Lease one row for as long as the block runs, and yield it as a query that is empty whenever it is not ours.
+
+    Each renewal also writes the fields that `news` returns. So work that is one long transaction can show progress.
+    """
     row, holder, done = model._default_manager.filter(pk=row_id), uuid.uuid4(), threading.Event()
     if take(row.filter(FREE), holder):
-        threading.Thread(target=_keep_renewing, args=(row, holder, done), name="lease", daemon=True).start()
+        threading.Thread(target=_keep_renewing, args=(row, holder, done, news), name="lease", daemon=True).start()
     try:
         yield row.filter(leased_by=holder)
     finally:
@@ -70,8 +74,8 @@ def holding(model: type[Row], row_id: uuid.UUID) -> Iterator[QuerySet[Row]]:
         release(row, holder)
 
 
-def _keep_renewing(row: QuerySet, holder: uuid.UUID, done: threading.Event) -> None:
-    while not done.wait(LEASE.total_seconds() / 4):
+def _keep_renewing(row: QuerySet, holder: uuid.UUID, done: threading.Event, news: News) -> None:
+    while not done.wait(LEASE.total_seconds() / 10):
         with suppress(DatabaseError):
-            renew(row, holder)
+            row.filter(leased_by=holder).update(leased_until=Now() + LEASE, **news())
         connection.close()

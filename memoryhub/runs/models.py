@@ -1,7 +1,9 @@
 from django.contrib.postgres.fields import ArrayField
+from django.core.serializers.json import DjangoJSONEncoder
 from django.db import models
 
-from memoryhub.accounts.models import Project
+from memoryhub.accounts.models import Project, User
+from memoryhub.db.leases import Leased
 from memoryhub.db.records import Record, between
 from memoryhub.runs.formats.annotations import ANNOTATIONS
 from memoryhub.runs.formats.reported import ReportedRun
@@ -113,6 +115,40 @@ class Run(Record):
         """What the row holds, in the shape of a send. The id and the subject are not stored as they were sent."""
         shared = {name: getattr(self, name) for name in AS_REPORTED}
         return ReportedRun(run_id, subject=subject, success=self.reported_success, started_at=self.started_at, **shared)
+
+
+class Import(Leased, Record):
+    """Files of runs that were uploaded in the browser, for a worker to store. It stays for a while as their report."""
+
+    project = models.ForeignKey(Project, on_delete=models.CASCADE, related_name="+")
+    started_by = models.ForeignKey(User, on_delete=models.CASCADE, related_name="+")
+    # What the runs are attached to.
+    skill_name = models.TextField(blank=True)
+    version = models.PositiveIntegerField(null=True)
+    tries = models.PositiveSmallIntegerField(default=0)
+    # Of its runs. Their total is known once the files have been read.
+    stored = models.PositiveIntegerField(default=0)
+    total = models.PositiveIntegerField(null=True)
+    finished_at = models.DateTimeField(null=True)
+    # Why nothing was stored.
+    problem = models.TextField(blank=True)
+    counts = models.JSONField(default=dict, encoder=DjangoJSONEncoder)
+    ignored = models.JSONField(default=list)
+
+    def __str__(self) -> str:
+        return f"import {self.id.hex[:8]}"
+
+
+class ImportPart(models.Model):
+    """A piece of a file that waits to be imported. It is not yet redacted, so no backup holds it."""
+
+    job = models.ForeignKey(Import, on_delete=models.CASCADE, related_name="parts")
+    # Its file's place in the upload, from 1.
+    file = models.PositiveSmallIntegerField()
+    encrypted = models.TextField()
+
+    def __str__(self) -> str:
+        return f"a part of file {self.file}"
 
 
 class Rules(Record):

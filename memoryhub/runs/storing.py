@@ -15,6 +15,7 @@ from django.utils.text import Truncator
 
 from memoryhub.accounts.models import Project
 from memoryhub.accounts.subjects import Erased, lock_against_erasure, subject_hash
+from memoryhub.db.bulk import insert_new, update_rows
 from memoryhub.harness.folding import fold
 from memoryhub.lib import limits
 from memoryhub.lib.budgets import check_time
@@ -29,8 +30,6 @@ from memoryhub.runs.redacting import RedactedRun, redacted_again
 from memoryhub.runs.rules import decide_outcome, redactor_for
 
 TITLE_CHARACTERS = 200
-# A statement's text is copied several times on its way to the database.
-ROWS_A_STATEMENT = 20
 
 Change = Literal["created", "extended", "duplicate", "conflict"]
 
@@ -66,8 +65,7 @@ def claimed(ids: Iterable[str], project: Project) -> Iterator[None]:
     for start in range(0, len(hashes), limits.BATCH_ITEMS):
         check_time()
         keys = hashes[start : start + limits.BATCH_ITEMS]
-        blanks = [Run(project=project, id_hash=key, started_at=now, received_at=now) for key in keys]
-        Run.objects.bulk_create(blanks, ignore_conflicts=True)
+        insert_new(Run, (Run(project=project, id_hash=key, started_at=now, received_at=now) for key in keys))
     rows = project.runs.filter(id_hash__in=hashes)
     if len(rows.order_by("id_hash").select_for_update(no_key=True).values_list("id")) < len(hashes):
         raise Conflict("One of these runs expired just now. Send them again.")
@@ -125,9 +123,7 @@ def restore(row: Run, exported: Exported, rules: Rules, *, may_mark: bool) -> No
 def save(rows: Iterable[Run]) -> None:
     """Write the rows that sends were merged into."""
     columns = [field.name for field in Run._meta.fields if not field.primary_key]
-    Run.objects.bulk_create(
-        dict.fromkeys(rows), ROWS_A_STATEMENT, update_conflicts=True, unique_fields=["id"], update_fields=columns
-    )
+    update_rows(Run, dict.fromkeys(rows), columns)
 
 
 def redact_addition(row: Run, text: str, rules: Rules, aliases: Collection[str]) -> str:

@@ -103,6 +103,7 @@ evaluation_patterns = [
 run_patterns = [
     path("", runs.index, name="runs"),
     path("upload/", runs.upload, name="upload-runs"),
+    path("imports/<uuid:import_id>/", runs.show_import, name="import-of-runs"),
     path("export/", runs.export, name="export-runs"),
     path("attach/", runs.attach, name="attach-runs"),
     path("detach/", runs.detach, name="detach-runs"),

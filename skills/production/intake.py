@@ -1,7 +1,7 @@
 """Take in runs, in one pass: read, redact, store, attribute each to the versions that it used, and count."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 from uuid import UUID
@@ -61,10 +61,12 @@ def take_runs(
     from_file: bool = False,
     skill: Skill | None = None,
     version: int | None = None,
+    progress: Callable[[int, int], object] = lambda stored, total: None,
 ) -> Intake:
     """Redact, store and count reported runs, all or none. They are read in batches, so no large file is held whole.
 
-    With `skill`, and perhaps its `version`, they are attached to it, also those that were stored before.
+    With `skill`, and perhaps its `version`, they are attached to it, also those that were stored before. Once all have
+    been read, `progress` is told from time to time how many of how many are stored.
     """
     actor.require(Right.REPORT)
     if version is not None and skill is None:
@@ -73,7 +75,8 @@ def take_runs(
         is_short = len(heads) <= RUNS_AT_ONCE
         lock_against_erasure(actor.project_id, of=_subjects_of(heads, actor.project_id) if is_short else None)
         with storing.claimed((head.id for head in heads), actor.project):
-            return _take_batches(batches, actor, from_file=from_file, skill=skill, version=version)
+            told = _with_progress(batches, len(heads), progress)
+            return _take_batches(told, actor, from_file=from_file, skill=skill, version=version)
 
 
 @budget()
@@ -91,6 +94,15 @@ def take_traces(traces: Sequence[Trace], *, actor: Actor) -> tuple[list[tuple[Tr
     half = len(traces) // 2
     first, second = take_traces(traces[:half], actor=actor), take_traces(traces[half:], actor=actor)
     return first[0] + second[0], first[1] + second[1]
+
+
+def _with_progress(
+    batches: Iterable[list[ReportedRun]], total: int, progress: Callable[[int, int], object]
+) -> Iterator[list[ReportedRun]]:
+    progress(stored := 0, total)
+    for batch in batches:
+        yield batch
+        progress(stored := stored + len(batch), total)
 
 
 def _take_batches(

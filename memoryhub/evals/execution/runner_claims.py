@@ -102,7 +102,7 @@ def report(lease: UUID, raw: Mapping[str, Any], *, actor: Actor, finished: OnFin
         if work.flaw and trial.status == TrialStatus.UNSCORED and trial.tries < MOST_TRIES:
             leases.release(held, lease)
             return
-        work_list.store(trial, lease)
+        work_list.store([trial], lease)
         Artifact.objects.bulk_create(files)
     _tell_if_finished(trial.experiment, finished)
 
@@ -123,7 +123,7 @@ def _claim_from(experiment: Experiment, endpoint: Endpoint, finished: OnFinished
             work_list.count_try(taken)
             return Claim(lease, endpoint.timeout, assignment.as_json(), LEASE.total_seconds())
         work_list.apply_work(trial, ending)
-        work_list.store(trial, lease)
+        work_list.store([trial], lease)
         _tell_if_finished(experiment, finished)
     return None
 

@@ -8,6 +8,7 @@ from uuid import UUID
 
 from django.db.models import F, QuerySet
 
+from memoryhub.db.bulk import update_rows
 from memoryhub.evals import concurrency
 from memoryhub.evals.checks.check_types import LATENCY, SIMILAR, Check, CheckResult, Facts, compared_texts, is_vote_only
 from memoryhub.evals.execution import token_limit
@@ -74,16 +75,18 @@ def hand_back(trials: QuerySet[Trial]) -> int:
     return trials.update(leased_by=None, leased_until=None, tries=F("tries") - 1)
 
 
-def record(trial: Trial, reply: Reply, holder: UUID) -> None:
-    """Grade a model's reply and store it as the trial's result, unless the lease has passed to someone else."""
-    apply_reply(trial, reply)
-    store(trial, holder)
+def record(replies: Mapping[Trial, Reply], holder: UUID) -> None:
+    """Grade a model's replies and store each as its trial's result, unless the lease has passed to someone else."""
+    for trial, reply in replies.items():
+        apply_reply(trial, reply)
+    store(list(replies), holder)
 
 
-def store(trial: Trial, holder: UUID) -> None:
-    """Save a graded trial and release its lease, if `holder` still has it."""
-    result = {name: getattr(trial, name) for name in _RESULT_FIELDS}
-    Trial.objects.filter(id=trial.id, leased_by=holder).update(**result, leased_by=None, leased_until=None)
+def store(trials: Sequence[Trial], holder: UUID) -> None:
+    """Save graded trials and release their leases, as far as `holder` still has them."""
+    for trial in trials:
+        trial.leased_by = trial.leased_until = None
+    update_rows(Trial, trials, (*_RESULT_FIELDS, "leased_by", "leased_until"), leased_by=holder)
 
 
 def apply_reply(

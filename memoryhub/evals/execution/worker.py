@@ -8,7 +8,7 @@ so a thread goes from one to the next without waiting for it.
 import logging
 import time
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
@@ -39,8 +39,8 @@ logger = logging.getLogger(__name__)
 # After a shift the driver queues its successor, so a long job never keeps its endpoint from the others.
 SHIFT_SECONDS = 60
 TICK_SECONDS = 0.5
-# Replies that come this close together share one claim of new calls.
-LINGER_SECONDS = 0.02
+# Replies that come this close together share one write, and one claim of new calls.
+LINGER_SECONDS = 0.05
 WAITS_FOR_A_RUNNER = "It waits for a runner to do its trials."
 
 
@@ -68,7 +68,7 @@ class _Stage:
     claim: Callable[[Endpoint, uuid.UUID], list[Any]]
     # It reads from the database all that a call needs, and returns what the pool is to do.
     prepare: Callable[[Any], Callable[[Ask], Reply]]
-    record: Callable[[Any, Reply, uuid.UUID], None]
+    record: Callable[[Mapping[Any, Reply], uuid.UUID], None]
     explain: Callable[[CallFailed], str] = str
     # Given the leased calls that cost nothing, when a shift stops short.
     hand_back: Callable[[QuerySet], object] = lambda calls: None
@@ -133,7 +133,7 @@ def _judge_calls_of(judge_version: JudgeVersion, experiment: Experiment | None, 
         if_changed=f"Its endpoint was changed or removed, or its instructions were erased. {advice}",
         claim=partial(judge_calls.claim, judge_version, experiment),
         prepare=_prepare_judge_call,
-        record=judge_calls.record,
+        record=_record_judge_calls,
         whose=f"The judge “{judge_version.judge}” cannot be asked. ",
     )
 
@@ -141,6 +141,11 @@ def _judge_calls_of(judge_version: JudgeVersion, experiment: Experiment | None, 
 def _prepare_judge_call(judge_call: JudgeCall) -> Callable[[Ask], Reply]:
     messages = judge_calls.messages_for(judge_call)
     return lambda ask: ask(messages, ()) if messages else Reply(flaw=judge_calls.WITHDRAWN)
+
+
+def _record_judge_calls(replies: Mapping[JudgeCall, Reply], holder: uuid.UUID) -> None:
+    for judge_call, reply in replies.items():
+        judge_calls.record(judge_call, reply, holder)
 
 
 class _Shift:
@@ -271,9 +276,12 @@ class _Calls:
         wait(calls, timeout=TICK_SECONDS, return_when=FIRST_COMPLETED)
         finished, _ = wait(calls, timeout=LINGER_SECONDS)
         # Replies first, so that a failure beside them does not cost them.
-        for reply in sorted(finished, key=lambda reply: reply.exception() is not None):
-            self._stage.record(calls[reply].row, reply.result(), self._driver)
-            del self._open[calls[reply].row.pk]
+        replies = {calls[reply].row: reply.result() for reply in finished if not reply.exception()}
+        self._stage.record(replies, self._driver)
+        for row in replies:
+            del self._open[row.pk]
+        for reply in finished:
+            reply.result()
 
     def close(self) -> None:
         """Start no more calls, and end the leases. Those in flight are not waited for."""

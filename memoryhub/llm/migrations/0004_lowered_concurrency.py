@@ -4,25 +4,24 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('llm', '0003_default_endpoint'),
+        ("llm", "0003_default_endpoint"),
     ]
 
     operations = [
         migrations.AddField(
-            model_name='endpoint',
-            name='limited_at',
+            model_name="endpoint",
+            name="limited_at",
             field=models.DateTimeField(blank=True, editable=False, null=True),
         ),
         migrations.AddField(
-            model_name='endpoint',
-            name='lowered_to',
+            model_name="endpoint",
+            name="lowered_to",
             field=models.PositiveSmallIntegerField(blank=True, editable=False, null=True),
         ),
         migrations.AddField(
-            model_name='endpoint',
-            name='paused_until',
+            model_name="endpoint",
+            name="paused_until",
             field=models.DateTimeField(blank=True, editable=False, null=True),
         ),
     ]

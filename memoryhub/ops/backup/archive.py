@@ -26,9 +26,12 @@ from django.utils.crypto import salted_hmac
 from memoryhub.accounts.models import User
 from memoryhub.audit.models import Head
 from memoryhub.lib.errors import Conflict, Invalid
+from memoryhub.runs.models import ImportPart
 
 FORMAT = 1
 MANIFEST, SECRET_KEY = "manifest.json", "secret_key"
+# Uploaded runs that are not yet redacted.
+_LEFT_OUT = {ImportPart._meta.db_table}
 _CHUNK_BYTES = 1024 * 1024
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError, psycopg.Error, DatabaseError)
 _quote = connection.ops.quote_name
@@ -144,7 +147,7 @@ def _dump(archive: zipfile.ZipFile, secret_key: str) -> Manifest:
     with transaction.atomic(), connection.cursor() as cursor:
         if is_outermost:
             cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
-        columns, rows = {table: _columns(cursor, table) for table in _tables()}, {}
+        columns, rows = {table: _columns(cursor, table) for table in _tables() if table not in _LEFT_OUT}, {}
         for table, names in columns.items():
             with (
                 archive.open(f"tables/{table}.tsv", "w", force_zip64=True) as file,

@@ -1,6 +1,6 @@
 """Runs: find, read, upload, export, attach and mark them, and make cases of them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 from uuid import UUID
@@ -12,20 +12,19 @@ from django.http import HttpResponse
 from django.http.response import HttpResponseBase
 from django.shortcuts import redirect, render
 from django.template.defaultfilters import pluralize
+from django_htmx.http import HttpResponseClientRefresh
 
 from memoryhub.accounts.access import Right
 from memoryhub.evals.cases import from_runs, suites
 from memoryhub.evolution.diagnosis import diagnosis_of
 from memoryhub.http.downloads import download
 from memoryhub.http.filters import RunFilter
-from memoryhub.lib.errors import Invalid, located
+from memoryhub.lib.errors import Invalid
 from memoryhub.lib.files.structured import as_text
 from memoryhub.memory.browsing import open_entries_from
 from memoryhub.privacy import deleting
 from memoryhub.runs import browsing, rules
 from memoryhub.runs.formats.fields import MAX_COUNT
-from memoryhub.runs.formats.reading import read_runs
-from memoryhub.runs.formats.reported import ReportedRun
 from memoryhub.runs.models import NOTE_CHARACTERS, Rules, Run
 from memoryhub.web.forms import ManyFiles, OptionalReasonForm, TextArea, set_choices
 from memoryhub.web.pages import (
@@ -44,8 +43,9 @@ from memoryhub.web.screens.skills.cases import CaseForm
 from reviews import staging
 from reviews.blinding import Reader
 from skills.models import Skill
-from skills.production import attaching, exporting, intake, outcomes
+from skills.production import attaching, exporting, imports, outcomes, tasks
 from skills.production.attaching import Attached
+from skills.production.intake import Intake
 
 
 class SkillForm(forms.Form):
@@ -125,6 +125,7 @@ def index(request: ProjectRequest) -> HttpResponse:
         "filters": filters.form,
         "page": page,
         "runs": [browsing.without_text(run, request.actor) for run in page],
+        "last_import": imports.own_imports(request.actor).first(),
     }
     return show_list(request, "runs/index.html", context)
 
@@ -167,17 +168,9 @@ def upload(request: ProjectRequest) -> HttpResponse:
     request.actor.require(Right.REPORT)
 
     def perform(uploads: Sequence[UploadedFile], skill: Skill | None, version: int | None) -> HttpResponse:
-        taken = intake.take_runs(_runs_in(uploads), actor=request.actor, from_file=True, skill=skill, version=version)
-        say = f"{taken.created} new, {taken.extended} extended, {taken.duplicates} seen before."
-        if taken.conflicts:
-            say += f" {taken.conflicts} left out, because a run with other messages has the same id."
-        if taken.erased:
-            say += f" {taken.erased} left out, because their subject was erased."
-        if taken.ignored:
-            say += f" Not kept, or not understood: {', '.join(taken.ignored)}."
-        if skill and taken.attachment:
-            return _show_attached(request, taken.attachment, skill, say=say)
-        return go(request, "runs", say=say)
+        job = imports.start(uploads, actor=request.actor, skill=skill, version=version)
+        tasks.enqueue(job.id)
+        return go(request, "import-of-runs", job.id)
 
     return form_page(
         request,
@@ -188,6 +181,23 @@ def upload(request: ProjectRequest) -> HttpResponse:
         button="Upload",
         back=link(request.actor.project, "runs"),
     )
+
+
+@project_page
+def show_import(request: ProjectRequest, import_id: UUID) -> HttpResponse:
+    """An import's progress, and then its report."""
+    job = imports.find_import(import_id, actor=request.actor)
+    if request.htmx:
+        return (
+            HttpResponseClientRefresh()
+            if job.finished_at
+            else render(request, "runs/import.html#progress", {"job": job})
+        )
+    context: dict[str, Any] = {"job": job}
+    if job.counts:
+        taken = imports.intake_of(job)
+        context |= {"summary": _summary(taken, job.skill_name), "batch": taken.attachment and taken.attachment.batch}
+    return render(request, "runs/import.html", context)
 
 
 @project_page
@@ -284,25 +294,34 @@ def _chosen(request: ProjectRequest, *, everywhere: bool = False) -> QuerySet[Ru
     return filters.qs if everywhere else visible.filter(id__in=filters.qs.values("id"))
 
 
-def _show_attached(request: ProjectRequest, done: Attached, skill: Skill, *, say: str = "") -> HttpResponse:
+def _show_attached(request: ProjectRequest, done: Attached, skill: Skill) -> HttpResponse:
     """List the runs that were just attached, from where they can be detached again."""
-    say += f" {_counted(done.attached)} attached to {skill}."
+    address = link(request.actor.project, "runs") + (f"?batch={done.batch}" if done.batch else "")
+    return leave(request, address, say=_summary_of_attaching(done, skill.name))
+
+
+def _summary(taken: Intake, skill_name: str) -> str:
+    say = f"{taken.created:,} new, {taken.extended:,} extended, {taken.duplicates:,} seen before."
+    if taken.conflicts:
+        say += f" {taken.conflicts:,} left out, because a run with other messages has the same id."
+    if taken.erased:
+        say += f" {taken.erased:,} left out, because their subject was erased."
+    if taken.ignored:
+        say += f" Not kept, or not understood: {', '.join(taken.ignored)}."
+    return f"{say} {_summary_of_attaching(taken.attachment, skill_name)}" if taken.attachment else say
+
+
+def _summary_of_attaching(done: Attached, skill_name: str) -> str:
+    say = f"{_counted(done.attached)} attached to {skill_name}."
     if done.without_version:
         say += f" {done.without_version:,} of them to no version, since their time is unknown or none was live then."
     if done.unchanged:
         say += f" {done.unchanged:,} had that skill already."
-    address = link(request.actor.project, "runs") + (f"?batch={done.batch}" if done.batch else "")
-    return leave(request, address, say=say.strip())
+    return say
 
 
 def _counted(runs: int) -> str:
     return f"{runs:,} run{pluralize(runs)}"
-
-
-def _runs_in(uploads: Sequence[UploadedFile]) -> Iterator[ReportedRun]:
-    for number, file in enumerate(uploads, start=1):
-        with located(f"File {number}"):
-            yield from read_runs(file.name or "", file.read())
 
 
 def _onward(request: ProjectRequest, *, after: Run | None) -> HttpResponse:

@@ -198,8 +198,8 @@ def test_a_late_reply_from_a_worker_that_lost_its_lease_is_dropped(team, draft):
     assert work_list.claim(experiment, team.endpoint, quick) == []
     Trial.objects.filter(leased_by=slow).update(leased_until=timezone.now() - timedelta(seconds=1))
 
-    work_list.record(work_list.claim(experiment, team.endpoint, quick)[0], Reply("first"), quick)
-    work_list.record(held, Reply("second"), slow)
+    work_list.record({work_list.claim(experiment, team.endpoint, quick)[0]: Reply("first")}, quick)
+    work_list.record({held: Reply("second")}, slow)
 
     assert Trial.objects.get(id=held.id).output == "first"
 

@@ -38,7 +38,8 @@ class EndpointSerializer(EndpointSummarySerializer):
     )
     has_key = serializers.BooleanField(read_only=True)
     current_concurrency = serializers.IntegerField(
-        read_only=True, help_text="Less than `concurrency` after the endpoint has answered 429, until it has risen again."
+        read_only=True,
+        help_text="Less than `concurrency` after the endpoint has answered 429, until it has risen again.",
     )
 
     class Meta:
