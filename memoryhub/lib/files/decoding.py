@@ -64,7 +64,12 @@ def line_at(text: str, position: int) -> int:
 
 def storable(text: str) -> str:
     """Replace NUL and lone surrogates with U+FFFD, in text that nobody can be asked to correct."""
-    return text.replace("\0", "\ufffd") if text.isascii() else _UNSTORABLE.sub("\ufffd", text)
+    try:
+        # Much quicker than a search for surrogates.
+        _ = text.isascii() or text.encode()
+    except UnicodeEncodeError:
+        return _UNSTORABLE.sub("\ufffd", text)
+    return text.replace("\0", "\ufffd")
 
 
 def require_storable(value: object) -> None:

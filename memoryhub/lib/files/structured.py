@@ -63,14 +63,20 @@ def load_json(text: str, *, first_line: int = 1) -> Any:
     return value
 
 
+_NO_MARKS = bytes(set(range(256)) - set(b'",[{'))
+
+
 def count_values(text: str, most: int | None = None) -> int:
     """Count the values in JSON text, or in the start of some, without parsing it. Refuses more than `most`."""
     most = most or limits.JSON_VALUES
     count, quotes, escape = 0, 0, ""
     for start in range(0, len(text), limits.MIB):
-        part = (escape + text[start : start + limits.MIB]).replace("\\\\", "")
-        escape, pieces = "\\" * part.endswith("\\"), part.replace('\\"', "").split('"')
-        count += sum(map("".join(pieces[quotes % 2 :: 2]).count, ",[{"))
+        part = (escape + text[start : start + limits.MIB]).encode(errors="replace")
+        if b"\\" in part:
+            part = part.replace(b"\\\\", b"").replace(b'\\"', b"")
+        # Two quotes with nothing between them change nothing, and most pairs are like that once the words are gone.
+        escape, pieces = "\\" * part.endswith(b"\\"), part.translate(None, _NO_MARKS).replace(b'""', b"").split(b'"')
+        count += sum(map(len, pieces[quotes % 2 :: 2]))
         quotes += len(pieces) - 1
         if count > most:
             raise TooLarge(f"This JSON holds more than {most:,} values. Split it.")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
-from ahocorasick_rs import AhoCorasick
+from ahocorasick_rs import AhoCorasick, BytesAhoCorasick
 
 from memoryhub.lib.budgets import check_time
 from memoryhub.lib.files.decoding import storable
@@ -56,7 +56,7 @@ _PARTS = {
 # A text with none of these has no label. JSON may also name a person by their role, or spell Chinese in escapes.
 _HINTS = ["name", "birth", "dob", "born", "addr", "street", "姓", "名", "址", "街道", "生日", "出生", "人"]
 _TEXT_HINTS = AhoCorasick(_HINTS)
-_JSON_HINTS = AhoCorasick([*_HINTS, *_ROLES.split("|"), *_CHINESE_ROLES.split("|"), "\\u"])
+_JSON_HINTS = BytesAhoCorasick([each.encode() for each in (*_HINTS, *f"{_ROLES}|{_CHINESE_ROLES}".split("|"), "\\u")])
 _FAMILY, _GIVEN = {"姓", "姓氏", "last_name", "family_name", "surname"}, {"名", "名字", "first_name", "given_name"}
 
 _A_NAME = re.compile(r"(?=[^\W\d_])[^\d_@/:<>=(){}\[\]\\\n?!？！。]{1,100}")
@@ -121,7 +121,7 @@ def _taken(value: Any, details: PersonalDetails, key: str, marker: str | None) -
         _learn(marker, written, details)
         return " ".join([NAME] * len(written.split())) if marker == NAME else marker
     is_long_enough = isinstance(value, str) and len(value) >= _SHORTEST_LABELLED[value.isascii()]
-    if is_long_enough and _JSON_HINTS.find_matches_as_indexes(_lower(value)):
+    if is_long_enough and _JSON_HINTS.find_matches_as_indexes(_lower(value).encode()):
         return within_json(value, lambda held: _taken(held, details, key, None), lambda text: _read(text, details))
     return value
 

@@ -24,13 +24,16 @@ _MARKERS = "email|phone|card|account|id|secret|redacted|name|address|birthdate"
 MARKER = re.compile(rf"(\[(?:{_MARKERS})\])")
 # Chinese has no spaces, so there each character is a word, also as a JSON escape. Markers are no words.
 _LETTER, _MARK = rf"[^\W_{HAN}]", "[\u0300-\u036f\u0900-\u0963\u0980-\u0e4e]"
+_LONGEST_WORD = 100
+_SPACED = bytes(byte if chr(byte).isalnum() else ord(" ") for byte in range(256))
 _WORD = re.compile(
-    rf"({_LETTER}{{1,100}}(?:{_MARK}{_LETTER}{{0,100}}){{0,20}}|[{HAN}]|\\u[4-9][0-9a-f]{{3}})"
+    rf"({_LETTER}{{1,{_LONGEST_WORD}}}(?:{_MARK}{_LETTER}{{0,100}}){{0,20}}|[{HAN}]|\\u[4-9][0-9a-f]{{3}})"
     rf"|\[(?:{_MARKERS})\]|\\[nrt](?![a-z])"
 )
 _NAME_BEFORE, _NAME_AFTER = re.compile(r"\[name\][ _./-]\Z"), re.compile(r"[ _./-]\[name\]")
 _NUMBER_BESIDE = re.compile(r"\d(?:st|nd|rd|th)?(?: of)?[ -]\0|\0\.?[ -](?:the )?\d")
-_YEAR_END = re.compile(r"(?:19|20|[-/.](?=\d\d(?!\d)))(\d\d)")
+# After 19, after 20, or alone after a separator. With one class first, a search skips quickly to the next start.
+_YEAR_END = re.compile(r"[-/.12](?:(?<=1)9|(?<=2)0|(?<=\D)(?=\d\d(?!\d)))(\d\d)")
 _DIGITS = re.compile(r"\d+")
 _PHONE = re.compile(r"[+(]?\d(?:[ ().-]{0,2}\d){6,40}")
 _EMAIL = re.compile(r"@[\w-]{1,63}(?:\.[A-Za-z\d-]{1,63}){1,8}")
@@ -135,7 +138,7 @@ class PersonalDetails:
 
     def _phrases(self, text: str) -> Iterator[Span]:
         check_time()
-        openers = {word for word in set(_WORD.findall(text)) if self._knows(_start_key(word))}
+        openers = {word for word in _distinct_words(text) if self._knows(_start_key(word))}
         doubtful, sure = [], set[int]()
         for opener in _WORD.finditer(text) if openers else ():
             if opener[1] in openers and (span := self._longest_phrase(text, opener.start())):
@@ -195,7 +198,16 @@ class PersonalDetails:
 
 def signs_in(text: str) -> frozenset[str]:
     """Lookup keys of the text's words and years. It can hold a known personal detail only if one key is known."""
-    return frozenset([*map(_start_key, set(_WORD.findall(text))), *map(BIRTH_DATE.__add__, _YEAR_END.findall(text))])
+    return frozenset([*map(_start_key, _distinct_words(text)), *map(BIRTH_DATE.__add__, _YEAR_END.findall(text))])
+
+
+def _distinct_words(text: str) -> set[str]:
+    """All that `_WORD` finds, and perhaps the insides of markers. Plain text is split, which is much quicker."""
+    if text.isascii() and "\\" not in text:
+        words = set(text.encode().translate(_SPACED).decode().split())
+        if len(text) <= _LONGEST_WORD or max(map(len, words), default=0) <= _LONGEST_WORD:
+            return words
+    return set(_WORD.findall(text))
 
 
 def words_in(text: str) -> list[str]:

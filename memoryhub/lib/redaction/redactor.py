@@ -112,6 +112,7 @@ _PLAIN_FORMS = (
     | dict.fromkeys([0xA0, 0x2009, 0x202F, 0x3000], ord(" "))
     | dict.fromkeys(range(0x2010, 0x2014), ord("-"))
 )
+_WIDE = re.compile(f"[{''.join(map(chr, _PLAIN_FORMS))}]+")
 _ESCAPE = re.compile(r"\\(?<!\\\\)\\*+(?:[nrt]|u[0-9a-fA-F]{4})")
 _OPENS_JSON = re.compile(r'\s*[\[{"]')
 
@@ -163,11 +164,11 @@ class Redactor:
         if expected == "[secret]":
             return expected
         if isinstance(value, dict):
+            text, redact = self._text, self._value
             return _distinct(
-                (self._text(name), self._value(item, key if name in _PLAIN_KEYS else name))
-                for name, item in value.items()
+                [(text(name), redact(item, key if name in _PLAIN_KEYS else name)) for name, item in value.items()]
             )
-        if isinstance(value, list | tuple):
+        if isinstance(value, (list, tuple)):
             return [self._value(item, key) for item in value]
         written = str(value).removesuffix(".0")
         if expected and _BARE_NUMBER.fullmatch(written) and (expected != "[card]" or len(written) >= 13):
@@ -203,9 +204,9 @@ def within_json(text: str, change: Callable[[Any], Any], otherwise: Callable[[st
     if len(text) > limits.RUN_VALUES:
         count_values(text, limits.RUN_VALUES)
     try:
-        held = json.loads(text, object_pairs_hook=_distinct)
+        held = _DECODER.decode(text)
         changed = change(held)
-        return text if changed == held else storable(json.dumps(changed, ensure_ascii=False))
+        return text if changed == held else storable(_ENCODER.encode(changed))
     except (ValueError, RecursionError):
         return otherwise(text)
 
@@ -235,8 +236,10 @@ def _replace(pattern: Any, text: str) -> str:
 
 
 def _built_in(text: str, only: str = "") -> str:
+    if not (findings := list(_findings(_plain(text)))):
+        return text
     pieces, position = [], 0
-    for start, end, marker in sorted(_findings(_plain(text)), key=lambda finding: finding[0]):
+    for start, end, marker in sorted(findings, key=lambda finding: finding[0]):
         if start >= position and only in ("", marker):
             pieces += [text[position:start], marker]
             position = end
@@ -245,7 +248,9 @@ def _built_in(text: str, only: str = "") -> str:
 
 def _plain(text: str) -> str:
     """The text with full-width forms and escapes out of the way. Every character keeps its position."""
-    narrow = text if text.isascii() else text.translate(_PLAIN_FORMS)
+    narrow = text if text.isascii() else _WIDE.sub(lambda wide: wide[0].translate(_PLAIN_FORMS), text)
+    if "\\" not in narrow:
+        return narrow
     return _ESCAPE.sub(lambda escape: ("@" if escape[0].endswith("u0040") else "\n") * len(escape[0]), narrow)
 
 
@@ -275,14 +280,19 @@ def _marker_for(key: str) -> str | None:
     return next((marker for marker, names in _NUMBER_KEYS.items() if names.search(key)), None)
 
 
-def _distinct(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+def _distinct(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     """Number the keys that repeat, so that no value is lost or goes unseen."""
-    mapping: dict[str, Any] = {}
+    if len(mapping := dict(pairs)) == len(pairs):
+        return mapping
+    mapping = {}
     for position, (key, value) in enumerate(pairs, 1):
         while key in mapping:
             key = f"#{position}: {key}"
         mapping[key] = value
     return mapping
+
+
+_DECODER, _ENCODER = json.JSONDecoder(object_pairs_hook=_distinct), json.JSONEncoder(ensure_ascii=False)
 
 
 def ignored_names(names: Iterable[str]) -> list[str]:

@@ -32,6 +32,8 @@ _TOKENS = [
     ("MemoryHub link", r"mh[ilr]_", r"[\w-]{43}"),  # An invitation, an install link or a password reset.
 ]
 _SHORTEST = 20
+# Every credential has 16 of these characters in a row, which is quick to see once they are all made alike.
+_KEY_CHARACTERS, _UNBROKEN = bytes(bool(re.fullmatch(rb"[\w+/-]", bytes([byte]))) for byte in range(256)), b"\1" * 16
 _SHAPES = [(kind, re.compile(f"{prefix}({body})".encode())) for kind, prefix, body in _TOKENS]
 
 # A token starts a word. It may also follow an escape (`\nsk-…`) or a shell default (`${KEY:-sk-…}`).
@@ -74,6 +76,8 @@ def locate_secrets(text: str) -> Iterator[Secret]:
         return
     # Credentials are ASCII, and with one byte a character the offsets hold for the text too.
     data = text.encode("ascii", errors="replace")
+    if _UNBROKEN not in data.translate(_KEY_CHARACTERS):
+        return
     end = 0
     for secret in merge(_tokens(data), _aws_secrets(data), _private_keys(data)):
         if secret.start >= end:

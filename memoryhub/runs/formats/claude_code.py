@@ -42,7 +42,8 @@ class Conversation:
 def add_record(conversations: dict[str, Conversation], record: dict[str, Any]) -> None:
     """Add a `user` or `assistant` record to the conversation that it belongs to."""
     is_printed = "session_id" in record and "sessionId" not in record
-    conversation = conversations.setdefault(_key(record), Conversation(keep(record.get("timestamp")), is_printed))
+    if (conversation := conversations.get(key := _key(record))) is None:
+        conversation = conversations[key] = Conversation(keep(record.get("timestamp")), is_printed)
     # A session that is resumed, or moved to another folder, may write its earlier records again.
     if uuid := label(record.get("uuid"), "uuid"):
         if uuid in conversation.uuids:

@@ -34,16 +34,17 @@ def cleaned(value: Any, depth: int = 0) -> Any:
         return storable(value)
     if isinstance(value, float):
         return value if math.isfinite(value) else None
-    if not isinstance(value, dict | list):
+    if not isinstance(value, (dict, list)):
         return value
     if depth >= limits.NESTING:
         raise TooLarge(f"Values are nested more than {limits.NESTING} deep. Flatten them.")
-    if isinstance(value, list):
-        value[:] = [cleaned(item, depth + 1) for item in value]
+    for key, item in enumerate(value) if isinstance(value, list) else value.items():
+        # Most are plain text, which is not worth a call.
+        if type(item) is not str or not item.isascii() or "\0" in item:
+            value[key] = cleaned(item, depth + 1)
+    if isinstance(value, list) or storable(keys := "".join(value)) == keys:
         return value
-    for key, item in value.items():
-        value[key] = cleaned(item, depth + 1)
-    return value if storable(keys := "".join(value)) == keys else {storable(key): item for key, item in value.items()}
+    return {storable(key): item for key, item in value.items()}
 
 
 def unpacked(value: Any) -> Any:
@@ -57,21 +58,26 @@ def unpacked(value: Any) -> Any:
 
 def folded(record: dict[str, Any]) -> dict[str, Any]:
     """The record with its keys in lower case and `_` for spaces, so that `Success` or `started at` is known."""
+    if (names := "".join(record)).isidentifier():
+        return record.copy() if names.islower() else dict(zip(map(str.lower, record), record.values(), strict=True))
     return {"_".join(name.lower().split()): value for name, value in record.items()}
 
 
 def snake_case(name: str) -> str:
-    return _HUMP.sub("_", name).lower()
+    return name if name.islower() else _HUMP.sub("_", name).lower()
 
 
 def first(record: dict[str, Any], *names: str) -> Any:
     """The value under the first of these names that has one."""
-    return next((record[name] for name in names if record.get(name) not in (None, "")), None)
+    for name in names:
+        if name in record and record[name] not in (None, ""):
+            return record[name]
+    return None
 
 
 def present(**fields: Any) -> dict[str, Any]:
     """Return the keyword arguments that are not `None`, `""` or `[]`."""
-    return {name: value for name, value in fields.items() if value not in (None, "", [])}
+    return {name: value for name, value in fields.items() if value or value not in (None, "", [])}
 
 
 def mapping(value: object, name: str) -> dict[str, Any]:
@@ -89,14 +95,15 @@ def listed(value: object) -> list[Any]:
 def mappings(value: object, name: str) -> list[dict[str, Any]]:
     """Read the field `name` as a list of objects, or refuse it. One object is a list of one."""
     items = listed(value)
-    if not all(isinstance(item, dict) for item in items):
-        raise Invalid(f"`{name}` must be a list of objects.")
+    for item in items:
+        if not isinstance(item, dict):
+            raise Invalid(f"`{name}` must be a list of objects.")
     return items
 
 
 def label(value: object, name: str) -> str:
     """Read the field `name`, text or a number, as text. It is empty if it is missing."""
-    if isinstance(value, bool | dict | list):
+    if isinstance(value, (bool, dict, list)):
         raise Invalid(f"`{name}` must be text.")
     return "" if value is None else str(value)
 
@@ -128,6 +135,8 @@ def count(value: object, name: str) -> int | None:
 
 def count_if_any(value: object) -> int | None:
     """Read a whole number, or `None` where the value is no count, such as -1."""
+    if value is None or type(value) is int:
+        return value if value is None or 0 <= value <= MAX_COUNT else None
     with suppress(Invalid):
         return count(value, "count")
     return None
@@ -193,5 +202,5 @@ def tokens(usage: object) -> tuple[int | None, int | None]:
 
 def total_usage(usages: Iterable[object]) -> dict[str, int | None]:
     """Add up the input and output tokens of several providers' `usage` objects."""
-    pairs = [tokens(usage) for usage in usages]
+    pairs = [tokens(usage) for usage in usages if usage is not None]
     return {"input_tokens": total(pair[0] for pair in pairs), "output_tokens": total(pair[1] for pair in pairs)}

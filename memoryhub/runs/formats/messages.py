@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from memoryhub.lib.budgets import check_time
-from memoryhub.lib.errors import Invalid, located
+from memoryhub.lib.errors import Invalid, Refusal, located
 from memoryhub.lib.files.structured import as_text
 from memoryhub.runs.formats.fields import cleaned, count, first, folded, label, listed, mapping, mappings, present
 
@@ -26,9 +26,10 @@ _ROLES = {
     **dict.fromkeys(["assistant", "agent", "ai", "model", "chatbot", "tool-call"], "assistant"),
     **dict.fromkeys(["tool", "function", "ipython", "tool-response"], "tool"),
 }
-MESSAGE_FIELDS = {
-    *("role", "content", "parts", "refusal", "name", "id", "type", "tool_calls", "function_call", "tool_call_id"),
-    *("is_error", "reasoning", "reasoning_content", "state", "memories", "skills", "feedback"),
+# Most messages have none of these.
+_SELDOM = {"name", "reasoning", "reasoning_content", "state", "memories", "skills", "feedback"}
+MESSAGE_FIELDS = _SELDOM | {
+    *("role", "content", "parts", "refusal", "id", "type", "tool_calls", "function_call", "tool_call_id", "is_error"),
 }
 _CALLS = ("tool_use", "server_tool_use", "mcp_tool_use", "tool_call", "tool-call", "function_call")
 _RESULTS = (
@@ -42,6 +43,7 @@ _TYPES_BY_KEY = {
 }
 _CALL_ID = ("tool_use_id", "tool_call_id", "call_id", "toolCallId", "toolUseId", "id")
 _THOUGHTS = ("thinking", "reasoning")
+_GROUPS = {kind: place for place, kinds in enumerate((_RESULTS, _CALLS, _THOUGHTS)) for kind in kinds}
 _TEXTS = ("text", "input_text", "output_text", "refusal")
 _MEDIA = {
     kind: f"[{medium}]"
@@ -61,8 +63,11 @@ def read_messages(raw: object) -> list[Message]:
     messages: list[Message] = []
     for number, message in enumerate(mappings(raw, "messages"), 1):
         check_time()
-        with located(f"Message {number}"):
+        try:
             messages += read_message(message)
+        except Refusal:
+            with located(f"Message {number}"):
+                raise
     return messages
 
 
@@ -74,40 +79,44 @@ def read_message(raw: dict[str, Any]) -> Iterator[Message]:
         raw = {"role": "assistant", "content": [raw]}
     if (role := _role(raw)) is None:
         raise Invalid("`role` must be system, user, assistant or tool.")
-    parts = _parts(raw)
-    results = _of_type(parts, _RESULTS)
+    results, uses, thoughts, said = _sorted_parts(_parts(raw, role))
     for result in results:
         content = content_text(first(result, "content", "response", "result", "output"))
         call_id = as_text(first(result, *_CALL_ID))
         yield {"role": "tool", "content": content, **present(tool_call_id=call_id), **_failure(result)}
-    content = content_text([part for part in parts if _type(part) not in _CALLS + _RESULTS + _THOUGHTS])
-    calls = _calls(mappings(first(raw, "tool_calls", "function_call"), "tool_calls"), _of_type(parts, _CALLS))
-    thoughts = [first(part, "thinking", "content", "text") for part in _of_type(parts, _THOUGHTS)]
-    if results and not content and not calls:
+    message: Message = {"role": role, "content": content_text(said)}
+    if role == "tool":
+        message |= _failure(raw)
+    if (listed_calls := mappings(first(raw, "tool_calls", "function_call"), "tool_calls")) or uses:
+        message["tool_calls"] = _calls(listed_calls, uses)
+    elif results and not message["content"]:
         return
-    yield {"role": role, "content": content} | present(
-        **_failure(raw) if role == "tool" else {},
-        tool_calls=calls,
-        tool_call_id=as_text(first(raw, "tool_call_id", "id") if role == "tool" else None),
-        name=as_text(raw.get("name")),
-        reasoning=content_text(first(raw, "reasoning", "reasoning_content") or thoughts),
-        state=raw.get("state"),
-        memories=[as_text(memory) for memory in listed(raw.get("memories"))],
-        skills=[_skill(skill) for skill in listed(raw.get("skills"))],
-        feedback=feedback_text(raw.get("feedback")),
-    )
+    if role == "tool":
+        message |= present(tool_call_id=as_text(first(raw, "tool_call_id", "id")))
+    if thoughts or not _SELDOM.isdisjoint(raw):
+        thinking = [first(part, "thinking", "content", "text") for part in thoughts]
+        message |= present(
+            name=as_text(raw.get("name")),
+            reasoning=content_text(first(raw, "reasoning", "reasoning_content") or thinking),
+            state=raw.get("state"),
+            memories=[as_text(memory) for memory in listed(raw.get("memories"))],
+            skills=[_skill(skill) for skill in listed(raw.get("skills"))],
+            feedback=feedback_text(raw.get("feedback")),
+        )
+    yield message
 
 
 def unread_fields(messages: list[dict[str, Any]]) -> set[str]:
     """Name the fields of these messages that `read_message` drops."""
-    given = {name for message in map(folded, messages) if "role" in message for name in present(**message)}
+    unusual = (folded(message) for message in messages if not MESSAGE_FIELDS.issuperset(message))
+    given = {name for message in unusual if "role" in message for name in present(**message)}
     return given - MESSAGE_FIELDS
 
 
 def unread_parts(raw: dict[str, Any]) -> set[str]:
     """`{UNKNOWN_SHAPE}` if the message has a part of an unknown type, else an empty set. A tool's may be any JSON."""
-    parts = [] if _role(raw) in ("tool", None) else _parts(raw)
-    return {UNKNOWN_SHAPE for part in parts if isinstance(part, dict | list) and _type(part) not in _KNOWN_PARTS}
+    parts = [] if (role := _role(raw)) in ("tool", None) else _parts(raw, role)
+    return {UNKNOWN_SHAPE for part in parts if isinstance(part, (dict, list)) and _type(part) not in _KNOWN_PARTS}
 
 
 def is_empty(message: Message) -> bool:
@@ -131,7 +140,8 @@ def content_text(content: object) -> str:
 
 def feedback_text(value: object) -> str:
     """Feedback as text, which begins with `thumbs_up` or `thumbs_down` when it is such a rating."""
-    value = cleaned(value)
+    if (value := cleaned(value)) is None:
+        return ""
     if not isinstance(value, dict):
         return _thumb(value) or as_text(value).strip()
     rating = first(value, "rating", "thumbs", "score", "value")
@@ -155,9 +165,9 @@ def _role(raw: dict[str, Any]) -> str | None:
     return "tool" if role == "user" and raw.get("tool_call_id") else role
 
 
-def _parts(raw: dict[str, Any]) -> list[Any]:
-    role = _role(raw)
-    return [_typed(part, role) for part in listed(first(raw, "content", "parts", "refusal"))]
+def _parts(raw: dict[str, Any], role: str | None) -> list[Any]:
+    content = first(raw, "content", "parts", "refusal")
+    return [content] if isinstance(content, str) else [_typed(part, role) for part in listed(content)]
 
 
 def _type(part: object) -> str:
@@ -180,11 +190,17 @@ def _bedrock_result(content: object) -> list[Any]:
     return [first(part, "text", "json") or part if isinstance(part, dict) else part for part in listed(content)]
 
 
-def _of_type(parts: list[Any], types: tuple[str, ...]) -> list[dict[str, Any]]:
-    return [part for part in parts if _type(part) in types]
+def _sorted_parts(parts: list[Any]) -> tuple[list[Any], ...]:
+    """The tool results, the calls, the thoughts and the rest."""
+    groups: tuple[list[Any], ...] = ([], [], [], [])
+    for part in parts:
+        groups[_GROUPS.get(_type(part), -1)].append(part)
+    return groups
 
 
 def _part_text(part: Any) -> str:
+    if isinstance(part, str):
+        return part
     if _type(part) in _TEXTS:
         return as_text(first(part, "text", "content", "refusal", "value"))
     # A tool may answer with any JSON, which is then its text.
@@ -194,6 +210,8 @@ def _part_text(part: Any) -> str:
 def _calls(listed_calls: list[dict[str, Any]], parts: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """A call that is both in `tool_calls` and in the content is one call."""
     calls = [_tool_call(call) for call in listed_calls]
+    if not parts:
+        return calls
     known = {call["id"] or call["function"]["name"] for call in calls} | ({""} if calls else set())
     return calls + [call for call in map(_tool_call, parts) if (call["id"] or call["function"]["name"]) not in known]
 

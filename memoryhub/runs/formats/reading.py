@@ -94,7 +94,7 @@ def _runs(data: bytes) -> Iterator[ReportedRun]:
             match record := cleaned(raw):
                 case {"resourceSpans": _}:
                     otlp.add_request(traces, record)
-                case dict() if any(isinstance(folded(record).get(name), list) for name in ("messages", "traj")):
+                case dict() if list in map(type, map(folded(record).get, ("messages", "traj"))):
                     yield read_openai(folded(record))
                 case {"steps": list()}:
                     yield read_atif(record)

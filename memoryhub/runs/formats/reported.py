@@ -144,5 +144,6 @@ def within_limit(run: ReportedRun) -> ReportedRun:
     text = json.dumps([*content, *annotations_of(run)], ensure_ascii=False)
     if len(text.encode()) > limits.RUN_BYTES:
         raise TooLarge(f"The run is larger than {limits.RUN_BYTES // limits.MIB} MiB. Shorten or split it.")
-    count_values(text, limits.RUN_VALUES)
+    if len(text) > limits.RUN_VALUES:
+        count_values(text, limits.RUN_VALUES)
     return run

@@ -109,7 +109,7 @@ def _span(raw: dict[str, Any], resource: Attributes) -> SavedSpan:
 def _id(span: dict[str, Any], name: str, size: int) -> str:
     """OTLP writes ids in hex, but protobuf's own mapping to JSON writes base64. Tempo drops leading zeros."""
     written = as_text(span.get(name))
-    if len(written) >= size and set(written) <= set(hexdigits):
+    if len(written) >= size and not written.strip(hexdigits):
         written = written.zfill(2 * size)
     with suppress(ValueError):
         decoded = bytes.fromhex(written) if len(written) == 2 * size else base64.b64decode(written, validate=True)
