@@ -30,12 +30,13 @@ def test_a_worker_whose_lease_has_passed_to_another_writes_nothing(row):
 
 
 @pytest.mark.django_db(transaction=True)
-def test_a_lease_is_renewed_while_the_work_lasts(row, monkeypatch):
+def test_a_lease_is_renewed_with_the_work_s_news_while_it_lasts(row, monkeypatch):
     monkeypatch.setattr(leases, "LEASE", timedelta(seconds=0.2))
-    with leases.holding(Proposal, row.id) as ours:
+    with leases.holding(Proposal, row.id, news=lambda: {"message": "Half done"}) as ours:
         first_end = ours.get().leased_until
         for _ in range(300):
             if ours.get().leased_until > first_end:
                 break
             time.sleep(0.1)
         assert ours.get().leased_until > first_end
+        assert ours.get().message == "Half done"

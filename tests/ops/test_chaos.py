@@ -1,6 +1,8 @@
 """`kill -9` of each process in turn, under load, on both brokers. `make test-slow` runs it."""
 
 import itertools
+import json
+import re
 import signal
 import threading
 import time
@@ -17,7 +19,7 @@ from django.conf import settings
 from tests.support.model import Raw, answer_what_the_skill_knows
 from tests.support.redis import Redis
 from tests.support.stack import PATIENCE_SECONDS, is_alive, wait_for
-from tests.support.team import case, skill_md
+from tests.support.team import PASSWORD, case, skill_md
 
 pytestmark = [pytest.mark.slow, pytest.mark.stack]
 
@@ -169,3 +171,31 @@ def test_no_acknowledged_write_is_lost_or_doubled_and_rollback_needs_only_the_da
         assert api.get("skills/support/resolve/").json()["version"] == 1
         for process in frozen:
             process.resume()
+
+
+def test_an_import_whose_worker_is_killed_midway_stores_each_run_once(idle_stack):
+    stack, runs = idle_stack, 6000
+    stack.environment |= {"MEMORYHUB_BUILTIN_URL": settings.BUILTIN_MODEL_URL, "MEMORYHUB_EMBEDDER": "off"}
+    stack.start()
+    stack.manage("add_user", "operator", "--role", "admin", "--password", PASSWORD)
+    headers = {"Authorization": f"Bearer {stack.manage('add_token', 'operator').split()[-1]}"}
+    said = ([{"role": "user", "content": f"Question {run}, part {part}"} for part in range(20)] for run in range(runs))
+    data = "\n".join(json.dumps({"id": f"run-{run}", "messages": messages}) for run, messages in enumerate(said))
+    with httpx2.Client(base_url=stack.url, timeout=60) as web:
+
+        def submit(path, fields, **options):
+            form = web.get(path, follow_redirects=True)
+            return web.post(form.url, data=fields | {"csrfmiddlewaretoken": web.cookies["csrftoken"]}, **options)
+
+        def stored():
+            return web.get("/api/v1/projects/default/trajectories/", headers=headers).json()["count"]
+
+        submit("/p/default/", {"username": "operator", "password": PASSWORD})
+        job = submit("/p/default/runs/upload/", {}, files={"uploads": ("runs.jsonl", data)}).headers["Location"]
+        wait_for(lambda: re.search(r"storing: [1-9]", web.get(job).text), "some runs to be written")
+        kill(stack.worker_pid())
+        assert stored() == 0
+
+        wait_for(lambda: "<progress" not in web.get(job).text, "the import to end")
+        assert f"{runs:,} new, 0 extended, 0 seen before." in web.get(job).text
+        assert stored() == runs

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from uuid import UUID
 
 from django.urls import URLResolver, get_resolver, reverse
+from django.utils import timezone
 
 from memoryhub.accounts import invitations, passwords, single_sign_on
 from memoryhub.accounts.access import Right
@@ -32,7 +33,7 @@ from memoryhub.privacy import erasing
 from memoryhub.privacy.models import Erasure
 from memoryhub.privacy.subject_data import Request
 from memoryhub.runs.formats.reported import parse_run
-from memoryhub.runs.models import Run
+from memoryhub.runs.models import Import, Run
 from reviews import releasing
 from reviews.blinding import Reader
 from reviews.models import Review
@@ -152,6 +153,8 @@ def _values(team, route, parameter):
             return ["SKILL.md"]
         case "run_id":
             return ids(Run)
+        case "import_id":
+            return ids(Import)
         case "step":
             return [1]
         case "chart":
@@ -237,6 +240,7 @@ def furnish(team, actor):
     erasing.erase(Request(subject="gone"), actor=team.admin, reason="They asked.")
     content = "question,answer\n退货期限是多久？,30 天\nHow much is shipping?,$5\n".encode()
     HeldUpload.objects.create(suite=team.skill.suite, owner=actor.user, filename="cases.csv", content=content)
+    Import.objects.create(project=team.project, started_by=actor.user, finished_at=timezone.now(), problem="Not a run.")
     trials = Trial.objects.order_by("-experiment__created_at", "id")
     add_produced_file(trials.filter(case__role="holdout").exclude(output="").first() or trials.first())
     add_webhook(team)

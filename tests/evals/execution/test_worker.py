@@ -6,11 +6,13 @@ import pytest
 from django.db import connection
 from django.utils import timezone
 
+from memoryhub.evals import concurrency
 from memoryhub.evals.execution import experiments, work_list, worker
 from memoryhub.evals.models import Experiment, Trial
 from memoryhub.evals.trials import grading
 from memoryhub.lib.errors import Conflict
-from memoryhub.llm import chat, endpoints
+from memoryhub.llm import chat, endpoints, throttling
+from memoryhub.llm.models import Endpoint
 from memoryhub.llm.replies import Reply
 from skills.evaluations import starting, stopping, tasks
 from tests.support.model import Raw, answer_what_the_skill_knows, completion
@@ -204,6 +206,51 @@ def test_a_late_reply_from_a_worker_that_lost_its_lease_is_dropped(team, draft):
     assert Trial.objects.get(id=held.id).output == "first"
 
 
+def test_only_a_lone_worker_leases_a_round_ahead_and_a_lowered_limit_is_divided(team, draft):
+    endpoint = endpoints.save_endpoint({"concurrency": 4}, actor=team.admin, endpoint=team.endpoint)
+    experiment, first, second = team.start(draft).experiment, uuid.uuid4(), uuid.uuid4()
+    held = work_list.claim(experiment, endpoint, first)
+    assert (len(held), concurrency.share(endpoint, first)) == (8, 4)
+    assert work_list.claim(experiment, endpoint, second) == []
+
+    work_list.record(dict.fromkeys(held[:6], Reply("Done")), first)
+    assert len(work_list.claim(experiment, endpoint, second)) == 2
+    assert work_list.claim(experiment, endpoint, first) == []
+
+    endpoint.concurrency = 2
+    assert [concurrency.share(endpoint, each) for each in (first, second)] == [1, 1]
+
+
+def test_a_trial_that_is_erased_while_it_waits_its_turn_is_never_sent(team, draft, monkeypatch):
+    endpoints.save_endpoint({"concurrency": 1}, actor=team.admin, endpoint=team.endpoint)
+    evaluation, erased, collect = team.start(draft), threading.Event(), worker._Calls.collect
+    team.model.script = lambda call: erased.wait() and "Late"
+    monkeypatch.setattr(worker, "TICK_SECONDS", 0.01)
+
+    def erase_once_one_is_in_flight(calls):
+        if team.model.calls:
+            experiments.erase_cases(evaluation.experiment.cases.all())
+        collect(calls)
+
+    def close_late(calls, close=worker._Calls.close):
+        erased.set()
+        calls._pool.shutdown()
+        close(calls)
+
+    monkeypatch.setattr(worker._Calls, "collect", erase_once_one_is_in_flight)
+    monkeypatch.setattr(worker._Calls, "close", close_late)
+    team.work(evaluation)
+
+    assert len(team.model.calls) == 1
+
+
+def test_an_endpoint_that_is_removed_midway_stops_the_evaluation(team, draft, monkeypatch):
+    monkeypatch.setattr(worker, "TICK_SECONDS", 0)
+    monkeypatch.setattr(worker._Calls, "collect", lambda calls: Endpoint.objects.filter(name="scripted").delete())
+
+    assert "was changed or removed" in team.work(team.start(draft)).message
+
+
 def test_the_sweep_finds_an_evaluation_whose_message_was_lost(team, draft):
     experiment = team.start(draft).experiment
     assert experiments.claim_abandoned() == []
@@ -307,6 +354,7 @@ WHOLE = completion("A harmless answer").body
 )
 def test_a_reply_that_is_no_answer_passes_not_even_a_check_that_only_forbids(team, reply, monkeypatch):
     monkeypatch.setattr(chat, "ATTEMPTS", 1)
+    monkeypatch.setattr(throttling, "ATTEMPTS_ALONE", 1)
     draft, forbids = team.draft("Knows"), {"checks": [{"type": "not-contains", "value": "rude"}]}
     team.add_cases(*(case(role, role, **forbids) for role in ("safety", "probe", "source", "holdout")))
     team.model.script = lambda call: reply if call.system else "A rude answer"

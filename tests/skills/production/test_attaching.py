@@ -11,7 +11,7 @@ from memoryhub.runs import rules
 from memoryhub.runs.formats.reported import parse_run
 from memoryhub.web.pages import link
 from skills.models import Attachment, Observation, Use
-from skills.production import attaching, intake, outcomes
+from skills.production import attaching, imports, intake, outcomes
 from skills.releases import canaries, publishing
 from skills.versions import renaming
 from tests.support.team import SKILL
@@ -150,8 +150,10 @@ def test_a_run_that_expired_and_came_again_counts_once(team, live):
 def test_pages_attach_at_upload_by_ticks_and_by_filter_and_detach(team, live):
     rules.change_rules({"held_aside_percent": 0}, actor=team.admin)
     web, attach = team.web(team.author), link(team.project, "attach-runs")
-    page = web.post(link(team.project, "upload-runs"), {"uploads": log(raw("a")), "skill": SKILL}, follow=True)
-    assert f"1 run attached to {SKILL}. 1 of them to no version" in page.text
+    report = web.post(link(team.project, "upload-runs"), {"uploads": log(raw("a")), "skill": SKILL}).url
+    imports.work_on(imports.own_imports(team.author).get().id)
+    assert f"1 run attached to {SKILL}. 1 of them to no version" in web.get(report).text
+    assert f"?batch={Attachment.objects.get().batch}" in web.get(report).text
     take(team, raw("b"), raw("c", success=True), raw("d"))
 
     web.post(f"{attach}?ticked=1&runs={team.project.runs.get(external_id='b').id}", {"skill": SKILL})
