@@ -90,9 +90,9 @@ MIDDLEWARE = [
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "memoryhub.http.middleware.strict_headers",
     "memoryhub.http.middleware.refuse_bad_requests",
-    "memoryhub.api.shortcut.resolve_at_once",
-    "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
+    "memoryhub.api.middleware.answer_api",
+    "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
@@ -122,8 +122,6 @@ DATABASES = {
             "keepalives_interval": 5,
             "keepalives_count": 3,
             **_libpq_options,
-            # Only `memoryhub.prepared` prepares, but psycopg ignores that while Django leaves the threshold unset.
-            "prepare_threshold": 5,
             # It grows only as far as a process has threads: 16 in a web process, and see `jobs.MOST_JOBS` for a worker.
             "pool": {"min_size": 1, "max_size": 60, "timeout": 10},
         },

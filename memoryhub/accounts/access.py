@@ -1,10 +1,12 @@
 """Who is acting, and what their role and token let them do."""
 
+from copy import copy
 from dataclasses import dataclass
 from enum import Enum
 from uuid import UUID
 
-from memoryhub.accounts.models import SYSTEM_NAME, Membership, Project, Role, Scope, User
+from memoryhub.accounts.models import SYSTEM_NAME, Membership, Project, Role, Scope, User, Watched
+from memoryhub.accounts.reuse import reused
 from memoryhub.audit.models import Channel
 from memoryhub.lib.errors import Forbidden, NotFound
 
@@ -69,10 +71,9 @@ class Actor:
     @classmethod
     def of(cls, user: User, slug: str, channel: Channel, scope: Scope = Scope.REVIEW) -> "Actor":
         """The user as a member of the project with this slug. Raises `NotFound` if they are not one."""
-        member = Membership.objects.select_related("project").filter(user=user, project__slug=slug).first()
-        if member is None:
+        if (member := _membership(user.id, slug)) is None:
             raise NotFound(f"There is no project “{slug}”, or you are not a member of it.")
-        return cls(member.project, channel, user, Role(member.role), scope)
+        return cls(copy(member.project), channel, user, Role(member.role), scope)
 
     @classmethod
     def console(cls, project: Project, channel: Channel = Channel.CONSOLE) -> "Actor":
@@ -124,3 +125,8 @@ class Actor:
             raise Forbidden(f"The {self.role or 'system'} role may not {right.phrase}. Ask a project admin.")
         if not self.can(right):
             raise Forbidden(f"To {right.phrase}, use a token made with the {right.scope} scope.", code="scope")
+
+
+@reused(until_changed=Watched.ACCOUNTS)
+def _membership(user_id: UUID, slug: str) -> Membership | None:
+    return Membership.objects.select_related("project").filter(user=user_id, project__slug=slug).first()

@@ -1,8 +1,10 @@
 """Users, projects and memberships, their credentials, and what erasures leave behind."""
 
 import uuid
+from enum import StrEnum
 from zoneinfo import ZoneInfo
 
+import pgtrigger
 from django.contrib.auth.models import AbstractUser
 from django.core.exceptions import ValidationError
 from django.db import models
@@ -39,6 +41,38 @@ class Scope(models.TextChoices):
     REVIEW = "review", "Review: also votes, decides and reads holdout cases"
 
 
+class Watched(StrEnum):
+    """The groups of tables whose rows requests `reuse`. Each is a column of `LastChange`."""
+
+    ACCOUNTS = "accounts"
+    SKILLS = "skills"
+
+    def trigger(self, *only: str) -> pgtrigger.Trigger:
+        """Notes any change of a table, or of `only` these columns. It waits for the commit, so its lock comes last."""
+        return pgtrigger.Trigger(
+            name="note_change",
+            when=pgtrigger.After,
+            operation=pgtrigger.Insert | pgtrigger.Delete | (pgtrigger.UpdateOf(*only) if only else pgtrigger.Update),
+            timing=pgtrigger.Deferred,
+            func=f"""
+                INSERT INTO accounts_lastchange AS noted (id, {self}) VALUES (1, txid_current())
+                ON CONFLICT (id) DO UPDATE SET {self} = txid_current()
+                WHERE noted.{self} IS DISTINCT FROM txid_current();
+                RETURN NULL;
+            """,
+        )
+
+
+class LastChange(models.Model):
+    """One row, with the id of the last transaction that changed each group of watched tables."""
+
+    accounts = models.BigIntegerField(null=True)
+    skills = models.BigIntegerField(null=True)
+
+    def __str__(self) -> str:
+        return f"{self.accounts}, {self.skills}"
+
+
 class User(AbstractUser):
     """A person or a machine account. What it may do is in its memberships."""
 
@@ -49,6 +83,7 @@ class User(AbstractUser):
 
     class Meta:
         constraints = [models.UniqueConstraint(Lower("username"), name="accounts_one_user_a_name")]
+        triggers = [Watched.ACCOUNTS.trigger()]
 
     def __str__(self) -> str:
         return f"{self.username} (demo)" if self.is_demo else self.username
@@ -84,6 +119,7 @@ class Project(Record):
 
     class Meta:
         ordering = ["name"]
+        triggers = [Watched.ACCOUNTS.trigger()]
 
     def __str__(self) -> str:
         return self.slug
@@ -103,6 +139,7 @@ class Membership(Record):
     class Meta:
         ordering = ["user__username"]
         constraints = [models.UniqueConstraint(fields=["project", "user"], name="accounts_one_role_a_project")]
+        triggers = [Watched.ACCOUNTS.trigger()]
 
     def __str__(self) -> str:
         return str(self.user)
@@ -206,6 +243,7 @@ class Token(Record):
                 name="accounts_a_link_reads_one_project",
             )
         ]
+        triggers = [Watched.ACCOUNTS.trigger()]
 
     def __str__(self) -> str:
         return f"{'install link' if self.is_link else 'token'} {self.hint}… of {self.user}"

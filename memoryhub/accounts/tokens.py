@@ -4,6 +4,7 @@ import hashlib
 import secrets
 from collections.abc import Sequence
 from contextlib import suppress
+from copy import copy
 from dataclasses import replace
 from datetime import timedelta
 
@@ -12,8 +13,9 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from memoryhub.accounts.access import Actor, Right
-from memoryhub.accounts.models import Project, Scope, Token, User
+from memoryhub.accounts.models import Project, Scope, Token, User, Watched
 from memoryhub.accounts.rate_limits import limit_token
+from memoryhub.accounts.reuse import reused
 from memoryhub.audit import chain, credentials
 from memoryhub.audit.models import Channel
 from memoryhub.db.records import validate
@@ -109,15 +111,21 @@ def _revoke(token: Token, actor: Actor) -> None:
 
 def find_token(secret: str, *, is_link: bool = False) -> Token | None:
     """The working token with that secret, which counts as a use of it."""
-    tokens = Token.objects.select_related("user").filter(is_link=is_link, user__is_active=True)
-    token = tokens.filter(digest=digest_of(secret)).first()
-    if token is None or token.status != "active":
+    shared = _stored_token(digest_of(secret))
+    if shared is None or shared.is_link != is_link or shared.status != "active":
         return None
-    note_use(token)
+    token = copy(shared)
+    token.user = copy(shared.user)
+    _note_use(token)
     return token
 
 
-def note_use(token: Token) -> None:
+@reused(until_changed=Watched.ACCOUNTS)
+def _stored_token(digest: str) -> Token | None:
+    return Token.objects.select_related("user").filter(digest=digest, user__is_active=True).first()
+
+
+def _note_use(token: Token) -> None:
     """Record that a token was used, unless that was done in the last few minutes. It never holds a request up."""
     now = timezone.now()
     if token.last_used_at is None or now - token.last_used_at >= USE_NOTED_EVERY:
@@ -132,7 +140,7 @@ def act_with(token: Token, slug: str) -> Actor:
     actor = Actor.of(token.user, slug, Channel.API, Scope(token.scope))
     if not token.works_in(actor.project_id):
         raise NotFound(f"This token was made for another project than “{slug}”.")
-    return replace(actor, environment=token.environment)
+    return replace(actor, environment=token.environment) if token.environment else actor
 
 
 def follow_link(secret: str) -> Token:

@@ -1,7 +1,7 @@
 """What every resource shares: the token, the actor, and `Idempotency-Key`."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any, TypeVar, cast
 from urllib.parse import quote
 
@@ -97,12 +97,12 @@ class Resource(GenericViewSet):
     def body(self, serializer_class: type[serializers.BaseSerializer], **options: Any) -> dict[str, Any]:
         """The request's body, validated. Fields that the serializer does not read are noted as ignored."""
         serializer = serializer_class(data=self.request.data, **options)
-        body = _validated(serializer)
+        serializer.is_valid(raise_exception=True)
         self.ignore(_unread(serializer, self.request.data))
-        return body
+        return dict(serializer.validated_data)
 
     def query(self, serializer_class: type[serializers.BaseSerializer]) -> dict[str, Any]:
-        return _validated(serializer_class(data=self.request.query_params))
+        return dict(_shared(serializer_class).run_validation(self.request.query_params))
 
     def filtered(self, filter_class: type[FilterSet], queryset: QuerySet, **options: Any) -> QuerySet:
         filters = filter_class(self.request.query_params, queryset, **options)
@@ -150,9 +150,10 @@ def parse_batch(items: list[Any], parse: Callable[[Any], T], noun: str) -> Itera
         yield parsed
 
 
-def _validated(serializer: serializers.BaseSerializer) -> dict[str, Any]:
-    serializer.is_valid(raise_exception=True)
-    return dict(serializer.validated_data)
+@cache
+def _shared(serializer_class: type[serializers.BaseSerializer]) -> serializers.BaseSerializer:
+    """One serializer for all requests, since making its fields takes longer than checking a query."""
+    return serializer_class()
 
 
 def _unread(field: object, data: object) -> Iterator[str]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import IO, Any
 
+import msgspec
 from django.core.exceptions import RequestDataTooBig, TooManyFieldsSent, TooManyFilesSent
 from django.http import Http404
 from rest_framework import exceptions
@@ -10,10 +11,11 @@ from rest_framework.authentication import BaseAuthentication
 from rest_framework.negotiation import DefaultContentNegotiation
 from rest_framework.pagination import PageNumberPagination
 from rest_framework.parsers import BaseParser
-from rest_framework.renderers import BaseRenderer
+from rest_framework.renderers import BaseRenderer, JSONRenderer
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.throttling import BaseThrottle
+from rest_framework.utils.encoders import JSONEncoder
 
 from memoryhub.accounts.models import Token, User
 from memoryhub.accounts.rate_limits import limit_token
@@ -27,7 +29,7 @@ from memoryhub.lib.files.structured import load_json
 
 class BearerAuthentication(BaseAuthentication):
     def authenticate(self, request: Request) -> tuple[User, Token] | None:
-        scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
+        scheme, _, secret = request.META.get("HTTP_AUTHORIZATION", "").partition(" ")
         if scheme.lower() != "bearer":
             return None
         if (token := find_token(secret.strip())) is None:
@@ -56,6 +58,15 @@ class StorableJSONParser(BaseParser):
 
     def parse(self, stream: IO[bytes], media_type: str | None = None, parser_context: Any = None) -> Any:
         return load_json(decode(stream.read()))
+
+
+class QuickJSONRenderer(JSONRenderer):
+    """The same JSON as DRF's, for which a whole harness takes ten times as long."""
+
+    _encoder = msgspec.json.Encoder(enc_hook=JSONEncoder().default)
+
+    def render(self, data: Any, accepted_media_type: str | None = None, renderer_context: Any = None) -> bytes:
+        return self._encoder.encode(data)
 
 
 class IgnoreAccept(DefaultContentNegotiation):

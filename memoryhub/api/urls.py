@@ -18,6 +18,8 @@ PROJECT = "projects/<slug:project>"
 SKILL = f"{PROJECT}/skills/<str:name>"
 
 router = SimpleRouter(use_regex_path=False)
+# First, since routes are tried in order, and agents ask for `resolve` the most.
+router.register(f"{PROJECT}/skills", skills.Skills, "api-skills")
 router.register("projects", projects.Projects, "api-projects")
 router.register(f"{PROJECT}/members", members.Members, "api-members")
 router.register(f"{PROJECT}/members/<str:username>/reset-link", invitations.ResetLinks, "api-resets")
@@ -26,7 +28,6 @@ router.register(f"{PROJECT}/groups", invitations.Groups, "api-groups")
 router.register(f"{PROJECT}/tokens", members.Tokens, "api-tokens")
 router.register(f"{PROJECT}/install-links", install_links.InstallLinks, "api-tokens-links")
 router.register(f"{PROJECT}/endpoints", endpoints.Endpoints, "api-endpoints")
-router.register(f"{PROJECT}/skills", skills.Skills, "api-skills")
 router.register(f"{SKILL}/versions", Versions, "api-versions")
 router.register(f"{SKILL}/versions", Transitions, "api-lifecycle")
 router.register(f"{SKILL}/cases", cases.Cases, "api-cases")
@@ -75,10 +76,10 @@ def _route(address: str, resource: type[Resource], name: str, tag: str, **action
 _SETTINGS = {"get": "retrieve", "patch": "partial_update"}
 
 urlpatterns = [
+    _route("harness/", harness.Harness, "harness", "harness", get="retrieve"),
     *router.urls,
     _route("overview/", overview.Overviews, "overview", "projects", get="retrieve"),
     _route("search/", overview.Overviews, "search", "projects", get="search"),
-    _route("harness/", harness.Harness, "harness", "harness", get="retrieve"),
     _route("harness/summary/", harness.Harness, "harness-summary", "harness", get="summary"),
     _route("harness/rollback/", harness.Harness, "harness-rollback", "harness", post="rollback"),
     _route("harness/import/", harness.Harness, "harness-import", "harness", post="create"),

@@ -9,15 +9,19 @@ from django.utils.crypto import salted_hmac
 
 
 def encrypt(text: str, *, purpose: str) -> str:
-    return _cipher(purpose, settings.SECRET_KEY).encrypt(text.encode()).decode()
+    return cipher(purpose).encrypt(text.encode()).decode()
 
 
 def decrypt(encrypted: str, *, purpose: str) -> str | None:
     """The text, or None if it was altered, or encrypted for another purpose or under another key."""
     try:
-        return _cipher(purpose, settings.SECRET_KEY).decrypt(encrypted.encode()).decode()
+        return cipher(purpose).decrypt(encrypted.encode()).decode()
     except InvalidToken:
         return None
+
+
+def cipher(purpose: str) -> Fernet:
+    return _cipher(purpose, settings.SECRET_KEY)
 
 
 @lru_cache(maxsize=1024)

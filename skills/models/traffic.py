@@ -3,6 +3,7 @@
 from django.db import models
 from django.utils import timezone
 
+from memoryhub.accounts.models import Watched
 from memoryhub.db.records import Record
 from memoryhub.runs.models import Run
 from skills.canary_monitor import STAKES, Monitor, Tally
@@ -36,6 +37,9 @@ class Canary(Record):
     verdict = models.CharField(max_length=16, choices=Verdict, default=Verdict.COLLECTING)
     # The monitor's running counts, so that a request costs the same however many observations there are.
     tallies = models.JSONField(default=dict)
+
+    class Meta:
+        triggers = [Watched.SKILLS.trigger("salt", "percent", "expires_at")]
 
     @property
     def control_label(self) -> str:

@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING
 
 import pgtrigger
 from django.contrib.postgres.fields import ArrayField
+from django.contrib.postgres.indexes import GinIndex
 from django.db import models
 from django.utils.functional import cached_property
 
-from memoryhub.accounts.models import Project, Token, User
+from memoryhub.accounts.models import Project, Token, User, Watched
 from memoryhub.bundles.bundle import Bundle, is_served
 from memoryhub.db.records import Record
 from memoryhub.evals.models import Case, Suite
@@ -42,7 +43,8 @@ class Skill(Record):
     class Meta:
         ordering = ["name"]
         constraints = [models.UniqueConstraint(fields=["project", "name"], name="skills_one_skill_a_name")]
-        triggers = [pgtrigger.ReadOnly(name="fixed_kind", fields=["kind"])]
+        indexes = [GinIndex(fields=["former_names"], name="skills_skill_by_former_name", fastupdate=False)]
+        triggers = [pgtrigger.ReadOnly(name="fixed_kind", fields=["kind"]), Watched.SKILLS.trigger()]
 
     def __str__(self) -> str:
         return self.name
@@ -226,6 +228,7 @@ class Version(Record):
         ]
         indexes = [models.Index(fields=["state", "state_since"], name="skills_version_by_state")]
         triggers = [
+            Watched.SKILLS.trigger(),
             pgtrigger.Protect(name="kept_for_good", operation=pgtrigger.Delete),
             pgtrigger.ReadOnly(
                 name="fixed_identity", fields=["skill", "number", "digest", "file_count", "submitted_by", "trigger"]

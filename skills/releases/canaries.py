@@ -97,7 +97,7 @@ def observe(skill: Skill, outcomes: Iterable[tuple[Use, bool | None]]) -> None:
     canary.verdict = (
         Verdict.HARMFUL if monitor.shows_harm else Verdict.SAFE if monitor.shows_safety else Verdict.COLLECTING
     )
-    canary.save()
+    canary.save(update_fields=["tallies", "verdict"])
     if canary.verdict == Verdict.HARMFUL:
         count = canary.observations.count()
         condemn(version, f"Its canary failed more often than {canary.control_label}, over {count:,} subjects.")

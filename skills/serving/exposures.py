@@ -1,11 +1,14 @@
 """Which version a subject was given, in a form that the agent can neither read nor forge."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from uuid import UUID
 
-from memoryhub.db.encryption import decrypt, encrypt
+import msgspec
+
+from memoryhub.db.encryption import cipher, decrypt
 from memoryhub.lib.errors import Invalid
 
 
@@ -26,9 +29,10 @@ class Exposure:
         return datetime.fromtimestamp(self.at, UTC)
 
 
-def issue(exposure: Exposure, project_id: UUID) -> str:
-    """Encrypt an exposure, for the agent to send back with its outcome."""
-    return encrypt(json.dumps(vars(exposure)), purpose=f"exposure of {project_id}")
+def issuer(project_id: UUID) -> Callable[[Exposure], str]:
+    """What encrypts this project's exposures, for the agent to send back with their outcomes."""
+    encrypt = cipher(f"exposure of {project_id}").encrypt
+    return lambda exposure: encrypt(msgspec.json.encode(exposure)).decode()
 
 
 def read(encrypted: str, project_id: UUID) -> Exposure:

@@ -12,6 +12,8 @@ from django.db.models import Q
 from django.utils import timezone
 
 from memoryhub.accounts.access import Actor, Right
+from memoryhub.accounts.models import Watched
+from memoryhub.accounts.reuse import reused
 from memoryhub.accounts.subjects import subject_hash
 from memoryhub.harness.architecture import Architecture
 from memoryhub.harness.components import Component
@@ -31,7 +33,7 @@ class Served(Component):
 
 
 class Offer(NamedTuple):
-    """The columns of a version that serving needs. A model instance takes longer to make than the whole reply."""
+    """The columns of a version that serving needs."""
 
     id: UUID
     state: str
@@ -54,24 +56,29 @@ class Offer(NamedTuple):
     expires_at: datetime
 
 
+class _Choice(NamedTuple):
+    offer: Offer
+    arm: ServedAs
+    # The canary in which its outcome counts.
+    canary: Offer | None = None
+
+
 _STAGED = "staged"
 _RELATED = {"name": "skill", "kind": "skill", "salt": "canary", "percent": "canary", "expires_at": "canary"}
-OFFER_COLUMNS = [f"{_RELATED[name]}__{name}" if name in _RELATED else name for name in Offer._fields]
-# What any token could be served. `choose` decides what this one is.
-ON_OFFER = Q(state__in=(State.PUBLISHED, State.CANARY)) | ~Q(staged_in=[])
+_COLUMNS = [f"{_RELATED[name]}__{name}" if name in _RELATED else name for name in Offer._fields]
+# What any token could be served. `_choose` decides what this one is.
+_ON_OFFER = Q(state__in=(State.PUBLISHED, State.CANARY)) | ~Q(staged_in=[])
 
 
 def resolve(name: str, *, actor: Actor, subject: str = "", number: int | None = None) -> Served:
-    """The skill's version for a subject, or a numbered one that has been live. Uncached, so a rollback acts at once."""
+    """The skill's version for a subject, or a numbered one that has been live."""
     if number is None:
-        served = choose(_offers(actor, named(name, "skill__") & ON_OFFER), actor=actor, subject=subject)
+        chosen = _choose(_offers_of_skill(actor.project_id, name), actor, subject)
     else:
-        pinned = _readable(
-            _offers(actor, named(name, "skill__"), number=number, state__in=SERVABLE, is_removal=False), actor
-        )
-        served = (_serve(offer, ServedAs.PINNED, actor, subject) for offer in pinned)
-    if found := next(served, None):
-        return found
+        pinned = _offers(actor.project_id, named(name, "skill__"), number=number, state__in=SERVABLE, is_removal=False)
+        chosen = (_Choice(offer, ServedAs.PINNED) for offer in _readable(pinned, actor))
+    if served := _serve(chosen, actor, subject):
+        return served[0]
     raise NotFound(f"No version{'' if number is None else f' {number}'} of “{name}” is being served.")
 
 
@@ -80,15 +87,16 @@ def resolve_all(*, actor: Actor, subject: str = "", kinds: Collection[str] = (),
 
     With `brief`, only always-on components have their instructions.
     """
-    offers = _offers(actor, Q(skill__kind__in=kinds or list(Kind)) & ON_OFFER)
+    project_id = actor.project_id
+    offers = _offers(project_id, _ON_OFFER, skill__kind__in=kinds) if kinds else _offers_of_project(project_id)
     return [
         replace(served, instructions="") if brief and served.trigger != Trigger.ALWAYS else served
-        for served in choose(offers, actor=actor, subject=subject)
+        for served in _serve(_choose(offers, actor, subject), actor, subject)
     ]
 
 
-def choose(offers: Iterable[Offer], *, actor: Actor, subject: str) -> Iterator[Served]:
-    """Serve each skill's live version among `offers`, or its canary if the subject falls in that.
+def _choose(offers: Iterable[Offer], actor: Actor, subject: str) -> Iterator[_Choice]:
+    """Choose each skill's live version among `offers`, or its canary if the subject falls in that.
 
     Another environment than production serves its own version, or else the live one. It takes no part in canaries.
     """
@@ -109,7 +117,7 @@ def choose(offers: Iterable[Offer], *, actor: Actor, subject: str) -> Iterator[S
         if chosen and not chosen.is_removal:
             # What a release adds or removes is used on one arm only, and counting its outcomes would tilt the test.
             is_compared = live and canary and not canary.is_removal
-            yield _serve(chosen, arm, actor, subject, canary if is_compared else None)
+            yield _Choice(chosen, arm, canary if is_compared else None)
 
 
 def is_in_canary(subject: str, canary: Canary | Offer) -> bool:
@@ -117,9 +125,19 @@ def is_in_canary(subject: str, canary: Canary | Offer) -> bool:
     return int.from_bytes(hashlib.sha256(f"{canary.salt}:{subject}".encode()).digest()) % 100 < canary.percent
 
 
-def _offers(actor: Actor, skills: Q, **conditions: Any) -> Iterator[Offer]:
-    versions = Version.objects.filter(skills, skill__project=actor.project, skill__is_retired=False, **conditions)
-    return (Offer._make(row) for row in versions.order_by("skill__name").values_list(*OFFER_COLUMNS))
+@reused(until_changed=Watched.SKILLS)
+def _offers_of_skill(project_id: UUID, name: str) -> list[Offer]:
+    return _offers(project_id, named(name, "skill__") & _ON_OFFER)
+
+
+@reused(until_changed=Watched.SKILLS)
+def _offers_of_project(project_id: UUID) -> list[Offer]:
+    return _offers(project_id, _ON_OFFER)
+
+
+def _offers(project_id: UUID, which: Q, **conditions: Any) -> list[Offer]:
+    versions = Version.objects.filter(which, skill__project=project_id, skill__is_retired=False, **conditions)
+    return [Offer._make(row) for row in versions.order_by("skill__name").values_list(*_COLUMNS)]
 
 
 def _readable(offers: Iterable[Offer], actor: Actor) -> list[Offer]:
@@ -134,29 +152,34 @@ def _readable(offers: Iterable[Offer], actor: Actor) -> list[Offer]:
     return readable
 
 
-def _serve(offer: Offer, arm: ServedAs, actor: Actor, subject: str, canary: Offer | None = None) -> Served:
-    exposure = Exposure(
-        version=str(offer.id),
-        arm=arm,
-        at=time.time(),
-        subject=subject_hash(actor.project_id, subject),
-        rollout=str(canary.canary_id) if canary else None,
-        share=canary.percent / 100 if canary else None,
-        environment=actor.environment,
-    )
-    return Served(
-        name=offer.name,
-        kind=Kind(offer.kind),
-        trigger=Trigger(offer.trigger),
-        paths=tuple(offer.paths),
-        description=offer.description,
-        instructions=offer.instructions,
-        config=offer.config,
-        variables=offer.variables,
-        version=offer.number,
-        digest=offer.digest,
-        exposure=exposures.issue(exposure, actor.project_id),
-    )
+def _serve(chosen: Iterable[_Choice], actor: Actor, subject: str) -> list[Served]:
+    issue, hashed, now = exposures.issuer(actor.project_id), subject_hash(actor.project_id, subject), time.time()
+    return [
+        Served(
+            name=offer.name,
+            kind=Kind(offer.kind),
+            trigger=Trigger(offer.trigger),
+            paths=tuple(offer.paths),
+            description=offer.description,
+            instructions=offer.instructions,
+            config=offer.config,
+            variables=offer.variables,
+            version=offer.number,
+            digest=offer.digest,
+            exposure=issue(
+                Exposure(
+                    version=str(offer.id),
+                    arm=arm,
+                    at=now,
+                    subject=hashed,
+                    rollout=str(canary.canary_id) if canary else None,
+                    share=canary.percent / 100 if canary else None,
+                    environment=actor.environment,
+                )
+            ),
+        )
+        for offer, arm, canary in chosen
+    ]
 
 
 @dataclass(frozen=True)

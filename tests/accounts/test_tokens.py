@@ -3,10 +3,12 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from memoryhub.accounts import members
+from memoryhub.accounts import members, tokens
 from memoryhub.accounts.access import Actor
-from memoryhub.accounts.models import Role, Scope, Token
+from memoryhub.accounts.models import Membership, Role, Scope, Token, User
 from tests.support.team import ProjectClient, Team
+
+RESOLVE = "skills/support/resolve/"
 
 
 @pytest.fixture
@@ -84,3 +86,53 @@ def test_a_read_token_changes_nothing(team, live):
 
     assert api.get("skills/support/resolve/").status_code == 200
     assert api.post("skills/support/versions/", {"files": {"SKILL.md": "Text"}}).status_code == 403
+
+
+@pytest.mark.parametrize(
+    ("change", "status"),
+    [
+        (lambda team: Token.objects.update(revoked_at=timezone.now()), 401),
+        (lambda team: Token.objects.update(expires_at=timezone.now() - timedelta(seconds=1)), 401),
+        (lambda team: User.objects.filter(id=team.agent.id).update(is_active=False), 401),
+        (lambda team: Membership.objects.filter(user=team.agent.user).update(role=Role.RUNNER), 403),
+        (lambda team: Membership.objects.filter(user=team.agent.user).delete(), 404),
+        (lambda team: Token.objects.update(project=Team(team.model, "other").project), 404),
+        (lambda team: Token.objects.update(project=None), 200),
+    ],
+)
+def test_a_token_works_only_while_its_owner_may_read(team, live, change, status):
+    api = team.api(team.agent)
+    team.api(team.admin)
+    assert api.get(RESOLVE).status_code == 200
+
+    change(team)
+
+    assert api.get(RESOLVE).status_code == status
+
+
+def test_the_api_takes_no_install_link_and_no_foreign_host(team, live):
+    _, link = tokens.issue_link(team.admin.user, name="link", opens=["support"], actor=team.admin)
+
+    assert ProjectClient("default", link).get(RESOLVE).status_code == 401
+    assert team.api(team.agent).get(RESOLVE, headers={"Host": "elsewhere.example"}).status_code == 400
+
+
+def test_a_tokens_last_use_is_shown_and_seldom_written(team, live):
+    admin, agent = team.api(team.admin), team.api(team.agent)
+    token = Token.objects.filter(user=team.agent.user)
+
+    def shown():
+        return next(each for each in admin.get("tokens/").json()["results"] if each["owner"] == team.agent.name)
+
+    assert shown()["last_used_at"] is None
+    assert "no use recorded" in team.web(team.admin).get("/p/default/settings/tokens/").text
+    agent.get(RESOLVE)
+    first = shown()["last_used_at"]
+    agent.get(RESOLVE)
+    assert first is not None
+    assert shown()["last_used_at"] == first
+    assert "no use recorded" not in team.web(team.admin).get("/p/default/settings/tokens/").text
+
+    token.update(last_used_at=timezone.now() - tokens.USE_NOTED_EVERY)
+    agent.get(RESOLVE)
+    assert shown()["last_used_at"] > first

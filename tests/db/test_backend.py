@@ -18,17 +18,5 @@ def test_every_pooled_connection_that_the_server_dropped_is_replaced_unnoticed(t
     with psycopg.connect(database_url()) as outside:
         outside.execute("SELECT pg_terminate_backend(id, 5000) FROM unnest(%s::int[]) id", [dropped])
 
-    with connection.borrowed() as raw:
-        assert backend_id(raw) not in dropped
     connection.ensure_connection()
     assert backend_id(connection.connection) not in dropped
-
-
-def test_a_borrowed_connection_goes_back_to_the_pool(transactional_db):
-    connection.close()
-
-    for _ in range(2 * connection.pool.max_size):
-        with connection.borrowed() as raw:
-            assert backend_id(raw)
-
-    assert connection.connection is None

@@ -16,7 +16,7 @@ PERSONAL = {
 # Erasure leaves these on purpose: a keyed hash that keeps data out, and the text of versions, which a person purges.
 LEFT = {"accounts": "Tombstone", "evals": "FrozenComponent", "privacy": "Erasure", "skills": "File"}
 NOT_PERSONAL = {
-    "accounts": "GroupRole Identity Invitation Membership Project ResetLink Token User",
+    "accounts": "GroupRole Identity Invitation LastChange Membership Project ResetLink Token User",
     "audit": "Entry Head",
     "evals": "Experiment Judge Suite",
     "evolution": "Autonomy Edit Proposal",

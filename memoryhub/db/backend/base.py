@@ -1,8 +1,6 @@
 """Django's PostgreSQL backend, with a cheaper way to find that a pooled connection has died."""
 
 import select
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import psycopg
@@ -21,19 +19,6 @@ class DatabaseWrapper(base.DatabaseWrapper):
             if self.pool:
                 self.pool.putconn(connection)
         return connection
-
-    @contextmanager
-    def borrowed(self) -> Iterator[psycopg.Connection]:
-        """This thread's connection, or else one from the pool, without the work of setting it up for the ORM."""
-        if self.connection or not self.pool:
-            self.ensure_connection()
-            yield self.connection
-            return
-        connection = self.get_new_connection({})
-        try:
-            yield connection
-        finally:
-            self.pool.putconn(connection)
 
 
 def _is_alive(connection: psycopg.Connection) -> bool:

@@ -375,7 +375,7 @@ def test_an_exposure_from_after_a_restored_backup_is_refused(team, canary, lost)
     exposure = replace(exposures.read(on(team, 2).exposure, team.project.id), **{lost: str(uuid4())})
 
     with pytest.raises(Invalid, match="not on record"):
-        report(team, Report(exposures.issue(exposure, team.project.id), success=True))
+        report(team, Report(exposures.issuer(team.project.id)(exposure), success=True))
 
 
 def test_an_incident_after_its_canary_has_stopped_still_quarantines_it(team, canary):

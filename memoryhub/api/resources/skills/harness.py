@@ -10,6 +10,7 @@ from rest_framework.response import Response
 
 from memoryhub.accounts.access import Right
 from memoryhub.api.base import ReasonSerializer, Resource
+from memoryhub.api.protocol import QuickJSONRenderer
 from memoryhub.api.representations import ServedSerializer, VersionDetailSerializer
 from memoryhub.api.resources.settings.audit import DifferenceSerializer
 from memoryhub.api.resources.skills.skills import ReceiptSerializer, UploadSerializer, import_parts
@@ -60,6 +61,7 @@ class RolledBackSerializer(serializers.Serializer):
 
 class Harness(Resource):
     serializer_class = HarnessSerializer
+    renderer_classes = (QuickJSONRenderer,)
     slow_actions = ("create",)
 
     @extend_schema(parameters=[HarnessQuerySerializer])
@@ -67,7 +69,7 @@ class Harness(Resource):
         """Get every component that an agent should use now. It has no pages, so that no guardrail is left out."""
         query = self.query(HarnessQuerySerializer)
         served = resolving.resolve_all(actor=self.actor, kinds=query.pop("kind"), **query)
-        return self.reply({"components": served})
+        return Response({"components": [*map(ServedSerializer().to_representation, served)]})
 
     @extend_schema(request=HarnessRollbackSerializer, responses=RolledBackSerializer)
     def rollback(self, request: Request) -> Response:

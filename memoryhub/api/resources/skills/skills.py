@@ -143,7 +143,7 @@ class Skills(Resource):
         served = resolving.resolve(
             self.kwargs["name"], actor=self.actor, subject=query["subject"], number=query["version"]
         )
-        return self.reply(served, ServedSerializer)
+        return Response(ServedSerializer().to_representation(served))
 
     @detail_route("post", request=RollbackSerializer, responses=VersionSerializer)
     def rollback(self, request: Request) -> Response:
