@@ -2,7 +2,6 @@
 
 import argparse
 import logging
-import os
 import signal
 
 from memoryhub.llm.builtin import MODEL_NAME
@@ -18,8 +17,6 @@ def main() -> None:
     parser.add_argument("--host", default="127.0.0.1", help="the server has no authentication")
     options = parser.parse_args()
     logging.basicConfig(format="%(levelname)s %(name)s: %(message)s")
-    # Threads that spin while they wait for each other crawl once anything else wants a core.
-    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     try:
         server = Server((options.host, options.port))
     except (OSError, OverflowError) as error:

@@ -1,23 +1,16 @@
-"""Turn a model's weights into CTranslate2's int8 format. The stock converter would need PyTorch."""
+"""Turn each model's published weights into a graph. The stock exporters would need PyTorch."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import safetensors
-from ctranslate2.specs import (
-    Activation,
-    TransformerDecoderModelSpec,
-    TransformerEncoderModelSpec,
-    TransformerEncoderSpec,
-)
 from numpy.typing import NDArray
-from tokenizers import Tokenizer
+
+from memoryhub.llm.builtin.engine import CONTEXT_TOKENS, HEAD_SIZE, LAYERS, SHARED_HEADS, STATES
+from memoryhub.llm.builtin.graphs import Graph
 
 # What makes a reader of a search reranker. `benchmarks/reader/train.py` makes it.
 ADAPTER = Path(__file__).with_name("reader.safetensors")
-# The reader's last layer, for which the format has no place.
-HEAD = "head.npz"
 
 
 class _Weights:
@@ -41,86 +34,96 @@ class _Weights:
         added = self.take(f"{layer}.up") @ self.take(f"{layer}.down") if f"{layer}.up" in self._stored else 0
         return self.take(f"{layer}.weight") + added
 
-    def fill_linear(self, spec: Any, *layers: str) -> None:
-        spec.weight = np.concatenate([self.matrix(layer) for layer in layers])
-        spec.bias = np.concatenate([self.take(f"{layer}.bias") for layer in layers])
+    def matrices(self, *layers: str) -> NDArray[np.float32]:
+        """Those of layers that read the same input, as one."""
+        return np.concatenate([self.matrix(layer) for layer in layers])
 
-    def fill_norm(self, spec: Any, layer: str) -> None:
-        spec.gamma, spec.beta = self.take(f"{layer}.LayerNorm.weight"), self.take(f"{layer}.LayerNorm.bias")
+    def with_bias(self, *layers: str) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+        return self.matrices(*layers), np.concatenate([self.take(f"{layer}.bias") for layer in layers])
 
 
-def chat_model(file: Path, tokenizer: Path, folder: Path) -> None:
-    """Write SmolLM2: a Llama decoder, with the figures of the pinned revision's config.json."""
-    spec = TransformerDecoderModelSpec.from_config(
-        num_layers=32,
-        num_heads=15,
-        num_heads_kv=5,
-        activation=Activation.SWISH,
-        ffn_glu=True,
-        rms_norm=True,
-        rotary_base=100_000,
-        rotary_dim=0,  # The whole of each head.
-        rotary_interleave=False,
+def chat_model(file: Path, folder: Path) -> None:
+    """Write SmolLM2, a Llama decoder with the figures of its config.json. It gives the next token's logits."""
+    graph, weights = Graph(), _Weights(file, prefix="model.")
+
+    def normalised(x: str, layer: str) -> str:
+        return graph.apply("SimplifiedLayerNormalization", x, weights.matrix(layer), epsilon=1e-5)
+
+    angles = np.outer(np.arange(CONTEXT_TOKENS), 100_000 ** -np.linspace(0, 1, HEAD_SIZE // 2, endpoint=False))
+    turns = [graph.constant(turn(angles).astype(np.float32)) for turn in (np.cos, np.sin)]
+    last = graph.input("last", np.int32, 1)
+    length = graph.apply("Add", graph.apply("Squeeze", last), np.int32(1))
+    table = weights.matrix("embed_tokens")
+    x = graph.embed(graph.input("ids", np.int64, 1, "tokens"), table)
+    for number in range(LAYERS):
+        at, states = f"layers.{number}", STATES[2 * number : 2 * number + 2]
+        asking = weights.matrices(*(f"{at}.self_attn.{part}_proj" for part in "qkv"))
+        attended = graph.apply(
+            "GroupQueryAttention",
+            *(graph.linear(normalised(x, f"{at}.input_layernorm"), asking), "", ""),
+            *(graph.input(before, np.float32, 1, SHARED_HEADS, "room", HEAD_SIZE) for before, _ in states),
+            *(last, length, *turns),
+            also=[after for _, after in states],
+            num_heads=15,
+            kv_num_heads=SHARED_HEADS,
+            do_rotary=1,
+        )
+        x = graph.apply("Add", x, graph.linear(attended, weights.matrix(f"{at}.self_attn.o_proj")))
+        widening = weights.matrices(f"{at}.mlp.gate_proj", f"{at}.mlp.up_proj")
+        widened = graph.linear(normalised(x, f"{at}.post_attention_layernorm"), widening)
+        gate = graph.apply("Split", widened, also=[f"{at}.up"], axis=-1, num_outputs=2)
+        gated = graph.apply("Mul", graph.apply("QuickGelu", gate, alpha=1.0), f"{at}.up")
+        x = graph.apply("Add", x, graph.linear(gated, weights.matrix(f"{at}.mlp.down_proj")))
+    logits = graph.linear(normalised(graph.apply("Gather", x, -1, axis=1), "norm"), table)
+    graph.save(folder, logits, *(after for _, after in STATES))
+
+
+def mean_embedder(file: Path, folder: Path) -> None:
+    """Write a BERT of six layers, which gives the mean of a text's tokens."""
+    graph = Graph()
+    tokens = _encoder(graph, _Weights(file), layers=6, first_position=0, epsilon=1e-12)
+    counted = graph.apply("Unsqueeze", graph.apply("CastLike", "mask", tokens), np.array([-1]))
+    total, count = (
+        graph.apply("ReduceSum", each, np.array([1]), keepdims=0)
+        for each in (graph.apply("Mul", tokens, counted), counted)
     )
-    spec.config.layer_norm_epsilon = 1e-5
-    spec.config.bos_token = "<|im_start|>"
-    spec.config.eos_token = "<|im_end|>"
-    spec.config.unk_token = "<|endoftext|>"
-    decoder, take = spec.decoder, _Weights(file, prefix="model.").matrix
-    decoder.scale_embeddings = False
-    decoder.embeddings.weight = decoder.projection.weight = take("embed_tokens")
-    decoder.layer_norm.gamma = take("norm")
-    for number, layer in enumerate(decoder.layer):
-        at, attention, ffn = f"layers.{number}", layer.self_attention, layer.ffn
-        attention.layer_norm.gamma = take(f"{at}.input_layernorm")
-        attention.linear[0].weight = np.concatenate([take(f"{at}.self_attn.{part}_proj") for part in "qkv"])
-        attention.linear[1].weight = take(f"{at}.self_attn.o_proj")
-        ffn.layer_norm.gamma = take(f"{at}.post_attention_layernorm")
-        ffn.linear_0.weight = take(f"{at}.mlp.gate_proj")
-        ffn.linear_0_noact.weight = take(f"{at}.mlp.up_proj")
-        ffn.linear_1.weight = take(f"{at}.mlp.down_proj")
-    _save(spec, tokenizer, folder)
+    graph.save(folder, graph.apply("Div", total, count))
 
 
-def embedder(file: Path, tokenizer: Path, folder: Path, *, first_position: int) -> None:
-    """Write a BERT of six layers."""
-    spec = TransformerEncoderModelSpec(_encoder(_Weights(file), layers=6, first_position=first_position))
-    spec.config.layer_norm_epsilon = 1e-12
-    _save(spec, tokenizer, folder)
+def first_token_embedder(file: Path, folder: Path) -> None:
+    """Write a RoBERTa of six layers, which gives a text's first token."""
+    graph = Graph()
+    tokens = _encoder(graph, _Weights(file), layers=6, first_position=2, epsilon=1e-12)
+    graph.save(folder, graph.apply("Gather", tokens, 0, axis=1))
 
 
-def reader(file: Path, tokenizer: Path, folder: Path) -> None:
-    """Write a BERT of twelve layers that classes a pair of texts, with our adapter."""
-    weights = _Weights(file, ADAPTER, prefix="roberta.")
-    spec = TransformerEncoderModelSpec(_encoder(weights, layers=12, first_position=2), pooling_layer=True)
-    spec.config.layer_norm_epsilon = 1e-5
-    weights.fill_linear(spec.pooler_dense, "classifier.dense")
-    np.savez(folder / HEAD, weight=weights.matrix("classifier.out_proj"), bias=weights.take("classifier.out_proj.bias"))
-    _save(spec, tokenizer, folder)
+def reader(file: Path, folder: Path) -> None:
+    """Write a RoBERTa with our adapter. Its two logits say that a second text answers the first, and replaces it."""
+    graph, weights = Graph(), _Weights(file, ADAPTER, prefix="roberta.")
+    first = graph.apply("Gather", _encoder(graph, weights, layers=12, first_position=2, epsilon=1e-5), 0, axis=1)
+    pooled = graph.apply("Tanh", graph.linear(first, *weights.with_bias("classifier.dense")))
+    graph.save(folder, graph.linear(pooled, *weights.with_bias("classifier.out_proj")))
 
 
-def _encoder(weights: _Weights, *, layers: int, first_position: int) -> Any:
-    encoder = TransformerEncoderSpec(layers, 12, pre_norm=False, activation=Activation.GELU, layernorm_embedding=True)
-    encoder.scale_embeddings = False
-    encoder.embeddings[0].weight = weights.matrix("embeddings.word_embeddings")
+def _encoder(graph: Graph, weights: _Weights, *, layers: int, first_position: int, epsilon: float) -> str:
+    def normalised_sum(x: str, y: str, layer: str) -> str:
+        scale, shift = (weights.take(f"{layer}.LayerNorm.{part}") for part in ("weight", "bias"))
+        return graph.apply("LayerNormalization", graph.apply("Add", x, y), scale, shift, epsilon=epsilon)
+
+    ids, mask = graph.input("ids", np.int64, "texts", "tokens"), graph.input("mask", np.int32, "texts", "tokens")
     # Every token is of the first type, so that type's vector can go with each position's.
     positions = weights.matrix("embeddings.position_embeddings")[first_position:]
-    encoder.position_encodings.encodings = positions + weights.matrix("embeddings.token_type_embeddings")[0]
-    weights.fill_norm(encoder.layernorm_embedding, "embeddings")
-    for number, layer in enumerate(encoder.layer):
-        at, attention, ffn = f"encoder.layer.{number}", layer.self_attention, layer.ffn
-        weights.fill_linear(attention.linear[0], *(f"{at}.attention.self.{part}" for part in ("query", "key", "value")))
-        weights.fill_linear(attention.linear[1], f"{at}.attention.output.dense")
-        weights.fill_norm(attention.layer_norm, f"{at}.attention.output")
-        weights.fill_linear(ffn.linear_0, f"{at}.intermediate.dense")
-        weights.fill_linear(ffn.linear_1, f"{at}.output.dense")
-        weights.fill_norm(ffn.layer_norm, f"{at}.output")
-    return encoder
-
-
-def _save(spec: Any, tokenizer: Path, folder: Path) -> None:
-    vocabulary = Tokenizer.from_file(str(tokenizer)).get_vocab()
-    spec.register_vocabulary(sorted(vocabulary, key=vocabulary.__getitem__))
-    spec.validate()
-    spec.optimize(quantization="int8")
-    spec.save(str(folder))
+    positions += weights.matrix("embeddings.token_type_embeddings")[0]
+    placed = graph.apply("Slice", positions, np.array([0]), graph.apply("Shape", ids, start=1))
+    x = normalised_sum(graph.embed(ids, weights.matrix("embeddings.word_embeddings")), placed, "embeddings")
+    for at in (f"encoder.layer.{number}" for number in range(layers)):
+        parts = (f"{at}.attention.self.{part}" for part in ("query", "key", "value"))
+        asking = graph.linear(x, *weights.with_bias(*parts))
+        others = [f"{at}.keys", f"{at}.values"]
+        queries = graph.apply("Split", asking, also=others, axis=-1, num_outputs=3)
+        attended = graph.apply("MultiHeadAttention", queries, *others, "", mask, num_heads=12)
+        attended = graph.linear(attended, *weights.with_bias(f"{at}.attention.output.dense"))
+        x = normalised_sum(x, attended, f"{at}.attention.output")
+        widened = graph.apply("Gelu", graph.linear(x, *weights.with_bias(f"{at}.intermediate.dense")))
+        x = normalised_sum(x, graph.linear(widened, *weights.with_bias(f"{at}.output.dense")), f"{at}.output")
+    return x

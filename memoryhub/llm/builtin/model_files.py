@@ -31,11 +31,11 @@ class Model:
     # The SHA-256 of each file.
     weights: str
     tokenizer: str
-    # From the weights and the tokenizer, into a folder.
-    convert: Callable[[Path, Path, Path], None]
+    # From the weights, into a folder.
+    convert: Callable[[Path, Path], None]
     load: Callable[[Path], Any]
     # Ends the folder's name, so that another conversion makes another folder.
-    form: str = "int8"
+    form: str = "onnx"
 
     @property
     def name(self) -> str:
@@ -121,7 +121,7 @@ def _build(model: Model, folder: Path, report: Report) -> None:
     partial = Path(f"{folder}.partial")
     shutil.rmtree(partial, ignore_errors=True)
     partial.mkdir()
-    model.convert(weights, tokenizer, partial)
+    model.convert(weights, partial)
     shutil.copyfile(tokenizer, partial / TOKENIZER)
     for path in partial.iterdir():
         with path.open("rb+") as file:

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import openai
 import pytest
 
-from memoryhub.llm.builtin import MODEL_NAME
+from memoryhub.llm.builtin import MODEL_NAME, engine
 from tests.support.builtin import running_server, settled_status
 
 pytestmark = pytest.mark.model
@@ -39,6 +39,14 @@ def test_a_greedy_reply_does_not_depend_on_other_requests(ask):
     with ThreadPoolExecutor(3) as pool:
         first, _, third = pool.map(text, [QUESTION, "Hi", QUESTION])
     assert first == third == text(QUESTION)
+
+
+def test_it_attends_to_every_part_of_a_long_prompt(ask):
+    shelves = " ".join(f"Shelf {number} is empty." for number in range(40))
+    reply = ask(f"The password is walrus. {shelves} Name the password and the warehouse's city.", max_tokens=24)
+
+    assert reply.usage.prompt_tokens > 2 * engine.PART_TOKENS
+    assert all(word in reply.choices[0].message.content.lower() for word in ("walrus", "portland"))
 
 
 def test_a_special_token_in_a_message_is_read_as_text(ask):

@@ -46,7 +46,7 @@ def test_starting_imports_nothing_heavy():
     script = "import sys, memoryhub.llm.builtin.__main__; print(*sys.modules)"
     modules = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
     assert "memoryhub.llm.builtin.server" in modules
-    assert not modules & {"ctranslate2", "django", "huggingface_hub", "numpy", "tokenizers"}
+    assert not modules & {"django", "huggingface_hub", "numpy", "onnxruntime", "tokenizers"}
 
 
 def test_the_model_is_listed_before_it_is_ready(url):
