@@ -1,6 +1,6 @@
 """A support agent that takes its instructions from MemoryHub, and reports how each conversation went.
 
-It needs only `memoryhub-client` and `openai`. README.md says how to run it.
+It needs only `memoryhub-client`. README.md says how to run it.
 """
 
 import argparse
@@ -11,7 +11,7 @@ import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-import openai
+import httpx2
 
 from memoryhub.client import Client, MemoryHubError
 
@@ -28,20 +28,19 @@ class Reply:
 class ChatModel:
     """A model behind any OpenAI-compatible endpoint."""
 
-    api: openai.OpenAI
+    api: httpx2.Client
     name: str
 
     def reply(self, instructions: str, question: str) -> Reply:
         started = time.monotonic()
-        completion = self.api.chat.completions.create(
-            model=self.name,
-            messages=[{"role": "system", "content": instructions}, {"role": "user", "content": question}],
-        )
-        used = completion.usage
+        messages = [{"role": "system", "content": instructions}, {"role": "user", "content": question}]
+        response = self.api.post("chat/completions", json={"model": self.name, "messages": messages}, timeout=600)
+        completion = response.raise_for_status().json()
+        used = completion.get("usage")
         return Reply(
-            text=completion.choices[0].message.content or "",
+            text=completion["choices"][0]["message"]["content"] or "",
             model=self.name,
-            usage={"input_tokens": used.prompt_tokens, "output_tokens": used.completion_tokens} if used else None,
+            usage={"input_tokens": used["prompt_tokens"], "output_tokens": used["completion_tokens"]} if used else None,
             latency_ms=round((time.monotonic() - started) * 1000),
         )
 
@@ -87,7 +86,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--model", default="SmolLM2-360M-Instruct", help="default: %(default)s")
     options = parser.parse_args(arguments)
 
-    api = openai.OpenAI(base_url=options.base_url, api_key=os.environ.get("MODEL_API_KEY") or "none")
+    key = os.environ.get("MODEL_API_KEY") or "none"
+    api = httpx2.Client(base_url=options.base_url, headers={"Authorization": f"Bearer {key}"})
     run_id = str(uuid.uuid4())
     try:
         with api, Client() as hub:
@@ -98,7 +98,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
                 agent.record_outcome(run_id, helped=verdict.startswith("y"))
             # Reports wait out an outage in memory, and this program is about to end. A `cache_file` would keep them.
             hub.flush()
-    except openai.OpenAIError as error:
+    except httpx2.HTTPError as error:
         sys.exit(f"The model at {options.base_url} did not answer. {error}")
     except (MemoryHubError, ValueError) as error:
         sys.exit(str(error))

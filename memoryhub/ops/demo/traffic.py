@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-import openai
+import httpx2
 from django.conf import settings
 from django.db.models import Q
 
@@ -67,7 +67,7 @@ def make_traffic(url: str, planned: Sequence[Visit], *, report: Callable[[str], 
     project = Project.objects.get(slug=accounts.SLUG)
     if not (waiting := _waiting(project, planned)):
         return
-    api = openai.OpenAI(base_url=settings.BUILTIN_MODEL_URL, api_key="none", max_retries=5)
+    api = httpx2.Client(base_url=settings.BUILTIN_MODEL_URL)
     with api, _token() as token, Client(url, token, accounts.SLUG, timeout=60) as hub:
         agent = SupportAgent(hub, _once_each(ChatModel(api, MODEL_NAME).reply))
         for served, visit in enumerate(waiting, start=len(planned) - len(waiting) + 1):

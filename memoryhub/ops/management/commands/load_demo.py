@@ -1,6 +1,6 @@
 from typing import Any
 
-import openai
+import httpx2
 from django.core.management.base import CommandParser
 
 from memoryhub.accounts import projects
@@ -33,7 +33,7 @@ class Command(RefusingCommand):
             if self._make_candidates(url):
                 self._say("\nThe demo is ready. Press Ctrl-C to stop it.")
                 self._make_traffic(url)
-        except (EndpointDown, MemoryHubError, openai.OpenAIError) as error:
+        except (EndpointDown, MemoryHubError, httpx2.HTTPError) as error:
             self._say(f"\nThe demo's agent stopped. {error}\nThe site is still up. Start the demo again to go on.")
 
     def _make_candidates(self, url: str) -> bool:
