@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,12 +13,15 @@ from statistics import median
 from tempfile import TemporaryDirectory
 
 from benchmarks import mlflow
+from benchmarks.figures import Figure, report
 from benchmarks.site import PROBED, Site, running_site
 from benchmarks.stage import INSTRUCTIONS, staged
 
 SKILLS, SUBJECTS = 10_000, 50_000
-ROUNDS, SECONDS, CONNECTIONS = 5, 8, 16
-LEAST_SHARE, LEAST_LEAD = 0.35, 10
+COMPONENTS = 50
+WARMING_SECONDS = 60
+ROUNDS, SECONDS, CONNECTIONS = 5, 5, 16
+LEAST_SHARE, LEAST_IN_A_ROUND, LEAST_LEAD, LEAST_FOR_HARNESS = 0.5, 0.4, 25, 0.5
 
 # wrk's script: it builds each request once, and goes round them.
 _SCRIPT = """
@@ -33,7 +37,7 @@ class Load:
     paths: list[str]
     token: str = "none"
 
-    def requests_a_second(self) -> float:
+    def requests_a_second(self, seconds: int = SECONDS) -> float:
         with TemporaryDirectory() as folder:
             script, paths = Path(folder, "load.lua"), Path(folder, "paths")
             script.write_text(_SCRIPT)
@@ -41,35 +45,59 @@ class Load:
             options = [
                 "-t1",
                 f"-c{CONNECTIONS}",
-                f"-d{SECONDS}s",
+                f"-d{seconds}s",
                 "--timeout=8s",
                 f"-HAuthorization: Bearer {self.token}",
             ]
             command = ["wrk", *options, "-s", str(script), self.url, "--", str(paths)]
-            report = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
-        if "Non-2xx" in report or "Socket errors" in report:
-            sys.exit(f"Some requests failed:\n{report}")
-        return float(re.findall(r"Requests/sec:\s*([\d.]+)", report)[0])
+            said = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+        if "Non-2xx" in said or "Socket errors" in said:
+            sys.exit(f"Some requests failed:\n{said}")
+        return float(re.findall(r"Requests/sec:\s*([\d.]+)", said)[0])
 
 
-def main() -> int:
+def measure() -> Iterator[Figure]:
     if not shutil.which("wrk"):
         sys.exit("Install wrk, which makes the load.")
     with ExitStack() as stack:
-        site = stack.enter_context(running_site(**PROBED))
-        loads = {"empty": Load(site.url, ["/empty"]), "resolve": _resolving(site)}
+        site = stack.enter_context(running_site(**PROBED, MEMORYHUB_RESOLVES_A_MINUTE=f"{10**7}"))
+        loads = {"empty": Load(site.url, ["/empty"]), "resolve": _resolving(site), "harness": _harness(site)}
         loads["MLflow"] = Load(*stack.enter_context(mlflow.serving(SKILLS, INSTRUCTIONS)))
+        # Long enough for each process to have read each skill.
+        cold = loads["resolve"].requests_a_second()
+        loads["resolve"].requests_a_second(WARMING_SECONDS)
         rounds = []
         for _ in range(1 + ROUNDS):
             rounds.append({name: round(load.requests_a_second()) for name, load in loads.items()})
             print(json.dumps(rounds[-1]), flush=True)
-    del rounds[0]
-    share = median(each["resolve"] / each["empty"] for each in rounds)
-    lead = median(each["resolve"] / each["MLflow"] for each in rounds)
-    print("Requests a second:", ", ".join(f"{name} {median(each[name] for each in rounds):,}" for name in loads))
-    print(f"{'Met' if share >= LEAST_SHARE else 'Missed'}: {share:.0%} of the empty view, for {LEAST_SHARE:.0%}.")
-    print(f"{'Met' if lead >= LEAST_LEAD else 'Missed'}: {lead:.1f} times MLflow, for {LEAST_LEAD}.")
-    return int(share < LEAST_SHARE or lead < LEAST_LEAD)
+
+    def ratios(one: str, other: str) -> list[float]:
+        return [each[one] / each[other] for each in rounds[1:]]
+
+    shares, leads, harness = ratios("resolve", "empty"), ratios("resolve", "MLflow"), ratios("harness", "resolve")
+    rate = median(each["resolve"] for each in rounds[1:])
+    yield Figure(
+        "`resolve`, against an empty view",
+        f"{median(shares):.0%}, and {min(shares):.0%} in the worst round ({rate:,} a second; {cold:,.0f} at first)",
+        f"{LEAST_SHARE:.0%}, and no round under {LEAST_IN_A_ROUND:.0%}",
+        median(shares) >= LEAST_SHARE and min(shares) >= LEAST_IN_A_ROUND,
+    )
+    lead = f"{median(leads):.0f} times, and {min(leads):.0f} in the worst round"
+    yield Figure("`resolve`, against MLflow", lead, f"{LEAST_LEAD} times", median(leads) >= LEAST_LEAD)
+    work, share = f"`harness` with {COMPONENTS} components, against `resolve`", median(harness)
+    yield Figure(work, f"{share:.0%}", f"{LEAST_FOR_HARNESS:.0%}", share >= LEAST_FOR_HARNESS)
+
+
+def _harness(site: Site) -> Load:
+    names = [f"part-{number}" for number in range(COMPONENTS)]
+    with site.api("admin", project="whole", scope="review") as admin:
+        for name in names:
+            text = f"---\nname: {name}\ndescription: Answers questions about orders.\n---\n\n{INSTRUCTIONS}"
+            admin.post(f"skills/{name}/versions/", json={"files": {"SKILL.md": text}})
+        versions = [{"skill": name, "number": 1} for name in names]
+        admin.post("adoptions/", json={"versions": versions, "reason": "It is in use."})
+    paths = [f"/api/v1/projects/whole/harness/?subject=user-{number}" for number in range(SUBJECTS)]
+    return Load(site.url, paths, site.token("agent", project="whole", scope="read"))
 
 
 def _resolving(site: Site) -> Load:
@@ -87,4 +115,4 @@ def _resolving(site: Site) -> Load:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(report(measure()))

@@ -22,7 +22,7 @@ PASSWORD = "for a throwaway site"
 PROBED = {"DJANGO_SETTINGS_MODULE": "benchmarks.settings", "PYTHONPATH": str(Path(__file__).parent.parent)}
 
 # These could point the server at a real installation's database, broker or mail server.
-_NOT_INHERITED = ("MEMORYHUB_", "DJANGO_", "DATABASE_URL", "CELERY_")
+NOT_INHERITED = ("MEMORYHUB_", "DJANGO_", "DATABASE_URL", "CELERY_")
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ def running_site(**settings: str) -> Iterator[Site]:
         inherited = {
             name: value
             for name, value in os.environ.items()
-            if name.startswith("MEMORYHUB_MODEL_") or not name.startswith(_NOT_INHERITED)
+            if name.startswith("MEMORYHUB_MODEL_") or not name.startswith(NOT_INHERITED)
         }
         site = Site(f"http://{HOST}:{port}", inherited | {"MEMORYHUB_HOME": str(folder / "home")} | settings)
         log = folder / "serve.log"

@@ -43,11 +43,12 @@ class BearerAuthentication(BaseAuthentication):
 class TokenThrottle(BaseThrottle):
     # Whatever else a token has been doing, it can take a bad version out of service.
     NEVER_LIMITED = frozenset({"rollback", "quarantine", "stop", "retire", "emergency"})
+    SERVING = frozenset({"resolve", "resolve_all"})
 
     def allow_request(self, request: Request, view: object) -> bool:
         action = getattr(view, "action", None)
         if isinstance(request.auth, Token) and action not in self.NEVER_LIMITED:
-            limit_token(request.auth.id, resolving=action == "resolve" and request.method == "GET")
+            limit_token(request.auth.id, resolving=action in self.SERVING and request.method == "GET")
         return True
 
 

@@ -76,7 +76,7 @@ def _route(address: str, resource: type[Resource], name: str, tag: str, **action
 _SETTINGS = {"get": "retrieve", "patch": "partial_update"}
 
 urlpatterns = [
-    _route("harness/", harness.Harness, "harness", "harness", get="retrieve"),
+    _route("harness/", harness.Harness, "harness", "harness", get="resolve_all"),
     *router.urls,
     _route("overview/", overview.Overviews, "overview", "projects", get="retrieve"),
     _route("search/", overview.Overviews, "search", "projects", get="search"),

@@ -65,7 +65,7 @@ class Harness(Resource):
     slow_actions = ("create",)
 
     @extend_schema(parameters=[HarnessQuerySerializer])
-    def retrieve(self, request: Request) -> Response:
+    def resolve_all(self, request: Request) -> Response:
         """Get every component that an agent should use now. It has no pages, so that no guardrail is left out."""
         query = self.query(HarnessQuerySerializer)
         served = resolving.resolve_all(actor=self.actor, kinds=query.pop("kind"), **query)
