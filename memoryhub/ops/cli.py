@@ -88,7 +88,7 @@ def _run(options: argparse.Namespace) -> None:
         case "serve":
             _serve(home, options.port, when_ready="welcome")
         case "demo":
-            _serve(home, options.port, when_ready="load_demo")
+            _serve(home, options.port, when_ready="load_demo", needs_model=True)
         case "web":
             environment.reset_request_counts(home, options.port)
             _become(home, programs.web(options.host, options.port, options.processes))
@@ -109,12 +109,12 @@ def _verify_log(log: Path, checkpoints: Path, key: str) -> None:
     print(verification.summary)
 
 
-def _serve(home: Home, port: int, *, when_ready: str) -> None:
+def _serve(home: Home, port: int, *, when_ready: str, needs_model: bool = False) -> None:
     logging.basicConfig(format="%(message)s", stream=sys.stdout)
     logging.getLogger("memoryhub").setLevel(logging.INFO)
     _exit_on(*STOP_SIGNALS)
     with suppress(SystemExit):
-        serve(home, port, when_ready=when_ready)
+        serve(home, port, when_ready=when_ready, needs_model=needs_model)
     logger.info("MemoryHub has stopped.")
 
 

@@ -43,9 +43,9 @@ def beat() -> list[str]:
     return [*CELERY, "beat"]
 
 
-def model(host: str, port: int) -> list[str]:
+def model(host: str, port: int, *, prepare: bool = False) -> list[str]:
     """The command line that starts the built-in model's server."""
-    return [*PYTHON, "memoryhub.llm.builtin", "--host", host, "--port", str(port)]
+    return [*PYTHON, "memoryhub.llm.builtin", "--host", host, "--port", str(port), *["--prepare"] * prepare]
 
 
 def manage(*arguments: str) -> list[str]:

@@ -23,8 +23,11 @@ HOST = "127.0.0.1"
 SLOW_START_SECONDS = 60
 
 
-def serve(home: Home, port: int, *, when_ready: str) -> None:
-    """Run all of MemoryHub until interrupted. `when_ready` names a management command to run once the site answers."""
+def serve(home: Home, port: int, *, when_ready: str, needs_model: bool = False) -> None:
+    """Run all of MemoryHub until interrupted. `when_ready` names a management command to run once the site answers.
+
+    If that command `needs_model`, the built-in model is prepared while the rest starts.
+    """
     url = f"http://{HOST}:{port}"
     with ExitStack() as stack:
         stack.enter_context(_only_one(home))
@@ -46,12 +49,12 @@ def serve(home: Home, port: int, *, when_ready: str) -> None:
                     logger.warning("PostgreSQL has stopped. Starting it again.")
                     database.ensure_running()
 
+        if not os.environ.get("MEMORYHUB_BUILTIN_URL"):
+            model_port = stack.enter_context(_builtin_address(home))
+            children.keep("built-in model", programs.model(HOST, model_port, prepare=needs_model), quiet=True)
         if children.start(programs.manage("migrate", "--no-input", "--verbosity=0")).wait():
             raise Refusal("The database could not be brought up to date. The reason is above.")
 
-        if not os.environ.get("MEMORYHUB_BUILTIN_URL"):
-            model_port = stack.enter_context(_builtin_address(home))
-            children.keep("built-in model", programs.model(HOST, model_port), quiet=True)
         # Again, as time has passed: granian would quietly share the port with another granian.
         _check_free(port)
         children.keep("web server", programs.web(HOST, port))

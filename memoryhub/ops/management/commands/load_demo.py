@@ -46,10 +46,9 @@ class Command(RefusingCommand):
             if proposal.version
             else proposal.message
         )
-        candidates = [*filter(None, [proposal.version, loading.leaky_draft()])]
-        for candidate in candidates:
+        # One at a time, so that the first can be reviewed while the second is evaluated.
+        for candidate in filter(None, [proposal.version, loading.leaky_draft()]):
             loading.start(candidate)
-        for candidate in candidates:
             if not self._is_evaluated(candidate):
                 return False
             waits = " Sign in as demo-reviewer to compare it." if candidate.state == State.CANDIDATE else ""
