@@ -1,6 +1,6 @@
 PORT ?= 8000
 PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.11; do \
-	$$name -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$name && break; done)
+	$$name -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15))' 2>/dev/null && echo $$name && break; done)
 
 BIN := .venv/bin
 # Python compiles a module when it is first used, and most never are.
@@ -31,7 +31,7 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports
 
 $(BIN)/pip:
-	$(if $(PYTHON),,$(error MemoryHub needs Python 3.11 or newer. Install it, or name it with PYTHON=/path/to/python))
+	$(if $(PYTHON),,$(error MemoryHub needs Python 3.11 to 3.14. Install it, or name it with PYTHON=/path/to/python))
 	$(PYTHON) -m venv .venv
 
 .venv/installed: pyproject.toml constraints.txt | $(BIN)/pip

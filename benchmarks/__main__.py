@@ -1,11 +1,11 @@
-"""Run the benchmarks of a production load, one after another."""
+"""Measure speed and size, one benchmark after another, and print one table."""
 
 import sys
+from itertools import chain
 
-from benchmarks import erasing, importing, isolation, pages, resolving, throughput
+from benchmarks import builtin_model, demo, importing, pages, resolving, throughput
+from benchmarks.figures import report
 
-missed = 0
-for benchmark in (resolving, throughput, isolation, erasing, pages, importing):
-    print(f"\n{benchmark.__doc__}\n", flush=True)
-    missed |= benchmark.main()
-sys.exit(missed)
+BENCHMARKS = (resolving, throughput, pages, importing, demo, builtin_model)
+
+sys.exit(report(chain.from_iterable(benchmark.measure() for benchmark in BENCHMARKS)))

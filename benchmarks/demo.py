@@ -25,9 +25,8 @@ def measure() -> Iterator[Figure]:
     if before := os.environ.get("MEMORYHUB_BEFORE"):
         earlier, _ = _demo(Path(before))
         result = f"{seconds:.0f} s against {earlier:.0f}, or {seconds / earlier:.0%}"
-        yield Figure(
-            "`make demo`, to the first blind vote", result, f"{MOST_SHARE:.0%}", seconds <= MOST_SHARE * earlier
-        )
+        work = "`make demo`, to the first blind vote"
+        yield Figure(work, result, f"{MOST_SHARE:.0%}", seconds <= MOST_SHARE * earlier)
     yield Figure("What `make demo` installs", f"{megabytes} MB", f"{MOST_MB} MB", megabytes <= MOST_MB)
 
 
@@ -35,9 +34,8 @@ def _demo(checkout: Path) -> tuple[float, int]:
     """The seconds until a candidate waits, and the size of `.venv` by then. The models are converted anew."""
     with TemporaryDirectory(prefix="memoryhub-") as folder:
         subprocess.run(["git", "clone", "--quiet", checkout, f"{folder}/clone"], check=True)
-        environment = {
-            name: value for name, value in os.environ.items() if not name.startswith((*NOT_INHERITED, "PYTHON"))
-        }
+        dropped = (*NOT_INHERITED, "PYTHON")
+        environment = {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
         environment |= {"MEMORYHUB_HOME": f"{folder}/home", "MEMORYHUB_MODEL_CACHE": f"{folder}/models"}
         command, started = ["make", "-C", f"{folder}/clone", "demo", f"PORT={free_port()}"], time.monotonic()
         with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True, process_group=0) as demo:

@@ -109,6 +109,7 @@ def try_each():
 
 @pytest.mark.stack
 @pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux enforces a cap on address space.")
 def test_input_past_each_limit_is_refused_under_a_memory_cap():
     program = "from tests.test_limits import try_each; try_each()"
 
