@@ -11,7 +11,7 @@ from memoryhub.accounts.subjects import subject_hash
 from memoryhub.runs.browsing import readable_by
 from memoryhub.runs.formats.reported import NAME_CHARACTERS
 from memoryhub.runs.models import Run
-from memoryhub.runs.storing import ROWS_A_STATEMENT, id_hash, session_hash
+from memoryhub.runs.storing import id_hash, session_hash
 from skills.models import Use
 
 _AS_STORED = (
@@ -20,12 +20,15 @@ _AS_STORED = (
 )
 _HASH_CHARACTERS = 12
 
+# Each may be large.
+_RUNS_AT_ONCE = 20
+
 
 def export_runs(runs: QuerySet[Run], *, actor: Actor) -> Iterator[str]:
     """Stream a line for each of the `visible_runs` whose text the actor may read."""
     uses = Use.objects.select_related("version__skill").defer("version__instructions")
     readable = runs.filter(readable_by(actor)).defer(None).defer("parts")
-    for run in readable.prefetch_related(Prefetch("uses", uses), "attachments__skill").iterator(ROWS_A_STATEMENT):
+    for run in readable.prefetch_related(Prefetch("uses", uses), "attachments__skill").iterator(_RUNS_AT_ONCE):
         yield json.dumps(_record(run, actor), ensure_ascii=False) + "\n"
 
 
