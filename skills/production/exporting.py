@@ -19,7 +19,6 @@ _AS_STORED = (
     *("metadata", "tags", "scores", "messages"),
 )
 _HASH_CHARACTERS = 12
-
 # Each may be large.
 _RUNS_AT_ONCE = 20
 

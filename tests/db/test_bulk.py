@@ -26,7 +26,7 @@ def test_rows_are_stored_as_the_orm_would_store_them(team, monkeypatch):
         vars(row).update(values)
 
     bulk.update_rows(Run, [ours], names)
-    theirs.save()
+    Run.objects.filter(id=theirs.id).update(**values)
 
     first, second = Run.objects.values(*(name for name in names if name != "id_hash"))
     assert first == second

@@ -133,13 +133,16 @@ def test_a_lowered_concurrency_ends_in_time_or_when_the_endpoint_is_edited(team)
 
 @pytest.mark.parametrize("said", ["Slow down", "insufficient_quota"])
 def test_an_endpoint_that_refuses_for_ever_stops_the_evaluation_which_can_be_resumed(team, live, said):
+    endpoints.save_endpoint({"concurrency": 2}, actor=team.admin, endpoint=team.endpoint)
     evaluation, team.model.script = team.start(team.better()), lambda call: Raw(429, said.encode())
 
     experiment = team.work(evaluation)
 
     assert experiment.status == "incomplete"
     assert experiment.message == f"The endpoint answered 429. Check its quota and rate limits. It said: {said}"
-    assert set(experiment.trials.values_list("status", "tries", "leased_by")) == {("pending", 0, None)}
+    assert set(experiment.trials.values_list("status", "leased_by")) == {("pending", None)}
+    # Four were leased. Only those that were in flight at that moment keep their tries.
+    assert sum(experiment.trials.values_list("tries", flat=True)) <= 2
     team.model.script = answer_what_the_skill_knows
     stopping.resume(evaluation, actor=team.author)
     assert team.work(evaluation).status == "done"
