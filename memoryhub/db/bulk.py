@@ -18,9 +18,11 @@ _encode = json.JSONEncoder(default=str, separators=(",", ":"), check_circular=Fa
 
 
 def insert_new(model: type[Model], rows: Iterable[Model]) -> None:
-    """Insert the rows in order, but for any that a unique constraint keeps out."""
-    table, fields = _quote(model._meta.db_table), model._meta.concrete_fields
-    _execute(f"INSERT INTO {table} SELECT * FROM {_given(table)} ON CONFLICT DO NOTHING", rows, fields)
+    """Insert the rows in order, but for any that a unique constraint keeps out. Serial ids are not read back."""
+    fields = [each for each in model._meta.concrete_fields if each is not model._meta.auto_field]
+    table, columns = _quote(model._meta.db_table), ", ".join(_quote(field.column) for field in fields)
+    statement = f"INSERT INTO {table} ({columns}) SELECT {columns} FROM {_given(table)} ON CONFLICT DO NOTHING"
+    _execute(statement, rows, fields)
 
 
 def update_rows(model: type[Model], rows: Iterable[Model], names: Sequence[str], **if_still: object) -> None:

@@ -14,6 +14,7 @@ from django.utils import timezone
 from memoryhub.accounts.models import Project, User
 from memoryhub.accounts.subjects import ERASED
 from memoryhub.db import leases
+from memoryhub.db.bulk import insert_new
 from memoryhub.evals import concurrency
 from memoryhub.evals.checks.check_types import MANUAL, RUBRIC, is_vote_only, rubrics
 from memoryhub.evals.execution import planning
@@ -113,7 +114,7 @@ def create_experiment(
     experiment.panel.set((panel or advisers) if is_judged else ())
     experiment.reuses.set(reuse)
     FrozenComponent.objects.bulk_create(_freeze_harnesses(harnesses, reached, together, experiment))
-    FrozenCase.objects.bulk_create([*lessons, *frozen], batch_size=500)
+    insert_new(FrozenCase, [*lessons, *frozen])
     learners = [arm for arm in experiment.architectures if arm in harnesses]
     practised = [case for case in lessons if not case.expected]
     trials = [Trial(experiment=experiment, case=case, arm=arm, repeat=0) for case in practised for arm in learners]

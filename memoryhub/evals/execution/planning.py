@@ -7,6 +7,7 @@ from uuid import UUID
 
 from django.db.models import Max
 
+from memoryhub.db.bulk import insert_new
 from memoryhub.evals.confirming import Look, first_trial_count
 from memoryhub.evals.execution.work_list import apply_reply, input_for, reply_of
 from memoryhub.evals.models import GRADED, Arm, Artifact, CaseContent, Experiment, FrozenCase, Trial
@@ -67,10 +68,11 @@ def store(trials: Iterable[Trial], experiment: Experiment) -> bool:
         elif by_repeat and experiment.afresh and not trial.is_of_first_look:
             continue  # This arm stands for an earlier day. Today's model must not add to its record.
         kept.append(trial)
-    Trial.objects.bulk_create(kept, batch_size=2000)
+    insert_new(Trial, kept)
     for trial, file_id in reused:
+        stored = Trial.objects.only("id").get(case=trial.case_id, arm=trial.arm, repeat=trial.repeat)
         # One at a time, since each may be large.
-        Artifact.objects.create(trial=trial, **Artifact.objects.values("path", "content", "digest").get(id=file_id))
+        Artifact.objects.create(trial=stored, **Artifact.objects.values("path", "content", "digest").get(id=file_id))
     return bool(kept)
 
 
