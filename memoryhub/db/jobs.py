@@ -1,5 +1,6 @@
 """Hand work to Celery. A message carries only an id, and may be lost or doubled without harm."""
 
+import gc
 import logging
 import threading
 from collections import defaultdict
@@ -69,6 +70,12 @@ def _run(work: Callable[[], object], job: Hashable) -> None:
             logger.exception("The job %s failed", job)
         finally:
             connection.close()
+
+
+@signals.worker_ready.connect
+def _spare_the_collector(**_: Any) -> None:
+    """What is loaded by now stays for good. Walking it would stop every call in flight for a tenth of a second."""
+    gc.freeze()
 
 
 @signals.worker_shutdown.connect

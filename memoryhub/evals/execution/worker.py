@@ -40,7 +40,9 @@ logger = logging.getLogger(__name__)
 SHIFT_SECONDS = 60
 TICK_SECONDS = 0.5
 # Replies that come this close together share one write, and one claim of new calls.
-LINGER_SECONDS = 0.05
+LINGER_SECONDS = 0.02
+# While calls are leased ahead, lingering keeps no thread waiting.
+LINGER_AHEAD_SECONDS = 0.1
 WAITS_FOR_A_RUNNER = "It waits for a runner to do its trials."
 
 
@@ -274,7 +276,8 @@ class _Calls:
         if not (calls := {call.reply: call for call in self._open.values()}):
             time.sleep(TICK_SECONDS)
         wait(calls, timeout=TICK_SECONDS, return_when=FIRST_COMPLETED)
-        finished, _ = wait(calls, timeout=LINGER_SECONDS)
+        is_ahead = len(calls) > self._endpoint.concurrency
+        finished, _ = wait(calls, timeout=LINGER_AHEAD_SECONDS if is_ahead else LINGER_SECONDS)
         # Replies first, so that a failure beside them does not cost them.
         replies = {calls[reply].row: reply.result() for reply in finished if not reply.exception()}
         self._stage.record(replies, self._driver)
