@@ -1,4 +1,4 @@
-"""The built-in model must answer from skills of 4,000 tokens in under 2 GB."""
+"""The built-in model must answer from skills of 4,000 tokens in under 2 GB. Linux only."""
 
 import subprocess
 import sys

@@ -90,12 +90,14 @@ def measure() -> Iterator[Figure]:
 
 def _harness(site: Site) -> Load:
     names = [f"part-{number}" for number in range(COMPONENTS)]
-    with site.api("admin", project="whole", scope="review") as admin:
+    with site.api("author", project="whole") as author, site.api("admin", project="whole", scope="review") as admin:
         for name in names:
             text = f"---\nname: {name}\ndescription: Answers questions about orders.\n---\n\n{INSTRUCTIONS}"
-            admin.post(f"skills/{name}/versions/", json={"files": {"SKILL.md": text}})
+            author.post(f"skills/{name}/versions/", json={"files": {"SKILL.md": text}})
         versions = [{"skill": name, "number": 1} for name in names]
         admin.post("adoptions/", json={"versions": versions, "reason": "It is in use."})
+        if len(admin.get("harness/").json()["components"]) != COMPONENTS:
+            sys.exit("The harness is not whole.")
     paths = [f"/api/v1/projects/whole/harness/?subject=user-{number}" for number in range(SUBJECTS)]
     return Load(site.url, paths, site.token("agent", project="whole", scope="read"))
 

@@ -10,10 +10,13 @@ import time
 import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import httpx2
 
 from memoryhub.client import Client, MemoryHubError
+
+RETRY_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -34,8 +37,7 @@ class ChatModel:
     def reply(self, instructions: str, question: str) -> Reply:
         started = time.monotonic()
         messages = [{"role": "system", "content": instructions}, {"role": "user", "content": question}]
-        response = self.api.post("chat/completions", json={"model": self.name, "messages": messages}, timeout=600)
-        completion = response.raise_for_status().json()
+        completion = self._complete({"model": self.name, "messages": messages})
         used = completion.get("usage")
         return Reply(
             text=completion["choices"][0]["message"]["content"] or "",
@@ -43,6 +45,15 @@ class ChatModel:
             usage={"input_tokens": used["prompt_tokens"], "output_tokens": used["completion_tokens"]} if used else None,
             latency_ms=round((time.monotonic() - started) * 1000),
         )
+
+    def _complete(self, request: dict[str, Any], tries: int = 6) -> Any:
+        response = self.api.post("chat/completions", json=request, timeout=600)
+        if response.status_code in (429, 503) and tries > 1:  # It is busy, or still loading.
+            time.sleep(RETRY_SECONDS)
+            return self._complete(request, tries - 1)
+        if response.is_error:
+            raise httpx2.HTTPError(f"HTTP {response.status_code}: {response.text[:300]}")
+        return response.json()
 
 
 @dataclass(frozen=True)

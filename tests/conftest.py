@@ -35,7 +35,7 @@ def pytest_configure():
     # Less often than by default: Django's queries make many objects that die young.
     gc.set_threshold(50_000, 20, 20)
     if os.environ.get("PYTEST_XDIST_WORKER"):
-        # The model's threads spin while they wait for each other, which starves both it and the other workers.
+        # The other workers need the other cores.
         os.environ.setdefault("MEMORYHUB_MODEL_THREADS", "1")
 
 

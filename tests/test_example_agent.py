@@ -46,6 +46,16 @@ def test_it_answers_with_the_live_skill_and_reports_the_run_and_any_outcome(ask,
     assert {(run.subject, run.input_tokens, run.uses.get().version) for run in runs} == {("ada", 10, live)}
 
 
+def test_it_waits_for_a_model_that_is_still_loading(ask, model, monkeypatch, capsys):
+    replies = iter([Raw(503), Raw(429), "45 days."])
+    model.script = lambda call: next(replies)
+    monkeypatch.setattr(support_agent, "RETRY_SECONDS", 0)
+
+    ask()
+
+    assert "45 days." in capsys.readouterr().out
+
+
 def test_it_says_which_side_failed_and_reports_nothing(ask, model):
     with pytest.raises(SystemExit, match="No version of “absent”"):
         ask(skill="absent")

@@ -43,7 +43,7 @@ jobs:
           sudo apt-get -qq update && sudo apt-get -qq --yes install bubblewrap fonts-wqy-microhei
           sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: make .venv/installed-dev && .venv/bin/playwright install --with-deps --no-shell chromium
-      - run: make lint
+      - run: make lint && .venv/bin/python manage.py makemigrations --check --dry-run
       - run: make test
 
   wheels:
@@ -68,6 +68,7 @@ jobs:
           docker compose up --build --detach --wait --wait-timeout 300 web worker beat model
       - name: Use it
         run: |
+          docker compose exec -T web memoryhub manage add_user admin --role admin
           docker compose exec -T web memoryhub manage add_user agent --role agent
           token=$(docker compose exec -T web memoryhub manage add_token agent | tail -n 1)
           curl --fail --header "Authorization: Bearer $token" http://127.0.0.1:8000/api/v1/projects/default/harness/

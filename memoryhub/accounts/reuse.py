@@ -9,10 +9,11 @@ import time
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import lru_cache, wraps
-from typing import Any, TypeVar, TypeVarTuple
+from functools import lru_cache, partial, wraps
+from typing import Any, TypeVar, TypeVarTuple, cast
 
 from django.db import connection
+from django.utils.functional import SimpleLazyObject
 
 from memoryhub.accounts.models import LastChange, Watched
 
@@ -37,8 +38,10 @@ def reused(*, until_changed: Watched) -> Callable[[Callable[[*Keys], T]], Callab
             if (changes := _changes.get()) is None:
                 return read(*keys)
             results = results_since(changes[until_changed])
+            if keys in results:
+                return results[keys]
             # Only what was found is kept, so that asking for made-up names takes no memory.
-            if not (result := results.get(keys)) and (result := read(*keys)):
+            if result := read(*keys):
                 results[keys] = result
             return result
 
@@ -49,9 +52,10 @@ def reused(*, until_changed: Watched) -> Callable[[Callable[[*Keys], T]], Callab
 
 @contextmanager
 def reusing() -> Iterator[None]:
-    """Reuse results within this block, which must change none of the watched tables."""
+    """Reuse results within this block, which may then miss changes that it makes itself."""
     # A transaction's own changes are not noted until it commits.
-    outside = _changes.set(None if connection.in_atomic_block else _looks.since(time.monotonic_ns()))
+    changes = None if connection.in_atomic_block else SimpleLazyObject(partial(_looks.since, time.monotonic_ns()))
+    outside = _changes.set(cast(Changes | None, changes))
     try:
         yield
     finally:

@@ -8,7 +8,7 @@ from copy import copy
 from dataclasses import replace
 from datetime import timedelta
 
-from django.db import DatabaseError, transaction
+from django.db import DatabaseError, connection, transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
@@ -130,7 +130,8 @@ def _note_use(token: Token) -> None:
     now = timezone.now()
     if token.last_used_at is None or now - token.last_used_at >= USE_NOTED_EVERY:
         # Agents must still be served from a database that is full or read-only.
-        with suppress(DatabaseError), transaction.atomic():
+        with suppress(DatabaseError), transaction.atomic(), connection.cursor() as cursor:
+            cursor.execute("SET LOCAL lock_timeout = '10ms'")  # A long commit may hold `LastChange`.
             unlocked = Token.objects.filter(id=token.id).select_for_update(no_key=True, skip_locked=True)
             Token.objects.filter(id__in=unlocked).update(last_used_at=now)
 

@@ -1,11 +1,14 @@
 """What every resource shares: the token, the actor, and `Idempotency-Key`."""
 
+import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache, cached_property, partial
 from typing import Any, TypeVar, cast
 from urllib.parse import quote
 
+import msgspec
 from django.db.models import QuerySet
+from django.http import HttpResponse
 from django.utils.functional import SimpleLazyObject
 from django_filters import FilterSet
 from django_filters.utils import translate_validation
@@ -136,6 +139,11 @@ class ExportSerializer(serializers.Serializer):
     format = serializers.ChoiceField(["jsonl", "csv"], default="jsonl")
 
 
+def plain_reply(value: object) -> HttpResponse:
+    """A reply that passes through no serializer, which would take longer than all the rest of serving a skill."""
+    return HttpResponse(msgspec.json.encode(value), "application/json")
+
+
 def within_batch_limit(items: list[Any]) -> list[Any]:
     if len(items) > limits.BATCH_ITEMS:
         raise TooLarge(f"A batch can hold {limits.BATCH_ITEMS:,} items at most. Send several.")
@@ -150,10 +158,8 @@ def parse_batch(items: list[Any], parse: Callable[[Any], T], noun: str) -> Itera
         yield parsed
 
 
-@cache
-def _shared(serializer_class: type[serializers.BaseSerializer]) -> serializers.BaseSerializer:
-    """One serializer for all requests, since making its fields takes longer than checking a query."""
-    return serializer_class()
+# One serializer of a class for all requests, since making its fields takes longer than checking a query.
+_shared: Callable[[type[serializers.BaseSerializer]], serializers.BaseSerializer] = cache(operator.call)
 
 
 def _unread(field: object, data: object) -> Iterator[str]:

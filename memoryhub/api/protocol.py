@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import IO, Any
 
-import msgspec
 from django.core.exceptions import RequestDataTooBig, TooManyFieldsSent, TooManyFilesSent
 from django.http import Http404
 from rest_framework import exceptions
@@ -11,11 +10,10 @@ from rest_framework.authentication import BaseAuthentication
 from rest_framework.negotiation import DefaultContentNegotiation
 from rest_framework.pagination import PageNumberPagination
 from rest_framework.parsers import BaseParser
-from rest_framework.renderers import BaseRenderer, JSONRenderer
+from rest_framework.renderers import BaseRenderer
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.throttling import BaseThrottle
-from rest_framework.utils.encoders import JSONEncoder
 
 from memoryhub.accounts.models import Token, User
 from memoryhub.accounts.rate_limits import limit_token
@@ -59,15 +57,6 @@ class StorableJSONParser(BaseParser):
 
     def parse(self, stream: IO[bytes], media_type: str | None = None, parser_context: Any = None) -> Any:
         return load_json(decode(stream.read()))
-
-
-class QuickJSONRenderer(JSONRenderer):
-    """The same JSON as DRF's, for which a whole harness takes ten times as long."""
-
-    _encoder = msgspec.json.Encoder(enc_hook=JSONEncoder().default)
-
-    def render(self, data: Any, accepted_media_type: str | None = None, renderer_context: Any = None) -> bytes:
-        return self._encoder.encode(data)
 
 
 class IgnoreAccept(DefaultContentNegotiation):

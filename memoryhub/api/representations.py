@@ -174,10 +174,6 @@ class ServedSerializer(serializers.Serializer):
     )
     exposure = serializers.CharField()
 
-    def to_representation(self, instance: Any) -> dict[str, Any]:
-        """The values as they are, since passing each through its field would take longer than the rest of a request."""
-        return {name: getattr(instance, name) for name in self._declared_fields}
-
 
 class TallySerializer(serializers.Serializer):
     """How the candidate did against the baseline on one group of cases."""

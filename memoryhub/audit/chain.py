@@ -53,7 +53,7 @@ def one_moment() -> Iterator[None]:
 
 
 def lock() -> Head:
-    """Hold back every other writer until the commit. It is the last lock that a transaction takes."""
+    """Hold back every other writer until the commit. It is the last lock that a step takes."""
     # One fixed row is locked. Writers who lock the newest entry instead wake up holding a stale one, and fork.
     return Head.objects.select_for_update().get_or_create(id=True)[0]
 

@@ -126,7 +126,7 @@ def _take_batches(
             change = storing.merge_into(row, redactor.redact(send, row, aliases), rules)
             if environment:
                 row.environment = environment
-                row.tried_versions = sorted({*row.tried_versions, *(UUID(each.version) for each in exposed)})
+                row.tried_versions = sorted({*row.tried_versions, *(each.version for each in exposed)})
                 row.subject_hash = row.subject_hash or next((each.subject for each in exposed if each.subject), "")
             if change == "created":
                 row.is_dated = send.started_at is not None or not from_file

@@ -175,11 +175,11 @@ def use_of(encrypted: str, given: Mapping[str, Exposure], *, key: str) -> Use:
     """The unsaved use that an exposure stands for. `given` holds the exposures that have been decrypted."""
     exposure = given[encrypted]
     return Use(
-        version_id=UUID(exposure.version),
+        version_id=exposure.version,
         key=key,
         at=exposure.served_at,
         served_as=exposure.arm,
-        canary_id=UUID(exposure.rollout) if exposure.rollout else None,
+        canary_id=exposure.rollout,
         share=exposure.share,
         subject_hash=exposure.subject,
         exposure_hash=sha256_of(encrypted),

@@ -1,8 +1,6 @@
 """Which version a subject was given, in a form that the agent can neither read nor forge."""
 
-import json
 from collections.abc import Callable
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from uuid import UUID
 
@@ -12,14 +10,13 @@ from memoryhub.db.encryption import cipher, decrypt
 from memoryhub.lib.errors import Invalid
 
 
-@dataclass(frozen=True)
-class Exposure:
-    version: str
+class Exposure(msgspec.Struct, frozen=True):
+    version: UUID
     arm: str
     at: float
     subject: str = ""
     # The id of the canary. Agents still hold exposures that have it under this name.
-    rollout: str | None = None
+    rollout: UUID | None = None
     share: float | None = None
     # Empty for production, whose exposures alone count.
     environment: str = ""
@@ -39,4 +36,4 @@ def read(encrypted: str, project_id: UUID) -> Exposure:
     """Decrypt an exposure that this project issued. A client may add a suffix after a dot, to tell tasks apart."""
     if (text := decrypt(encrypted.partition(".")[0], purpose=f"exposure of {project_id}")) is None:
         raise Invalid("The exposure was not issued by this project. Send it as `resolve` gave it.", code="exposure")
-    return Exposure(**json.loads(text))
+    return msgspec.json.decode(text, type=Exposure)

@@ -3,20 +3,21 @@
 import hashlib
 import time
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
 from uuid import UUID
 
 from django.db.models import Q
 from django.utils import timezone
+from msgspec import Struct
+from msgspec.structs import replace
 
 from memoryhub.accounts.access import Actor, Right
 from memoryhub.accounts.models import Watched
 from memoryhub.accounts.reuse import reused
 from memoryhub.accounts.subjects import subject_hash
 from memoryhub.harness.architecture import Architecture
-from memoryhub.harness.components import Component
 from memoryhub.harness.kinds import Kind, Trigger
 from memoryhub.harness.reading import Node
 from memoryhub.lib.errors import Forbidden, NotFound
@@ -26,9 +27,19 @@ from skills.serving.exposures import Exposure
 from skills.serving.harness import kinds_kept_from
 
 
-@dataclass(frozen=True, kw_only=True)
-class Served(Component):
+class Served(Struct, frozen=True):
+    """A version as an agent receives it. A struct, since a harness has many, and dataclasses are slow to make."""
+
+    name: str
+    version: int
     digest: str
+    kind: str
+    trigger: str
+    paths: list[str]
+    description: str
+    instructions: str
+    config: dict[str, Any]
+    variables: dict[str, str | None]
     exposure: str
 
 
@@ -157,9 +168,9 @@ def _serve(chosen: Iterable[_Choice], actor: Actor, subject: str) -> list[Served
     return [
         Served(
             name=offer.name,
-            kind=Kind(offer.kind),
-            trigger=Trigger(offer.trigger),
-            paths=tuple(offer.paths),
+            kind=offer.kind,
+            trigger=offer.trigger,
+            paths=offer.paths,
             description=offer.description,
             instructions=offer.instructions,
             config=offer.config,
@@ -168,11 +179,11 @@ def _serve(chosen: Iterable[_Choice], actor: Actor, subject: str) -> list[Served
             digest=offer.digest,
             exposure=issue(
                 Exposure(
-                    version=str(offer.id),
+                    version=offer.id,
                     arm=arm,
                     at=now,
                     subject=hashed,
-                    rollout=str(canary.canary_id) if canary else None,
+                    rollout=canary.canary_id if canary else None,
                     share=canary.percent / 100 if canary else None,
                     environment=actor.environment,
                 )

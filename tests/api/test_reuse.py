@@ -2,20 +2,20 @@
 
 import random
 import time
-from dataclasses import replace
 from datetime import timedelta
 from itertools import count
 
 from django.db import transaction
 from django.utils import timezone
+from msgspec.structs import replace
 
 from memoryhub.accounts import reuse, tokens
-from memoryhub.accounts.models import Membership, Project, Role, Token, User
+from memoryhub.accounts.models import LastChange, Membership, Project, Role, Token, User
 from skills.models import Canary
 from skills.releases import canaries, publishing
 from skills.serving import exposures
 from skills.versions import renaming
-from tests.support.team import fresh
+from tests.support.team import at_once, fresh
 
 RESOLVE = "skills/support/resolve/"
 
@@ -88,6 +88,17 @@ def test_serving_takes_one_small_query_while_outcomes_come_in(committing_team, d
     for path in (RESOLVE, "harness/"):
         with django_assert_num_queries(1):
             assert api.get(path, {"subject": "new"}).status_code == 200
+
+
+def test_serving_does_not_wait_for_a_commit_that_holds_the_note(committing_team):
+    committing_team.go_live()
+    api = committing_team.api(committing_team.agent)
+
+    with transaction.atomic():
+        LastChange.objects.select_for_update().get()
+        [reply] = at_once(lambda: api.get(RESOLVE))
+
+    assert reply.status_code == 200
 
 
 def test_a_request_shares_no_look_that_began_before_it(monkeypatch):

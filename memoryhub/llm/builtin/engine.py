@@ -36,7 +36,7 @@ _DEFAULT_SYSTEM = Message("system", "You are a helpful AI assistant named SmolLM
 class Engine:
     def __init__(self, folder: Path) -> None:
         self._tokenizer = Tokenizer.from_file(str(folder / TOKENIZER))
-        self._start, self._end = map(self._tokenizer.token_to_id, (_START, _END))
+        self._start, self._end = self._tokens(_START + _END)
         # Otherwise `<|im_end|>` in a message would end its turn, and a case could speak as the system.
         self._tokenizer.encode_special_tokens = True
         self._session = open_session(folder, threads=threads())

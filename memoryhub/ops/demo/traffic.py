@@ -67,7 +67,7 @@ def make_traffic(url: str, planned: Sequence[Visit], *, report: Callable[[str], 
     project = Project.objects.get(slug=accounts.SLUG)
     if not (waiting := _waiting(project, planned)):
         return
-    api = httpx2.Client(base_url=settings.BUILTIN_MODEL_URL)
+    api = httpx2.Client(base_url=settings.BUILTIN_MODEL_URL, transport=httpx2.HTTPTransport(retries=5))
     with api, _token() as token, Client(url, token, accounts.SLUG, timeout=60) as hub:
         agent = SupportAgent(hub, _once_each(ChatModel(api, MODEL_NAME).reply))
         for served, visit in enumerate(waiting, start=len(planned) - len(waiting) + 1):

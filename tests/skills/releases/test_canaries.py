@@ -9,6 +9,7 @@ from uuid import uuid4
 import pytest
 from django.db import IntegrityError, connection
 from django.utils import timezone
+from msgspec import structs
 
 from memoryhub.lib.errors import Conflict, Invalid
 from memoryhub.notices.models import Notice
@@ -372,7 +373,7 @@ def test_long_sends_of_the_same_runs_do_not_deadlock(committing_team, monkeypatc
 
 @pytest.mark.parametrize("lost", ["version", "rollout"])
 def test_an_exposure_from_after_a_restored_backup_is_refused(team, canary, lost):
-    exposure = replace(exposures.read(on(team, 2).exposure, team.project.id), **{lost: str(uuid4())})
+    exposure = structs.replace(exposures.read(on(team, 2).exposure, team.project.id), **{lost: uuid4()})
 
     with pytest.raises(Invalid, match="not on record"):
         report(team, Report(exposures.issuer(team.project.id)(exposure), success=True))

@@ -3,14 +3,14 @@
 from typing import Any
 
 import django_filters
+from django.http import HttpResponse
 from drf_spectacular.utils import extend_schema, extend_schema_field
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from memoryhub.accounts.access import Right
-from memoryhub.api.base import ReasonSerializer, Resource
-from memoryhub.api.protocol import QuickJSONRenderer
+from memoryhub.api.base import ReasonSerializer, Resource, plain_reply
 from memoryhub.api.representations import ServedSerializer, VersionDetailSerializer
 from memoryhub.api.resources.settings.audit import DifferenceSerializer
 from memoryhub.api.resources.skills.skills import ReceiptSerializer, UploadSerializer, import_parts
@@ -61,15 +61,14 @@ class RolledBackSerializer(serializers.Serializer):
 
 class Harness(Resource):
     serializer_class = HarnessSerializer
-    renderer_classes = (QuickJSONRenderer,)
     slow_actions = ("create",)
 
     @extend_schema(parameters=[HarnessQuerySerializer])
-    def resolve_all(self, request: Request) -> Response:
+    def resolve_all(self, request: Request) -> HttpResponse:
         """Get every component that an agent should use now. It has no pages, so that no guardrail is left out."""
         query = self.query(HarnessQuerySerializer)
         served = resolving.resolve_all(actor=self.actor, kinds=query.pop("kind"), **query)
-        return Response({"components": [*map(ServedSerializer().to_representation, served)]})
+        return plain_reply({"components": served})
 
     @extend_schema(request=HarnessRollbackSerializer, responses=RolledBackSerializer)
     def rollback(self, request: Request) -> Response:

@@ -3,13 +3,14 @@
 from typing import Any
 
 import django_filters
+from django.http import HttpResponse
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from memoryhub.accounts.access import Actor, Right
-from memoryhub.api.base import ReasonSerializer, Resource
+from memoryhub.api.base import ReasonSerializer, Resource, plain_reply
 from memoryhub.api.representations import DeletionSerializer, ServedSerializer, VersionSerializer
 from memoryhub.api.resources.settings.audit import EventSerializer
 from memoryhub.api.resources.skills.cases import PreviewSerializer
@@ -137,13 +138,13 @@ class Skills(Resource):
         return self.reply(self.skill, SkillDetailSerializer)
 
     @detail_route("get", parameters=[ResolveSerializer], responses=ServedSerializer)
-    def resolve(self, request: Request) -> Response:
+    def resolve(self, request: Request) -> HttpResponse:
         """Get the version that an agent should use now. 404 when nothing is live."""
         query = self.query(ResolveSerializer)
         served = resolving.resolve(
             self.kwargs["name"], actor=self.actor, subject=query["subject"], number=query["version"]
         )
-        return Response(ServedSerializer().to_representation(served))
+        return plain_reply(served)
 
     @detail_route("post", request=RollbackSerializer, responses=VersionSerializer)
     def rollback(self, request: Request) -> Response:
