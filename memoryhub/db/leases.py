@@ -77,5 +77,6 @@ def holding(model: type[Row], row_id: uuid.UUID, *, news: News = dict) -> Iterat
 def _keep_renewing(row: QuerySet, holder: uuid.UUID, done: threading.Event, news: News) -> None:
     while not done.wait(LEASE.total_seconds() / 10):
         with suppress(DatabaseError):
-            row.filter(leased_by=holder).update(leased_until=Now() + LEASE, **news())
+            if renew(row, holder) and (fields := news()):
+                row.filter(leased_by=holder).update(**fields)
         connection.close()

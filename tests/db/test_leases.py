@@ -35,7 +35,7 @@ def test_a_lease_is_renewed_with_the_work_s_news_while_it_lasts(row, monkeypatch
     with leases.holding(Proposal, row.id, news=lambda: {"message": "Half done"}) as ours:
         first_end = ours.get().leased_until
         for _ in range(300):
-            if ours.get().leased_until > first_end:
+            if ours.get().message:
                 break
             time.sleep(0.1)
         assert ours.get().leased_until > first_end
