@@ -9,7 +9,7 @@ import re
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -69,7 +69,7 @@ def _by_the_api(data: bytes, **settings: str) -> Imported:
 
 
 def _in_the_browser(data: bytes) -> Imported:
-    with running_site() as site, site.api("author") as api, site.browser("author") as browser:
+    with running_site() as site, site.api("author") as api, closing(site.browser("author")) as browser:
         started, form = time.monotonic(), {"csrfmiddlewaretoken": browser.cookies["csrftoken"]}
         browser.event_hooks = {}
         job = browser.post("runs/upload/", data=form, files={"uploads": ("runs.json", data)}).headers["Location"]
