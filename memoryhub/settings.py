@@ -154,6 +154,7 @@ CELERY_BEAT_SCHEDULE = {
     "follow-up-emergencies": {"task": "skills.tasks.follow_up_emergencies", "schedule": 10, "options": {"expires": 10}},
     "start-reruns": {"task": "skills.tasks.start_reruns", "schedule": 5, "options": {"expires": 5}},
     "default-outcomes": {"task": "skills.tasks.apply_default_outcomes", "schedule": 300, "options": {"expires": 300}},
+    "count-totals": {"task": "skills.tasks.count_totals", "schedule": 10, "options": {"expires": 10}},
     "watch-outcomes": {"task": "skills.tasks.watch_outcomes", "schedule": 10, "options": {"expires": 10}},
     "watch-evaluations": {"task": "skills.tasks.watch_evaluations", "schedule": 20, "options": {"expires": 20}},
     "watch-reports": {"task": "skills.tasks.watch_reports", "schedule": 300, "options": {"expires": 300}},

@@ -3,7 +3,7 @@
 from celery import shared_task
 
 from skills.evaluations import follow_ups
-from skills.production import outcomes, watching
+from skills.production import outcomes, totals, watching
 from skills.releases import canaries
 from skills.versions import importing
 
@@ -16,6 +16,13 @@ def stop_due_canaries() -> None:
 @shared_task
 def apply_default_outcomes() -> None:
     outcomes.apply_default_outcomes()
+
+
+@shared_task
+def count_totals() -> None:
+    """A little at a time, so that other tasks take turns with the counting of a large import."""
+    if totals.count_some():
+        count_totals.apply_async(expires=10)
 
 
 @shared_task

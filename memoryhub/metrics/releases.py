@@ -133,7 +133,7 @@ def _outcomes(releases: Sequence[Release], selection: Selection) -> list[tuple[O
             (release.replaced, release.at - BEFORE, release.at),
             (release.version, max(release.at, selection.start), release.ended_at or selection.end),
         ):
-            uses = selection.outcomes_of(Q(version=version)).filter(at__gte=start, at__lt=end).order_by("-at", "-id")
+            uses = selection.outcomes_of(version).filter(at__gte=start, at__lt=end).order_by("-at", "-id")
             sides.append(uses.values_list(Value(len(sides)), _SUBJECT, "success")[:MOST_OUTCOMES])
     found = [defaultdict[str, list[bool]](list) for _ in sides]
     for side, subject, success in sides[0].union(*sides[1:], all=True) if sides else ():

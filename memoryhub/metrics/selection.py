@@ -13,10 +13,9 @@ from memoryhub.audit.models import Entry
 from memoryhub.evals.models import Status
 from memoryhub.lib.errors import Invalid
 from memoryhub.metrics.charts import Source
-from memoryhub.runs.models import Run
 from reviews.blinding import Reader
-from skills.models import Evaluation, Purpose, Skill, Use, Version
-from skills.production.attaching import runs_of_skill
+from skills.models import Evaluation, Purpose, Skill, Total, Use, Version
+from skills.production import totals
 
 DEFAULT_DAYS, MOST_DAYS = 30, 3660
 _DAY = timedelta(days=1)
@@ -104,21 +103,20 @@ class Selection:
         last = finished.order_by("version_id", "-experiment__finished_at").distinct("version_id")
         return Evaluation.objects.filter(pk__in=last.values("pk")).order_by("experiment__finished_at")
 
-    def uses(self) -> QuerySet[Use]:
-        return Use.objects.filter(self.during("at"), version__in=self.open_versions())
-
-    def outcomes_of(self, versions: Q) -> QuerySet[Use]:
-        """Some versions' uses that have an outcome, of any date. Those that met a hidden version too are left out."""
+    def outcomes_of(self, version: Version) -> QuerySet[Use]:
+        """A version's uses that have an outcome, of any date. Those that met a hidden version too are left out."""
         hidden = Use.objects.filter(key=OuterRef("key"), version__in=self.reader.hidden)
-        return Use.objects.filter(versions, ~Exists(hidden), success__isnull=False)
+        return version.uses.filter(~Exists(hidden), success__isnull=False)
 
-    def runs(self) -> QuerySet[Run]:
-        runs = self.reader.actor.project.runs.filter(self.during("started_at"), environment="").order_by()
-        uses = Use.objects.filter(run=OuterRef("id"))
-        if self.skill:
-            runs = runs.filter(runs_of_skill(self.reader.actor.project, self.skill.name))
+    def totals(self) -> QuerySet[Total]:
+        """The totals of production's runs on these days, without the runs that used a hidden version."""
         # A version can be under blind review again after a canary.
-        return runs.exclude(Exists(uses.filter(version__in=self.reader.hidden)))
+        found = totals.between(self.reader.actor.project, self.start, self.end)
+        found = found.exclude(versions__overlap=list(self.reader.hidden))
+        if self.skill is None:
+            return found
+        used = Q(versions__overlap=self.versions().order_by().values("id"))
+        return found.filter(used | Q(attached_to__contains=[self.skill.id]) | Q(skill_names__overlap=self.skill.names))
 
     @property
     def in_runs(self) -> Source:

@@ -2,9 +2,10 @@
 
 from collections import Counter, defaultdict
 from datetime import date
+from uuid import UUID
 from zoneinfo import ZoneInfo
 
-from django.db.models import Avg, BigIntegerField, Count, Exists, Expression, F, FloatField, Max, Min, OuterRef, Q
+from django.db.models import Count, Expression, F, FloatField, Max, Min, Q, Sum
 from django.db.models.functions import Cast, Extract, Floor
 from django.template.defaultfilters import pluralize
 
@@ -19,22 +20,22 @@ _DAY = Column("day", "Day", Unit.DAY)
 
 def success(selection: Selection) -> Chart:
     """Chart each day's success rate in production, with releases marked."""
-    outcomes, releases = _outcomes_by_day(selection), _releases_by_day(selection)
-    total = sum(outcomes.values(), Counter())
-    known = total[True] + total[False]
-    rows = []
-    for day in sorted({*outcomes, *releases}):
-        successes, failures, unknown = (outcomes[day][outcome] for outcome in (True, False, None))
-        counts = {"successes": successes, "failures": failures, "unknown": unknown}
-        rows.append(
-            {"day": day, **counts, **rate_cells(successes, successes + failures), "releases": "; ".join(releases[day])}
-        )
-    rate = f"{total[True] / known:.1%} of {known:,} known {pluralize(known, 'outcome,outcomes')}" if known else ""
+    days = selection.totals().values_list(selection.day_of("quarter"))
+    counts = {day: each for day, *each in days.annotate(Sum("runs"), Sum("successes"), Sum("failures"))}
+    releases, rows = _releases_by_day(selection), list[Row]()
+    for day in sorted({*counts, *releases}):
+        runs, successes, failures = counts.get(day, (0, 0, 0))
+        outcomes = {"successes": successes, "failures": failures, "unknown": runs - successes - failures}
+        rates = rate_cells(successes, successes + failures)
+        rows.append({"day": day, **outcomes, **rates, "releases": "; ".join(releases[day])})
+    successes, failures, unknown = (sum(row[name] for row in rows) for name in ("successes", "failures", "unknown"))
+    known = successes + failures
+    rate = f"{successes / known:.1%} of {known:,} known {pluralize(known, 'outcome,outcomes')}" if known else ""
     return Chart(
         title="Live success",
         explanation="Successes among each day’s known outcomes, with a 95% interval. ◆ marks a publish, ◇ a rollback.",
         when_empty="No outcome was reported on these days. Agents send them with their runs, or with an exposure.",
-        headline=Headline(f"{rate}; {total[None]:,} unknown" if known else "No outcome is known"),
+        headline=Headline(f"{rate}; {unknown:,} unknown" if known else "No outcome is known"),
         columns=[
             _DAY,
             Column("rate", "Success rate", Unit.SHARE),
@@ -52,16 +53,16 @@ def success(selection: Selection) -> Chart:
 
 def needs_work(selection: Selection) -> Chart:
     """List the live versions that failed most often on these days."""
-    live = selection.versions().filter(state=State.PUBLISHED)
-    counts = (
-        selection.outcomes_of(Q(version__in=live))
-        .filter(selection.during("at"))
-        .values_list("version")
-        .annotate(failures=Count("id", filter=Q(success=False)), outcomes=Count("id"))
-        .filter(failures__gt=0)
-        .order_by("-failures", "outcomes", "version_id")[:MOST_SKILLS]
+    failures, outcomes = Counter[UUID](), Counter[UUID]()
+    counts = selection.totals().values_list("versions").annotate(Sum("successes"), Sum("failures"))
+    for used, succeeded, failed in counts:
+        failures.update(dict.fromkeys(used, failed))
+        outcomes.update(dict.fromkeys(used, succeeded + failed))
+    live = selection.versions().filter(state=State.PUBLISHED, id__in=+failures)
+    worst = sorted(
+        live.select_related("skill").only("number", "skill__name"),
+        key=lambda version: (-failures[version.id], outcomes[version.id], version.id),
     )
-    versions = live.select_related("skill").only("number", "skill__name").in_bulk([each[0] for each in counts])
     return Chart(
         title="Skills that most need work",
         explanation="The live versions with the most failures on these days.",
@@ -73,9 +74,13 @@ def needs_work(selection: Selection) -> Chart:
             Column("rate", "Failure rate", Unit.SHARE),
         ],
         rows=[
-            {"version": versions[version], "failures": failures, "outcomes": outcomes, "rate": failures / outcomes}
-            for version, failures, outcomes in counts
-            if version in versions  # It may have been replaced since it was counted.
+            {
+                "version": version,
+                "failures": failures[version.id],
+                "outcomes": outcomes[version.id],
+                "rate": failures[version.id] / outcomes[version.id],
+            }
+            for version in worst[:MOST_SKILLS]
         ],
         plot=Plot(Shape.TABLE, ()),
         source=selection.in_runs,
@@ -83,8 +88,7 @@ def needs_work(selection: Selection) -> Chart:
 
 
 def tokens(selection: Selection) -> Chart:
-    # Two counts that each fit their column may not fit it together.
-    total = Cast("input_tokens", BigIntegerField()) + F("output_tokens")
+    total = F("input_tokens") + F("output_tokens")
     return _expense(selection, "Tokens", total, Unit.COUNT, "input_tokens and output_tokens")
 
 
@@ -94,17 +98,6 @@ def cost(selection: Selection) -> Chart:
 
 def latency(selection: Selection) -> Chart:
     return _expense(selection, "Latency", F("latency_ms"), Unit.MILLISECONDS, "latency_ms")
-
-
-def _outcomes_by_day(selection: Selection) -> defaultdict[date, Counter[bool | None]]:
-    counts = list(selection.runs().values_list(selection.day_of("started_at"), "success").annotate(Count("id")))
-    # Then the uses that have no run, or have outlived theirs. The uses of one run share a key.
-    uses = selection.uses().exclude(Exists(selection.reader.actor.project.runs.filter(id_hash=OuterRef("key"))))
-    counts += uses.values_list(selection.day_of("at"), "success").annotate(Count("key", distinct=True))
-    outcomes = defaultdict[date, Counter[bool | None]](Counter)
-    for day, outcome, count in counts:
-        outcomes[day][outcome] += count
-    return outcomes
 
 
 def _releases_by_day(selection: Selection) -> defaultdict[date, list[str]]:
@@ -121,9 +114,8 @@ def _releases_by_day(selection: Selection) -> defaultdict[date, list[str]]:
 
 
 def _expense(selection: Selection, title: str, amount: Expression | F, unit: Unit, fields: str) -> Chart:
-    runs = selection.runs().alias(amount=amount).filter(amount__isnull=False)
-    days = runs.values(day=selection.day_of("started_at")).annotate(mean=Avg(amount), runs=Count("id")).order_by("day")
-    now, before = (each.runs().aggregate(mean=Avg(amount))["mean"] for each in (selection, selection.before))
+    days = _amounts_by_day(selection, amount)
+    now, before = _mean(days), _mean(_amounts_by_day(selection.before, amount))
     # Neither is called better: the mix of tasks moves a mean as much as a release does.
     period = f"{selection.days:,} {pluralize(selection.days, 'day,days')}"
     earlier = "" if before is None else f", against {unit.show(before)} in the {period} before"
@@ -133,10 +125,21 @@ def _expense(selection: Selection, title: str, amount: Expression | F, unit: Uni
         when_empty=f"No run on these days reported its {title.lower()}. Have your agent send {fields} with each run.",
         headline=None if now is None else Headline(f"{unit.show(now)} a run{earlier}"),
         columns=[_DAY, Column("mean", f"{title} a run", unit), Column("runs", "Runs")],
-        rows=list(days),
+        rows=[{"day": day, "mean": spent / runs, "runs": runs} for day, spent, runs in days],
         plot=Plot(Shape.LINES, ("mean",)),
         source=selection.in_runs,
     )
+
+
+def _amounts_by_day(selection: Selection, amount: Expression | F) -> list[tuple[date, float, int]]:
+    """Each day, the sum of an amount, and the number of runs that report it."""
+    reported = selection.totals().alias(amount=amount).filter(amount__isnull=False)
+    days = reported.annotate(day=selection.day_of("quarter")).values_list("day").order_by("day")
+    return list(days.annotate(spent=Sum(Cast(amount, FloatField())), reporting=Sum("runs")))
+
+
+def _mean(days: list[tuple[date, float, int]]) -> float | None:
+    return sum(spent for _, spent, _ in days) / sum(runs for _, _, runs in days) if days else None
 
 
 # However long it ran and however many subjects it had, its time is cut into this many slices.

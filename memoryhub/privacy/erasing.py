@@ -30,6 +30,7 @@ from memoryhub.privacy.models import Erasure
 from memoryhub.privacy.remarks import erase_notes_on, erase_remarks
 from memoryhub.privacy.subject_data import Request, SubjectData
 from skills.models import Exchange, HeldFile, Observation, Version
+from skills.production import totals
 from skills.versions.lifecycle import lock_skills
 
 NAME = "erasures.jsonl"
@@ -99,6 +100,7 @@ def _erase(request: Request, actor: Actor, reason: str, receipt_id: UUID | None)
     project.clusters.filter(id__in=list(data.runs.values_list("member__cluster", flat=True))).delete()
     for rows in (data.notes, data.runs, data.recalls, data.memories, data.cards, data.suggestions):
         rows.only("pk").delete()
+    totals.forget_stale(project)
     project.subjects.filter(hash=data.hash).delete()
     data.labelled_pairs.only("pk").delete()
     HeldUpload.objects.filter(suite__project=project).only("id").delete()

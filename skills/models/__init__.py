@@ -12,6 +12,7 @@ from skills.models.evaluations import (
 )
 from skills.models.exchanges import Exchange
 from skills.models.suggestions import Fate, Suggestion
+from skills.models.totals import Quarter, StaleQuarter, Total
 from skills.models.traffic import Canary, Observation, ServedAs, Use, Verdict
 from skills.models.uploads import HeldFile
 from skills.models.versions import (

@@ -10,7 +10,7 @@ PERSONAL = {
     "memory": "Alias Extraction Flag Memory MemoryConflict Passage Recall Revision Subject",
     "notices": "Notice",
     "reviews": "Approval Comment Pair",
-    "skills": "Attachment Exchange HeldFile Observation Release Suggestion Use Version",
+    "skills": "Attachment Exchange HeldFile Observation Release Suggestion Total Use Version",
     "trajectories": "Run",
 }
 # Erasure leaves these on purpose: a keyed hash that keeps data out, and the text of versions, which a person purges.
@@ -24,7 +24,7 @@ NOT_PERSONAL = {
     "memory": "Rules",
     "notices": "Delivery Receipt Subscription Webhook",
     "reviews": "OpenedLoss Reading Review",
-    "skills": "Canary Environment Evaluation Policy RerunSchedule Skill Watch",
+    "skills": "Canary Environment Evaluation Policy RerunSchedule Skill StaleQuarter Watch",
     "status": "Heartbeat",
     "trajectories": "Rules",
 }
@@ -39,5 +39,6 @@ def test_every_model_is_classed_as_personal_or_not():
         for app, names in group.items()
         for name in names.split()
     ]
-    ours = [model._meta.label for model in apps.get_models() if model._meta.app_label not in LIBRARIES]
+    tables = [model._meta for model in apps.get_models() if not model._meta.proxy]
+    ours = [table.label for table in tables if table.app_label not in LIBRARIES]
     assert sorted(classed) == sorted(ours)
