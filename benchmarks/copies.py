@@ -1,14 +1,18 @@
 """Multiply rows that were made through the API. It runs inside `manage shell`; see `Site.copy`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from datetime import timedelta
 
+import pgtrigger
 from django.db import connection, transaction
-from django.db.models import AutoField, Field, Model, QuerySet, UUIDField
+from django.db.models import AutoField, F, Field, Model, QuerySet, UUIDField
 
 from memoryhub.audit.models import Entry, Head
 from memoryhub.evals.models import Experiment, FrozenCase, Suite, Trial
 from memoryhub.runs.models import Run
-from skills.models import Evaluation, Skill, Use, Version
+from skills.models import Evaluation, Skill, StaleQuarter, Total, Use, Version
+from skills.production import totals
 
 
 def skill(name: str, times: int) -> None:
@@ -26,14 +30,32 @@ def skill(name: str, times: int) -> None:
 
 
 def runs(prefix: str, times: int) -> None:
-    """With their uses of versions, spread over the last four weeks."""
+    """With their uses of versions, spread evenly over the two weeks before each began."""
+
+    def earlier(column: str, key: str) -> str:
+        return f"{column} - interval '14 days' * (1 - (n - 0.5 + hashtext({key}) / 2.0^32) / {times})"
+
     originals = Run.objects.filter(external_id__startswith=prefix)
+    hashes = ("id_hash", "key", "subject_hash", "task_hash", "exposure_hash")
     changes = {
         "external_id": "n || '-' || external_id",
-        **{column: f"md5({column} || n)" for column in ("id_hash", "key", "subject_hash", "task_hash")},
-        **{column: f"{column} - n * 37 %% 672 * interval '1 hour'" for column in ("at", "started_at", "received_at")},
+        **{column: f"md5({column} || n)" for column in hashes},
+        **{column: earlier(column, "id_hash") for column in ("started_at", "received_at")},
+        "at": earlier("at", "key"),
     }
     _copy([originals, Use.objects.filter(run__in=originals)], times, changes)
+
+
+def history(prefix: str, times: int) -> None:
+    """`runs` by the million, on a site that is idle. All else is dated two weeks back, and the totals are counted."""
+    with pgtrigger.ignore("audit.Entry:append_only"):
+        Entry.objects.exclude(to_state="").update(at=F("at") - timedelta(days=14))
+    connection.cursor().execute("SET work_mem = '256MB'; SET maintenance_work_mem = '256MB'")
+    with _unindexed(Run), _unindexed(Use):
+        runs(prefix, times)
+    while totals.count_some():
+        pass
+    _vacuum(Total, StaleQuarter)
 
 
 def audit_entries(action: str, times: int) -> None:
@@ -56,11 +78,30 @@ def _copy(querysets: list[QuerySet], times: int, changes: Mapping[str, str]) -> 
             select, parameters = rows.order_by().query.sql_with_params()
             cursor.execute(
                 f"INSERT INTO {rows.model._meta.db_table} ({columns})"
-                f" SELECT {values} FROM generate_series(1, {times}) n, ({select}) original",
+                f" SELECT {values} FROM generate_series(1, {times}) n, ({select}) original ORDER BY n",
                 parameters,
             )
+    _vacuum(*models)
+
+
+@contextmanager
+def _unindexed(model: type[Model]) -> Iterator[None]:
+    """Without checks of foreign keys, or the indexes that are not unique: those are far quicker built afterwards."""
+    table = model._meta.db_table
     with connection.cursor() as cursor:
-        cursor.execute("VACUUM ANALYZE")
+        cursor.execute(
+            "SELECT indexname, indexdef FROM pg_indexes WHERE tablename = %s AND indexdef NOT LIKE '%%UNIQUE%%'",
+            [table],
+        )
+        indexes = dict(cursor.fetchall())
+        cursor.execute(f"DROP INDEX {', '.join(indexes)}; ALTER TABLE {table} DISABLE TRIGGER ALL, ENABLE TRIGGER USER")
+        yield
+        cursor.execute("; ".join([*indexes.values(), f"ALTER TABLE {table} ENABLE TRIGGER ALL"]))
+
+
+def _vacuum(*models: type[Model]) -> None:
+    with connection.cursor() as cursor:
+        cursor.execute(f"VACUUM ANALYZE {', '.join(model._meta.db_table for model in models)}")
 
 
 def _kept_or_new(field: Field, copied: set[type[Model]]) -> str:

@@ -3,15 +3,17 @@
 import math
 import random
 import sys
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
-from memoryhub.metrics.changes import Outcomes, Side, observe
+from memoryhub.metrics.changes import Subjects, observe, sides_of
 
 MOST_FALSE = 0.05
-Pairs = Sequence[tuple[Outcomes, Outcomes]]
+# By subject, whether each of their outcomes was a success.
+Outcomes = Mapping[str, Sequence[bool]]
+Pairs = Sequence[Subjects]
 
 
 class History(NamedTuple):
@@ -57,7 +59,9 @@ def simulate(history: History, dice: random.Random, gain: float) -> Pairs:
     pairs = []
     for release in range(history.releases):
         rate, own_rates = history.rate - 0.04 * release, dict[str, float]()
-        pairs.append((side(history.before, "b", rate, own_rates, 0), side(history.after, "a", rate, own_rates, gain)))
+        before, after = side(history.before, "b", rate, own_rates, 0), side(history.after, "a", rate, own_rates, gain)
+        records = ((before.get(subject, ()), after.get(subject, ())) for subject in {*before, *after})
+        pairs.append(Counter((sum(old), len(old), sum(new), len(new)) for old, new in records))
     return pairs
 
 
@@ -67,7 +71,7 @@ def metrics_test(pairs: Pairs) -> bool:
 
 def plain_test(pairs: Pairs) -> bool:
     """A z-test of each release at 5%, which takes every outcome as independent."""
-    for old, new in (map(Side.of, pair) for pair in pairs):
+    for old, new in map(sides_of, pairs):
         pooled = (old.successes + new.successes) / (old.outcomes + new.outcomes)
         error = math.sqrt(pooled * (1 - pooled) * (1 / old.outcomes + 1 / new.outcomes))
         if abs(new.successes / new.outcomes - old.successes / old.outcomes) > 1.96 * error:

@@ -5,7 +5,7 @@ scored cases, those on which the arms agree included.
 """
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from statistics import NormalDist
 
@@ -89,24 +89,25 @@ def rate_interval(count: int, n: int, confidence: float = 0.95) -> tuple[float, 
     return max(0.0, (centre - spread) / (n + z**2)), min(1.0, (centre + spread) / (n + z**2))
 
 
-def change_interval(
-    before: Mapping[str, Sequence[bool]], after: Mapping[str, Sequence[bool]], confidence: float = 0.95
-) -> tuple[float, float]:
-    """An interval for the success rate after less the rate before, from each subject's outcomes on either side.
+def change_interval(subjects: Mapping[tuple[int, int, int, int], int], confidence: float = 0.95) -> tuple[float, float]:
+    """An interval for the success rate after less the rate before.
 
+    `subjects` says how many had each record: their successes and outcomes before, and then after.
     One subject's outcomes are alike, so the error is the jackknife's: how far the difference moves when each subject
     is left out. Agresti and Caffo's added success and failure, and a continuity correction, keep it wide enough when
     subjects or failures are few.
     """
-    centre, moves = 0.0, defaultdict[Hashable, float](float)
-    for sign, side in ((-1, before), (1, after)):
-        padded = [*side.items(), (object(), [True]), (object(), [False])]
-        n = sum(len(outcomes) for _, outcomes in padded)
-        rate = sum(sum(outcomes) for _, outcomes in padded) / n
+    padded = Counter(subjects) + Counter([(1, 1, 0, 0), (0, 1, 0, 0), (0, 0, 1, 1), (0, 0, 0, 1)])
+    centre, correction, moves = 0.0, 0.0, dict.fromkeys(padded, 0.0)
+    for sign, successes, outcomes in ((-1, 0, 1), (1, 2, 3)):
+        n = sum(record[outcomes] * count for record, count in padded.items())
+        rate = sum(record[successes] * count for record, count in padded.items()) / n
         centre += sign * rate
-        for subject, outcomes in padded:
-            moves[subject] += sign * (sum(outcomes) - rate * len(outcomes)) / (n - len(outcomes))
-    reach = _NORMAL.inv_cdf((1 + confidence) / 2) * math.hypot(*moves.values()) + (1 / len(before) + 1 / len(after)) / 2
+        correction += 0.5 / sum(count for record, count in subjects.items() if record[outcomes])
+        for record in padded:
+            moves[record] += sign * (record[successes] - rate * record[outcomes]) / (n - record[outcomes])
+    error = math.sqrt(sum(moves[record] ** 2 * count for record, count in padded.items()))
+    reach = _NORMAL.inv_cdf((1 + confidence) / 2) * error + correction
     return max(-1.0, centre - reach), min(1.0, centre + reach)
 
 

@@ -9,8 +9,8 @@ from memoryhub.lib import stats
 # With fewer on either side, the error cannot itself be estimated.
 LEAST_SUBJECTS = 20
 
-# By subject, whether each of their outcomes was a success.
-Outcomes = Mapping[str, Sequence[bool]]
+# How many subjects had each record: their successes and outcomes before a change, and then after it.
+Subjects = Mapping[tuple[int, int, int, int], int]
 
 
 class Finding(StrEnum):
@@ -34,10 +34,6 @@ class Side:
     outcomes: int
     subjects: int
 
-    @classmethod
-    def of(cls, outcomes: Outcomes) -> "Side":
-        return cls(sum(map(sum, outcomes.values())), sum(map(len, outcomes.values())), len(outcomes))
-
     @property
     def rate(self) -> float | None:
         return self.successes / self.outcomes if self.outcomes else None
@@ -60,17 +56,31 @@ class Change:
         return Finding.BETTER if low > 0 else Finding.WORSE if high < 0 else Finding.UNCLEAR
 
 
-def observe(pairs: Sequence[tuple[Outcomes, Outcomes]]) -> list[Change]:
-    """The change in each pair of before and after. The intervals hold together with 95% confidence, by Bonferroni."""
-    judged = sum(min(map(len, pair)) >= LEAST_SUBJECTS for pair in pairs)
+def sides_of(subjects: Subjects) -> tuple[Side, Side]:
+    """Before, and after."""
+
+    def side(records: list[tuple[int, int, int]]) -> Side:
+        return Side(
+            successes=sum(successes * count for successes, _, count in records),
+            outcomes=sum(outcomes * count for _, outcomes, count in records),
+            subjects=sum(count for _, outcomes, count in records if outcomes),
+        )
+
+    before = side([(*record[:2], count) for record, count in subjects.items()])
+    return before, side([(*record[2:], count) for record, count in subjects.items()])
+
+
+def observe(releases: Sequence[Subjects]) -> list[Change]:
+    """The change that came with each release. The intervals hold together with 95% confidence, by Bonferroni."""
+    sides = [sides_of(subjects) for subjects in releases]
+    judged = sum(min(old.subjects, new.subjects) >= LEAST_SUBJECTS for old, new in sides)
     changes = []
-    for before, after in pairs:
-        old, new = Side.of(before), Side.of(after)
+    for subjects, (old, new) in zip(releases, sides, strict=True):
         if min(old.subjects, new.subjects) < LEAST_SUBJECTS:
             changes.append(Change(old, new))
         else:
             difference = new.successes / new.outcomes - old.successes / old.outcomes
-            changes.append(Change(old, new, difference, stats.change_interval(before, after, 1 - 0.05 / judged)))
+            changes.append(Change(old, new, difference, stats.change_interval(subjects, 1 - 0.05 / judged)))
     return changes
 
 

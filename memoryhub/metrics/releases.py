@@ -3,19 +3,23 @@
 A release is compared only with the version that it replaced, so a changing mix of skills cannot pass for a change.
 """
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from itertools import chain
 from typing import Any
 
-from django.db.models import F, OuterRef, Q, QuerySet, Subquery, Value, Window
+from django.db import connection
+from django.db.models import F, OuterRef, Q, Subquery, Value, Window
+from django.db.models.expressions import RawSQL
 from django.db.models.functions import Coalesce, Lag, Lead, NullIf
 from django.template.defaultfilters import pluralize
 
-from memoryhub.metrics.changes import LEAST_SUBJECTS, Change, Finding, Outcomes, Side, observe, points
+from memoryhub.metrics.changes import LEAST_SUBJECTS, Change, Finding, Side, Subjects, observe, points
 from memoryhub.metrics.charts import Chart, Column, Headline, Plot, Row, Shape, Unit, interval_columns
 from memoryhub.metrics.selection import Selection
+from memoryhub.runs.models import Run
 from skills.models import State, Verdict, Version
 from skills.releases.canary_report import read_canary
 
@@ -23,10 +27,29 @@ from skills.releases.canary_report import read_canary
 MOST_RELEASES, MOST_OUTCOMES = 10, 2000
 # How far back from a release its "before" may reach.
 BEFORE = timedelta(days=30)
-# An outcome that names no subject counts with its session, or else stands alone.
+# An outcome that names no subject counts with its session, or else stands alone. A subquery reads the run only then.
+_OF_THE_RUN = Run.objects.filter(id=OuterRef("run")).order_by()
 _SUBJECT = Coalesce(
-    *(NullIf(name, Value("")) for name in ("subject_hash", "run__subject_hash", "run__session_hash")), "key"
+    NullIf("subject_hash", Value("")),
+    Subquery(_OF_THE_RUN.values(hash=Coalesce(NullIf("subject_hash", Value("")), NullIf("session_hash", Value(""))))),
+    "key",
 )
+# Subjects with the same record are counted in the database, since there are thousands of them and few records.
+# A limit that the planner cannot see makes it walk the index backwards, where it might sort all of a version's uses.
+_COUNT_SUBJECTS = """
+    SELECT release, successes_before, before, successes_after, after, count(*) FROM (
+        SELECT
+            release,
+            count(*) FILTER (WHERE NOT is_after AND success) AS successes_before,
+            count(*) FILTER (WHERE NOT is_after) AS before,
+            count(*) FILTER (WHERE is_after AND success) AS successes_after,
+            count(*) FILTER (WHERE is_after) AS after
+        FROM
+            (VALUES {sides}) side (release, is_after, version, since, until),
+            LATERAL ({outcomes} LIMIT (SELECT {most})) outcomes (subject, success)
+        GROUP BY release, subject
+    ) records GROUP BY 1, 2, 3, 4, 5
+"""
 _OF_OTHERS = {
     Finding.WORSE: "down",
     Finding.BETTER: "up",
@@ -97,7 +120,7 @@ def measure(selection: Selection) -> dict[Release, Change]:
     """The change that came with each of the latest releases that were live on these days, newest first."""
     releases = _releases(selection)
     observed = [release for release in releases if not release.by_canary]
-    changes = dict(zip(observed, observe(_outcomes(observed, selection)), strict=True))
+    changes = dict(zip(observed, observe(_subjects(observed, selection)), strict=True))
     return {release: changes.get(release) or _canary_change(release) for release in releases}
 
 
@@ -125,20 +148,30 @@ def _releases(selection: Selection) -> list[Release]:
     ]
 
 
-def _outcomes(releases: Sequence[Release], selection: Selection) -> list[tuple[Outcomes, Outcomes]]:
-    """The latest outcomes before each release, and the latest after it on these days, in one query."""
-    sides: list[QuerySet] = []
-    for release in releases:
-        for version, start, end in (
-            (release.replaced, release.at - BEFORE, release.at),
-            (release.version, max(release.at, selection.start), release.ended_at or selection.end),
-        ):
-            uses = selection.outcomes_of(version).filter(at__gte=start, at__lt=end).order_by("-at", "-id")
-            sides.append(uses.values_list(Value(len(sides)), _SUBJECT, "success")[:MOST_OUTCOMES])
-    found = [defaultdict[str, list[bool]](list) for _ in sides]
-    for side, subject, success in sides[0].union(*sides[1:], all=True) if sides else ():
-        found[side][subject].append(success)
-    return list(zip(found[::2], found[1::2], strict=True))
+def _subjects(releases: Sequence[Release], selection: Selection) -> Sequence[Subjects]:
+    """Those of the latest outcomes before each release, and of the latest after it on these days, in one query."""
+    if not releases:
+        return []
+    sides = [
+        side
+        for number, each in enumerate(releases)
+        for side in (
+            (number, False, each.replaced.id, each.at - BEFORE, each.at),
+            (number, True, each.version.id, max(each.at, selection.start), each.ended_at or selection.end),
+        )
+    ]
+    uses = selection.outcomes().filter(
+        version=RawSQL("side.version", ()), at__gte=RawSQL("side.since", ()), at__lt=RawSQL("side.until", ())
+    )
+    outcomes, parameters = uses.order_by("-at").values_list(_SUBJECT, "success").query.sql_with_params()
+    rows = ", ".join(["(%s, %s, %s::uuid, %s, %s)"] * len(sides))
+    found = [Counter[tuple[int, int, int, int]]() for _ in releases]
+    with connection.cursor() as cursor:
+        statement = _COUNT_SUBJECTS.format(sides=rows, outcomes=outcomes, most=MOST_OUTCOMES)
+        cursor.execute(statement, [*chain.from_iterable(sides), *parameters])
+        for row in sorted(cursor):
+            found[row[0]][row[1:5]] = row[5]
+    return found
 
 
 def _canary_change(release: Release) -> Change:

@@ -103,10 +103,11 @@ class Selection:
         last = finished.order_by("version_id", "-experiment__finished_at").distinct("version_id")
         return Evaluation.objects.filter(pk__in=last.values("pk")).order_by("experiment__finished_at")
 
-    def outcomes_of(self, version: Version) -> QuerySet[Use]:
-        """A version's uses that have an outcome, of any date. Those that met a hidden version too are left out."""
-        hidden = Use.objects.filter(key=OuterRef("key"), version__in=self.reader.hidden)
-        return version.uses.filter(~Exists(hidden), success__isnull=False)
+    def outcomes(self) -> QuerySet[Use]:
+        """Uses that have an outcome, without those that met a hidden version too. Narrow them to one of `versions`."""
+        hidden = Use.objects.filter(version__in=self.reader.hidden)
+        # A hidden version seldom has any use, which the first test finds out once for all rows.
+        return Use.objects.exclude(Exists(hidden), Exists(hidden.filter(key=OuterRef("key")))).exclude(success=None)
 
     def totals(self) -> QuerySet[Total]:
         """The totals of production's runs on these days, without the runs that used a hidden version."""

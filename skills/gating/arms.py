@@ -1,6 +1,6 @@
 """What each arm of an evaluation is given: the version under test, and what is live around it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from operator import itemgetter
@@ -36,8 +36,8 @@ class Surroundings:
     reached: list[Version]
     # Those whose descriptions compete with the version's, and whose trigger probes are run too.
     rivals: list[Version] = field(default_factory=list)
-    # All that load on request, which trigger cases offer.
-    offered: list[Version] = field(default_factory=list)
+    # Reads all that load on request, which only trigger cases need.
+    offered: Callable[[], list[Version]] = list
     # The versions under test, if there are several.
     together: list[Version] = field(default_factory=list)
     # A model answers for every skill, so then `reached` has all that have cases, and their other cases are run too.
@@ -54,7 +54,7 @@ class Surroundings:
     def other_components(self, cases: Iterable[CaseContent]) -> list[Component]:
         """The other skills that only some of these cases are given: their own cases, and trigger cases."""
         tested = _components([each for each in dict.fromkeys(self.reached + self.rivals) if each not in self.shared])
-        offered = self.offered if any(case.is_trigger_case for case in cases) else []
+        offered = self.offered() if any(case.is_trigger_case for case in cases) else []
         # To choose among them a model needs none of their files, and every evaluation keeps a copy.
         rest = [each.component() for each in offered if each not in (*self.shared, *self.reached, *self.rivals)]
         return sorted(tested + rest, key=lambda each: each.name)
@@ -110,13 +110,13 @@ class Production:
             # A model alone does not reach scripts, which only a runner could test.
             is_alone = not any(is_always_on(each) and each.skill.kind != Kind.MODEL for each in tested)
             reached = list(dict.fromkeys(([] if is_alone else reached) + others(self._with_cases)))
-        rivals = [rival.version for each in versions for rival in self.overlaps(each) if rival.has_trigger_probes]
+        rivals = [rival.version for each in versions for rival in self._overlaps(each, probed_only=True)]
         together = list(versions) if versions[1:] else []
         return Surroundings(
             standing + invoked,
             reached,
             others(dict.fromkeys(rivals)),
-            others(self._on_request),
+            lambda: others(self._on_request),
             together,
             changes_model,
             [each for each in reached if changes_model and each.skill.suite_id not in self._protected],
@@ -124,9 +124,13 @@ class Production:
 
     def overlaps(self, version: Version) -> list[Overlap]:
         """The other live skills whose descriptions compete with this version's, the closest first."""
+        return self._overlaps(version, probed_only=False)
+
+    def _overlaps(self, version: Version, *, probed_only: bool) -> list[Overlap]:
         if not _is_on_request(version):
             return []
-        others = (each for each in self._on_request if each.skill_id != version.skill_id)
+        among = self._with_trigger_probes if probed_only else self._on_request
+        others = (each for each in among if each.skill_id != version.skill_id)
         shares = sorted(
             ((shared_share(version.description, each.description), each) for each in others),
             key=itemgetter(0),
@@ -145,6 +149,10 @@ class Production:
         return list(filter(_is_on_request, self._live))
 
     @cached_property
+    def _with_trigger_probes(self) -> list[Version]:
+        return list(filter(_is_on_request, live_versions(self.project).filter(skill__suite__in=self._probed)))
+
+    @cached_property
     def _probed(self) -> set[UUID]:
         """The ids of the suites that have trigger probes."""
         probes = Case.objects.filter(TRIGGER_PROBES, suite__project=self.project, is_accepted=True)
@@ -153,7 +161,10 @@ class Production:
     @cached_property
     def _standing(self) -> list[Version]:
         """The live versions that are in every request or enforced in code, by name, and then the architecture."""
-        found = filter(is_always_on, self._live)
+        live = live_versions(self.project)
+        # They are few, and every list of waiting versions needs them, so no other is read whole.
+        ids = [id_ for id_, *how in live.values_list("id", "trigger", "skill__kind") if _is_always_on(*how)]
+        found = live.filter(id__in=ids)
         return sorted(found, key=lambda each: each.skill.kind == Kind.MEMORY_ARCHITECTURE)
 
     @cached_property
@@ -176,7 +187,11 @@ class Production:
 
 
 def is_always_on(version: Version) -> bool:
-    return version.trigger == Trigger.ALWAYS or version.skill.kind == Kind.MEMORY_ARCHITECTURE
+    return _is_always_on(version.trigger, version.skill.kind)
+
+
+def _is_always_on(trigger: str, kind: str) -> bool:
+    return trigger == Trigger.ALWAYS or kind == Kind.MEMORY_ARCHITECTURE
 
 
 def _present(versions: Iterable[Version | None]) -> list[Version]:
