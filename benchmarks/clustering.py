@@ -1,4 +1,4 @@
-"""Runs must cluster by task, with an adjusted Rand index of 0.55 on CLINC150, and 30,000 of them in under 2 GB."""
+"""Runs must cluster by what was asked (CLINC150) and by how they ended (tau-bench), 30,000 of them in under 2 GB."""
 
 import json
 import random
@@ -13,11 +13,14 @@ from typing import Any
 import httpx2
 import psutil
 
+from benchmarks.figures import Figure, report
 from benchmarks.site import corpus, running_site
 from memoryhub.lib.limits import BATCH_ITEMS
 
 LEAST_RAND, MOST_BYTES = 0.55, 2 * 10**9
 MANY = 30_000
+# Of tau-bench's runs, in one cluster.
+MOST_SHARE = 0.25
 # Each makes another task of a request, as a greeting or a sign-off would.
 _FRAMES = (
     "hi, {}",
@@ -32,26 +35,56 @@ _FRAMES = (
 )
 
 
-def main() -> int:
+def measure() -> Iterator[Figure]:
+    with running_site() as site:
+        with site.api("admin", project="airline") as api:
+            yield by_ending(api)
+        with site.api("admin") as api:
+            yield from by_request(api)
+
+
+def by_ending(api: httpx2.Client) -> Figure:
+    """One agent's runs, which all ask about flights. It prints their clusters, to be read."""
+    with (corpus("trajectories/tau-bench") / "gpt-4o-airline.json").open("rb") as file:
+        runs = api.post("trajectories/", files={"file": file}).json()["created"]
+    _wait_for(api, runs)
+    clusters = list(_all(api, "clusters/"))
+    for each in clusters:
+        print(f"{each['failures']:3} of {each['size']:3} failed | {each['ending']} | {each['label'][:80]!r}")
+    largest = max(each["size"] for each in clusters)
+    return Figure(
+        f"Clustering {runs} runs of tau-bench",
+        f"{len(clusters)} clusters, the largest of {largest} runs",
+        f"none over {MOST_SHARE:.0%} of the runs",
+        largest <= MOST_SHARE * runs,
+    )
+
+
+def by_request(api: httpx2.Client) -> Iterator[Figure]:
     rows = [json.loads(line) for line in (corpus("tasks/clinc150") / "val.jsonl").read_text().splitlines()]
     random.Random(0).shuffle(rows)
     texts = [row["text"] for row in rows]
-    with running_site() as site, site.api("admin") as api:
-        _cluster(api, texts, first=0)
-        found = {
-            int(run["external_id"]): cluster["id"]
-            for cluster in _all(api, "clusters/")
-            for run in _all(api, f"clusters/{cluster['id']}/runs/")
-        }
-        rand = adjusted_rand([found[number] for number in range(len(rows))], [row["intent"] for row in rows])
-        print(f"{len(rows):,} requests: {len(set(found.values()))} clusters, adjusted Rand {rand:.3f}", flush=True)
-        more = [frame.format(text) for frame in _FRAMES for text in texts][: MANY - len(texts)]
-        started = time.monotonic()
-        peak = _cluster(api, more, first=len(texts))
-        print(f"{MANY:,} runs: one process held at most {peak / 10**6:,.0f} MB ({time.monotonic() - started:.0f} s)")
-    is_met = rand >= LEAST_RAND and peak < MOST_BYTES
-    print(f"{'Met' if is_met else 'Missed'}: at least {LEAST_RAND}, and under {MOST_BYTES / 10**9:g} GB.")
-    return int(not is_met)
+    _cluster(api, texts, first=0)
+    found = {
+        int(run["external_id"]): cluster["id"]
+        for cluster in _all(api, "clusters/")
+        for run in _all(api, f"clusters/{cluster['id']}/runs/")
+    }
+    rand = adjusted_rand([found[number] for number in range(len(rows))], [row["intent"] for row in rows])
+    yield Figure(
+        f"Clustering {len(rows):,} requests of CLINC150",
+        f"{len(set(found.values()))} clusters, adjusted Rand index {rand:.3f}",
+        f"at least {LEAST_RAND}",
+        rand >= LEAST_RAND,
+    )
+    more = [frame.format(text) for frame in _FRAMES for text in texts][: MANY - len(texts)]
+    peak = _cluster(api, more, first=len(texts))
+    yield Figure(
+        f"Clustering {MANY:,} runs",
+        f"one process held at most {peak / 10**6:,.0f} MB",
+        f"under {MOST_BYTES / 10**9:g} GB",
+        peak < MOST_BYTES,
+    )
 
 
 def adjusted_rand(first: Sequence[Hashable], second: Sequence[Hashable]) -> float:
@@ -69,8 +102,12 @@ def _cluster(api: httpx2.Client, texts: Sequence[str], *, first: int) -> int:
     ]
     for start in range(0, len(runs), BATCH_ITEMS):
         api.post("trajectories/", json={"trajectories": runs[start : start + BATCH_ITEMS]})
+    return _wait_for(api, first + len(texts))
+
+
+def _wait_for(api: httpx2.Client, runs: int) -> int:
     peak = 0
-    while sum(cluster["size"] for cluster in _all(api, "clusters/")) < first + len(texts):
+    while sum(cluster["size"] for cluster in _all(api, "clusters/")) < runs:
         for _ in range(25):
             for process in psutil.Process().children(recursive=True):
                 with suppress(psutil.Error):
@@ -88,4 +125,4 @@ def _all(api: httpx2.Client, path: str) -> Iterator[dict[str, Any]]:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(report(measure()))

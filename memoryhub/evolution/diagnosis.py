@@ -12,6 +12,7 @@ from memoryhub.accounts.access import Actor, Right
 from memoryhub.accounts.subjects import lock_against_erasure
 from memoryhub.audit import chain
 from memoryhub.db.records import validate
+from memoryhub.evolution.clusters.endings import failed_call
 from memoryhub.evolution.corrections import correction_of
 from memoryhub.evolution.guesses import is_guess
 from memoryhub.evolution.material import ProposerInput, learnable_runs
@@ -33,7 +34,6 @@ PROMPT = (
     "it; and `explanation`, one sentence. Do not guess: if the steps show no cause, it is unknown."
 )
 _REFUSED = re.compile(r"(?i)permission denied|not (?:allowed|permitted|authori[sz]ed)|forbidden|blocked by|无权|不允许")
-_ERROR = re.compile(r'(?i)\A\s*(?:error|exception|traceback|timeout|错误|\{\s*"error"\s*:\s*+(?!null|false|""))')
 _NEIGHBOURS = 50
 _OF_A_SKILL_IN_USE = (Cause.NOT_APPLICABLE, Cause.NOT_FOLLOWED, Cause.WRONG)
 
@@ -109,19 +109,10 @@ def _found(run: Run, cause: str, component: str, steps: list[int], why: str, by:
 
 
 def _tool(run: Run) -> Diagnosis | None:
-    """An error counts only if that tool did not answer well later."""
-    names = {call["id"]: call["function"]["name"] for step in run.messages for call in step.get("tool_calls", ())}
-    last = {
-        step.get("name") or names.get(step.get("tool_call_id"), ""): (number, step["content"][:300])
-        for number, step in enumerate(run.messages, start=1)
-        if step["role"] == "tool"
-    }
-    for name, (number, text) in sorted(last.items(), key=lambda item: -item[1][0]):
-        if _ERROR.search(text) and _REFUSED.search(text):
-            return _found(run, Cause.POLICY, name, [number], f"The tool's last call was refused.{_in_use(run)}")
-        if _ERROR.search(text):
-            return _found(run, Cause.TOOL, name, [number], f"The tool's last call gave an error.{_in_use(run)}")
-    return None
+    if (call := failed_call(run)) is None:
+        return None
+    cause, what = (Cause.POLICY, "was refused") if _REFUSED.search(call.reply) else (Cause.TOOL, "gave an error")
+    return _found(run, cause, call.tool, [call.step], f"The tool's last call {what}.{_in_use(run)}")
 
 
 def _memory(run: Run) -> Diagnosis | None:
@@ -168,7 +159,7 @@ def _choice_of_skill(run: Run) -> Diagnosis | None:
     """What successful runs of like tasks loaded, against what this one did."""
     if not hasattr(run, "member") or not run.opening:
         return None
-    like = learnable_runs(run.project).filter(member__cluster=run.member.cluster_id)
+    like = learnable_runs(run.project).filter(member__cluster__topic=run.member.cluster.topic_id)
     loaded = like.filter(success=True).values_list("skill_names", "uses__version__skill__name")[:_NEIGHBOURS]
     usual = {name for named, used in loaded for name in (*named, used) if name}
     own, steps = skills_of(run), [next(n for n, step in enumerate(run.messages, 1) if step["role"] == "user")]

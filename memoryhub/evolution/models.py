@@ -9,15 +9,40 @@ from memoryhub.llm.models import Endpoint
 from memoryhub.runs.models import Run
 from skills.models import Skill, Version
 
+TOOL_CHARACTERS = 200
 
-class Cluster(Record):
-    """Runs of like tasks. It holds no text: its label is read from a run."""
 
-    project = models.ForeignKey(Project, on_delete=models.PROTECT, related_name="clusters")
-    # The embedder that made its vectors, or "terms". Clusters of two spaces are never compared.
+class Topic(Record):
+    """Like tasks. It holds no text."""
+
+    project = models.ForeignKey(Project, on_delete=models.PROTECT, related_name="topics")
+    # The embedder that made its vectors, or "terms". Topics of two spaces are never compared.
     space = models.TextField()
     mean = models.BinaryField()
     tasks = models.PositiveIntegerField(help_text="How many distinct tasks the mean is of.")
+
+    def __str__(self) -> str:
+        return f"topic {self.id.hex[:8]}"
+
+
+class Ending(models.TextChoices):
+    ERROR = "error", "{tool} gave an error"
+    HANDOFF = "handoff", "Handed over to a person"
+    ACTION = "action", "Its last action was {tool}"
+    NO_ACTION = "no_action", "Only looked things up"
+
+
+class Cluster(Record):
+    """The runs of a topic that ended alike. Its label is read from a run."""
+
+    project = models.ForeignKey(Project, on_delete=models.PROTECT, related_name="clusters")
+    topic = models.ForeignKey(Topic, on_delete=models.CASCADE, related_name="clusters")
+    # Empty for runs that called no tool, and for those that release 0.1.0 clustered.
+    ending = models.CharField(max_length=16, choices=Ending, blank=True)
+    tool = models.CharField(max_length=TOOL_CHARACTERS, blank=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["topic", "ending", "tool"], name="evolution_each_ending_once")]
 
     def __str__(self) -> str:
         return f"cluster {self.id.hex[:8]}"
@@ -28,8 +53,10 @@ class Member(models.Model):
 
     run = models.OneToOneField(Run, primary_key=True, on_delete=models.CASCADE, related_name="member")
     cluster = models.ForeignKey(Cluster, on_delete=models.CASCADE, related_name="members")
-    # To the cluster's mean when it joined.
+    # To the topic's mean when it joined.
     closeness = models.FloatField()
+    # How many steps the run had then, since one that grows may end otherwise. Release 0.1.0 did not record that.
+    step_count = models.PositiveIntegerField(null=True)
 
     def __str__(self) -> str:
         return f"member of {self.cluster}"

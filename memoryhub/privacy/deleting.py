@@ -53,8 +53,8 @@ def delete_run(run: Run, *, actor: Actor, reason: str = "") -> None:
     lock_for_erasure(actor.project_id)
     run = lock_run(run.id, actor.project_id)
     run.uses.all().delete()
-    # A cluster's mean and its words are made of its runs. The others are clustered again.
-    actor.project.clusters.filter(members__run=run).delete()
+    # A topic's mean and its words are made of its runs. The others are clustered again.
+    actor.project.topics.filter(clusters__members__run=run).delete()
     Run.objects.filter(id=run.id).only("id").delete()
     chain.record(actor, "trajectory.delete", run, reason=reason.strip())
 
@@ -108,7 +108,7 @@ def _delete_project(actor: Actor, reason: str, counts: Mapping[str, int]) -> Non
     delete_campaigns(Campaign.objects.filter(skill__project=project))
     _delete_skills(project.skills.all())
     for rows in (
-        *(project.proposals, project.suggestions, project.cards, project.clusters, project.runs),
+        *(project.proposals, project.suggestions, project.cards, project.topics, project.runs),
         *(project.recalls, project.memories, project.subjects, project.erasures, project.tombstones),
     ):
         rows.only("pk").delete()

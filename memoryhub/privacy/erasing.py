@@ -96,8 +96,8 @@ def _erase(request: Request, actor: Actor, reason: str, receipt_id: UUID | None)
     data.uses.update(subject_hash="", share=None)
     observations = Observation.objects.filter(canary__version__skill__project=project, subject_hash=data.hash)
     observations.update(subject_hash=Func(function="gen_random_uuid", output_field=CharField()))
-    # A cluster's mean is made of their vectors. Its other runs are clustered again.
-    project.clusters.filter(id__in=list(data.runs.values_list("member__cluster", flat=True))).delete()
+    # A topic's mean is made of their vectors. Its other runs are clustered again.
+    project.topics.filter(id__in=list(data.runs.values_list("member__cluster__topic", flat=True))).delete()
     for rows in (data.notes, data.runs, data.recalls, data.memories, data.cards, data.suggestions):
         rows.only("pk").delete()
     totals.forget_stale(project)

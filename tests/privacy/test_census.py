@@ -6,7 +6,7 @@ PERSONAL = {
     "audit": "Note",
     "campaigns": "Attempt Batch Campaign Memo",
     "evals": "Artifact Case FrozenCase HeldUpload JudgeCall JudgeVersion LabelledPair Trial",
-    "evolution": "Card CaseWriting Cluster Contrast Diagnosis Member",
+    "evolution": "Card CaseWriting Cluster Contrast Diagnosis Member Topic",
     "memory": "Alias Extraction Flag Memory MemoryConflict Passage Recall Revision Subject",
     "notices": "Notice",
     "reviews": "Approval Comment Pair",

@@ -51,17 +51,19 @@ def contrast_of(
         if (correction := correction_of(failed, difference)) is None:
             raise Invalid("A failure alone is no contrast. Give a successful run, or say what the right answer was.")
         return Contrast(kind=Kind.CORRECTION, failed=failed, difference=correction.text, origins=origins)
-    clusters = Member.objects.filter(run__in=runs).values_list("cluster", flat=True)
+    topics = Member.objects.filter(run__in=runs).values_list("cluster__topic", flat=True)
     is_same_task = failed.task_hash and failed.task_hash == successful.task_hash
-    if not is_same_task and (len(clusters), len(set(clusters))) != (2, 1):
-        raise Invalid("The two runs are not of like tasks. Choose two from one cluster.")
+    if not is_same_task and (len(topics), len(set(topics))) != (2, 1):
+        raise Invalid("The two runs are not of like tasks. Choose two from the clusters of one topic.")
     difference = difference or _in_tools(failed, successful)
     return Contrast(kind=Kind.RUNS, failed=failed, successful=successful, difference=difference, origins=origins)
 
 
 def successes_like(run: Run) -> QuerySet[Run]:
-    """Successful runs to compare a run with: of the same task first, then the most typical of its cluster."""
-    like = Q(task_hash=run.task_hash) | (Q(member__cluster=run.member.cluster_id) if hasattr(run, "member") else Q())
+    """Successful runs to compare a run with: of the same task first, then the most typical of its topic."""
+    like = Q(task_hash=run.task_hash)
+    if hasattr(run, "member"):
+        like |= Q(member__cluster__topic=run.member.cluster.topic_id)
     runs = learnable_runs(run.project).alias(is_same=Q(task_hash=run.task_hash))
     ranked = runs.filter(like, success=True).order_by("-is_same", "-member__closeness", "id")
     return ranked.filter(id__in=ranked.values("id")[:_MOST_OFFERED]).defer("messages")

@@ -25,12 +25,16 @@ from skills.models import Attachment, Skill, Use
 WEEK = timedelta(days=7)
 # With fewer outcomes than this in either week, a change of rate is mostly noise.
 LEAST_FOR_A_TREND = 5
+MOST_OTHERS = 10
 
 
 @dataclass(frozen=True)
 class Summary:
     id: UUID
+    topic: UUID
     label: str
+    # In words, if there is something to say.
+    ending: str
     size: int
     held_aside: int
     failures: int
@@ -50,15 +54,15 @@ def ranked(actor: Actor, search: str = "") -> QuerySet[Cluster]:
     last_week = Q(members__run__started_at__gte=now - 2 * WEEK, members__run__started_at__lt=now - WEEK)
     counts = {
         **{"held_aside": Q(members__run__is_held_aside=True), "known": known, "failures": failed},
+        "ending_unknown": Q(members__step_count=None),
         **{"known_now": known & this_week, "failed_now": failed & this_week},
         **{"known_then": known & last_week, "failed_then": failed & last_week},
     }
     shown = Member.objects.filter(cluster=OuterRef("id"), run__is_held_aside=False)
-    clusters = actor.project.clusters.defer("mean")
+    clusters = actor.project.clusters.all()
     if search:
-        clusters = clusters.filter(
-            Exists(shown.filter(Q(run__opening__icontains=search) | Q(run__task__icontains=search)))
-        )
+        asks = Q(run__opening__icontains=search) | Q(run__task__icontains=search)
+        clusters = clusters.filter(Exists(shown.filter(asks | Q(cluster__tool__icontains=search))))
     typical = shown.order_by("-closeness", "run")
     return (
         clusters.annotate(size=Count("members"))
@@ -66,6 +70,7 @@ def ranked(actor: Actor, search: str = "") -> QuerySet[Cluster]:
         .annotate(
             opening=Subquery(typical.values("run__opening")[:1]),
             title=Subquery(typical.values("run__title")[:1]),
+            project_uses_tools=Exists(actor.project.clusters.exclude(ending="")),
             to_gain=Cast(F("size"), FloatField()) * F("failures") / Greatest(F("known"), 1),
         )
         .filter(size__gt=0)
@@ -79,6 +84,8 @@ def summarise(cluster: Cluster) -> Summary:
     has_trend = min(row["known_now"], row["known_then"]) >= LEAST_FOR_A_TREND
     return Summary(
         id=cluster.id,
+        topic=cluster.topic_id,
+        ending=_ending_in_words(cluster),
         label=(row["opening"] or row["title"] or "Tasks that are held aside")[:200],
         size=row["size"],
         held_aside=row["held_aside"],
@@ -89,10 +96,25 @@ def summarise(cluster: Cluster) -> Summary:
     )
 
 
+def _ending_in_words(cluster: Cluster) -> str:
+    row = vars(cluster)
+    if row["size"] == row["held_aside"] or row["ending_unknown"]:
+        return ""
+    if not cluster.ending:
+        return "Called no tool" if row["project_uses_tools"] else ""
+    return cluster.get_ending_display().format(tool=cluster.tool or "A tool")
+
+
 def find_cluster(cluster_id: UUID, *, actor: Actor) -> Cluster:
     if cluster := ranked(actor).filter(id=cluster_id).first():
         return cluster
     raise NotFound("There is no such cluster. It may have been joined to another.")
+
+
+def others_of_topic(cluster: Cluster, actor: Actor) -> list[Summary]:
+    """The clusters whose runs asked for the same and ended otherwise, with the most to gain first."""
+    others = ranked(actor).filter(topic=cluster.topic_id).exclude(id=cluster.id)
+    return [*map(summarise, others[:MOST_OTHERS])]
 
 
 def runs_of(cluster: Cluster, actor: Actor) -> QuerySet[Run]:

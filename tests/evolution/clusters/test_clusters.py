@@ -5,12 +5,15 @@ import pytest
 from django.utils import timezone
 from scipy.cluster.hierarchy import fcluster, linkage
 
+from memoryhub.evolution.cards.contrasts import successes_like
 from memoryhub.evolution.clusters import assigning, grouping
-from memoryhub.evolution.models import Card, Cluster
+from memoryhub.evolution.models import Card, Cluster, Member, Topic
+from memoryhub.privacy import deleting
 from memoryhub.runs import rules
 from memoryhub.runs.formats.reading import read_runs
 from memoryhub.runs.models import Run
 from skills.production import intake
+from tests.evolution.conftest import called
 from tests.support.team import SKILL
 
 
@@ -59,6 +62,91 @@ def test_clusters_are_ranked_by_what_there_is_to_gain(shop, team):
         ("Tell a joke", 1, None, 0),
     ]
     assert [each["trend"] for each in listed] == [pytest.approx(0.6), None, None]
+
+
+def listed(team, query=""):
+    results = team.api(team.author).get(f"clusters/{query}").json()["results"]
+    return {each["ending"]: (each["size"], each["failures"]) for each in results}
+
+
+def test_like_requests_are_grouped_by_how_they_ended_whatever_their_outcome(shop, team):
+    rules.change_rules({"handoff_tools": "page_staff"}, actor=team.admin)
+    broken, mended = called("refund", "Error: no such card"), called("refund")
+    for steps, success in (
+        ([*called("get_order"), *broken], False),
+        ([*broken, *called("transfer_to_human")], False),
+        ([*broken, *mended, *called("orders.list")], True),
+        ([*called("cancel_order"), *mended], False),
+        ([*mended, *called("add_to_list")], True),
+        ([*mended, *called("page_staff")], False),
+        (called("escalateTicket"), True),
+        ([*called("WebSearch"), *called("mcp__shop__get_order")], False),
+        ([], None),
+    ):
+        shop.run("Refund my order", between=steps, success=success)
+
+    assert Topic.objects.count() == 1
+    assert listed(team) == {
+        "refund gave an error": (2, 2),
+        "Its last action was refund": (2, 1),
+        "Its last action was add_to_list": (1, 0),
+        "Handed over to a person": (2, 1),
+        "Only looked things up": (1, 1),
+        "Called no tool": (1, 0),
+    }
+    assert listed(team, "?q=add_to") == {"Its last action was add_to_list": (1, 0)}
+    page = team.web(team.author).get(f"/p/default/learning/clusters/{Cluster.objects.get(ending='error').id}/").text
+    assert page.index("refund gave an error") < page.index("ended otherwise") < page.index("Handed over to a person")
+
+
+def test_a_failure_is_compared_with_successes_that_ended_otherwise(shop):
+    failed = shop.run("Refund my order", between=called("refund", "Error: no such card"))
+    succeeded = shop.run("Refund my order today", between=called("refund"), success=True)
+    shop.run("Tell a joke", success=True)
+
+    assert failed.member.cluster != succeeded.member.cluster
+    assert list(successes_like(failed)) == [succeeded]
+
+
+def test_a_run_that_grows_moves_to_its_new_ending_unless_an_earlier_release_placed_it(shop, team):
+    def send(*steps):
+        messages = [{"role": "user", "content": "Refund my order"}, *steps]
+        runs = [{"id": name, "messages": messages} for name in ("old", "new")]
+        team.api(team.agent).post("trajectories/", {"trajectories": runs})
+        assigning.cluster_waiting()
+
+    send()
+    Member.objects.filter(run__external_id="old").update(step_count=None)
+    send(*called("refund"))
+
+    assert listed(team) == {"": (1, 0), "Its last action was refund": (1, 0)}
+    assert not assigning.unclustered().exists()
+
+
+def test_when_topics_are_joined_so_are_their_clusters_of_one_ending(shop, team):
+    for request, tool in (("red green black", "paint"), ("blue yellow grey", "paint"), ("blue yellow grey", "mix")):
+        shop.run(request, between=called(tool))
+    first, second = Topic.objects.order_by("created_at")
+    Topic.objects.update(mean=first.mean)
+
+    shop.run("red green black white", between=called("paint"))
+
+    assert Topic.objects.get().id in (first.id, second.id)
+    assert listed(team) == {"Its last action was paint": (3, 3), "Its last action was mix": (1, 1)}
+
+
+def test_a_deleted_run_takes_its_topic_s_mean_with_it(shop, team):
+    kept, gone = (shop.run("Refund my order", between=called(tool)) for tool in ("refund", "cancel"))
+
+    deleting.delete_run(gone, actor=team.admin)
+
+    assert (Topic.objects.count(), list(assigning.unclustered())) == (0, [kept])
+
+
+def test_the_tool_of_runs_that_are_all_held_aside_is_not_named(shop, team):
+    shop.run("Refund my order", between=called("refund"), held_aside=True)
+
+    assert (listed(team), listed(team, "?q=refund")) == ({"": (1, 1)}, {})
 
 
 def test_a_task_is_held_aside_by_its_text_alone(team):
@@ -110,8 +198,8 @@ def test_tau_bench_clusters_by_task_and_without_a_model_no_lesson_is_guessed(sho
     intake.take_runs(read_runs("tau.json", data), actor=team.agent)
 
     assert assigning.cluster_some(team.project) == 200
-    assert 1 < Cluster.objects.count() <= 50
-    assert Run.objects.values("task", "member__cluster").distinct().order_by().count() == 50
+    assert max(cluster.members.count() for cluster in Cluster.objects.all()) <= 50
+    assert Run.objects.values("task", "member__cluster__topic").distinct().order_by().count() == 50
     for cluster in Cluster.objects.all():
         shop.propose("cards", skill_name="", cluster=cluster)
 

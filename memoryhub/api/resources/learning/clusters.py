@@ -26,6 +26,10 @@ class ClusterSearchSerializer(serializers.Serializer):
 class ClusterSerializer(serializers.Serializer):
     id = serializers.UUIDField()
     label: Any = serializers.CharField(help_text="The request of its most typical run.")
+    ending = serializers.CharField(
+        allow_blank=True, help_text="How its runs ended, in words, for agents that use tools."
+    )
+    topic = serializers.UUIDField(help_text="Shared by the clusters of like tasks.")
     size = serializers.IntegerField()
     held_aside = serializers.IntegerField()
     failures = serializers.IntegerField()
@@ -41,7 +45,7 @@ class MakeHoldoutSerializer(serializers.Serializer):
 
 
 class Clusters(Resource):
-    """Groups of runs of like tasks, listed with the most to gain first."""
+    """Groups of runs of like tasks that ended alike, listed with the most to gain first."""
 
     serializer_class = ClusterSerializer
     slow_actions = ("holdout",)

@@ -47,6 +47,7 @@ def detail(request: ProjectRequest, cluster: UUID) -> HttpResponse:
     page = paginate(request, summaries.runs_of(found, request.actor).select_related("diagnosis"))
     context = {
         "cluster": summaries.summarise(found),
+        "others": summaries.others_of_topic(found, request.actor),
         "causes": summaries.causes_in(found),
         "cards": request.actor.project.cards.filter(contrasts__failed__member__cluster=found).distinct(),
         "page": page,
