@@ -108,8 +108,8 @@ class Migration(migrations.Migration):
             trigger=pgtrigger.compiler.Trigger(
                 name="stale_on_insert",
                 sql=pgtrigger.compiler.UpsertTriggerSql(
-                    func="\n        EXECUTE $note$\n            WITH changed AS NOT MATERIALIZED (TABLE new_rows)\n            INSERT INTO skills_stalequarter (project_id, quarter)\n            SELECT DISTINCT project, date_bin('15 minutes', moment, timestamptz 'epoch') FROM (SELECT run.project_id, run.started_at FROM changed JOIN trajectories_run run ON run.id = changed.run_id) found (project, moment) WHERE moment IS NOT NULL\n        $note$;\n        RETURN NULL;\n    ",
-                    hash="d595ae92e1f7ac53b5f2e7faa800101945c7ad90",
+                    func="\n        IF NOT EXISTS (TABLE new_rows) THEN RETURN NULL; END IF;\n        EXECUTE $note$\n            WITH changed AS NOT MATERIALIZED (TABLE new_rows)\n            INSERT INTO skills_stalequarter (project_id, quarter)\n            SELECT DISTINCT project, date_bin('15 minutes', moment, timestamptz 'epoch') FROM (SELECT run.project_id, run.started_at FROM changed JOIN trajectories_run run ON run.id = changed.run_id) found (project, moment) WHERE moment IS NOT NULL\n        $note$;\n        RETURN NULL;\n    ",
+                    hash="095b6b87cd4661ab4f2756234b58fae54dfba945",
                     level="STATEMENT",
                     operation="INSERT",
                     pgid="pgtrigger_stale_on_insert_8f57e",
@@ -124,8 +124,8 @@ class Migration(migrations.Migration):
             trigger=pgtrigger.compiler.Trigger(
                 name="stale_on_update",
                 sql=pgtrigger.compiler.UpsertTriggerSql(
-                    func="\n        EXECUTE $note$\n            WITH changed AS NOT MATERIALIZED (TABLE old_rows UNION ALL TABLE new_rows)\n            INSERT INTO skills_stalequarter (project_id, quarter)\n            SELECT DISTINCT project, date_bin('15 minutes', moment, timestamptz 'epoch') FROM (SELECT run.project_id, run.started_at FROM changed JOIN trajectories_run run ON run.id = changed.run_id) found (project, moment) WHERE moment IS NOT NULL\n        $note$;\n        RETURN NULL;\n    ",
-                    hash="8cc2b66f16e2b2707965d052f786dce88a8ba684",
+                    func="\n        IF NOT EXISTS (TABLE old_rows UNION ALL TABLE new_rows) THEN RETURN NULL; END IF;\n        EXECUTE $note$\n            WITH changed AS NOT MATERIALIZED (TABLE old_rows UNION ALL TABLE new_rows)\n            INSERT INTO skills_stalequarter (project_id, quarter)\n            SELECT DISTINCT project, date_bin('15 minutes', moment, timestamptz 'epoch') FROM (SELECT run.project_id, run.started_at FROM changed JOIN trajectories_run run ON run.id = changed.run_id) found (project, moment) WHERE moment IS NOT NULL\n        $note$;\n        RETURN NULL;\n    ",
+                    hash="66518bf80e593cf0c503c6b145c85289834e84b2",
                     level="STATEMENT",
                     operation="UPDATE",
                     pgid="pgtrigger_stale_on_update_2edd6",
@@ -140,8 +140,8 @@ class Migration(migrations.Migration):
             trigger=pgtrigger.compiler.Trigger(
                 name="stale_on_delete",
                 sql=pgtrigger.compiler.UpsertTriggerSql(
-                    func="\n        EXECUTE $note$\n            WITH changed AS NOT MATERIALIZED (TABLE old_rows)\n            INSERT INTO skills_stalequarter (project_id, quarter)\n            SELECT DISTINCT project, date_bin('15 minutes', moment, timestamptz 'epoch') FROM (SELECT run.project_id, run.started_at FROM changed JOIN trajectories_run run ON run.id = changed.run_id) found (project, moment) WHERE moment IS NOT NULL\n        $note$;\n        RETURN NULL;\n    ",
-                    hash="04f5d9ec916d50082d022c002e8e9289f81a06ca",
+                    func="\n        IF NOT EXISTS (TABLE old_rows) THEN RETURN NULL; END IF;\n        EXECUTE $note$\n            WITH changed AS NOT MATERIALIZED (TABLE old_rows)\n            INSERT INTO skills_stalequarter (project_id, quarter)\n            SELECT DISTINCT project, date_bin('15 minutes', moment, timestamptz 'epoch') FROM (SELECT run.project_id, run.started_at FROM changed JOIN trajectories_run run ON run.id = changed.run_id) found (project, moment) WHERE moment IS NOT NULL\n        $note$;\n        RETURN NULL;\n    ",
+                    hash="aafd1f0fe3d9d2d2532904632127fd4e579c2022",
                     level="STATEMENT",
                     operation="DELETE",
                     pgid="pgtrigger_stale_on_delete_d3567",
@@ -156,8 +156,8 @@ class Migration(migrations.Migration):
             trigger=pgtrigger.compiler.Trigger(
                 name="stale_on_insert",
                 sql=pgtrigger.compiler.UpsertTriggerSql(
-                    func="\n        EXECUTE $note$\n            WITH changed AS NOT MATERIALIZED (TABLE new_rows)\n            INSERT INTO skills_stalequarter (project_id, quarter)\n            SELECT DISTINCT project, date_bin('15 minutes', moment, timestamptz 'epoch') FROM (SELECT changed.project_id, unnest(ARRAY[changed.started_at, use.at]) FROM changed LEFT JOIN skills_use use ON use.key = changed.id_hash) found (project, moment) WHERE moment IS NOT NULL\n        $note$;\n        RETURN NULL;\n    ",
-                    hash="fa8a1780a4350c2931708e9c441f6296d40c589a",
+                    func="\n        IF NOT EXISTS (TABLE new_rows) THEN RETURN NULL; END IF;\n        EXECUTE $note$\n            WITH changed AS NOT MATERIALIZED (TABLE new_rows)\n            INSERT INTO skills_stalequarter (project_id, quarter)\n            SELECT DISTINCT project, date_bin('15 minutes', moment, timestamptz 'epoch') FROM (SELECT changed.project_id, unnest(ARRAY[changed.started_at, use.at]) FROM changed LEFT JOIN skills_use use ON use.key = changed.id_hash) found (project, moment) WHERE moment IS NOT NULL\n        $note$;\n        RETURN NULL;\n    ",
+                    hash="2bc0207b633146b47de85a0e75caff6a151acbd6",
                     level="STATEMENT",
                     operation="INSERT",
                     pgid="pgtrigger_stale_on_insert_430b8",
@@ -172,8 +172,8 @@ class Migration(migrations.Migration):
             trigger=pgtrigger.compiler.Trigger(
                 name="stale_on_update",
                 sql=pgtrigger.compiler.UpsertTriggerSql(
-                    func="\n        EXECUTE $note$\n            WITH changed AS NOT MATERIALIZED (TABLE old_rows UNION ALL TABLE new_rows)\n            INSERT INTO skills_stalequarter (project_id, quarter)\n            SELECT DISTINCT project, date_bin('15 minutes', moment, timestamptz 'epoch') FROM (SELECT changed.project_id, unnest(ARRAY[changed.started_at, use.at]) FROM changed LEFT JOIN skills_use use ON use.key = changed.id_hash) found (project, moment) WHERE moment IS NOT NULL\n        $note$;\n        RETURN NULL;\n    ",
-                    hash="d786fdc2c112e9af3b028962511be9b7c149e21d",
+                    func="\n        IF NOT EXISTS (TABLE old_rows UNION ALL TABLE new_rows) THEN RETURN NULL; END IF;\n        EXECUTE $note$\n            WITH changed AS NOT MATERIALIZED (TABLE old_rows UNION ALL TABLE new_rows)\n            INSERT INTO skills_stalequarter (project_id, quarter)\n            SELECT DISTINCT project, date_bin('15 minutes', moment, timestamptz 'epoch') FROM (SELECT changed.project_id, unnest(ARRAY[changed.started_at, use.at]) FROM changed LEFT JOIN skills_use use ON use.key = changed.id_hash) found (project, moment) WHERE moment IS NOT NULL\n        $note$;\n        RETURN NULL;\n    ",
+                    hash="8e82f58c981f8c6bbbe50de15a22b7910e0f46ad",
                     level="STATEMENT",
                     operation="UPDATE",
                     pgid="pgtrigger_stale_on_update_7d200",
@@ -188,8 +188,8 @@ class Migration(migrations.Migration):
             trigger=pgtrigger.compiler.Trigger(
                 name="stale_on_delete",
                 sql=pgtrigger.compiler.UpsertTriggerSql(
-                    func="\n        EXECUTE $note$\n            WITH changed AS NOT MATERIALIZED (TABLE old_rows)\n            INSERT INTO skills_stalequarter (project_id, quarter)\n            SELECT DISTINCT project, date_bin('15 minutes', moment, timestamptz 'epoch') FROM (SELECT changed.project_id, unnest(ARRAY[changed.started_at, use.at]) FROM changed LEFT JOIN skills_use use ON use.key = changed.id_hash) found (project, moment) WHERE moment IS NOT NULL\n        $note$;\n        RETURN NULL;\n    ",
-                    hash="6c33b0b57767757eb940ba12f1f864951a491ea3",
+                    func="\n        IF NOT EXISTS (TABLE old_rows) THEN RETURN NULL; END IF;\n        EXECUTE $note$\n            WITH changed AS NOT MATERIALIZED (TABLE old_rows)\n            INSERT INTO skills_stalequarter (project_id, quarter)\n            SELECT DISTINCT project, date_bin('15 minutes', moment, timestamptz 'epoch') FROM (SELECT changed.project_id, unnest(ARRAY[changed.started_at, use.at]) FROM changed LEFT JOIN skills_use use ON use.key = changed.id_hash) found (project, moment) WHERE moment IS NOT NULL\n        $note$;\n        RETURN NULL;\n    ",
+                    hash="86215deed72a8e9109f173f1980c56ff0a90ac9b",
                     level="STATEMENT",
                     operation="DELETE",
                     pgid="pgtrigger_stale_on_delete_1dfe1",
@@ -204,8 +204,8 @@ class Migration(migrations.Migration):
             trigger=pgtrigger.compiler.Trigger(
                 name="stale_on_insert",
                 sql=pgtrigger.compiler.UpsertTriggerSql(
-                    func="\n        EXECUTE $note$\n            WITH changed AS NOT MATERIALIZED (TABLE new_rows)\n            INSERT INTO skills_stalequarter (project_id, quarter)\n            SELECT DISTINCT project, date_bin('15 minutes', moment, timestamptz 'epoch') FROM (SELECT skill.project_id, unnest(ARRAY[changed.at, run.started_at, other.at]) FROM changed JOIN skills_version version ON version.id = changed.version_id JOIN skills_skill skill ON skill.id = version.skill_id LEFT JOIN trajectories_run run ON run.project_id = skill.project_id AND run.id_hash = changed.key LEFT JOIN skills_use other ON other.key = changed.key) found (project, moment) WHERE moment IS NOT NULL\n        $note$;\n        RETURN NULL;\n    ",
-                    hash="3dedf00f9ee5b297ff4dbdba4db9fa90fe2711da",
+                    func="\n        IF NOT EXISTS (TABLE new_rows) THEN RETURN NULL; END IF;\n        EXECUTE $note$\n            WITH changed AS NOT MATERIALIZED (TABLE new_rows)\n            INSERT INTO skills_stalequarter (project_id, quarter)\n            SELECT DISTINCT project, date_bin('15 minutes', moment, timestamptz 'epoch') FROM (SELECT skill.project_id, unnest(ARRAY[changed.at, run.started_at, other.at]) FROM changed JOIN skills_version version ON version.id = changed.version_id JOIN skills_skill skill ON skill.id = version.skill_id LEFT JOIN trajectories_run run ON run.project_id = skill.project_id AND run.id_hash = changed.key LEFT JOIN skills_use other ON other.key = changed.key) found (project, moment) WHERE moment IS NOT NULL\n        $note$;\n        RETURN NULL;\n    ",
+                    hash="53078bb4e07e735f750de97733b5fd40dfd9a3a2",
                     level="STATEMENT",
                     operation="INSERT",
                     pgid="pgtrigger_stale_on_insert_74e10",
@@ -220,8 +220,8 @@ class Migration(migrations.Migration):
             trigger=pgtrigger.compiler.Trigger(
                 name="stale_on_update",
                 sql=pgtrigger.compiler.UpsertTriggerSql(
-                    func="\n        EXECUTE $note$\n            WITH changed AS NOT MATERIALIZED (TABLE old_rows UNION ALL TABLE new_rows)\n            INSERT INTO skills_stalequarter (project_id, quarter)\n            SELECT DISTINCT project, date_bin('15 minutes', moment, timestamptz 'epoch') FROM (SELECT skill.project_id, unnest(ARRAY[changed.at, run.started_at, other.at]) FROM changed JOIN skills_version version ON version.id = changed.version_id JOIN skills_skill skill ON skill.id = version.skill_id LEFT JOIN trajectories_run run ON run.project_id = skill.project_id AND run.id_hash = changed.key LEFT JOIN skills_use other ON other.key = changed.key) found (project, moment) WHERE moment IS NOT NULL\n        $note$;\n        RETURN NULL;\n    ",
-                    hash="7918c824be2828fa26b95ededc0c743646c14423",
+                    func="\n        IF NOT EXISTS (TABLE old_rows UNION ALL TABLE new_rows) THEN RETURN NULL; END IF;\n        EXECUTE $note$\n            WITH changed AS NOT MATERIALIZED (TABLE old_rows UNION ALL TABLE new_rows)\n            INSERT INTO skills_stalequarter (project_id, quarter)\n            SELECT DISTINCT project, date_bin('15 minutes', moment, timestamptz 'epoch') FROM (SELECT skill.project_id, unnest(ARRAY[changed.at, run.started_at, other.at]) FROM changed JOIN skills_version version ON version.id = changed.version_id JOIN skills_skill skill ON skill.id = version.skill_id LEFT JOIN trajectories_run run ON run.project_id = skill.project_id AND run.id_hash = changed.key LEFT JOIN skills_use other ON other.key = changed.key) found (project, moment) WHERE moment IS NOT NULL\n        $note$;\n        RETURN NULL;\n    ",
+                    hash="cb1f0ee668cbc1ef593de68eda59235a6506438f",
                     level="STATEMENT",
                     operation="UPDATE",
                     pgid="pgtrigger_stale_on_update_3ec6f",
@@ -236,8 +236,8 @@ class Migration(migrations.Migration):
             trigger=pgtrigger.compiler.Trigger(
                 name="stale_on_delete",
                 sql=pgtrigger.compiler.UpsertTriggerSql(
-                    func="\n        EXECUTE $note$\n            WITH changed AS NOT MATERIALIZED (TABLE old_rows)\n            INSERT INTO skills_stalequarter (project_id, quarter)\n            SELECT DISTINCT project, date_bin('15 minutes', moment, timestamptz 'epoch') FROM (SELECT skill.project_id, unnest(ARRAY[changed.at, run.started_at, other.at]) FROM changed JOIN skills_version version ON version.id = changed.version_id JOIN skills_skill skill ON skill.id = version.skill_id LEFT JOIN trajectories_run run ON run.project_id = skill.project_id AND run.id_hash = changed.key LEFT JOIN skills_use other ON other.key = changed.key) found (project, moment) WHERE moment IS NOT NULL\n        $note$;\n        RETURN NULL;\n    ",
-                    hash="85718139ec6f93e498b7d2003c1b3556fa352f7e",
+                    func="\n        IF NOT EXISTS (TABLE old_rows) THEN RETURN NULL; END IF;\n        EXECUTE $note$\n            WITH changed AS NOT MATERIALIZED (TABLE old_rows)\n            INSERT INTO skills_stalequarter (project_id, quarter)\n            SELECT DISTINCT project, date_bin('15 minutes', moment, timestamptz 'epoch') FROM (SELECT skill.project_id, unnest(ARRAY[changed.at, run.started_at, other.at]) FROM changed JOIN skills_version version ON version.id = changed.version_id JOIN skills_skill skill ON skill.id = version.skill_id LEFT JOIN trajectories_run run ON run.project_id = skill.project_id AND run.id_hash = changed.key LEFT JOIN skills_use other ON other.key = changed.key) found (project, moment) WHERE moment IS NOT NULL\n        $note$;\n        RETURN NULL;\n    ",
+                    hash="db84a1c8064958b83e95522aa9b1f97baacb27a5",
                     level="STATEMENT",
                     operation="DELETE",
                     pgid="pgtrigger_stale_on_delete_35e96",

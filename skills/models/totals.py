@@ -65,6 +65,7 @@ def _noting_stale(moments: str) -> list[pgtrigger.Trigger]:
     """Triggers that note the quarters of some moments, which are selected with their project from `changed`."""
     # EXECUTE plans it afresh. A plan that was kept from when the tables were small would make a large import crawl.
     note = """
+        IF NOT EXISTS ({rows}) THEN RETURN NULL; END IF;
         EXECUTE $note$
             WITH changed AS NOT MATERIALIZED ({rows})
             INSERT INTO skills_stalequarter (project_id, quarter)
