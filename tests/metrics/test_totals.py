@@ -11,7 +11,7 @@ from django.db import connection, transaction
 
 from memoryhub.accounts import projects
 from memoryhub.llm.models import Endpoint
-from memoryhub.metrics.catalog import every_chart
+from memoryhub.metrics.catalog import every_chart, find_chart
 from memoryhub.metrics.selection import Selection
 from memoryhub.privacy import deleting, erasing, retention
 from memoryhub.privacy.subject_data import Request
@@ -32,8 +32,10 @@ AMOUNTS = ("tokens", "cost", "latency")
 
 
 def shown(actor, skill):
+    selection = Selection.of(actor, skill, **MARCH)
+
     def rows(name, *names):
-        return columns(chart(actor, name, skill), *names)
+        return columns(find_chart(name, selection), *names)
 
     return {
         "success": [row for row in rows("success", "day", "successes", "failures", "unknown") if any(row[1:])],
@@ -45,7 +47,9 @@ def shown(actor, skill):
 
 def from_rows(project, skill, hidden=None):
     uses, runs = defaultdict(list), {each.id_hash: each for each in Run.objects.all()}
-    for use in Use.objects.select_related("version__skill").order_by("id"):
+    by_id = Version.objects.select_related("skill").in_bulk()
+    for use in Use.objects.order_by("id"):
+        use.version = by_id[use.version_id]
         uses[use.key].append(use)
     attached = set(Attachment.objects.values_list("run__id_hash", "skill"))
     seen = {key for key in {*runs, *uses} if all(use.version != hidden for use in uses[key])}
@@ -233,7 +237,7 @@ def test_an_upgrade_counts_the_runs_and_outcomes_that_were_stored_before(team, l
     run(team, march(5), False, live).delete()
     StaleQuarter.objects.all().delete()
 
-    connection.cursor().execute(import_module("skills.migrations.0020_totals").NOTE_EVERY_QUARTER)
+    connection.cursor().execute(import_module("skills.migrations.0021_totals").NOTE_EVERY_QUARTER)
 
     assert columns(chart(team.viewer, "success"), "successes", "failures") == [(1, 0), (0, 1)]
 

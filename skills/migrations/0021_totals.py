@@ -17,8 +17,8 @@ NOTE_EVERY_QUARTER = """
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("accounts", "0007_subjects_scope"),
-        ("skills", "0019_suggestion_groups"),
+        ("accounts", "0008_note_changes"),
+        ("skills", "0020_note_changes"),
         ("trajectories", "0006_environments"),
     ]
 
