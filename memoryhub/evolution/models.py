@@ -28,7 +28,7 @@ class Topic(Record):
 class Ending(models.TextChoices):
     ERROR = "error", "{tool} gave an error"
     HANDOFF = "handoff", "Handed over to a person"
-    ACTION = "action", "Its last action was {tool}"
+    ACTION = "action", "The last action was {tool}"
     NO_ACTION = "no_action", "Only looked things up"
 
 

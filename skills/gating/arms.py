@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import UUID
 
 from django.db.models import Exists, OuterRef
@@ -81,6 +81,17 @@ def rivals_in(summary: Mapping[str, list[Any]]) -> list[str]:
     return [name for name, (version, _) in summary.items() if version == RIVAL]
 
 
+class _Listed(NamedTuple):
+    """Enough of a live version to tell whether it matters to another. Most do not, and are not read whole."""
+
+    id: UUID
+    skill: UUID
+    kind: str
+    trigger: str
+    description: str
+    has_trigger_probes: bool
+
+
 @dataclass(frozen=True)
 class Production:
     """A project as it stands. It remembers what it has read, so that a list of versions reads each part once."""
@@ -103,20 +114,23 @@ class Production:
         states = [each for each in (*standing, *tested) if each.skill.kind == Kind.WORKING_STATE]
         names = {name for each in states for name in skills_named(each.config)}
         invoked = (
-            others(each for each in self._live if each.skill.name in names and each not in standing) if names else []
+            others(each for each in self._live.values() if each.skill.name in names and each not in standing)
+            if names
+            else []
         )
         reached = others(self._guarded) if any(map(is_always_on, tested)) else []
         if changes_model := has_a_model(versions):
             # A model alone does not reach scripts, which only a runner could test.
             is_alone = not any(is_always_on(each) and each.skill.kind != Kind.MODEL for each in tested)
             reached = list(dict.fromkeys(([] if is_alone else reached) + others(self._with_cases)))
-        rivals = [rival.version for each in versions for rival in self._overlaps(each, probed_only=True)]
+        probed = [each for each in self._listed if each.has_trigger_probes]
+        rivals = [rival.version for each in versions for rival in self._overlaps(each, probed)]
         together = list(versions) if versions[1:] else []
         return Surroundings(
             standing + invoked,
             reached,
             others(dict.fromkeys(rivals)),
-            lambda: others(self._on_request),
+            lambda: others(each for each in self._live.values() if _is_on_request(each.trigger, each.skill.kind)),
             together,
             changes_model,
             [each for each in reached if changes_model and each.skill.suite_id not in self._protected],
@@ -124,47 +138,38 @@ class Production:
 
     def overlaps(self, version: Version) -> list[Overlap]:
         """The other live skills whose descriptions compete with this version's, the closest first."""
-        return self._overlaps(version, probed_only=False)
+        return self._overlaps(version, self._listed)
 
-    def _overlaps(self, version: Version, *, probed_only: bool) -> list[Overlap]:
-        if not _is_on_request(version):
+    def _overlaps(self, version: Version, among: list[_Listed]) -> list[Overlap]:
+        if not _is_on_request(version.trigger, version.skill.kind):
             return []
-        among = self._with_trigger_probes if probed_only else self._on_request
-        others = (each for each in among if each.skill_id != version.skill_id)
+        others = (each for each in among if each.skill != version.skill_id and _is_on_request(each.trigger, each.kind))
         shares = sorted(
             ((shared_share(version.description, each.description), each) for each in others),
             key=itemgetter(0),
             reverse=True,
         )
         return [
-            Overlap(each, share, each.skill.suite_id in self._probed) for share, each in shares if share >= LEAST_SHARE
+            Overlap(self._live[each.id], share, each.has_trigger_probes)
+            for share, each in shares
+            if share >= LEAST_SHARE and each.id in self._live  # It may have been replaced since it was listed.
         ]
 
     @cached_property
-    def _live(self) -> list[Version]:
-        return list(live_versions(self.project))
+    def _listed(self) -> list[_Listed]:
+        probes = Exists(Case.objects.filter(TRIGGER_PROBES, suite=OuterRef("skill__suite"), is_accepted=True))
+        rows = live_versions(self.project).values_list("id", "skill", "skill__kind", "trigger", "description", probes)
+        return list(map(_Listed._make, rows))
 
     @cached_property
-    def _on_request(self) -> list[Version]:
-        return list(filter(_is_on_request, self._live))
-
-    @cached_property
-    def _with_trigger_probes(self) -> list[Version]:
-        return list(filter(_is_on_request, live_versions(self.project).filter(skill__suite__in=self._probed)))
-
-    @cached_property
-    def _probed(self) -> set[UUID]:
-        """The ids of the suites that have trigger probes."""
-        probes = Case.objects.filter(TRIGGER_PROBES, suite__project=self.project, is_accepted=True)
-        return set(probes.values_list("suite", flat=True))
+    def _live(self) -> dict[UUID, Version]:
+        return {each.id: each for each in live_versions(self.project)}
 
     @cached_property
     def _standing(self) -> list[Version]:
         """The live versions that are in every request or enforced in code, by name, and then the architecture."""
-        live = live_versions(self.project)
-        # They are few, and every list of waiting versions needs them, so no other is read whole.
-        ids = [id_ for id_, *how in live.values_list("id", "trigger", "skill__kind") if _is_always_on(*how)]
-        found = live.filter(id__in=ids)
+        ids = [each.id for each in self._listed if _is_always_on(each.trigger, each.kind)]
+        found = live_versions(self.project).filter(id__in=ids)
         return sorted(found, key=lambda each: each.skill.kind == Kind.MEMORY_ARCHITECTURE)
 
     @cached_property
@@ -205,8 +210,8 @@ def _with_defaults(live: Component, candidates: list[Component]) -> Component:
     return replace(live, variables=variables)
 
 
-def _is_on_request(version: Version) -> bool:
-    return version.trigger == Trigger.REQUEST and version.skill.kind in ON_DEMAND
+def _is_on_request(trigger: str, kind: str) -> bool:
+    return trigger == Trigger.REQUEST and kind in ON_DEMAND
 
 
 def _components(versions: list[Version]) -> list[Component]:

@@ -15,7 +15,7 @@ MAKE_TOPICS = """
 ENDINGS = [
     ("error", "{tool} gave an error"),
     ("handoff", "Handed over to a person"),
-    ("action", "Its last action was {tool}"),
+    ("action", "The last action was {tool}"),
     ("no_action", "Only looked things up"),
 ]
 

@@ -88,13 +88,13 @@ def test_like_requests_are_grouped_by_how_they_ended_whatever_their_outcome(shop
     assert Topic.objects.count() == 1
     assert listed(team) == {
         "refund gave an error": (2, 2),
-        "Its last action was refund": (2, 1),
-        "Its last action was add_to_list": (1, 0),
+        "The last action was refund": (2, 1),
+        "The last action was add_to_list": (1, 0),
         "Handed over to a person": (2, 1),
         "Only looked things up": (1, 1),
         "Called no tool": (1, 0),
     }
-    assert listed(team, "?q=add_to") == {"Its last action was add_to_list": (1, 0)}
+    assert listed(team, "?q=add_to") == {"The last action was add_to_list": (1, 0)}
     page = team.web(team.author).get(f"/p/default/learning/clusters/{Cluster.objects.get(ending='error').id}/").text
     assert page.index("refund gave an error") < page.index("ended otherwise") < page.index("Handed over to a person")
 
@@ -119,7 +119,7 @@ def test_a_run_that_grows_moves_to_its_new_ending_unless_an_earlier_release_plac
     Member.objects.filter(run__external_id="old").update(step_count=None)
     send(*called("refund"))
 
-    assert listed(team) == {"": (1, 0), "Its last action was refund": (1, 0)}
+    assert listed(team) == {"": (1, 0), "The last action was refund": (1, 0)}
     assert not assigning.unclustered().exists()
 
 
@@ -132,7 +132,7 @@ def test_when_topics_are_joined_so_are_their_clusters_of_one_ending(shop, team):
     shop.run("red green black white", between=called("paint"))
 
     assert Topic.objects.get().id in (first.id, second.id)
-    assert listed(team) == {"Its last action was paint": (3, 3), "Its last action was mix": (1, 1)}
+    assert listed(team) == {"The last action was paint": (3, 3), "Its last action was mix": (1, 1)}
 
 
 def test_a_deleted_run_takes_its_topic_s_mean_with_it(shop, team):
