@@ -1,6 +1,6 @@
 """A support agent that takes its instructions from MemoryHub, and reports how each conversation went.
 
-It needs only `memoryhub-client` and `openai`. README.md says how to run it.
+It needs only `memoryhub-client`. README.md says how to run it.
 """
 
 import argparse
@@ -10,10 +10,13 @@ import time
 import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
-import openai
+import httpx2
 
 from memoryhub.client import Client, MemoryHubError
+
+RETRY_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -28,22 +31,29 @@ class Reply:
 class ChatModel:
     """A model behind any OpenAI-compatible endpoint."""
 
-    api: openai.OpenAI
+    api: httpx2.Client
     name: str
 
     def reply(self, instructions: str, question: str) -> Reply:
         started = time.monotonic()
-        completion = self.api.chat.completions.create(
-            model=self.name,
-            messages=[{"role": "system", "content": instructions}, {"role": "user", "content": question}],
-        )
-        used = completion.usage
+        messages = [{"role": "system", "content": instructions}, {"role": "user", "content": question}]
+        completion = self._complete({"model": self.name, "messages": messages})
+        used = completion.get("usage")
         return Reply(
-            text=completion.choices[0].message.content or "",
+            text=completion["choices"][0]["message"]["content"] or "",
             model=self.name,
-            usage={"input_tokens": used.prompt_tokens, "output_tokens": used.completion_tokens} if used else None,
+            usage={"input_tokens": used["prompt_tokens"], "output_tokens": used["completion_tokens"]} if used else None,
             latency_ms=round((time.monotonic() - started) * 1000),
         )
+
+    def _complete(self, request: dict[str, Any], tries: int = 6) -> Any:
+        response = self.api.post("chat/completions", json=request, timeout=600)
+        if response.status_code in (429, 503) and tries > 1:  # It is busy, or still loading.
+            time.sleep(RETRY_SECONDS)
+            return self._complete(request, tries - 1)
+        if response.is_error:
+            raise httpx2.HTTPError(f"HTTP {response.status_code}: {response.text[:300]}")
+        return response.json()
 
 
 @dataclass(frozen=True)
@@ -87,7 +97,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--model", default="SmolLM2-360M-Instruct", help="default: %(default)s")
     options = parser.parse_args(arguments)
 
-    api = openai.OpenAI(base_url=options.base_url, api_key=os.environ.get("MODEL_API_KEY") or "none")
+    key = os.environ.get("MODEL_API_KEY") or "none"
+    api = httpx2.Client(base_url=options.base_url, headers={"Authorization": f"Bearer {key}"})
     run_id = str(uuid.uuid4())
     try:
         with api, Client() as hub:
@@ -98,7 +109,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
                 agent.record_outcome(run_id, helped=verdict.startswith("y"))
             # Reports wait out an outage in memory, and this program is about to end. A `cache_file` would keep them.
             hub.flush()
-    except openai.OpenAIError as error:
+    except httpx2.HTTPError as error:
         sys.exit(f"The model at {options.base_url} did not answer. {error}")
     except (MemoryHubError, ValueError) as error:
         sys.exit(str(error))

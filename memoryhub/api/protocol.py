@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import IO, Any
 
-import msgspec
 from django.core.exceptions import RequestDataTooBig, TooManyFieldsSent, TooManyFilesSent
 from django.http import Http404
 from rest_framework import exceptions
@@ -11,11 +10,10 @@ from rest_framework.authentication import BaseAuthentication
 from rest_framework.negotiation import DefaultContentNegotiation
 from rest_framework.pagination import PageNumberPagination
 from rest_framework.parsers import BaseParser
-from rest_framework.renderers import BaseRenderer, JSONRenderer
+from rest_framework.renderers import BaseRenderer
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.throttling import BaseThrottle
-from rest_framework.utils.encoders import JSONEncoder
 
 from memoryhub.accounts.models import Token, User
 from memoryhub.accounts.rate_limits import limit_token
@@ -43,11 +41,12 @@ class BearerAuthentication(BaseAuthentication):
 class TokenThrottle(BaseThrottle):
     # Whatever else a token has been doing, it can take a bad version out of service.
     NEVER_LIMITED = frozenset({"rollback", "quarantine", "stop", "retire", "emergency"})
+    SERVING = frozenset({"resolve", "resolve_all"})
 
     def allow_request(self, request: Request, view: object) -> bool:
         action = getattr(view, "action", None)
         if isinstance(request.auth, Token) and action not in self.NEVER_LIMITED:
-            limit_token(request.auth.id, resolving=action == "resolve" and request.method == "GET")
+            limit_token(request.auth.id, resolving=action in self.SERVING and request.method == "GET")
         return True
 
 
@@ -58,15 +57,6 @@ class StorableJSONParser(BaseParser):
 
     def parse(self, stream: IO[bytes], media_type: str | None = None, parser_context: Any = None) -> Any:
         return load_json(decode(stream.read()))
-
-
-class QuickJSONRenderer(JSONRenderer):
-    """The same JSON as DRF's, for which a whole harness takes ten times as long."""
-
-    _encoder = msgspec.json.Encoder(enc_hook=JSONEncoder().default)
-
-    def render(self, data: Any, accepted_media_type: str | None = None, renderer_context: Any = None) -> bytes:
-        return self._encoder.encode(data)
 
 
 class IgnoreAccept(DefaultContentNegotiation):
