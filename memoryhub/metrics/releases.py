@@ -152,7 +152,7 @@ def _subjects(releases: Sequence[Release], selection: Selection) -> Sequence[Sub
     """Those of the latest outcomes before each release, and of the latest after it on these days, in one query."""
     if not releases:
         return []
-    sides = [
+    sides: list[tuple[Any, ...]] = [
         side
         for number, each in enumerate(releases)
         for side in (

@@ -4,7 +4,7 @@ Nothing is ever added to a total. The database notes each quarter of an hour in 
 then counted again from its rows: by the worker, or by a reader who comes first. So totals neither drift nor lag.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -15,6 +15,7 @@ from django.db.models import Count, Exists, OuterRef, Q, QuerySet, Sum
 from memoryhub.accounts.models import Project
 from memoryhub.accounts.subjects import lock_against_erasure
 from memoryhub.db.locks import lock_until_commit
+from memoryhub.runs.models import Run
 from skills.models import Attachment, Quarter, StaleQuarter, Total, Use
 
 QUARTER = timedelta(minutes=15)
@@ -67,7 +68,7 @@ def _count_again(project: Project, quarters: Sequence[datetime]) -> None:
         Total.objects.bulk_create(counted, batch_size=1000)
 
 
-def _count(project: Project, quarters: Sequence[datetime]) -> Iterator[dict[str, Any]]:
+def _count(project: Project, quarters: Sequence[datetime]) -> Iterator[Mapping[str, Any]]:
     """Each run counts once, whatever it used. One that is gone, or was never sent, counts by its last use."""
 
     def during(field: str) -> Q:
@@ -78,16 +79,14 @@ def _count(project: Project, quarters: Sequence[datetime]) -> Iterator[dict[str,
 
     runs = project.runs.filter(environment="").order_by()
     attached_to = ArraySubquery(Attachment.objects.filter(run=OuterRef("id")).order_by("skill_id").values("skill"))
-    alike = ("quarter", "versions", "attached_to", "skill_names", "model")
+    shared = {"quarter": Quarter("started_at"), "versions": versions("id_hash"), "attached_to": attached_to}
     reported = {f"lacks_{name}": Q(**{name: None}) for name in _AMOUNTS}
-    groups = (
-        runs.filter(during("started_at"))
-        .annotate(quarter=Quarter("started_at"), versions=versions("id_hash"), attached_to=attached_to, **reported)
-        .values(*alike, *reported)
-        .annotate(**_OUTCOMES, **{f"all_{name}": Sum(name) for name in _AMOUNTS})
+    groups: QuerySet[Run, dict[str, Any]] = runs.filter(during("started_at")).values(
+        "skill_names", "model", **shared, **reported
     )
-    for group in groups:
-        yield {name: group[name] for name in (*alike, *_OUTCOMES)} | {name: group[f"all_{name}"] for name in _AMOUNTS}
+    for group in groups.annotate(**_OUTCOMES, **{f"all_{name}": Sum(name) for name in _AMOUNTS}):
+        amounts = {name: group[f"all_{name}"] for name in _AMOUNTS}
+        yield {name: group[name] for name in ("skill_names", "model", *shared, *_OUTCOMES)} | amounts
 
     without_run = Use.objects.filter(
         during("at"),

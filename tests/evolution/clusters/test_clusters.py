@@ -132,7 +132,7 @@ def test_when_topics_are_joined_so_are_their_clusters_of_one_ending(shop, team):
     shop.run("red green black white", between=called("paint"))
 
     assert Topic.objects.get().id in (first.id, second.id)
-    assert listed(team) == {"The last action was paint": (3, 3), "Its last action was mix": (1, 1)}
+    assert listed(team) == {"The last action was paint": (3, 3), "The last action was mix": (1, 1)}
 
 
 def test_a_deleted_run_takes_its_topic_s_mean_with_it(shop, team):
