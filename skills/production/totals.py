@@ -81,9 +81,7 @@ def _count(project: Project, quarters: Sequence[datetime]) -> Iterator[Mapping[s
     attached_to = ArraySubquery(Attachment.objects.filter(run=OuterRef("id")).order_by("skill_id").values("skill"))
     shared = {"quarter": Quarter("started_at"), "versions": versions("id_hash"), "attached_to": attached_to}
     reported = {f"lacks_{name}": Q(**{name: None}) for name in _AMOUNTS}
-    groups: QuerySet[Run, Any] = runs.filter(during("started_at")).values(
-        "skill_names", "model", **shared, **reported
-    )
+    groups: QuerySet[Run, Any] = runs.filter(during("started_at")).values("skill_names", "model", **shared, **reported)
     for group in groups.annotate(**_OUTCOMES, **{f"all_{name}": Sum(name) for name in _AMOUNTS}):
         amounts = {name: group[f"all_{name}"] for name in _AMOUNTS}
         yield {name: group[name] for name in ("skill_names", "model", *shared, *_OUTCOMES)} | amounts

@@ -114,7 +114,8 @@ def _join(project: Project, runs: Sequence[Run], places: Mapping[str, _Place], s
 def _known_tasks(project: Project, runs: Sequence[Run]) -> dict[str, _Place]:
     members = Member.objects.filter(run__project=project, run__task_hash__in={run.task_hash for run in runs})
     rows = members.order_by("run__task_hash").distinct("run__task_hash")
-    return {task: _Place(*place) for task, *place in rows.values_list("run__task_hash", "cluster__topic", "closeness")}
+    places = rows.values_list("run__task_hash", "cluster__topic", "closeness")
+    return {task: _Place(topic, closeness) for task, topic, closeness in places}
 
 
 def _vectors(tasks: Mapping[str, Run]) -> dict[str, dict[str, np.ndarray]]:
