@@ -415,7 +415,8 @@ def test_no_reply_holds_half_of_a_release_that_comes_and_goes_under_load(committ
     def read(client):
         replies = []
         while not done.wait(0.02):
-            components = client.get("harness/", {"subject": SUBJECTS[len(replies) % len(SUBJECTS)]}).data["components"]
+            subject = SUBJECTS[len(replies) % len(SUBJECTS)]
+            components = client.get("harness/", {"subject": subject}).json()["components"]
             replies.append([each["version"] for each in components])
         return replies
 
