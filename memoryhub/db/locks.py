@@ -23,6 +23,13 @@ def lock_until_commit(name: str, *, shared: bool = False) -> None:
         cursor.execute(f"SELECT {function}(hashtextextended(%s, 0))", [name])
 
 
+def try_lock_until_commit(name: str) -> bool:
+    """Take that lock unless someone holds it, and return whether it was free."""
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_try_advisory_xact_lock(hashtextextended(%s, 0))", [name])
+        return bool(cursor.fetchone() == (True,))
+
+
 def retry_on_lock_wait(work: Callable[[], Result]) -> Result:
     """Do the work in a transaction, and begin it again whenever it has to wait for a lock.
 

@@ -163,7 +163,7 @@ def _subjects(releases: Sequence[Release], selection: Selection) -> Sequence[Sub
     uses = selection.outcomes().filter(
         version=RawSQL("side.version", ()), at__gte=RawSQL("side.since", ()), at__lt=RawSQL("side.until", ())
     )
-    outcomes, parameters = uses.order_by("-at").values_list(_SUBJECT, "success").query.sql_with_params()
+    outcomes, parameters = uses.order_by("-at", "-id").values_list(_SUBJECT, "success").query.sql_with_params()
     rows = ", ".join(["(%s, %s, %s::uuid, %s, %s)"] * len(sides))
     found = [Counter[tuple[int, int, int, int]]() for _ in releases]
     with connection.cursor() as cursor:

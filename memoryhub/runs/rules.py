@@ -44,9 +44,16 @@ def decide_outcome(run: Run, rules: Rules) -> None:
         run.success, run.source = by_rule, Source.RULE
 
 
+def tools_called(run: Run) -> list[str]:
+    return [call["function"]["name"] for step in run.messages for call in step.get("tool_calls", ())]
+
+
+def calls_a_handoff_tool(run: Run, rules: Rules) -> bool:
+    return not set(tools_called(run)).isdisjoint(_lines(rules.handoff_tools))
+
+
 def _by_rule(run: Run, rules: Rules) -> bool | None:
-    called = {call["function"]["name"] for step in run.messages for call in step.get("tool_calls", ())}
-    if called.intersection(_lines(rules.handoff_tools)):
+    if calls_a_handoff_tool(run, rules):
         return False
     feedback = [run.feedback, *(step.get("feedback", "") for step in run.messages)]
     for thumb, success in (("thumbs_down", False), ("thumbs_up", True)):

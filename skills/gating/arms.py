@@ -84,7 +84,6 @@ def rivals_in(summary: Mapping[str, list[Any]]) -> list[str]:
 class _Listed(NamedTuple):
     """Enough of a live version to tell whether it matters to another. Most do not, and are not read whole."""
 
-    id: UUID
     skill: UUID
     kind: str
     trigger: str
@@ -150,26 +149,26 @@ class Production:
             reverse=True,
         )
         return [
-            Overlap(self._live[each.id], share, each.has_trigger_probes)
+            Overlap(self._live[each.skill], share, each.has_trigger_probes)
             for share, each in shares
-            if share >= LEAST_SHARE and each.id in self._live  # It may have been replaced since it was listed.
+            if share >= LEAST_SHARE and each.skill in self._live  # It may have been taken down since it was listed.
         ]
 
     @cached_property
     def _listed(self) -> list[_Listed]:
         probes = Exists(Case.objects.filter(TRIGGER_PROBES, suite=OuterRef("skill__suite"), is_accepted=True))
-        rows = live_versions(self.project).values_list("id", "skill", "skill__kind", "trigger", "description", probes)
+        rows = live_versions(self.project).values_list("skill", "skill__kind", "trigger", "description", probes)
         return list(map(_Listed._make, rows))
 
     @cached_property
     def _live(self) -> dict[UUID, Version]:
-        return {each.id: each for each in live_versions(self.project)}
+        return {each.skill_id: each for each in live_versions(self.project)}
 
     @cached_property
     def _standing(self) -> list[Version]:
         """The live versions that are in every request or enforced in code, by name, and then the architecture."""
-        ids = [each.id for each in self._listed if _is_always_on(each.trigger, each.kind)]
-        found = live_versions(self.project).filter(id__in=ids)
+        skills = [each.skill for each in self._listed if _is_always_on(each.trigger, each.kind)]
+        found = live_versions(self.project).filter(skill__in=skills)
         return sorted(found, key=lambda each: each.skill.kind == Kind.MEMORY_ARCHITECTURE)
 
     @cached_property

@@ -14,7 +14,7 @@ from django.db.models import Count, Exists, OuterRef, Q, QuerySet, Sum
 
 from memoryhub.accounts.models import Project
 from memoryhub.accounts.subjects import lock_against_erasure
-from memoryhub.db.locks import lock_until_commit
+from memoryhub.db.locks import lock_until_commit, try_lock_until_commit
 from memoryhub.runs.models import Run
 from skills.models import Attachment, Quarter, StaleQuarter, Total, Use
 
@@ -41,9 +41,12 @@ def count_some() -> bool:
     """Count each project's newest stale quarters. Returns whether any project has more."""
     has_more = False
     for project in Project.objects.filter(Exists(StaleQuarter.objects.filter(project=OuterRef("id")))):
-        stale = _newest_first(project.stale_quarters.all())
-        _count_again(project, stale[:QUARTERS_AT_ONCE])
-        has_more |= len(stale) > QUARTERS_AT_ONCE
+        with transaction.atomic():
+            # One task is enough. More would wait for it, until they held every thread of the worker.
+            if try_lock_until_commit(f"task for the totals of {project.id}"):
+                stale = _newest_first(project.stale_quarters.all())
+                _count_again(project, stale[:QUARTERS_AT_ONCE])
+                has_more |= len(stale) > QUARTERS_AT_ONCE
     return has_more
 
 

@@ -8,6 +8,7 @@ from statistics import fmean
 from types import SimpleNamespace
 
 from django.db import connection, transaction
+from django.utils import timezone
 
 from memoryhub.accounts import projects
 from memoryhub.llm.models import Endpoint
@@ -254,3 +255,13 @@ def test_a_write_that_commits_after_a_count_is_not_lost_and_holds_nobody_up(comm
         assert at_once(successes, successes) == [[(1,)], [(1,)]]
 
     assert successes() == [(2,)]
+
+
+def test_a_second_task_leaves_a_project_to_the_first(committing_team):
+    StaleQuarter.objects.create(project=committing_team.project, quarter=timezone.now())
+
+    with transaction.atomic():
+        totals.count_some()
+        assert at_once(totals.count_some) == [False]
+
+    assert not StaleQuarter.objects.exists()

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from memoryhub.evolution.models import TOOL_CHARACTERS, Ending
 from memoryhub.runs.models import Rules, Run
+from memoryhub.runs.rules import calls_a_handoff_tool, tools_called
 
 _ERROR = re.compile(r'(?i)\A\s*(?:error|exception|traceback|timeout|错误|\{\s*"error"\s*:\s*+(?!null|false|""))')
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
@@ -26,9 +27,8 @@ def ending_of(run: Run, rules: Rules) -> tuple[str, str]:
     """The first of the endings that fits a run, and the tool that it is about. Both are empty if it called no tool."""
     if failed := failed_call(run):
         return Ending.ERROR, failed.tool[:TOOL_CHARACTERS]
-    called = [call["function"]["name"] for step in run.messages for call in step.get("tool_calls", ())]
-    handoffs = set(map(str.strip, rules.handoff_tools.splitlines()))
-    if any(tool in handoffs or _HANDS_OVER.intersection(_words(tool)) for tool in called):
+    called = tools_called(run)
+    if calls_a_handoff_tool(run, rules) or any(_HANDS_OVER.intersection(_words(tool)) for tool in called):
         return Ending.HANDOFF, ""
     if actions := [tool for tool in called if not _only_looks(tool)]:
         return Ending.ACTION, actions[-1][:TOOL_CHARACTERS]

@@ -137,16 +137,21 @@ def usual_skill(cluster: Cluster) -> str:
     return max(counts, key=counts.__getitem__, default="")
 
 
+def unseen_of_topic(cluster: Cluster) -> QuerySet[Run]:
+    """The held-aside runs that asked for the same. A holdout of one ending would favour the live version's failures."""
+    return unseen_runs(cluster.project).filter(member__cluster__topic=cluster.topic_id)
+
+
 def make_holdout(cluster: Cluster, skill: Skill, count: int, *, actor: Actor) -> int:
-    """Turn up to `count` held-aside tasks into holdout cases, whatever their outcomes. Returns how many it made."""
+    """Turn up to `count` held-aside tasks of its topic into holdout cases, however they ended. Returns how many."""
     actor.require(Right.REVIEW)
     if not 1 <= count <= limits.BATCH_ITEMS:
         raise Invalid(f"Ask for 1 to {limits.BATCH_ITEMS:,} cases.")
-    unseen = unseen_runs(actor.project).filter(member__cluster=cluster)
     used = skill.suite.cases.filter(run__isnull=False).values("run__task_hash")
     # Of a task's runs, one with a note or feedback is likeliest to give a check.
     tasks = (
-        unseen.exclude(task_hash__in=used)
+        unseen_of_topic(cluster)
+        .exclude(task_hash__in=used)
         .exclude(opening="")
         .order_by("task_hash", "-note", "-feedback", "-success", "id")
     )
@@ -158,5 +163,5 @@ def make_holdout(cluster: Cluster, skill: Skill, count: int, *, actor: Actor) ->
         if made == count:
             break
     if not made:
-        raise Conflict(f"This cluster has no held-aside task that {skill} lacks a case for.")
+        raise Conflict(f"This cluster's topic has no held-aside task that {skill} lacks a case for.")
     return made

@@ -176,7 +176,7 @@ def test_a_held_aside_run_counts_for_an_author_but_cannot_be_searched(shop, team
 
 
 def test_a_reviewer_turns_held_aside_tasks_into_holdout_cases(shop, team):
-    seen = shop.run("How long do returns take in Oslo?")
+    seen = shop.run("How long do returns take in Oslo?", between=called("transfer_to_human"))
     for city in ("Oslo", "Rome", "Rome", "Lima"):
         shop.run(f"How long do returns take in {city}?", feedback="Returns take 45 days.", held_aside=True)
     address, body = f"clusters/{seen.member.cluster_id}/holdout/", {"skill": SKILL, "count": 1}

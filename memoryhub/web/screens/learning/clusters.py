@@ -48,6 +48,7 @@ def detail(request: ProjectRequest, cluster: UUID) -> HttpResponse:
     context = {
         "cluster": summaries.summarise(found),
         "others": summaries.others_of_topic(found, request.actor),
+        "has_held_aside": summaries.unseen_of_topic(found).exists(),
         "causes": summaries.causes_in(found),
         "cards": request.actor.project.cards.filter(contrasts__failed__member__cluster=found).distinct(),
         "page": page,
