@@ -1,10 +1,10 @@
 """What each arm of an evaluation is given: the version under test, and what is live around it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import UUID
 
 from django.db.models import Exists, OuterRef
@@ -36,8 +36,8 @@ class Surroundings:
     reached: list[Version]
     # Those whose descriptions compete with the version's, and whose trigger probes are run too.
     rivals: list[Version] = field(default_factory=list)
-    # All that load on request, which trigger cases offer.
-    offered: list[Version] = field(default_factory=list)
+    # Reads all that load on request, which only trigger cases need.
+    offered: Callable[[], list[Version]] = list
     # The versions under test, if there are several.
     together: list[Version] = field(default_factory=list)
     # A model answers for every skill, so then `reached` has all that have cases, and their other cases are run too.
@@ -54,7 +54,7 @@ class Surroundings:
     def other_components(self, cases: Iterable[CaseContent]) -> list[Component]:
         """The other skills that only some of these cases are given: their own cases, and trigger cases."""
         tested = _components([each for each in dict.fromkeys(self.reached + self.rivals) if each not in self.shared])
-        offered = self.offered if any(case.is_trigger_case for case in cases) else []
+        offered = self.offered() if any(case.is_trigger_case for case in cases) else []
         # To choose among them a model needs none of their files, and every evaluation keeps a copy.
         rest = [each.component() for each in offered if each not in (*self.shared, *self.reached, *self.rivals)]
         return sorted(tested + rest, key=lambda each: each.name)
@@ -81,6 +81,16 @@ def rivals_in(summary: Mapping[str, list[Any]]) -> list[str]:
     return [name for name, (version, _) in summary.items() if version == RIVAL]
 
 
+class _Listed(NamedTuple):
+    """Enough of a live version to tell whether it matters to another. Most do not, and are not read whole."""
+
+    skill: UUID
+    kind: str
+    trigger: str
+    description: str
+    has_trigger_probes: bool
+
+
 @dataclass(frozen=True)
 class Production:
     """A project as it stands. It remembers what it has read, so that a list of versions reads each part once."""
@@ -103,20 +113,23 @@ class Production:
         states = [each for each in (*standing, *tested) if each.skill.kind == Kind.WORKING_STATE]
         names = {name for each in states for name in skills_named(each.config)}
         invoked = (
-            others(each for each in self._live if each.skill.name in names and each not in standing) if names else []
+            others(each for each in self._live.values() if each.skill.name in names and each not in standing)
+            if names
+            else []
         )
         reached = others(self._guarded) if any(map(is_always_on, tested)) else []
         if changes_model := has_a_model(versions):
             # A model alone does not reach scripts, which only a runner could test.
             is_alone = not any(is_always_on(each) and each.skill.kind != Kind.MODEL for each in tested)
             reached = list(dict.fromkeys(([] if is_alone else reached) + others(self._with_cases)))
-        rivals = [rival.version for each in versions for rival in self.overlaps(each) if rival.has_trigger_probes]
+        probed = [each for each in self._listed if each.has_trigger_probes]
+        rivals = [rival.version for each in versions for rival in self._overlaps(each, probed)]
         together = list(versions) if versions[1:] else []
         return Surroundings(
             standing + invoked,
             reached,
             others(dict.fromkeys(rivals)),
-            others(self._on_request),
+            lambda: others(each for each in self._live.values() if _is_on_request(each.trigger, each.skill.kind)),
             together,
             changes_model,
             [each for each in reached if changes_model and each.skill.suite_id not in self._protected],
@@ -124,36 +137,38 @@ class Production:
 
     def overlaps(self, version: Version) -> list[Overlap]:
         """The other live skills whose descriptions compete with this version's, the closest first."""
-        if not _is_on_request(version):
+        return self._overlaps(version, self._listed)
+
+    def _overlaps(self, version: Version, among: list[_Listed]) -> list[Overlap]:
+        if not _is_on_request(version.trigger, version.skill.kind):
             return []
-        others = (each for each in self._on_request if each.skill_id != version.skill_id)
+        others = (each for each in among if each.skill != version.skill_id and _is_on_request(each.trigger, each.kind))
         shares = sorted(
             ((shared_share(version.description, each.description), each) for each in others),
             key=itemgetter(0),
             reverse=True,
         )
         return [
-            Overlap(each, share, each.skill.suite_id in self._probed) for share, each in shares if share >= LEAST_SHARE
+            Overlap(self._live[each.skill], share, each.has_trigger_probes)
+            for share, each in shares
+            if share >= LEAST_SHARE and each.skill in self._live  # It may have been taken down since it was listed.
         ]
 
     @cached_property
-    def _live(self) -> list[Version]:
-        return list(live_versions(self.project))
+    def _listed(self) -> list[_Listed]:
+        probes = Exists(Case.objects.filter(TRIGGER_PROBES, suite=OuterRef("skill__suite"), is_accepted=True))
+        rows = live_versions(self.project).values_list("skill", "skill__kind", "trigger", "description", probes)
+        return list(map(_Listed._make, rows))
 
     @cached_property
-    def _on_request(self) -> list[Version]:
-        return list(filter(_is_on_request, self._live))
-
-    @cached_property
-    def _probed(self) -> set[UUID]:
-        """The ids of the suites that have trigger probes."""
-        probes = Case.objects.filter(TRIGGER_PROBES, suite__project=self.project, is_accepted=True)
-        return set(probes.values_list("suite", flat=True))
+    def _live(self) -> dict[UUID, Version]:
+        return {each.skill_id: each for each in live_versions(self.project)}
 
     @cached_property
     def _standing(self) -> list[Version]:
         """The live versions that are in every request or enforced in code, by name, and then the architecture."""
-        found = filter(is_always_on, self._live)
+        skills = [each.skill for each in self._listed if _is_always_on(each.trigger, each.kind)]
+        found = live_versions(self.project).filter(skill__in=skills)
         return sorted(found, key=lambda each: each.skill.kind == Kind.MEMORY_ARCHITECTURE)
 
     @cached_property
@@ -176,7 +191,11 @@ class Production:
 
 
 def is_always_on(version: Version) -> bool:
-    return version.trigger == Trigger.ALWAYS or version.skill.kind == Kind.MEMORY_ARCHITECTURE
+    return _is_always_on(version.trigger, version.skill.kind)
+
+
+def _is_always_on(trigger: str, kind: str) -> bool:
+    return trigger == Trigger.ALWAYS or kind == Kind.MEMORY_ARCHITECTURE
 
 
 def _present(versions: Iterable[Version | None]) -> list[Version]:
@@ -190,8 +209,8 @@ def _with_defaults(live: Component, candidates: list[Component]) -> Component:
     return replace(live, variables=variables)
 
 
-def _is_on_request(version: Version) -> bool:
-    return version.trigger == Trigger.REQUEST and version.skill.kind in ON_DEMAND
+def _is_on_request(trigger: str, kind: str) -> bool:
+    return trigger == Trigger.REQUEST and kind in ON_DEMAND
 
 
 def _components(versions: list[Version]) -> list[Component]:

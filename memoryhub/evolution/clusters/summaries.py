@@ -25,12 +25,16 @@ from skills.models import Attachment, Skill, Use
 WEEK = timedelta(days=7)
 # With fewer outcomes than this in either week, a change of rate is mostly noise.
 LEAST_FOR_A_TREND = 5
+MOST_OTHERS = 10
 
 
 @dataclass(frozen=True)
 class Summary:
     id: UUID
+    topic: UUID
     label: str
+    # In words, if there is something to say.
+    ending: str
     size: int
     held_aside: int
     failures: int
@@ -50,15 +54,15 @@ def ranked(actor: Actor, search: str = "") -> QuerySet[Cluster]:
     last_week = Q(members__run__started_at__gte=now - 2 * WEEK, members__run__started_at__lt=now - WEEK)
     counts = {
         **{"held_aside": Q(members__run__is_held_aside=True), "known": known, "failures": failed},
+        "ending_unknown": Q(members__step_count=None),
         **{"known_now": known & this_week, "failed_now": failed & this_week},
         **{"known_then": known & last_week, "failed_then": failed & last_week},
     }
     shown = Member.objects.filter(cluster=OuterRef("id"), run__is_held_aside=False)
-    clusters = actor.project.clusters.defer("mean")
+    clusters = actor.project.clusters.all()
     if search:
-        clusters = clusters.filter(
-            Exists(shown.filter(Q(run__opening__icontains=search) | Q(run__task__icontains=search)))
-        )
+        asks = Q(run__opening__icontains=search) | Q(run__task__icontains=search)
+        clusters = clusters.filter(Exists(shown.filter(asks | Q(cluster__tool__icontains=search))))
     typical = shown.order_by("-closeness", "run")
     return (
         clusters.annotate(size=Count("members"))
@@ -66,6 +70,7 @@ def ranked(actor: Actor, search: str = "") -> QuerySet[Cluster]:
         .annotate(
             opening=Subquery(typical.values("run__opening")[:1]),
             title=Subquery(typical.values("run__title")[:1]),
+            project_uses_tools=Exists(actor.project.clusters.exclude(ending="")),
             to_gain=Cast(F("size"), FloatField()) * F("failures") / Greatest(F("known"), 1),
         )
         .filter(size__gt=0)
@@ -79,6 +84,8 @@ def summarise(cluster: Cluster) -> Summary:
     has_trend = min(row["known_now"], row["known_then"]) >= LEAST_FOR_A_TREND
     return Summary(
         id=cluster.id,
+        topic=cluster.topic_id,
+        ending=_ending_in_words(cluster),
         label=(row["opening"] or row["title"] or "Tasks that are held aside")[:200],
         size=row["size"],
         held_aside=row["held_aside"],
@@ -89,10 +96,25 @@ def summarise(cluster: Cluster) -> Summary:
     )
 
 
+def _ending_in_words(cluster: Cluster) -> str:
+    row = vars(cluster)
+    if row["size"] == row["held_aside"] or row["ending_unknown"]:
+        return ""
+    if not cluster.ending:
+        return "Called no tool" if row["project_uses_tools"] else ""
+    return cluster.get_ending_display().format(tool=cluster.tool or "A tool")
+
+
 def find_cluster(cluster_id: UUID, *, actor: Actor) -> Cluster:
     if cluster := ranked(actor).filter(id=cluster_id).first():
         return cluster
     raise NotFound("There is no such cluster. It may have been joined to another.")
+
+
+def others_of_topic(cluster: Cluster, actor: Actor) -> list[Summary]:
+    """The clusters whose runs asked for the same and ended otherwise, with the most to gain first."""
+    others = ranked(actor).filter(topic=cluster.topic_id).exclude(id=cluster.id)
+    return [*map(summarise, others[:MOST_OTHERS])]
 
 
 def runs_of(cluster: Cluster, actor: Actor) -> QuerySet[Run]:
@@ -115,16 +137,21 @@ def usual_skill(cluster: Cluster) -> str:
     return max(counts, key=counts.__getitem__, default="")
 
 
+def unseen_of_topic(cluster: Cluster) -> QuerySet[Run]:
+    """The held-aside runs that asked for the same. A holdout of one ending would favour the live version's failures."""
+    return unseen_runs(cluster.project).filter(member__cluster__topic=cluster.topic_id)
+
+
 def make_holdout(cluster: Cluster, skill: Skill, count: int, *, actor: Actor) -> int:
-    """Turn up to `count` held-aside tasks into holdout cases, whatever their outcomes. Returns how many it made."""
+    """Turn up to `count` held-aside tasks of its topic into holdout cases, however they ended. Returns how many."""
     actor.require(Right.REVIEW)
     if not 1 <= count <= limits.BATCH_ITEMS:
         raise Invalid(f"Ask for 1 to {limits.BATCH_ITEMS:,} cases.")
-    unseen = unseen_runs(actor.project).filter(member__cluster=cluster)
     used = skill.suite.cases.filter(run__isnull=False).values("run__task_hash")
     # Of a task's runs, one with a note or feedback is likeliest to give a check.
     tasks = (
-        unseen.exclude(task_hash__in=used)
+        unseen_of_topic(cluster)
+        .exclude(task_hash__in=used)
         .exclude(opening="")
         .order_by("task_hash", "-note", "-feedback", "-success", "id")
     )
@@ -136,5 +163,5 @@ def make_holdout(cluster: Cluster, skill: Skill, count: int, *, actor: Actor) ->
         if made == count:
             break
     if not made:
-        raise Conflict(f"This cluster has no held-aside task that {skill} lacks a case for.")
+        raise Conflict(f"This cluster's topic has no held-aside task that {skill} lacks a case for.")
     return made
