@@ -138,6 +138,8 @@ if CELERY_BROKER_URL == "pgmq://":
         "conn_string": make_conninfo("", **conninfo_to_dict(os.environ.get("DATABASE_URL", ""))),
         "init_extension": False,
         "use_notify": True,
+        # Otherwise a message that closely follows another waits up to a second for the next poll.
+        "notify_throttle_interval_ms": 0,
         # A long poll holds a lock that keeps each process's first message waiting for seconds.
         "wait_time_seconds": 0,
         "visibility_timeout": 60,
@@ -150,6 +152,7 @@ CELERY_BEAT_SCHEDULE = {
     "sweep-judges": {"task": "skills.tasks.sweep_judges", "schedule": 5, "options": {"expires": 5}},
     "stop-due-canaries": {"task": "skills.tasks.stop_due_canaries", "schedule": 5, "options": {"expires": 5}},
     "follow-up-emergencies": {"task": "skills.tasks.follow_up_emergencies", "schedule": 10, "options": {"expires": 10}},
+    "sweep-imports": {"task": "skills.production.tasks.sweep_imports", "schedule": 5, "options": {"expires": 5}},
     "start-reruns": {"task": "skills.tasks.start_reruns", "schedule": 5, "options": {"expires": 5}},
     "default-outcomes": {"task": "skills.tasks.apply_default_outcomes", "schedule": 300, "options": {"expires": 300}},
     "count-totals": {"task": "skills.tasks.count_totals", "schedule": 10, "options": {"expires": 10}},

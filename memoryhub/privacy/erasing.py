@@ -31,6 +31,7 @@ from memoryhub.privacy.remarks import erase_notes_on, erase_remarks
 from memoryhub.privacy.subject_data import Request, SubjectData
 from skills.models import Exchange, HeldFile, Observation, Version
 from skills.production import totals
+from skills.production.imports import forget_files
 from skills.versions.lifecycle import lock_skills
 
 NAME = "erasures.jsonl"
@@ -105,6 +106,7 @@ def _erase(request: Request, actor: Actor, reason: str, receipt_id: UUID | None)
     data.labelled_pairs.only("pk").delete()
     HeldUpload.objects.filter(suite__project=project).only("id").delete()
     HeldFile.objects.filter(project=project).only("id").delete()
+    forget_files(project)
 
     # A verdict that is being reached reads cases, and a step writes its version's whole row.
     versions = [*drafted, *(remark.version_id for remark in data.remarks if remark.version_id)]

@@ -11,7 +11,7 @@ PERSONAL = {
     "notices": "Notice",
     "reviews": "Approval Comment Pair",
     "skills": "Attachment Exchange HeldFile Observation Release Suggestion Total Use Version",
-    "trajectories": "Run",
+    "trajectories": "Import ImportPart Run",
 }
 # Erasure leaves these on purpose: a keyed hash that keeps data out, and the text of versions, which a person purges.
 LEFT = {"accounts": "Tombstone", "evals": "FrozenComponent", "privacy": "Erasure", "skills": "File"}
