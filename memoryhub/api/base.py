@@ -159,7 +159,7 @@ def parse_batch(items: list[Any], parse: Callable[[Any], T], noun: str) -> Itera
 
 
 # One serializer of a class for all requests, since making its fields takes longer than checking a query.
-_shared: Callable[[type[serializers.BaseSerializer]], serializers.BaseSerializer] = cache(operator.call)
+_shared: Callable[..., serializers.BaseSerializer] = cache(operator.call)
 
 
 def _unread(field: object, data: object) -> Iterator[str]:

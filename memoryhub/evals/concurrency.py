@@ -9,7 +9,7 @@ from django.db.models import Count, QuerySet
 from django.db.models.functions import Now
 
 from memoryhub.db import leases
-from memoryhub.evals.models import ACTIVE, Experiment, JudgeCall, Status, Trial
+from memoryhub.evals.models import ACTIVE, Answer, Experiment, JudgeCall, Status, Trial
 from memoryhub.llm.models import Endpoint
 
 
@@ -44,6 +44,12 @@ def share(endpoint: Endpoint, holder: UUID) -> int:
     """How many of its calls a holder may have in flight. Holders divide a concurrency that was lowered under them."""
     held, limit = _held_calls(endpoint), endpoint.current_concurrency
     return max(1, limit * held[holder] // held.total()) if held[holder] and held.total() > limit else limit
+
+
+def has_a_judge_waiting(endpoint: Endpoint) -> bool:
+    """Whether an experiment is held up by a judge's call to the endpoint, which calls leased ahead would starve."""
+    calls = JudgeCall.objects.filter(leases.FREE, judge_version__endpoint=endpoint, answer=Answer.PENDING)
+    return calls.filter(experiment__in=being_worked_on()).exists()
 
 
 def _held_calls(endpoint: Endpoint) -> Counter[UUID | None]:

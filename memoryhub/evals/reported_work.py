@@ -174,12 +174,12 @@ def _after(given: Sequence[Message], messages: list[Message]) -> list[Message]:
 def _work_in_log(log: str) -> Work:
     """A torn or stray line leaves it no fair answer, but must not hide what the other lines show was done."""
     try:
-        return work_in(list(read_runs("", log.encode())))
+        return work_in(list(read_runs(log.encode())))
     except Invalid:
         lines = io.StringIO(log[: limits.RUN_BYTES])
         whole = "".join(line for line in lines if line.startswith("{") and isinstance(fields.unpacked(line), dict))
         with suppress(Invalid):
-            return replace(work_in(list(read_runs("", whole.encode()))), flaw="Part of its log could not be read.")
+            return replace(work_in(list(read_runs(whole.encode()))), flaw="Part of its log could not be read.")
         raise
 
 

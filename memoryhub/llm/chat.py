@@ -30,8 +30,8 @@ LIST_SECONDS = 10
 PROMPT_WAS_CUT = "The endpoint read only a part of the prompt. Raise its context length."
 # A smaller count is a server's slip, and not its limit.
 _SMALLEST_CONTEXT = 250
-# What OpenAI says with a 429 that no wait will end.
-_NO_PASSING_LIMIT = (b"insufficient_quota", b"Request too large")
+# What OpenAI says with a 429 that no wait will end. Not `insufficient_quota`, which others say of a passing limit.
+_NEVER_FITS = b"Request too large"
 _ADVICE = {
     401: " Check its API key.",
     403: " Check its API key.",
@@ -156,7 +156,7 @@ class Chat:
         if retry_after > LONGEST_WAIT_SECONDS:
             message = f"The endpoint answered {status}, and asked to be left alone for {retry_after:.0f} s."
             return EndpointDown(message, detail=detail, transient=False)
-        is_limited = status == 429 and not any(words in response.body for words in _NO_PASSING_LIMIT)
+        is_limited = status == 429 and _NEVER_FITS not in response.body
         return (RateLimited if is_limited else CallFailed)(
             f"The endpoint answered {status}.{_ADVICE.get(status, '')}",
             detail=detail,

@@ -38,7 +38,7 @@ class Throttle:
     def __init__(self, endpoint: Endpoint, *, share_of: Callable[[Endpoint], int]) -> None:
         self._row, self._share_of = Endpoint.objects.filter(id=endpoint.id), share_of
         # The endpoint's concurrency, and the part of it that is this job's.
-        self._concurrency = self._share = endpoint.current_concurrency
+        self.concurrency = self._share = endpoint.current_concurrency
         self._in_flight, self._paused_until, self._news = 0, 0.0, _News()
         self._changed, self._closed = threading.Condition(), threading.Event()
 
@@ -58,7 +58,7 @@ class Throttle:
         """During a `turn`, send a request until it is not refused with 429, or until waiting is plainly of no use."""
         attempts_alone, waited = 0, 0.0
         while True:
-            concurrency, share = self._concurrency, self._share
+            concurrency, share = self.concurrency, self._share
             try:
                 reply = send()
             except RateLimited as refusal:
@@ -85,7 +85,7 @@ class Throttle:
         share, pause = self._share_of(endpoint), (endpoint.paused_until or timezone.now()) - timezone.now()
         with self._changed:
             if self._news.lower_to is None:
-                self._concurrency, self._share = endpoint.current_concurrency, share
+                self.concurrency, self._share = endpoint.current_concurrency, share
             self._paused_until = max(self._paused_until, time.monotonic() + pause.total_seconds())
             self._changed.notify_all()
         return True
@@ -107,9 +107,9 @@ class Throttle:
     def _slow_down(self, concurrency: int, share: int, pause: float) -> None:
         """Requests that were refused together name the same values, so they lower them once."""
         with self._changed:
-            self._concurrency, self._share = min(self._concurrency, concurrency), min(self._share, share)
+            self.concurrency, self._share = min(self.concurrency, concurrency), min(self._share, share)
             self._paused_until = max(self._paused_until, time.monotonic() + pause)
-            self._news = _News(lower_to=self._concurrency)
+            self._news = _News(lower_to=self.concurrency)
 
     def _write_news(self, endpoint: Endpoint) -> None:
         now, current = timezone.now(), endpoint.current_concurrency

@@ -144,7 +144,7 @@ def _runs_in(job: Import) -> Iterator[ReportedRun]:
         raise Conflict(FILES_GONE)
     for number in numbers:
         with located(f"File {number}"):
-            yield from read_runs("", _joined(job.parts.filter(file=number)))
+            yield from read_runs(_joined(job.parts.filter(file=number)))
 
 
 def _joined(parts: QuerySet[ImportPart]) -> bytes:

@@ -20,7 +20,7 @@ def work_of(records, **raw):
 
 
 def runs_of(records):
-    return [redact_run(run, Redactor()) for run in read_runs("", lines(records).encode())]
+    return [redact_run(run, Redactor()) for run in read_runs(lines(records).encode())]
 
 
 def test_claude_code_gives_its_whole_answer_and_the_tokens_of_its_result():

@@ -71,6 +71,23 @@ def test_an_endpoint_that_takes_two_at_once_lowers_the_concurrency_and_costs_no_
     assert f"Lowered to {lowered} at once" in team.web(team.admin).get(link(team.project, "endpoints")).text
 
 
+def test_calls_that_were_leased_ahead_go_back_when_the_concurrency_falls(team, live, monkeypatch):
+    endpoints.save_endpoint({"concurrency": 8}, actor=team.admin, endpoint=team.endpoint)
+    evaluation, collect, held = team.start(team.better()), worker._Calls.collect, []
+    team.model.script = lambda call: Raw(429)
+
+    def count_leases(calls):
+        held.append(evaluation.experiment.trials.exclude(leased_by=None).count())
+        if held[-1] <= 2:
+            team.model.script = answer_what_the_skill_knows
+        collect(calls)
+
+    monkeypatch.setattr(worker._Calls, "collect", count_leases)
+    monkeypatch.setattr(throttling, "backoff", lambda attempt: 0.05)
+
+    assert (team.work(evaluation).status, held[0]) == ("done", 16)
+
+
 def test_two_workers_on_one_limited_endpoint_both_finish(committing_team):
     team = committing_team
     team.go_live()
@@ -131,7 +148,7 @@ def test_a_lowered_concurrency_ends_in_time_or_when_the_endpoint_is_edited(team)
     assert team.api(team.admin).patch("endpoints/scripted/", {"api_key": "new"}).json()["current_concurrency"] == 32
 
 
-@pytest.mark.parametrize("said", ["Slow down", "insufficient_quota"])
+@pytest.mark.parametrize("said", ["Slow down", "Request too large"])
 def test_an_endpoint_that_refuses_for_ever_stops_the_evaluation_which_can_be_resumed(team, live, said):
     endpoints.save_endpoint({"concurrency": 2}, actor=team.admin, endpoint=team.endpoint)
     evaluation, team.model.script = team.start(team.better()), lambda call: Raw(429, said.encode())

@@ -50,6 +50,7 @@ def test_deleting_a_skill_leaves_nothing_of_it_and_frees_its_name(team):
 
     connection.check_constraints()
     assert {name for name, count in row_counts().items() if count != before[name]} == {
+        "accounts.LastChange",
         "notices.Notice",
         "notices.Receipt",
     }

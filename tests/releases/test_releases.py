@@ -23,7 +23,7 @@ def as_far_as(then, now):
     return now
 
 
-@pytest.mark.parametrize("release", ["0.1.0"])
+@pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
 @pytest.mark.long
 def test_a_release_opens_whole(release, db, client, monkeypatch):
     kept = json.loads((HERE / f"{release}.json").read_text())

@@ -22,7 +22,7 @@ MESSAGE = {"role": "user", "content": "Hi", "state": STATE}
 
 def upload(team, records):
     data = "\n".join(map(json.dumps, records)).encode()
-    return intake.take_runs(read_runs("", data), actor=team.agent)
+    return intake.take_runs(read_runs(data), actor=team.agent)
 
 
 def saying(text, run_id="r1"):

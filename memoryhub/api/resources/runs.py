@@ -260,7 +260,7 @@ class Runs(Resource):
 
 def _runs(body: dict[str, Any]) -> Iterator[ReportedRun]:
     if upload := body.get("file"):
-        yield from read_runs(upload.name, upload.read())
+        yield from read_runs(upload.read())
     elif "trajectories" not in body:
         raise Invalid("Send `trajectories` as JSON, or `file` as multipart.")
     yield from parse_batch(body.get("trajectories", []), parse_run, "Run")

@@ -60,7 +60,8 @@ def claim(experiment: Experiment, endpoint: Endpoint, holder: UUID, arms: Iterab
     room = token_limit.room(experiment)
     wanted = ready(experiment).filter(arm__in=list(arms)).select_related("case")
     # Within a token limit, each trial waits to learn what those before it cost.
-    taken = concurrency.lease_calls(wanted, endpoint, holder, most=room, ahead=room is None)
+    ahead = room is None and not concurrency.has_a_judge_waiting(endpoint)
+    taken = concurrency.lease_calls(wanted, endpoint, holder, most=room, ahead=ahead)
     count_try(taken)
     return taken
 

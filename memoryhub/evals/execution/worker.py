@@ -199,6 +199,7 @@ class _Shift:
                 calls.keep_up()
                 if self.in_charge:
                     calls.claim()
+                calls.give_back(keeping_rounds=2 if self.in_charge else 1)
                 calls.collect()
 
     def _halt(self, message: str) -> None:
@@ -264,6 +265,14 @@ class _Calls:
         if not self._throttle.exchange():
             raise EndpointDown(self._stage.if_changed)
 
+    def give_back(self, *, keeping_rounds: int) -> None:
+        """End the leases of calls that have cost nothing yet, but for the first rounds, so others can have them."""
+        keep = keeping_rounds * self._throttle.concurrency
+        if waiting := {pk for pk, call in list(self._open.items())[keep:] if not call.is_charged}:
+            self._drop(waiting)
+            self._stage.hand_back(self._held.filter(pk__in=waiting))
+            leases.release(self._held.filter(pk__in=waiting), self._driver)
+
     def claim(self) -> None:
         rows = self._stage.claim(self._endpoint, self._driver)
         self._drop(self._open.keys() & {row.pk for row in rows})
@@ -290,7 +299,7 @@ class _Calls:
         """Start no more calls, and end the leases. Those in flight are not waited for."""
         self._throttle.close()
         self._pool.shutdown(wait=False, cancel_futures=True)
-        self._stage.hand_back(self._held.filter(pk__in=[pk for pk, call in self._open.items() if not call.is_charged]))
+        self.give_back(keeping_rounds=0)
         leases.release(self._stage.pending, self._driver)
         self._throttle.exchange()
 
@@ -307,7 +316,8 @@ class _Calls:
                 raise
             except CallFailed as failure:
                 self._require_an_answer(after=failure)
-                if failure.transient:
+                if failure.transient and not call.is_lost:
+                    call.is_charged = True
                     with suppress(CallFailed):  # An outage may have ended between the two.
                         return self._chat.ask_once(messages, tools)
                 return Reply(flaw=self._stage.explain(failure))

@@ -55,7 +55,7 @@ def claim(
     if experiment is None and _is_awaited(endpoint):
         return []
     wanted = pending(judge_version, experiment).select_related("judge_version")
-    return concurrency.lease_calls(wanted, endpoint, holder, ahead=True)
+    return concurrency.lease_calls(wanted, endpoint, holder)
 
 
 def messages_for(judge_call: JudgeCall) -> Messages | None:

@@ -44,11 +44,10 @@ _BOOKKEEPING = {
 _OF_A_RECORD = {"messages", "traj", "steps", "type", "role"}
 
 
-def read_runs(filename: str, data: bytes) -> Iterator[ReportedRun]:
+def read_runs(data: bytes) -> Iterator[ReportedRun]:
     """Yield the runs in an uploaded file of any known format, which may be zipped or gzipped.
 
     A refusal may follow some of them, so store them in one transaction.
-    The file's name decides nothing, and is kept out of messages: it is no more redacted than the content.
     """
     if len(data) > limits.UPLOAD_BYTES:
         raise TooLarge(f"The file is larger than {limits.UPLOAD_BYTES // limits.MIB} MiB. Split it.")

@@ -177,7 +177,7 @@ def upload(request: ProjectRequest) -> HttpResponse:
         bind(LogsForm, request, skills=request.actor.project.skills.all(), initial={"skill": request.GET.get("skill")}),
         perform,
         title="Upload runs",
-        intro="Secrets and personal data are redacted before anything is stored. Uploading a file twice is harmless.",
+        intro="Secrets and personal data are redacted before a run is stored. Uploading a file twice is harmless.",
         button="Upload",
         back=link(request.actor.project, "runs"),
     )

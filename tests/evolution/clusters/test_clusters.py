@@ -195,7 +195,7 @@ def test_a_reviewer_turns_held_aside_tasks_into_holdout_cases(shop, team):
 def test_tau_bench_clusters_by_task_and_without_a_model_no_lesson_is_guessed(shop, team, corpus):
     rules.change_rules({"held_aside_percent": 20}, actor=team.admin)
     data = (corpus / "trajectories/tau-bench/gpt-4o-airline.json").read_bytes()
-    intake.take_runs(read_runs("tau.json", data), actor=team.agent)
+    intake.take_runs(read_runs(data), actor=team.agent)
 
     assert assigning.cluster_some(team.project) == 200
     assert max(cluster.members.count() for cluster in Cluster.objects.all()) <= 50

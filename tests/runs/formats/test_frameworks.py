@@ -281,4 +281,4 @@ def test_what_claude_code_writes_in_the_users_turn_is_not_the_users():
 )
 def test_a_layout_that_is_not_read_says_what_to_save_instead(data, advice):
     with pytest.raises(Invalid, match=advice):
-        list(read_runs("", data))
+        list(read_runs(data))

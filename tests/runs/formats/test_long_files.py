@@ -29,7 +29,7 @@ FILES = {
 
 def outcome(data):
     try:
-        return list(read_runs("runs", data))
+        return list(read_runs(data))
     except Invalid as refusal:
         return refusal.message
 
@@ -63,7 +63,7 @@ def test_reading_holds_less_than_the_file(frame, monkeypatch):
 
     tracemalloc.start()
     try:
-        count = sum(1 for _ in read_runs("runs", data))
+        count = sum(1 for _ in read_runs(data))
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()

@@ -21,12 +21,12 @@ DONE = {"role": "assistant", "content": "Done"}
 
 
 def sample(name):
-    (run,) = read_runs(name, (SAMPLES / name).read_bytes())
+    (run,) = read_runs((SAMPLES / name).read_bytes())
     return run
 
 
 def from_file(*documents):
-    (run,) = read_runs("", "\n".join(map(json.dumps, documents)).encode())
+    (run,) = read_runs("\n".join(map(json.dumps, documents)).encode())
     return run
 
 

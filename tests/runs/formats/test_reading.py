@@ -57,7 +57,7 @@ def lines(records):
 
 
 def read(data):
-    return list(read_runs("runs.json", data))
+    return list(read_runs(data))
 
 
 def test_trials_that_say_the_same_stay_apart_and_only_a_full_reward_succeeds():
@@ -135,7 +135,7 @@ def test_a_trace_may_span_lines():
 
 
 def test_a_run_is_given_before_the_next_line_is_parsed():
-    runs = read_runs("runs.jsonl", lines(TRIALS[:1]) + b"\n\n{broken")
+    runs = read_runs(lines(TRIALS[:1]) + b"\n\n{broken")
     assert next(runs).success
     with pytest.raises(Invalid, match="Line 3, column 2"):
         next(runs)

@@ -62,7 +62,7 @@ def test_an_export_imports_again_with_marks_notes_and_attachments(team, other):
 
 def test_runs_of_every_format_import_again(team, other):
     for path in sorted(SAMPLES.glob("[or]*")):
-        intake.take_runs(read_runs(path.name, path.read_bytes()), actor=team.agent, from_file=True)
+        intake.take_runs(read_runs(path.read_bytes()), actor=team.agent, from_file=True)
     assert_comes_back(team, other)
 
 
@@ -135,7 +135,7 @@ def test_cost_comes_from_tokens_and_a_price_that_was_set_later(team, fields, cos
 def test_public_logs_import_again(team, other, corpus):
     for folder in ("atif", "claude-code", "otlp"):
         for path in sorted((corpus / "trajectories" / folder).rglob("*.json*")):
-            intake.take_runs(read_runs(path.name, path.read_bytes()), actor=team.agent, from_file=True)
+            intake.take_runs(read_runs(path.read_bytes()), actor=team.agent, from_file=True)
     assert_comes_back(team, other)
 
 

@@ -74,7 +74,7 @@ def test_progress_is_told_after_each_batch_and_shown(team, monkeypatch):
     monkeypatch.setattr(spooling, "RUNS_AT_ONCE", 2)
     told, job = [], start(team, log("a"))
 
-    intake.take_runs(read_runs("", log(*"abc")), actor=team.author, progress=lambda *counts: told.append(counts))
+    intake.take_runs(read_runs(log(*"abc")), actor=team.author, progress=lambda *counts: told.append(counts))
     Import.objects.update(stored=2, total=3)
 
     assert told == [(0, 3), (2, 3), (3, 3)]
