@@ -76,7 +76,7 @@ QUESTIONS = {
 
 # What customers ask of each policy that has changed. The cases have other words for each.
 COMPLAINTS = {
-    "returns": "Within how many days can items be returned?",
+    "returns": "Can items be returned, and within how many days?",
     "refunds": "How long will my refund take?",
     "standard-shipping": "What does standard shipping cost?",
     "weight": "How heavy can a parcel be?",
