@@ -1,9 +1,11 @@
 """`mhub` takes a skill through the whole loop."""
 
 import json
+import zipfile
 from types import SimpleNamespace
 
 import pytest
+from django.utils import timezone
 
 from memoryhub.accounts.models import Scope
 from memoryhub.client import client
@@ -44,6 +46,17 @@ def test_from_canary_to_rollback_and_back(team, candidate, run_as, mhub):
     assert run_as(reviewer, "rename", SKILL, "desk") == "desk: v3 is live, also answers to support"
     assert run_as(team.admin, "free-name", "desk", SKILL) == "desk: v3 is live"
     assert [each["state"] for each in run_as(reviewer, "versions", "desk", "--json")][:2] == ["withdrawn", "published"]
+
+
+def test_what_was_live_is_listed_exported_and_rolled_back_to(team, candidate, run_as, tmp_path):
+    before, archive = timezone.now().isoformat(), tmp_path / "harness.zip"
+    team.vote(candidate)
+    run_as(team.reviewer, "approve", SKILL, 2)
+    run_as(team.reviewer, "publish", SKILL, 2)
+
+    assert run_as(team.reviewer, "was-live", before, "--export", archive) == "support v1"
+    assert zipfile.Path(archive, "support/SKILL.md").exists()
+    assert run_as(team.reviewer, "was-live", before, "--roll-back", "--reason", "Suspect.") == "support: v1 is live"
 
 
 def test_cases_a_dry_run_and_a_deletion(team, run_as, tmp_path, monkeypatch):

@@ -119,7 +119,7 @@ def declare(commands: Commands) -> None:
     command.add_argument("--tag", help="list only the cases that have it")
     command.add_argument("--preview", action="store_true", help="say what the file would do, and store nothing")
 
-    command = commands.add(write_cases, name="write-cases")
+    command = commands.add(write_cases)
     command.add_argument("name")
     command.add_argument("--endpoint", help="the model that writes (default: only cases that need none)")
     command.add_argument("--purpose", help="what the skill is for (default: the live version's description)")

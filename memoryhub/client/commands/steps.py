@@ -5,7 +5,7 @@ from argparse import ArgumentTypeError, Namespace
 from functools import partial
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, urlencode
+from urllib.parse import quote
 
 from memoryhub.client.client import Client, skill_path, version_path
 from memoryhub.client.commands.terminal import Commands, Exit, show, version_number, warn
@@ -63,7 +63,7 @@ def was_live(client: Client, args: Namespace) -> Exit:
         return show(args, changes, *served)
     found = list(client.api.get_all("audit/live/", **point))
     if args.export:
-        args.export.write_bytes(client.api.get_bytes(f"audit/live/export/?{urlencode(point)}"))
+        args.export.write_bytes(client.api.get_bytes("audit/live/export/", **point))
     return show(args, found, *(f"{each['skill']} v{each['version']}" for each in found))
 
 

@@ -37,8 +37,9 @@ class Commands:
         has_json: bool = True,
         needs_server: bool = True,
     ) -> ArgumentParser:
+        name = name or run.__name__.rstrip("_").replace("_", "-")
         about = about or str(run.__doc__)
-        command = self._commands.add_parser(name or run.__name__.rstrip("_"), help=about, description=about)
+        command = self._commands.add_parser(name, help=about, description=about)
         command.set_defaults(run=run, http_timeout=http_timeout, needs_server=needs_server)
         if needs_server:
             command.add_argument("--url", help="default: MEMORYHUB_URL")
