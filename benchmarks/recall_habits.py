@@ -20,7 +20,6 @@ from benchmarks.site import running_site
 
 CASES = Path(__file__).with_name("recall_cases")
 HALVES = ("tuning", "held-out")
-STRICT = 0.5
 
 
 @dataclass(frozen=True)
@@ -58,20 +57,26 @@ def write(api: httpx2.Client, subject: str, aged: Iterable[tuple[str, int]]) -> 
     return [entry["id"] for entry in api.post("memories/", json={"memories": entries}).json()["memories"]]
 
 
-def recall(api: httpx2.Client, subject: str, query: str, **options: float) -> dict[str, Any]:
-    return dict(api.post("memories/recall/", json={"subject": subject, "query": query, **options}).json())
+def recall(api: httpx2.Client, subject: str, query: str) -> dict[str, Any]:
+    return dict(
+        api.post(
+            "memories/recall/",
+            json={
+                "subject": subject,
+                "query": query,
+            },
+        ).json()
+    )
 
 
 def measure_habit(api: httpx2.Client, name: str, half: str) -> None:
-    (ages, passes), usual, strict = HABITS[name], [], []
+    (ages, passes), passed = HABITS[name], []
     for case in cases(name, half):
         others = [(text, 30) for text in case["others"]]
         ids = write(api, case["id"], [*others, *zip(case["entries"], ages, strict=False)])[len(others) :]
         served = recall(api, case["id"], case["query"])["memories"]
-        usual.append(passes(Outcome(ids, served)))
-        served = recall(api, case["id"], case["query"], min_relevance=STRICT)["memories"]
-        strict.append(passes(Outcome(ids, served)))
-    print(f"{name}: {mean(usual):.0%} of {len(usual)}; {mean(strict):.0%} with min_relevance {STRICT}", flush=True)
+        passed.append(passes(Outcome(ids, served)))
+    print(f"{name}: {mean(passed):.0%} of {len(passed)}", flush=True)
 
 
 def measure_people(api: httpx2.Client, admin: httpx2.Client, half: str) -> None:

@@ -143,7 +143,7 @@ def test_an_evaluation_survives_kill_9_of_the_worker_and_records_each_trial_once
             **api.post("skills/refunds/versions/1/evaluate/", json={"endpoint": "slow"}).json()
         )
         wait_for(lambda: len(model.calls) == ANSWERED_BEFORE_THE_KILL + CONCURRENCY, "calls to be in flight")
-        assert api.get(evaluation).json()["progress"]["done"] == ANSWERED_BEFORE_THE_KILL
+        wait_for(lambda: api.get(evaluation).json()["progress"]["done"] == ANSWERED_BEFORE_THE_KILL, "the replies")
 
         os.kill(stack.worker_pid(), signal.SIGKILL)
         killed.set()

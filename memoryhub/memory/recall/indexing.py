@@ -92,6 +92,11 @@ def is_statement(memory: Memory) -> bool:
     return not is_turn and len(text) <= STATEMENT_CHARACTERS and not text.endswith(("?", "？"))
 
 
+def tells_of_an_allergy(memory: Memory) -> bool:
+    """An agent may well write one as a plain assertion, and no guess should take it away."""
+    return bool(re.search(r"(?i)allerg|anaphyla|intoleran|过敏", memory.content))
+
+
 def can_change(memory: Memory) -> bool:
     """Whether an entry states one fact of its subject, which a later one may replace. Steps and promises add up."""
     return memory.scope == Scope.USER and memory.type != Type.COMMITMENT and not memory.form and is_statement(memory)

@@ -17,7 +17,7 @@ from memoryhub.llm.endpoints import connection_to, find_endpoint
 from memoryhub.memory.rules import rules_of
 
 # The reader's chance from which the earlier entry is marked, and from which it is superseded.
-LIKELY, CLEAR = 0.55, 0.998
+LIKELY, CLEAR = 0.3, 0.998
 
 PROMPT = (
     "Two statements about one person follow, as JSON. Answer REPLACES if the later one clearly makes the earlier one "

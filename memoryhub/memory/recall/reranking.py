@@ -1,6 +1,7 @@
 """Have the reader judge the best few matches, and put outdated ones in their place."""
 
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from uuid import UUID
@@ -10,12 +11,15 @@ from django.db.models import QuerySet
 from memoryhub.lib.text.terms import key_terms
 from memoryhub.llm.embeddings import LONGEST_TEXT, OFF, Unavailable, reader
 from memoryhub.memory.models import Memory
-from memoryhub.memory.recall.indexing import STATEMENT_CHARACTERS, is_statement
+from memoryhub.memory.recall.indexing import STATEMENT_CHARACTERS, is_statement, tells_of_an_allergy
 from memoryhub.memory.recall.ranking import Ranking, Why
 
 MOST_READ, MOST_READ_FOR_LEAST = 10, 50
 # Low, since a fact that the agent needed costs more to lose than a near miss costs to send.
-LEAST_RELEVANCE = 0.04
+LEAST_RELEVANCE = 0.01
+# A bare question wants an answer, where a message wants whatever bears on it. If no entry reaches this, it has none.
+ANSWER = 0.4
+_BARE_QUESTION = re.compile(r"[^.!?,;。！？，；\n]{1,60}[?？]")
 # What full relevance adds to a score.
 READER = 6
 # What is left of an outdated entry's score.
@@ -41,13 +45,15 @@ def rerank(query: str, ranking: Ranking, entries: QuerySet[Memory], *, least: fl
     chances = model.answers(query[:LONGEST_TEXT], [_as_read(each) for each in read])
     judged = {each.id: _with_relevance(known[each.id], chance) for each, chance in zip(read, chances, strict=True)}
     terms = key_terms(query)
+    is_unanswered = _BARE_QUESTION.fullmatch(query.strip()) and max(chances, default=0) < ANSWER
 
     def needed(entry: UUID, why: Why) -> float:
-        if entry not in ranking.reasons:
-            return max(LEAST_RELEVANCE, least or 0)
+        if least is not None:
+            return least if entry in ranking.reasons else max(LEAST_RELEVANCE, least)
         # Whoever asks for a word or a day wants what has it, whether or not that answers anything.
-        is_exact = 0 < len(why.terms) == len(terms) or "date" in why.parts
-        return least if least is not None else 0 if is_exact else LEAST_RELEVANCE
+        if entry in ranking.reasons and (0 < len(why.terms) == len(terms) or "date" in why.parts):
+            return 0
+        return ANSWER if is_unanswered and not tells_of_an_allergy(stored[entry]) else LEAST_RELEVANCE
 
     kept = {entry: why for entry, why in judged.items() if (why.relevance or 0) >= needed(entry, why)}
     # If all of the best were read, and none will do, then neither will the rest.

@@ -3,7 +3,6 @@
 Writes do not wait for this. A sweep does it, and a recall does it first for the entries that it might serve.
 """
 
-import re
 import time
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -22,7 +21,7 @@ from memoryhub.llm.embeddings import Unavailable, reader
 from memoryhub.memory.locks import lock_entries
 from memoryhub.memory.models import MEM0, Memory, MemoryConflict, Passage, Resolution, Scope, Status, Type, having
 from memoryhub.memory.recall import matching, replacing
-from memoryhub.memory.recall.indexing import can_change
+from memoryhub.memory.recall.indexing import can_change, tells_of_an_allergy
 from memoryhub.memory.recall.replacing import Guess
 
 # A new entry is compared with this many, which are chosen from that many of the nearest entries of any kind.
@@ -33,9 +32,6 @@ RELATED = 0.2
 SWEEP_SECONDS, RECALL_SECONDS = 8, 3
 # With more waiting than this, as after an import, a recall compares only its own best matches.
 FEW = 20
-
-# An agent may well write one as a plain assertion.
-_ALLERGY = re.compile(r"(?i)allerg|anaphyla|intoleran|过敏")
 
 
 def projects_waiting() -> set[UUID]:
@@ -83,7 +79,7 @@ def record(earlier: Memory, later: Memory, guess: Guess) -> None:
     conflict, _ = MemoryConflict.objects.get_or_create(newer=later, older=earlier)
     if conflict.resolution:
         return  # A person has decided.
-    is_protected = earlier.type == Type.CONSTRAINT or _ALLERGY.search(earlier.content) or earlier.outranks(later)
+    is_protected = earlier.type == Type.CONSTRAINT or tells_of_an_allergy(earlier) or earlier.outranks(later)
     conflict.reason, conflict.outdates = guess.reason, not is_protected
     if guess.is_clear and not is_protected and _can_take_its_place(later, of=earlier):
         conflict.resolution = Resolution.REPLACE

@@ -7,6 +7,7 @@ import pytest
 from django.db import connection
 
 from memoryhub.audit.models import Entry
+from memoryhub.llm import embeddings
 from memoryhub.memory import rules, tasks
 from memoryhub.memory.curation import editing
 from memoryhub.memory.models import Memory, MemoryConflict, Passage
@@ -176,6 +177,16 @@ def test_relevance_is_the_same_in_every_reply_and_a_keyword_alone_is_not_enough(
 
     assert [each["relevance"] for each in ask(team, "pet", "ann")["memories"]] == [alone, alone]
     assert found(team, "Earl Grey tea", "ann") == found(team, "pet", "ann", min_relevance=1) == []
+
+
+def test_a_bare_question_that_nothing_answers_gets_only_allergies(team, monkeypatch):
+    cat, allergy = "Has a grey cat", "Is allergic to dog hair"
+    write(team, cat), write(team, allergy)
+    monkeypatch.setattr(type(embeddings.reader()), "answers", lambda self, query, texts: [0.3] * len(texts))
+
+    assert found(team, "What is my pet called?", "ann") == [allergy]
+    for query, options in (("We moved. Is my pet happy?", {}), ("What is my pet called?", {"min_relevance": 0})):
+        assert cat in found(team, query, "ann", **options)
 
 
 def test_with_no_model_recall_says_what_it_lacks_and_the_sweep_catches_up(team, memory_models):

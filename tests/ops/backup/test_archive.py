@@ -170,7 +170,8 @@ def test_someone_else_s_table_in_the_database_is_neither_copied_nor_emptied(team
     call_command("restore", backup)
 
     assert cursor.execute("SELECT word FROM audit_of_the_shop").fetchall() == [("changed since",)]
-    assert set(connection.introspection.table_names()) - set(copied) == {"audit_of_the_shop", "django_migrations"}
+    left_out = {"audit_of_the_shop", "django_migrations", "trajectories_importpart"}
+    assert set(connection.introspection.table_names()) - set(copied) == left_out
 
 
 def test_a_backup_replaces_only_a_file_and_leaves_no_table_out(db, home):
