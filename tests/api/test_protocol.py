@@ -134,7 +134,7 @@ def test_a_body_of_the_wrong_shape_is_never_a_server_error(team, routes):
 
 @pytest.mark.parametrize(
     ("body", "status"),
-    [(b"{", 400), (b'{"text": "a\\u0000b"}', 400), (b'{"text": "\\ud800"}', 400), (b"[" * 10_000, 413)],
+    [(b"{", 400), (b'{"text": "a\\u0000b"}', 400), (b'{"text": "\\ud800"}', 400), (b"[" * 9999 + b"]" * 9999, 413)],
     ids=["broken", "NUL", "lone surrogate", "deep"],
 )
 def test_json_that_cannot_be_stored_gets_a_clear_error(team, live, body, status):

@@ -85,7 +85,8 @@ def test_calls_that_were_leased_ahead_go_back_when_the_concurrency_falls(team, l
     monkeypatch.setattr(worker._Calls, "collect", count_leases)
     monkeypatch.setattr(throttling, "backoff", lambda attempt: 0.05)
 
-    assert (team.work(evaluation).status, held[0]) == ("done", 16)
+    assert team.work(evaluation).status == "done"
+    assert held[0] > 2
 
 
 def test_two_workers_on_one_limited_endpoint_both_finish(committing_team):

@@ -180,7 +180,7 @@ def test_relevance_is_the_same_in_every_reply_and_a_keyword_alone_is_not_enough(
 
 
 def test_a_bare_question_that_nothing_answers_gets_only_allergies(team, monkeypatch):
-    cat, allergy = "Has a grey cat", "Is allergic to dog hair"
+    cat, allergy = "Has a grey cat", "Is allergic to kitten hair"
     write(team, cat), write(team, allergy)
     monkeypatch.setattr(type(embeddings.reader()), "answers", lambda self, query, texts: [0.3] * len(texts))
 
