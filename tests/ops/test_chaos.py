@@ -66,7 +66,7 @@ class Agent:
         self.send("POST", "skills/support/versions/1/comments/", {"text": f"Comment {number}"})
 
     def report(self, number):
-        run = {"id": f"run-{number}", "messages": [{"role": "user", "content": f"Question {number}"}]}
+        run = {"id": f"run-{number}", "messages": [{"role": "user", "content": f"Question {number}"}], "success": True}
         assert self.send("POST", "trajectories/", {"trajectories": [run]})["created"] == 1
 
     def remember(self, number):
@@ -86,12 +86,30 @@ class Agent:
         while self.send("GET", f"evaluations/{started['id']}/")["status"] != "done":
             time.sleep(0.5)
 
+    def release(self, number):
+        parts = [{"skill": f"part-{number}-{side}", "number": 1} for side in "ab"]
+        for name in (part["skill"] for part in parts):
+            self.send("POST", f"skills/{name}/versions/", {"files": {"SKILL.md": skill_md("A part", name)}})
+        self.send("POST", "releases/", {"versions": parts})
+        time.sleep(1)
+
+    def play(self, number):
+        edit = {"version": 1, "text": skill_md(f"Try {number}"), "message": "Hello", "endpoint": "m"}
+        exchange = self.send("POST", "skills/support/playground/", edit)
+        while self.send("GET", f"skills/support/playground/{exchange['id']}/")["status"] != "done":
+            time.sleep(0.5)
+
+    def chart(self, number):
+        """It counts totals, as the worker does."""
+        time.sleep(0.5)
+        return sum(day["successes"] for day in self.send("GET", "metrics/success/")["rows"])
+
     def wait_for_more(self):
         before = self.acknowledged.copy()
         wait_for(lambda: all(self.acknowledged[kind] > before[kind] for kind in WRITES), "each kind of write")
 
 
-WRITES = ("comment", "report", "remember", "evaluate")
+WRITES = ("comment", "report", "remember", "evaluate", "release", "play", "chart")
 
 
 def kill(pid):
@@ -149,9 +167,12 @@ def test_no_acknowledged_write_is_lost_or_doubled_and_rollback_needs_only_the_da
             "report": count("trajectories/"),
             "remember": count("memories/"),
             "evaluate": count("skills/support/versions/") - 1,
+            "release": count("releases/"),
         }
         print(f"Acknowledged {dict(agent.acknowledged)}, with {agent.resent} requests sent again.")
-        assert stored == agent.acknowledged
+        assert stored == {kind: agent.acknowledged[kind] for kind in stored}
+        assert agent.chart(0) == stored["report"]
+        assert {len(each["versions"]) for each in api.get("releases/").json()["results"]} == {2}
         assert agent.resent
         for action in ("version.evaluate", "version.finish"):
             assert count("audit/", action=action) == 1 + stored["evaluate"]

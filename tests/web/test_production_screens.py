@@ -7,7 +7,8 @@ from playwright.sync_api import expect
 
 from memoryhub.evals.models import Case
 from memoryhub.runs import rules
-from memoryhub.runs.models import Run
+from memoryhub.runs.models import Import, Run
+from skills.production import imports
 from tests.support.team import fresh
 from tests.web.steps import follow, press
 
@@ -52,6 +53,9 @@ def test_runs_are_uploaded_marked_by_keyboard_and_made_into_a_case(team, live, o
     follow(page, "Upload logs")
     page.get_by_label("Files").set_input_files(log)
     press(page, "Upload")
+    expect(page.get_by_text("Waiting for a worker.")).to_be_visible()
+    imports.work_on(Import.objects.get().id)
+    follow(page, "Show the runs")
     follow(page, "Mark a sample")
     for key in "1n2":
         page.wait_for_load_state()
