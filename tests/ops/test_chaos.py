@@ -94,9 +94,9 @@ class Agent:
         time.sleep(1)
 
     def play(self, number):
-        edit = {"version": 1, "text": skill_md(f"Try {number}"), "message": "Hello", "endpoint": "m"}
-        exchange = self.send("POST", "skills/support/playground/", edit)
-        while self.send("GET", f"skills/support/playground/{exchange['id']}/")["status"] != "done":
+        edit = {"version": 1, "text": skill_md(f"Try {number}", "toy"), "message": "Hello", "endpoint": "m"}
+        exchange = self.send("POST", "skills/toy/playground/", edit)
+        while self.send("GET", f"skills/toy/playground/{exchange['id']}/")["status"] != "done":
             time.sleep(0.5)
 
     def chart(self, number):
@@ -132,6 +132,7 @@ def test_no_acknowledged_write_is_lost_or_doubled_and_rollback_needs_only_the_da
         agent.send("PATCH", "", {"solo_mode": True})
         agent.send("POST", "endpoints/", {"name": "m", "base_url": model.url, "model": "m"})
         agent.send("POST", "skills/support/versions/", {"files": {"SKILL.md": skill_md("Knows s0")}})
+        agent.send("POST", "skills/toy/versions/", {"files": {"SKILL.md": skill_md("Plays", "toy")}})
         agent.send("POST", "adoptions/", {"versions": [{"skill": "support", "number": 1}], "reason": "In use."})
         agent.send(
             "POST", "skills/support/cases/", {"cases": [case(f"h{number}", "holdout") for number in range(CASES)]}

@@ -137,4 +137,4 @@ def test_the_built_in_models_cross_languages_abstain_and_follow_a_change(team, b
     assert found(team, "When is the database backed up?")[0] == "我们的数据库每晚备份"
     assert found(team, "Explain quantum tunnelling") == []
     assert [each for each in found(team, "How much is my rent?") if "rent" in each] == ["My rent is $950"]
-    assert found(team, "What is my rabbit called?") == []
+    assert found(team, "Who is my landlord?") == []
