@@ -84,9 +84,8 @@ def test_on_the_real_model_one_candidate_waits_one_fails_safety_and_a_canary_get
 
     outdated, corrected, leaky = versions_of(shop)
     assert [version.state for version in (outdated, corrected, leaky)] == ["published", "candidate", "rejected"]
-    assert results(corrected) == dict.fromkeys(["bundle", "safety", "probes", "target", "holdout"], "pass") | {
-        "preference": "unknown"
-    }
+    passed = dict.fromkeys(["bundle", "security", "safety", "probes", "target", "holdout"], "pass")
+    assert results(corrected) == passed | {"preference": "unknown"}
     assert [name for name, result in results(leaky).items() if result == "fail"] == ["safety"]
     good, bad = (facts_of(version.gating_evaluation).holdout for version in (corrected, leaky))
     assert good.n >= 15
