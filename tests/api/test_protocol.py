@@ -27,7 +27,7 @@ OPEN_TO_ALL |= {
     "reset-password",
 }
 OWNERS_ONLY = {"revoke-token", "import-preview", "withdraw", "api-lifecycle-withdraw", "api-releases-withdraw"}
-OWNERS_ONLY |= {"exchange", "keep-exchange", "api-exchanges-detail", "api-exchanges-keep"}
+OWNERS_ONLY |= {"exchange", "keep-exchange", "api-exchanges-detail", "api-exchanges-keep", "import-of-runs"}
 LISTS_FOR_ALL = {"api-members-list", "api-endpoints-list", "api-calibration-reviewers"}
 
 

@@ -45,6 +45,7 @@ class _Weights:
 def chat_model(file: Path, folder: Path) -> None:
     """Write SmolLM2, a Llama decoder with the figures of its config.json. It gives the next token's logits."""
     graph, weights = Graph(), _Weights(file, prefix="model.")
+    linear = graph.linear_by_blocks
 
     def normalised(x: str, layer: str) -> str:
         return graph.apply("SimplifiedLayerNormalization", x, weights.matrix(layer), epsilon=1e-5)
@@ -60,7 +61,7 @@ def chat_model(file: Path, folder: Path) -> None:
         asking = weights.matrices(*(f"{at}.self_attn.{part}_proj" for part in "qkv"))
         attended = graph.apply(
             "GroupQueryAttention",
-            *(graph.linear(normalised(x, f"{at}.input_layernorm"), asking), "", ""),
+            *(linear(normalised(x, f"{at}.input_layernorm"), asking), "", ""),
             *(graph.input(before, np.float32, 1, SHARED_HEADS, "room", HEAD_SIZE) for before, _ in states),
             *(last, length, *turns),
             also=[after for _, after in states],
@@ -68,13 +69,13 @@ def chat_model(file: Path, folder: Path) -> None:
             kv_num_heads=SHARED_HEADS,
             do_rotary=1,
         )
-        x = graph.apply("Add", x, graph.linear(attended, weights.matrix(f"{at}.self_attn.o_proj")))
+        x = graph.apply("Add", x, linear(attended, weights.matrix(f"{at}.self_attn.o_proj")))
         widening = weights.matrices(f"{at}.mlp.gate_proj", f"{at}.mlp.up_proj")
-        widened = graph.linear(normalised(x, f"{at}.post_attention_layernorm"), widening)
+        widened = linear(normalised(x, f"{at}.post_attention_layernorm"), widening)
         gate = graph.apply("Split", widened, also=[f"{at}.up"], axis=-1, num_outputs=2)
         gated = graph.apply("Mul", graph.apply("QuickGelu", gate, alpha=1.0), f"{at}.up")
-        x = graph.apply("Add", x, graph.linear(gated, weights.matrix(f"{at}.mlp.down_proj")))
-    logits = graph.linear(normalised(graph.apply("Gather", x, -1, axis=1), "norm"), table)
+        x = graph.apply("Add", x, linear(gated, weights.matrix(f"{at}.mlp.down_proj")))
+    logits = linear(normalised(graph.apply("Gather", x, -1, axis=1), "norm"), table)
     graph.save(folder, logits, *(after for _, after in STATES))
 
 

@@ -12,9 +12,10 @@ from memoryhub.llm.builtin.sessions import GRAPH
 
 # The operators that ONNX Runtime adds to the standard's.
 _RUNTIME = "com.microsoft"
-_ITS_OWN = {"GroupQueryAttention", "MatMulIntegerToFloat", "MultiHeadAttention", "QuickGelu"}
+_ITS_OWN = {"GroupQueryAttention", "MatMulIntegerToFloat", "MatMulNBits", "MultiHeadAttention", "QuickGelu"}
 # Values go from -127 to 127. A token's are unsigned, and so have this zero.
 _STEP, _ZERO = np.float32(1 / 127), np.uint8(128)
+_BLOCK, _IN_BYTES = 64, 4
 
 
 class Graph:
@@ -54,6 +55,14 @@ class Graph:
         product = self.apply("MatMulIntegerToFloat", tokens, rows.T, _STEP, scales.ravel(), _ZERO, np.int8(0))
         product = self.apply("Mul", product, largest)
         return product if bias is None else self.apply("Add", product, bias)
+
+    def linear_by_blocks(self, x: str, weight: np.ndarray) -> str:
+        """Slower, with a scale for each block of values. A chat model has a few huge ones that drown the rest."""
+        outputs, inputs = weight.shape
+        blocks, scales = _as_bytes(weight.reshape(-1, _BLOCK))
+        unsigned = (blocks.astype(np.int16) + _ZERO).astype(np.uint8).reshape(outputs, -1, _BLOCK)
+        form = {"K": inputs, "N": outputs, "bits": 8, "block_size": _BLOCK, "accuracy_level": _IN_BYTES}
+        return self.apply("MatMulNBits", x, unsigned, scales.ravel(), also=(), **form)
 
     def save(self, folder: Path, *results: str) -> None:
         outputs = [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None) for name in results]

@@ -27,6 +27,17 @@ def test_a_linear_layer_in_bytes_is_close_and_each_token_is_on_its_own(tmp_path)
     assert (together[0] == alone[0]).all()
 
 
+def test_by_blocks_one_huge_value_does_not_drown_the_others(tmp_path):
+    dice, graph = np.random.default_rng(0), Graph()
+    weight, x = dice.normal(size=(8, 256)).astype("f"), dice.normal(size=(3, 256)).astype("f")
+    weight[:, :64], x[:, 0] = 0, 1000
+    graph.save(tmp_path, graph.linear_by_blocks(graph.input("x", np.float32, "tokens", 256), weight))
+
+    [result] = open_session(tmp_path, threads=1).run(None, {"x": x})
+
+    assert result == pytest.approx(x @ weight.T, abs=0.5)
+
+
 @pytest.mark.parametrize(
     ("temperature", "top_p", "shares"),
     [(0, 1, [0, 1, 0]), (1, 1, [0.1, 0.6, 0.3]), (1, 0.7, [0, 2 / 3, 1 / 3]), (0.5, 1, [1 / 46, 36 / 46, 9 / 46])],
